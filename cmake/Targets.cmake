@@ -1,0 +1,33 @@
+# Settings that every target of the project shares.
+
+include(GNUInstallDirs)
+
+find_program(TOPOS_CCACHE ccache)
+if(TOPOS_CCACHE AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${TOPOS_CCACHE})
+endif()
+
+# The build tree has the layout of an installed tree: bin/, lib/ and the plug-ins in lib/topos/.
+function(topos_target target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  # Exact numerics: the compiler may not fuse a multiplication into an addition. The other two
+  # flags change no result; they let loops that compare or take square roots vectorise.
+  target_compile_options(${target} PRIVATE
+    "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-trapping-math;-fno-math-errno>"
+    "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers>"
+    "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${TOPOS_WERROR}>>:-Werror>")
+  if(TOPOS_SANITIZE)
+    target_compile_options(${target} PRIVATE
+      "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=address,undefined;-fno-sanitize-recover=all>")
+    target_link_options(${target} PUBLIC -fsanitize=address,undefined)
+  endif()
+  set_target_properties(${target} PROPERTIES
+    CXX_EXTENSIONS OFF
+    POSITION_INDEPENDENT_CODE ON
+    BUILD_RPATH_USE_ORIGIN ON
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+    ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+endfunction()

@@ -1,0 +1,13 @@
+find_package(GTest REQUIRED)
+
+# One binary holds every test; each folder adds its sources to it.
+add_executable(topos_tests)
+topos_target(topos_tests)
+target_link_libraries(topos_tests PRIVATE topos::gpu fmt::fmt GTest::gmock GTest::gtest_main)
+# Test code is not worth optimising, and compiles in half the time without.
+target_compile_options(topos_tests PRIVATE -O0)
+
+add_subdirectory(core)
+
+include(GoogleTest)
+gtest_discover_tests(topos_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)

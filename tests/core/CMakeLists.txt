@@ -1,0 +1,2 @@
+target_sources(topos_tests PRIVATE
+  shape_test.cpp)
