@@ -1,0 +1,199 @@
+#pragma once
+
+// The contract between the library and a driver plug-in. Only plain data and function pointers
+// cross it: no exception, no standard container, and no memory that the other side must free.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace topos::abi {
+
+/// Raised by any change to this file. The library refuses a plug-in of another version.
+inline constexpr std::uint32_t kVersion = 1;
+
+/// The one symbol that a plug-in exports: `extern "C" const Table* topos_driver()`.
+inline constexpr const char* kEntryPoint = "topos_driver";
+
+/// After anything but `ok`, `Table::last_error` has the message.
+enum class Status : std::int32_t { ok, out_of_memory, failed };
+
+// Handles. Only the plug-in that made one knows what it points to.
+struct Stream;
+struct Event;
+struct Module;
+struct Kernel;
+struct Graph;
+struct Spmm;
+
+/// Receives text or bytes, which are valid only during the call.
+struct Sink {
+  void* context;
+  void (*write)(void* context, const char* data, std::size_t size);
+};
+
+struct Dim3 {
+  std::uint32_t x = 1;
+  std::uint32_t y = 1;
+  std::uint32_t z = 1;
+};
+
+inline constexpr std::size_t kTextSize = 256;
+
+struct Limits {
+  std::int32_t warp_size;
+  std::int32_t multiprocessors;
+  std::int32_t threads_per_block;
+  std::int32_t threads_per_multiprocessor;
+  Dim3 block;
+  Dim3 grid;
+  /// The most that `grid * block` may be along one axis.
+  std::uint64_t threads_per_axis;
+  /// Static and dynamic shared memory together, for a kernel that asks for it when loaded.
+  std::size_t shared_bytes_per_block;
+  std::size_t shared_bytes_per_multiprocessor;
+  std::size_t l2_bytes;
+  std::size_t memory_bytes;
+};
+
+struct Properties {
+  char name[kTextSize];
+  char architecture[kTextSize];
+  char driver_version[kTextSize];
+  char runtime_version[kTextSize];
+  Limits limits;
+  bool captures_graphs;
+};
+
+enum class Memory : std::int32_t { device, pinned_host };
+enum class Direction : std::int32_t { upload, download, within_device };
+
+struct SourceFile {
+  const char* name;
+  const char* text;
+};
+
+enum class Output : std::int32_t {
+  /// What `load_module` takes: a cubin, an AMD code object or a shared object.
+  code,
+  /// PTX from NVRTC. The other compilers give their code, which a disassembler reads.
+  inspectable,
+};
+
+struct Compilation {
+  const char* source;
+  const char* architecture;
+  const SourceFile* headers;
+  std::size_t header_count;
+  /// Normally `Table::exact_options`. Ends with a null pointer.
+  const char* const* arithmetic_options;
+  /// Fails if a kernel spills registers or uses local memory.
+  bool strict;
+  Output output;
+};
+
+struct Launch {
+  Dim3 grid;
+  Dim3 block;
+  /// Dynamic shared memory.
+  std::size_t shared_bytes = 0;
+};
+
+enum class Scalar : std::int32_t { f32, f64 };
+enum class Order : std::int32_t { row_major, column_major };
+
+/// `result[rows, width] = sparse[rows, inner] * dense[inner, width]`, with both dense matrices
+/// packed in the same order. No extent is zero, there is an entry, and no row repeats a column.
+struct SpmmShape {
+  Scalar scalar;
+  Order order;
+  std::int32_t rows;
+  std::int32_t inner;
+  std::int32_t width;
+  std::int32_t entries;
+  /// The CSR pattern, on the device. The vendors want offsets as narrow as the columns.
+  const std::int32_t* offsets;
+  const std::int32_t* columns;
+};
+
+/// Device addresses, each a multiple of 16.
+struct SpmmOperands {
+  const void* values;
+  const void* dense;
+  void* result;
+};
+
+/// A stable sort of `count` keys in [0, key_count). Every pointer is a device address.
+struct KeySort {
+  const std::int32_t* keys;
+  std::int64_t count;
+  std::int32_t key_count;
+  /// Receives `count` positions in `keys`, ordered by key and then by position.
+  std::int64_t* permutation;
+  /// Receives `key_count + 1` numbers: `offsets[k]` keys are less than `k`.
+  std::int64_t* offsets;
+};
+
+/// Every function may be called from any thread, and leaves the vendor's current device as it was.
+/// driver.hpp gives the contract of each.
+struct Table {
+  std::uint32_t version;
+  /// The message of this thread's last failure.
+  const char* (*last_error)();
+
+  // These need no device.
+  const char* const* exact_options;
+  Status (*compiler_version)(Sink text);
+  /// Everything but the `Compilation` itself that decides what `compile` gives.
+  Status (*compiler_identity)(Sink text);
+  Status (*compile)(const Compilation* compilation, Sink output);
+
+  /// Fails, with the reason, rather than count no device.
+  Status (*device_count)(int* count);
+  Status (*properties)(int device, Properties* properties);
+  Status (*synchronize)(int device);
+
+  Status (*allocate)(int device, Memory kind, std::size_t bytes, void** address);
+  void (*release)(int device, Memory kind, void* address);
+
+  Status (*create_stream)(int device, Stream** stream);
+  void (*destroy_stream)(int device, Stream* stream);
+  Status (*wait_for_stream)(int device, Stream* stream);
+  Status (*copy)(int device, Stream* stream, Direction direction, void* to, const void* from,
+                 std::size_t bytes);
+  Status (*fill)(int device, Stream* stream, void* to, std::uint8_t value, std::size_t bytes);
+
+  Status (*create_event)(int device, bool timed, Event** event);
+  void (*destroy_event)(int device, Event* event);
+  Status (*record_event)(int device, Stream* stream, Event* event);
+  Status (*order_after_event)(int device, Stream* stream, Event* event);
+  Status (*query_event)(int device, Event* event, bool* done);
+  Status (*wait_for_event)(int device, Event* event);
+  Status (*elapsed_seconds)(int device, Event* start, Event* stop, double* seconds);
+
+  /// `code` outlives the module.
+  Status (*load_module)(int device, const void* code, std::size_t bytes, Module** module);
+  void (*unload_module)(int device, Module* module);
+  Status (*find_kernel)(int device, Module* module, const char* name, std::size_t shared_bytes,
+                        Kernel** kernel);
+  Status (*launch)(int device, Stream* stream, Kernel* kernel, const Launch* launch,
+                   const void* arguments, std::size_t argument_bytes);
+
+  Status (*begin_capture)(int device, Stream* stream);
+  Status (*end_capture)(int device, Stream* stream, Graph** graph, std::size_t* nodes);
+  void (*destroy_graph)(int device, Graph* graph);
+  Status (*replay)(int device, Stream* stream, Graph* graph);
+
+  /// Loads the vendor's sparse library, or fails with the reason.
+  Status (*load_spmm)();
+  Status (*prepare_spmm)(int device, Stream* stream, const SpmmShape* shape,
+                         const SpmmOperands* operands, Spmm** spmm);
+  void (*destroy_spmm)(int device, Spmm* spmm);
+  Status (*run_spmm)(int device, Stream* stream, Spmm* spmm, const SpmmOperands* operands);
+
+  Status (*sort_scratch_bytes)(int device, std::int64_t count, std::int32_t key_count,
+                               std::size_t* bytes);
+  Status (*sort_by_key)(int device, Stream* stream, const KeySort* sort, void* scratch,
+                        std::size_t scratch_bytes);
+};
+
+}  // namespace topos::abi
