@@ -10,13 +10,12 @@
 // TOPOS_KERNEL(name, max_threads, min_blocks, Arguments) declares, at global scope, a kernel whose
 // body sees its one parameter as the constant `arguments`. `min_blocks` is how many blocks should
 // fit a multiprocessor, which caps the registers on NVIDIA cards.
-// TOPOS_DEVICE marks an inlined device function.
 // TOPOS_UNROLL unrolls the loop after it wholly, and TOPOS_UNROLL_BY(n) n times.
 //
 // Every thread of a block must reach the same `barrier`, and every lane of a warp the same shuffle,
 // `ballot` or `warp_barrier`. A thread that has returned has not reached it.
 
-#if defined(__CUDACC_RTC__) && !defined(__HIP__)
+#if defined(__CUDACC__)
 #include "kernels/simt/cuda.hpp"
 #elif defined(__HIP__)
 #include "kernels/simt/hip.hpp"
@@ -32,51 +31,51 @@ inline constexpr int kWarpSize = hardware::kWarpSize;
 /// One bit a lane, lane 0 lowest. Where warps have 32 lanes the upper half is zero.
 using LaneMask = unsigned long long;
 
-TOPOS_DEVICE Index thread_index() { return hardware::thread_index(); }
-TOPOS_DEVICE Index block_index() { return hardware::block_index(); }
-TOPOS_DEVICE Index block_size() { return hardware::block_size(); }
-TOPOS_DEVICE Index grid_size() { return hardware::grid_size(); }
+TOPOS_FN Index thread_index() { return hardware::thread_index(); }
+TOPOS_FN Index block_index() { return hardware::block_index(); }
+TOPOS_FN Index block_size() { return hardware::block_size(); }
+TOPOS_FN Index grid_size() { return hardware::grid_size(); }
 
 /// Warps are runs of `kWarpSize` threads, counted with x innermost.
-TOPOS_DEVICE int lane_index() { return hardware::lane_index(); }
+TOPOS_FN int lane_index() { return hardware::lane_index(); }
 
 /// The launch's dynamic shared memory, aligned to 16 bytes.
 template <class T>
-TOPOS_DEVICE T* dynamic_shared() {
+TOPOS_FN T* dynamic_shared() {
   return static_cast<T*>(hardware::dynamic_shared());
 }
 
 /// The block's one uninitialised `T` for each `Id`. A kernel may have 48 KiB of them.
 template <class T, int Id = 0>
-TOPOS_DEVICE T& static_shared() {
+TOPOS_FN T& static_shared() {
   return hardware::static_shared<T, Id>();
 }
 
 /// Waits for the block, whose earlier writes are then visible to all of it.
-TOPOS_DEVICE void barrier(Site site = Site::here()) { hardware::barrier(site); }
+TOPOS_FN void barrier(Site site = Site::here()) { hardware::barrier(site); }
 
 /// A barrier that also tells whether any thread of the block gave true.
-TOPOS_DEVICE bool barrier_or(bool predicate, Site site = Site::here()) {
+TOPOS_FN bool barrier_or(bool predicate, Site site = Site::here()) {
   return hardware::barrier_or(predicate, site);
 }
 
 /// A barrier for one warp. A shuffle is not one: it does not order accesses to memory.
-TOPOS_DEVICE void warp_barrier(Site site = Site::here()) { hardware::warp_barrier(site); }
+TOPOS_FN void warp_barrier(Site site = Site::here()) { hardware::warp_barrier(site); }
 
 /// The lanes that gave true.
-TOPOS_DEVICE LaneMask ballot(bool predicate, Site site = Site::here()) {
+TOPOS_FN LaneMask ballot(bool predicate, Site site = Site::here()) {
   return hardware::ballot(predicate, site);
 }
 
-TOPOS_DEVICE int count_lanes(LaneMask mask) { return hardware::count_bits(mask); }
+TOPOS_FN int count_lanes(LaneMask mask) { return hardware::count_bits(mask); }
 
 /// `mask` is not zero.
-TOPOS_DEVICE int lowest_lane(LaneMask mask) { return hardware::lowest_bit(mask); }
+TOPOS_FN int lowest_lane(LaneMask mask) { return hardware::lowest_bit(mask); }
 
 namespace detail {
 
 template <Shuffle Kind, int Width, class T>
-TOPOS_DEVICE T shuffle_bits(T value, int operand, Site site) {
+TOPOS_FN T shuffle_bits(T value, int operand, Site site) {
   static_assert(Width > 0 && Width <= kWarpSize && (Width & (Width - 1)) == 0);
   static_assert(sizeof(T) == 4 || sizeof(T) == 8);
   using Bits = typename Word<sizeof(T)>::Type;
@@ -91,25 +90,25 @@ TOPOS_DEVICE T shuffle_bits(T value, int operand, Site site) {
 
 /// The `value` of the group's lane `lane % Width`.
 template <int Width = kWarpSize, class T>
-TOPOS_DEVICE T shuffle(T value, int lane, Site site = Site::here()) {
+TOPOS_FN T shuffle(T value, int lane, Site site = Site::here()) {
   return detail::shuffle_bits<Shuffle::index, Width>(value, lane, site);
 }
 
 /// The `value` from `distance` lanes higher, or this lane's own where that is outside the group.
 template <int Width = kWarpSize, class T>
-TOPOS_DEVICE T shuffle_down(T value, int distance, Site site = Site::here()) {
+TOPOS_FN T shuffle_down(T value, int distance, Site site = Site::here()) {
   return detail::shuffle_bits<Shuffle::down, Width>(value, distance, site);
 }
 
 /// The `value` from `distance` lanes lower, or this lane's own where that is outside the group.
 template <int Width = kWarpSize, class T>
-TOPOS_DEVICE T shuffle_up(T value, int distance, Site site = Site::here()) {
+TOPOS_FN T shuffle_up(T value, int distance, Site site = Site::here()) {
   return detail::shuffle_bits<Shuffle::up, Width>(value, distance, site);
 }
 
 /// The `value` of lane `lane_index() ^ mask`, for a `mask` less than the warp size.
 template <class T>
-TOPOS_DEVICE T shuffle_xor(T value, int mask, Site site = Site::here()) {
+TOPOS_FN T shuffle_xor(T value, int mask, Site site = Site::here()) {
   return detail::shuffle_bits<Shuffle::butterfly, kWarpSize>(value, mask, site);
 }
 
@@ -117,17 +116,17 @@ TOPOS_DEVICE T shuffle_xor(T value, int mask, Site site = Site::here()) {
 // orders no other access.
 
 template <class T>
-TOPOS_DEVICE T atomic_add(T* address, typename Same<T>::Type value) {
+TOPOS_FN T atomic_add(T* address, typename Same<T>::Type value) {
   return hardware::atomic_add(address, value);
 }
 
 template <class T>
-TOPOS_DEVICE T atomic_min(T* address, typename Same<T>::Type value) {
+TOPOS_FN T atomic_min(T* address, typename Same<T>::Type value) {
   return hardware::atomic_min(address, value);
 }
 
 template <class T>
-TOPOS_DEVICE T atomic_or(T* address, typename Same<T>::Type value) {
+TOPOS_FN T atomic_or(T* address, typename Same<T>::Type value) {
   return hardware::atomic_or(address, value);
 }
 
@@ -136,18 +135,18 @@ template <class T, int N>
 struct Pack {
   T values[N];
 
-  TOPOS_DEVICE T& operator[](int index) { return values[index]; }
-  TOPOS_DEVICE const T& operator[](int index) const { return values[index]; }
+  TOPOS_FN T& operator[](int index) { return values[index]; }
+  TOPOS_FN const T& operator[](int index) const { return values[index]; }
 };
 
 /// `address`, in shared or global memory, is a multiple of `N * sizeof(T)`.
 template <int N, class T>
-TOPOS_DEVICE Pack<T, N> load(const T* address, Site site = Site::here()) {
+TOPOS_FN Pack<T, N> load(const T* address, Site site = Site::here()) {
   return __builtin_bit_cast(Pack<T, N>, hardware::load<sizeof(T) * N>(address, site));
 }
 
 template <int N, class T>
-TOPOS_DEVICE void store(T* address, const Pack<T, N>& pack, Site site = Site::here()) {
+TOPOS_FN void store(T* address, const Pack<T, N>& pack, Site site = Site::here()) {
   using Bits = typename Word<sizeof(T) * N>::Type;
   hardware::store(address, __builtin_bit_cast(Bits, pack), site);
 }

@@ -19,20 +19,20 @@ namespace hardware {
 inline constexpr int kWarpSize = 32;
 inline constexpr unsigned kAllLanes = 0xffffffff;
 
-TOPOS_DEVICE int lane_index() {
+TOPOS_FN int lane_index() {
   int lane;
   asm("mov.u32 %0, %%laneid;" : "=r"(lane));
   __builtin_assume(lane >= 0 && lane < kWarpSize);
   return lane;
 }
 
-TOPOS_DEVICE void warp_barrier(Site) { __syncwarp(); }
-TOPOS_DEVICE unsigned ballot(bool predicate, Site) { return __ballot_sync(kAllLanes, predicate); }
-TOPOS_DEVICE int count_bits(unsigned long long mask) { return __popcll(mask); }
-TOPOS_DEVICE int lowest_bit(unsigned long long mask) { return __ffsll(mask) - 1; }
+TOPOS_FN void warp_barrier(Site) { __syncwarp(); }
+TOPOS_FN unsigned ballot(bool predicate, Site) { return __ballot_sync(kAllLanes, predicate); }
+TOPOS_FN int count_bits(unsigned long long mask) { return __popcll(mask); }
+TOPOS_FN int lowest_bit(unsigned long long mask) { return __ffsll(mask) - 1; }
 
 template <Shuffle Kind, int Width, class Bits>
-TOPOS_DEVICE Bits shuffle(Bits bits, int operand, Site) {
+TOPOS_FN Bits shuffle(Bits bits, int operand, Site) {
   if constexpr (Kind == Shuffle::index) {
     return __shfl_sync(kAllLanes, bits, operand, Width);
   } else if constexpr (Kind == Shuffle::down) {
@@ -47,20 +47,20 @@ TOPOS_DEVICE Bits shuffle(Bits bits, int operand, Site) {
 // CUDA overloads its atomics for some integer types only. Sums and unions ignore the sign.
 
 template <class T>
-TOPOS_DEVICE T atomic_add(T* address, T value) {
+TOPOS_FN T atomic_add(T* address, T value) {
   using Bits = typename Word<sizeof(T)>::Type;
   static_assert(T(1) / 2 == 0, "float atomics would make the order of a sum vary");
   return T(atomicAdd(reinterpret_cast<Bits*>(address), Bits(value)));
 }
 
 template <class T>
-TOPOS_DEVICE T atomic_or(T* address, T value) {
+TOPOS_FN T atomic_or(T* address, T value) {
   using Bits = typename Word<sizeof(T)>::Type;
   return T(atomicOr(reinterpret_cast<Bits*>(address), Bits(value)));
 }
 
 template <class T>
-TOPOS_DEVICE T atomic_min(T* address, T value) {
+TOPOS_FN T atomic_min(T* address, T value) {
   if constexpr (sizeof(T) == 4) {
     return atomicMin(address, value);
   } else if constexpr (T(-1) < T(1)) {

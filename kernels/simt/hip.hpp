@@ -21,28 +21,28 @@ namespace hardware {
 
 inline constexpr int kWarpSize = TOPOS_WARP_SIZE;
 
-TOPOS_DEVICE int lane_index() {
+TOPOS_FN int lane_index() {
   const unsigned lower_lanes = __builtin_amdgcn_mbcnt_lo(~0U, 0);
   return kWarpSize == 32 ? lower_lanes : __builtin_amdgcn_mbcnt_hi(~0U, lower_lanes);
 }
 
 /// A wave runs in lockstep, so only the compiler needs holding back.
-TOPOS_DEVICE void warp_barrier(Site) {
+TOPOS_FN void warp_barrier(Site) {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
   __builtin_amdgcn_wave_barrier();
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
 }
 
-TOPOS_DEVICE unsigned long long ballot(bool predicate, Site) {
+TOPOS_FN unsigned long long ballot(bool predicate, Site) {
   const unsigned long long mask = __ballot(predicate);
   return kWarpSize == 32 ? static_cast<unsigned>(mask) : mask;
 }
 
-TOPOS_DEVICE int count_bits(unsigned long long mask) { return __builtin_popcountll(mask); }
-TOPOS_DEVICE int lowest_bit(unsigned long long mask) { return __builtin_ctzll(mask); }
+TOPOS_FN int count_bits(unsigned long long mask) { return __builtin_popcountll(mask); }
+TOPOS_FN int lowest_bit(unsigned long long mask) { return __builtin_ctzll(mask); }
 
 template <Shuffle Kind, int Width, class Bits>
-TOPOS_DEVICE Bits shuffle(Bits bits, int operand, Site) {
+TOPOS_FN Bits shuffle(Bits bits, int operand, Site) {
   // The instruction takes the lane as a byte address, and moves 32 bits.
   const int address = 4 * source_lane<Kind, Width>(lane_index(), operand);
   const unsigned low = __builtin_amdgcn_ds_bpermute(address, static_cast<int>(bits));
@@ -55,17 +55,17 @@ TOPOS_DEVICE Bits shuffle(Bits bits, int operand, Site) {
 }
 
 template <class T>
-TOPOS_DEVICE T atomic_add(T* address, T value) {
+TOPOS_FN T atomic_add(T* address, T value) {
   return __hip_atomic_fetch_add(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
 
 template <class T>
-TOPOS_DEVICE T atomic_or(T* address, T value) {
+TOPOS_FN T atomic_or(T* address, T value) {
   return __hip_atomic_fetch_or(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
 
 template <class T>
-TOPOS_DEVICE T atomic_min(T* address, T value) {
+TOPOS_FN T atomic_min(T* address, T value) {
   return __hip_atomic_fetch_min(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
 

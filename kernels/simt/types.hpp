@@ -2,13 +2,7 @@
 
 // What the three implementations of kernels/simt.hpp have in common.
 
-#if defined(__HIP__)
-#define TOPOS_DEVICE __device__ inline __attribute__((always_inline))
-#elif defined(__CUDACC_RTC__)
-#define TOPOS_DEVICE __device__ __forceinline__
-#else
-#define TOPOS_DEVICE inline
-#endif
+#include "kernels/math/types.hpp"
 
 namespace topos::simt {
 
@@ -22,7 +16,7 @@ enum class Shuffle { index, down, up, butterfly };
 
 /// The lane that `lane` reads in a shuffle within groups of `Width`.
 template <Shuffle Kind, int Width>
-TOPOS_DEVICE int source_lane(int lane, int operand) {
+TOPOS_FN int source_lane(int lane, int operand) {
   const int in_group = lane & (Width - 1);
   if constexpr (Kind == Shuffle::index) {
     return lane - in_group + (operand & (Width - 1));
