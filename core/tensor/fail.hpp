@@ -1,20 +1,27 @@
 #pragma once
 
 #include <concepts>
-#include <string>
 #include <utility>
 
 #include <fmt/format.h>
 
+#include "topos/dtype.hpp"
 #include "topos/error.hpp"
 
-namespace topos::detail {
+namespace topos {
 
-/// A type of this library that has a `to_string` beside it. fmt prints all of them.
+class DeviceId;
+class Placement;
+class Shape;
+
+namespace detail {
+
+struct Form;
+
+/// The types that fmt prints through their `to_string`.
 template <class T>
-concept Printable = requires(const T& value) {
-  { to_string(value) } -> std::same_as<std::string>;
-};
+concept Printable = std::same_as<T, DType> || std::same_as<T, Shape> || std::same_as<T, DeviceId> ||
+                    std::same_as<T, Placement> || std::same_as<T, Form>;
 
 /// Throws an `Exception` with a formatted message.
 template <class Exception = InputError, class... Args>
@@ -22,7 +29,8 @@ template <class Exception = InputError, class... Args>
   throw Exception(fmt::format(message, std::forward<Args>(args)...));
 }
 
-}  // namespace topos::detail
+}  // namespace detail
+}  // namespace topos
 
 template <topos::detail::Printable T>
 struct fmt::formatter<T> : fmt::formatter<fmt::string_view> {

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace topos {
+
+enum class DeviceKind : std::uint8_t { reference, cpu, cuda, hip, emu32, emu64 };
+
+/// Names one device. Naming it does not need it to be present.
+class DeviceId {
+ public:
+  constexpr explicit DeviceId(DeviceKind kind, int index = 0) : kind_(kind), index_(index) {}
+
+  /// Reads "reference", "cpu", "cuda", "hip", "emu32" or "emu64", each with an optional ":N".
+  /// "auto" is the first GPU, or "cpu" where there is none. Throws InputError for other text.
+  template <std::convertible_to<std::string_view> Text>
+  DeviceId(const Text& text) : DeviceId(parse(text)) {}
+
+  constexpr DeviceKind kind() const { return kind_; }
+  constexpr int index() const { return index_; }
+  /// True for real cards only, not for the emulators.
+  constexpr bool is_gpu() const { return kind_ == DeviceKind::cuda || kind_ == DeviceKind::hip; }
+
+  bool operator==(const DeviceId&) const = default;
+
+ private:
+  static DeviceId parse(std::string_view text);
+
+  DeviceKind kind_;
+  int index_;
+};
+
+/// For example "cuda:0" or "cpu".
+std::string to_string(DeviceId device);
+
+/// Where a value lies.
+class Placement {
+ public:
+  /// The whole value on one device, given as a DeviceId or as its text.
+  template <std::convertible_to<DeviceId> Device>
+  Placement(const Device& device) : device_(device) {}
+
+  DeviceId device() const { return device_; }
+
+  bool operator==(const Placement&) const = default;
+
+ private:
+  DeviceId device_;
+};
+
+std::string to_string(const Placement& placement);
+
+/// A device that is present, or a kind of device that is not.
+struct DeviceInfo {
+  DeviceId id;
+  bool present = false;
+  /// The processor or card; for an absent device, why it is absent.
+  std::string description;
+  /// The instruction set in use, and the versions of the driver, runtime and compiler.
+  std::string software;
+};
+
+/// Every device that is present, and one entry for each kind that has none.
+std::vector<DeviceInfo> devices();
+
+/// Where new tensors land: `TOPOS_DEVICE` if it is set, else "auto". Read once.
+DeviceId default_device();
+
+/// Waits for all work that has been started on `device`.
+void synchronize(DeviceId device);
+
+/// What a device has done since the process started. Subtract two readings to measure a call.
+struct DeviceCounters {
+  /// Kernels and vendor routines run, those inside replayed graphs included.
+  std::int64_t launches = 0;
+  /// Runs of a device compiler. Code found in the kernel cache does not count.
+  std::int64_t compilations = 0;
+  /// Requests for memory that no pool could serve.
+  std::int64_t allocations = 0;
+  /// Multiply-adds done by sparse products. Dropped records do not count.
+  std::int64_t executed_edges = 0;
+  /// Bytes now held by tensors, packed weights and workspaces. Host devices share one count.
+  std::int64_t live_bytes = 0;
+};
+
+/// Waits for `device`, then reads its counters.
+DeviceCounters counters(DeviceId device);
+
+}  // namespace topos

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace topos {
+
+enum class Numerics : std::uint8_t {
+  /// The reference interpreter's bits, on every device.
+  exact,
+  /// Any order of summation, so that vendor libraries may be used.
+  fast,
+};
+
+std::string to_string(Numerics numerics);
+
+/// Changes whenever a release changes the bits that `exact` gives.
+inline constexpr int kNumericsVersion = 1;
+
+/// Sets this thread's mode while it lives, for operations and for sites that name no mode.
+class NumericsScope {
+ public:
+  explicit NumericsScope(Numerics numerics);
+  ~NumericsScope();
+  NumericsScope(const NumericsScope&) = delete;
+  NumericsScope& operator=(const NumericsScope&) = delete;
+
+ private:
+  Numerics outer_;
+};
+
+/// The mode of this thread's innermost scope, or `exact`.
+Numerics current_numerics();
+
+}  // namespace topos

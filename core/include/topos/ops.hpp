@@ -1,0 +1,150 @@
+#pragma once
+
+// Operations on dense tensors, with NumPy's names and broadcasting. Two dtypes never mix: `cast`
+// one of them. Every function throws InputError for a dtype or shape that it does not take.
+
+#include <cstdint>
+#include <string_view>
+#include <variant>
+
+#include "topos/tensor.hpp"
+
+namespace topos {
+
+/// A tensor, or a C++ number that takes the dtype of the tensor beside it. A floating number
+/// beside an integer tensor is an error, and so is an integer that the dtype cannot hold.
+class Operand {
+ public:
+  Operand(Tensor tensor) : value_(std::move(tensor)) {}
+  template <std::floating_point T>
+  Operand(T number) : value_(static_cast<double>(number)) {}
+  template <std::signed_integral T>
+  Operand(T number) : value_(static_cast<std::int64_t>(number)) {}
+  template <std::unsigned_integral T>
+  Operand(T number) : value_(static_cast<std::uint64_t>(number)) {}
+
+ private:
+  friend detail::Handles;
+
+  std::variant<Tensor, double, std::int64_t, std::uint64_t> value_;
+};
+
+// Creation
+
+Tensor full(const Shape& shape, const Operand& value, DType dtype = DType::f32);
+Tensor zeros(const Shape& shape, DType dtype = DType::f32);
+Tensor ones(const Shape& shape, DType dtype = DType::f32);
+
+// Arithmetic. Integers wrap, and their division truncates.
+
+Tensor operator+(const Operand& a, const Operand& b);
+Tensor operator-(const Operand& a, const Operand& b);
+Tensor operator*(const Operand& a, const Operand& b);
+Tensor operator/(const Operand& a, const Operand& b);
+Tensor operator-(const Tensor& x);
+/// The remainder with the sign of `b`.
+Tensor remainder(const Operand& a, const Operand& b);
+/// The remainder with the sign of `a`.
+Tensor fmod(const Operand& a, const Operand& b);
+/// `a * b + c` with one rounding.
+Tensor fma(const Operand& a, const Operand& b, const Operand& c);
+Tensor abs(const Tensor& x);
+Tensor sign(const Tensor& x);
+
+// These four propagate NaN, and order -0 below +0.
+
+Tensor maximum(const Operand& a, const Operand& b);
+Tensor minimum(const Operand& a, const Operand& b);
+Tensor clamp(const Tensor& x, const Operand& low, const Operand& high);
+Tensor relu(const Tensor& x);
+
+// Floating point only
+
+Tensor sqrt(const Tensor& x);
+Tensor floor(const Tensor& x);
+Tensor ceil(const Tensor& x);
+Tensor trunc(const Tensor& x);
+/// Halves round to even.
+Tensor round(const Tensor& x);
+Tensor exp(const Tensor& x);
+Tensor expm1(const Tensor& x);
+Tensor log(const Tensor& x);
+Tensor log1p(const Tensor& x);
+Tensor tanh(const Tensor& x);
+Tensor sigmoid(const Tensor& x);
+Tensor erf(const Tensor& x);
+Tensor sin(const Tensor& x);
+Tensor cos(const Tensor& x);
+Tensor tan(const Tensor& x);
+Tensor atan2(const Operand& y, const Operand& x);
+/// Also takes integers.
+Tensor pow(const Operand& base, const Operand& exponent);
+
+// Comparisons give bool. The bit operators are also the logic of bool.
+
+Tensor operator==(const Operand& a, const Operand& b);
+Tensor operator!=(const Operand& a, const Operand& b);
+Tensor operator<(const Operand& a, const Operand& b);
+Tensor operator<=(const Operand& a, const Operand& b);
+Tensor operator>(const Operand& a, const Operand& b);
+Tensor operator>=(const Operand& a, const Operand& b);
+Tensor operator&(const Operand& a, const Operand& b);
+Tensor operator|(const Operand& a, const Operand& b);
+Tensor operator^(const Operand& a, const Operand& b);
+Tensor operator~(const Tensor& x);
+Tensor left_shift(const Operand& x, const Operand& count);
+Tensor right_shift(const Operand& x, const Operand& count);
+/// `a` where the bool `condition` holds, else `b`. One of `a` and `b` must be a tensor.
+Tensor where(const Tensor& condition, const Operand& a, const Operand& b);
+
+/// Converts each element. Floating point to integer saturates, and NaN gives 0.
+Tensor cast(const Tensor& x, DType dtype);
+/// Reads each element's bits as another dtype of the same size. Neither may be bool.
+Tensor bitcast(const Tensor& x, DType dtype);
+
+// Views. Inside a jitted function they move no data.
+
+Tensor reshape(const Tensor& x, const Shape& shape);
+/// Reverses the order of the axes.
+Tensor transpose(const Tensor& x);
+/// Axis i of the result is axis `order[i]` of `x`.
+Tensor transpose(const Tensor& x, const Axes& order);
+Tensor broadcast_to(const Tensor& x, const Shape& shape);
+/// Positions `start`, `start + step`, ... below `stop` on one axis. As in Python, a negative
+/// position counts from the end, and the range is cut to the axis. `step` is positive.
+Tensor slice(const Tensor& x, int axis, std::int64_t start, std::int64_t stop,
+             std::int64_t step = 1);
+Tensor flip(const Tensor& x, int axis);
+
+// Reductions, over all axes or over those given. The result has the dtype of `x`.
+
+struct ReduceOptions {
+  /// Leaves each reduced axis in the result, with length 1.
+  bool keepdims = false;
+};
+
+Tensor sum(const Tensor& x);
+Tensor sum(const Tensor& x, const Axes& axes, ReduceOptions options = {});
+Tensor prod(const Tensor& x);
+Tensor prod(const Tensor& x, const Axes& axes, ReduceOptions options = {});
+/// `max` and `min` propagate NaN, and have no value over an empty axis.
+Tensor max(const Tensor& x);
+Tensor max(const Tensor& x, const Axes& axes, ReduceOptions options = {});
+Tensor min(const Tensor& x);
+Tensor min(const Tensor& x, const Axes& axes, ReduceOptions options = {});
+/// `any` and `all` take bool.
+Tensor any(const Tensor& x);
+Tensor any(const Tensor& x, const Axes& axes, ReduceOptions options = {});
+Tensor all(const Tensor& x);
+Tensor all(const Tensor& x, const Axes& axes, ReduceOptions options = {});
+
+/// The matrix product. Leading axes broadcast, and a vector is a row on the left or a column on
+/// the right.
+Tensor matmul(const Tensor& left, const Tensor& right);
+
+/// Checks, when the program runs, that every element of the bool `condition` holds. Otherwise a
+/// RequireError with `message` and the first failing element is thrown, no later than the first
+/// read of one of the program's results.
+void require(const Tensor& condition, std::string_view message);
+
+}  // namespace topos

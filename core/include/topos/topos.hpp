@@ -1,0 +1,17 @@
+#pragma once
+
+// All of libtopos_gpu. The file formats are in <topos/io.hpp>.
+
+#include "topos/check.hpp"
+#include "topos/device.hpp"
+#include "topos/dtype.hpp"
+#include "topos/error.hpp"
+#include "topos/inspect.hpp"
+#include "topos/jit.hpp"
+#include "topos/numerics.hpp"
+#include "topos/ops.hpp"
+#include "topos/representation.hpp"
+#include "topos/shape.hpp"
+#include "topos/sparse.hpp"
+#include "topos/tensor.hpp"
+#include "topos/tree.hpp"

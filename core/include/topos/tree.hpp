@@ -1,0 +1,163 @@
+#pragma once
+
+// A tree is a Tensor, a SparseTensor, a struct with TOPOS_FIELDS, or a tuple, pair, array, vector
+// or map (with string keys) of trees. The arguments and results of a jitted function are trees.
+
+#include <array>
+#include <cstddef>
+#include <map>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "topos/sparse.hpp"
+#include "topos/tensor.hpp"
+
+/// Makes a struct a tree. List every data member: `struct Params { Tensor w, b; TOPOS_FIELDS(w, b)
+/// };`
+#define TOPOS_FIELDS(...)                                             \
+  static constexpr const char* topos_names() { return #__VA_ARGS__; } \
+  auto topos_fields() { return std::tie(__VA_ARGS__); }               \
+  auto topos_fields() const { return std::tie(__VA_ARGS__); }
+
+namespace topos::detail {
+
+template <class T, template <class...> class Template>
+inline constexpr bool kIsInstance = false;
+template <template <class...> class Template, class... Args>
+inline constexpr bool kIsInstance<Template<Args...>, Template> = true;
+
+/// One step from a node of a tree to a child.
+struct Branch {
+  enum class Kind { position, field, key };
+  Kind kind;
+  std::size_t position = 0;
+  /// A map's key, or the whole list of a struct's fields.
+  std::string_view text;
+};
+
+/// A visitor that wants the leaves only. Visitors hide the members that they need.
+struct LeafVisitor {
+  void enter(const Branch& /*branch*/) {}
+  void leave() {}
+  /// Called with the size of each vector and map, and with each key.
+  void varies(std::string_view /*text*/) {}
+};
+
+/// A sparse tensor is two leaves: its pattern, then its values.
+struct SparseLeaves {
+  template <class Sparse>
+  static auto of(Sparse& matrix) {
+    return std::tie(matrix.pattern_, matrix.values_);
+  }
+};
+
+template <class Tree, class Visitor>
+void walk(Tree& tree, Visitor& visitor);
+
+template <class Tree, class Visitor>
+void walk_child(Tree& child, const Branch& branch, Visitor& visitor) {
+  visitor.enter(branch);
+  walk(child, visitor);
+  visitor.leave();
+}
+
+template <class Tuple, class Visitor>
+void walk_tuple(Tuple&& tuple, Branch branch, Visitor& visitor) {
+  std::apply(
+      [&](auto&... child) { ((walk_child(child, branch, visitor), ++branch.position), ...); },
+      tuple);
+}
+
+template <class... Fields>
+constexpr std::size_t size_of_fields(const std::tuple<Fields&...>* /*fields*/) {
+  return (sizeof(Fields) + ...);
+}
+
+/// Calls `visitor.leaf` on each tensor of `tree`, in a fixed order.
+template <class Tree, class Visitor>
+void walk(Tree& tree, Visitor& visitor) {
+  using Plain = std::remove_const_t<Tree>;
+  if constexpr (std::same_as<Plain, Tensor>) {
+    visitor.leaf(tree);
+  } else if constexpr (std::same_as<Plain, SparseTensor>) {
+    walk_tuple(SparseLeaves::of(tree), {Branch::Kind::field, 0, "pattern, values"}, visitor);
+  } else if constexpr (requires { tree.topos_fields(); }) {
+    // A member left out would keep, in every call, the value that it had when traced.
+    static_assert(
+        size_of_fields(std::add_pointer_t<decltype(tree.topos_fields())>{}) == sizeof(Plain),
+        "TOPOS_FIELDS must list every data member of the struct");
+    walk_tuple(tree.topos_fields(), {Branch::Kind::field, 0, Plain::topos_names()}, visitor);
+  } else if constexpr (requires { std::tuple_size<Plain>::value; }) {
+    walk_tuple(tree, {Branch::Kind::position, 0, {}}, visitor);
+  } else if constexpr (kIsInstance<Plain, std::vector>) {
+    visitor.varies(std::to_string(tree.size()));
+    for (std::size_t i = 0; i < tree.size(); ++i) {
+      walk_child(tree[i], {Branch::Kind::position, i, {}}, visitor);
+    }
+  } else if constexpr (kIsInstance<Plain, std::map>) {
+    visitor.varies(std::to_string(tree.size()));
+    for (auto& [key, child] : tree) {
+      visitor.varies(key);
+      walk_child(child, {Branch::Kind::key, 0, key}, visitor);
+    }
+  } else {
+    static_assert(!sizeof(Plain),
+                  "not a tree: use Tensor, SparseTensor, a struct with TOPOS_FIELDS, or a tuple, "
+                  "pair, array, vector or map of those");
+  }
+}
+
+/// A tree's tensors, and the sizes and keys that its C++ type leaves open.
+struct Leaves : LeafVisitor {
+  std::vector<Tensor> tensors;
+  std::string structure;
+
+  void leaf(const Tensor& tensor) { tensors.push_back(tensor); }
+  void varies(std::string_view text) {
+    structure.append(std::to_string(text.size())).append(":").append(text);
+  }
+};
+
+template <class Tree>
+Leaves flatten(const Tree& tree) {
+  Leaves leaves;
+  walk(tree, leaves);
+  return leaves;
+}
+
+/// `tree` with its tensors replaced by `tensors`, in order.
+template <class Tree>
+Tree with_leaves(Tree tree, std::vector<Tensor> tensors) {
+  struct Assign : LeafVisitor {
+    Tensor* next;
+    void leaf(Tensor& tensor) { tensor = std::move(*next++); }
+  } assign{{}, tensors.data()};
+  walk(tree, assign);
+  return tree;
+}
+
+/// Collects the path of each leaf, such as `[0].w` or `["logits"]`.
+class PathVisitor : public LeafVisitor {
+ public:
+  void enter(const Branch& branch);
+  void leave() { open_.pop_back(); }
+  void leaf(const Tensor& /*tensor*/) { paths_.push_back(open_.back()); }
+  std::vector<std::string> take() { return std::move(paths_); }
+
+ private:
+  std::vector<std::string> open_{""};
+  std::vector<std::string> paths_;
+};
+
+template <class Tree>
+std::vector<std::string> leaf_paths(const Tree& tree) {
+  PathVisitor visitor;
+  walk(tree, visitor);
+  return visitor.take();
+}
+
+}  // namespace topos::detail

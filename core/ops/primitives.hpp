@@ -1,0 +1,30 @@
+#pragma once
+
+// The primitives that planners and backends look for by name.
+
+#include <cstdint>
+#include <string>
+
+#include "core/program/primitive.hpp"
+
+namespace topos::detail {
+
+extern const Primitive kAdd;
+extern const Primitive kSubtract;
+extern const Primitive kMultiply;
+extern const Primitive kMaximum;
+extern const Primitive kMinimum;
+extern const Primitive kSelect;
+extern const Primitive kCast;
+extern const Primitive kBitcast;
+extern const Primitive kReshape;
+extern const Primitive kBroadcast;
+extern const Primitive kPlace;
+extern const Primitive kCall;
+
+/// Throws the RequireError that every device gives when the condition of a `require`, of this
+/// shape, is first false at this row-major position.
+[[noreturn]] void fail_require(const std::string& message, const Shape& shape,
+                               std::int64_t position);
+
+}  // namespace topos::detail

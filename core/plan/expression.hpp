@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/plan/access.hpp"
+#include "core/program/program.hpp"
+
+namespace topos::detail {
+
+/// The most nodes in one expression. It bounds a kernel's registers and its compile time.
+inline constexpr std::size_t kMostNodes = 96;
+
+/// Elementwise work and views, fused: a scalar function of a step's flat index.
+struct Expression {
+  struct Node {
+    enum class Kind : std::uint8_t {
+      /// The element of `value` that `access` gives.
+      load,
+      /// What the step itself computed at this index. Only a store or an activation has one.
+      result,
+      /// An elementwise `primitive` of earlier nodes.
+      apply,
+    };
+
+    Kind kind;
+    DType dtype;
+    ValueId value{};
+    Access access;
+    const Primitive* primitive = nullptr;
+    std::vector<std::size_t> operands;
+
+    bool operator==(const Node&) const = default;
+  };
+
+  /// Operands stand before their readers, and the last node is the expression's value.
+  std::vector<Node> nodes;
+
+  /// The store expression that changes nothing.
+  static Expression result(DType dtype) { return {{{Node::Kind::result, dtype}}}; }
+
+  DType dtype() const { return nodes.back().dtype; }
+  bool is_result() const { return nodes.back().kind == Node::Kind::result; }
+  /// The load, if the expression is nothing else.
+  const Node* only_load() const {
+    return nodes.back().kind == Node::Kind::load ? &nodes.back() : nullptr;
+  }
+};
+
+}  // namespace topos::detail

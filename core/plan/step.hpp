@@ -1,0 +1,87 @@
+#pragma once
+
+// The kernel families. A step is one of them, with expressions for what it loads and stores.
+//
+// A store expression's index is the row-major position in the step's result. No step has an empty
+// result, and no result overlaps a value that its step reads. Products are in f32, f64, i32, u32,
+// i64 or u64. core/tensor/order.hpp gives the order of each sum.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/plan/expression.hpp"
+
+namespace topos::detail {
+
+struct MapStep {
+  std::int64_t elements;
+  Expression value;
+};
+
+/// Folds the middle axis of [outer, length, inner], which is the index space of `load`. `length`
+/// is at least 1. The dtype is any but f16 and bf16.
+struct ReduceStep {
+  const Primitive* combine;
+  std::int64_t outer, length, inner;
+  Expression load;
+  Expression store;
+};
+
+/// `left` is over [batch, rows, depth] and `right` over [batch, depth, columns]. Each is one load,
+/// perhaps followed by casts. `depth` is at least 1.
+struct MatmulStep {
+  std::int64_t batch, rows, depth, columns;
+  Expression left;
+  Expression right;
+  Expression store;
+};
+
+/// One sparse product. The pattern may be a constant or differ from call to call, and may have no
+/// entries. `values` may be longer than the pattern has entries.
+struct SparseStep {
+  SparseSide side;
+  std::int64_t records, inputs, outputs;
+  ValueId pattern, values, dense;
+  Expression store;
+};
+
+struct ChainLayer {
+  std::int64_t inputs, outputs;
+  /// Both are constants.
+  ValueId pattern, values;
+  /// The work between this product and the next. Its index is the output, from 0 to `outputs`; it
+  /// loads only constants, and gives the chain's dtype.
+  Expression activation;
+};
+
+/// One or more sparse products in f32 or f64, each followed by elementwise work that treats all
+/// records alike. No layer has zero inputs or outputs.
+struct ChainStep {
+  SparseSide side;
+  DType dtype;
+  std::int64_t records;
+  ValueId input;
+  std::vector<ChainLayer> layers;
+};
+
+/// The first false element of the first failing step, in plan order, is the fault to report with
+/// `fail_require`.
+struct RequireStep {
+  Shape shape;
+  std::string message;
+  Expression condition;
+};
+
+struct Step {
+  std::variant<MapStep, ReduceStep, MatmulStep, SparseStep, ChainStep, RequireStep> work;
+  /// Empty for a RequireStep.
+  std::optional<ValueId> result;
+};
+
+/// The values that the step reads, each once, in a fixed order.
+std::vector<ValueId> reads(const Step& step);
+
+}  // namespace topos::detail

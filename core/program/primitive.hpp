@@ -1,0 +1,101 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "core/tensor/form.hpp"
+
+namespace topos::detail {
+
+struct Primitive;
+struct Program;
+
+/// The result's dtype, for `cast` and `bitcast`.
+struct ToDType {
+  DType dtype;
+};
+
+/// The result's shape, for `reshape` and `broadcast`. `broadcast` keeps the rank.
+struct ToShape {
+  Shape shape;
+};
+
+/// Axis i of the result is axis `order[i]` of the operand.
+struct Permutation {
+  Axes order;
+};
+
+/// `length` positions of one axis, from `start`, `step` apart. The step may be negative.
+struct Range {
+  int axis;
+  std::int64_t start;
+  std::int64_t length;
+  std::int64_t step;
+};
+
+/// Folds ascending, distinct `axes` with add, multiply, maximum or minimum. None of them is empty.
+struct Reduction {
+  const Primitive* combine;
+  Axes axes;
+};
+
+/// Which factor of a product is the sparse one.
+enum class SparseSide : std::uint8_t {
+  /// [outputs, inputs] x [inputs, records]: an output takes the entries of its row.
+  left,
+  /// [records, inputs] x [inputs, outputs]: an output takes the entries of its column.
+  right,
+};
+
+struct Message {
+  std::string text;
+};
+
+struct Callee {
+  std::shared_ptr<const Program> program;
+};
+
+using Attributes = std::variant<std::monostate, ToDType, ToShape, Permutation, Range, Reduction,
+                                SparseSide, Message, Callee, Placement>;
+
+/// What a backend must know how to run. It needs no list of a family's members.
+enum class Family : std::uint8_t {
+  /// `math::NAME` on operands of the result's shape. `cast` and `bitcast` also take the result's
+  /// type, and `select` is the only other whose operands differ in dtype. f16 and bf16 reach no
+  /// primitive but these three and the views.
+  elementwise,
+  /// Reads its operand's elements in another order or shape.
+  view,
+  reduce,
+  /// [batch, rows, depth] x [batch, depth, columns].
+  matmul,
+  /// Operands: a pattern, its values and a dense matrix.
+  sparse_matmul,
+  require,
+  call,
+};
+
+/// Where each element of a view lies in its operand: at `offset`, plus its coordinate times the
+/// stride on each axis.
+struct Strides {
+  std::vector<std::int64_t> strides;
+  std::int64_t offset = 0;
+};
+
+/// One kind of equation. Each is a constant in ops/, known by its address.
+struct Primitive {
+  std::string_view name;
+  Family family;
+  /// The results' dtypes and shapes. Throws InputError for operands that it does not take.
+  std::vector<Form> (*forms)(const Primitive& self, const Attributes& attributes,
+                             std::span<const Form> operands);
+  /// For a view that moves elements. One without it keeps their row-major order.
+  Strides (*strides)(const Attributes& attributes, const Shape& operand) = nullptr;
+};
+
+}  // namespace topos::detail

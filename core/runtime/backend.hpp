@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "core/program/program.hpp"
+#include "topos/inspect.hpp"
+#include "topos/numerics.hpp"
+
+namespace topos::detail {
+
+/// A dense argument on the backend's own device, or a sparse pattern.
+using Argument = std::variant<BufferRef, PatternRef>;
+
+/// A program made ready for one device. Any number of threads may run it at once.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  /// Takes the parameters that are not constants, and gives a new buffer for each output. It may
+  /// return before the work is done. A fault is thrown from here if there are no outputs; else no
+  /// later than the download of an output, or of anything computed from one.
+  virtual std::vector<BufferRef> run(std::span<const Argument> arguments) = 0;
+
+  virtual PlanSummary summary() const = 0;
+};
+
+/// One device. It is safe across threads, and lives until the process ends.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual BufferRef upload(const HostBufferRef& buffer) = 0;
+  /// Waits for the work that writes `buffer`, and throws its faults.
+  virtual HostBufferRef download(const BufferRef& buffer) = 0;
+  /// A copy cut to `bytes`, or extended to them with zeros. It compiles nothing.
+  virtual BufferRef resized(const BufferRef& buffer, std::size_t bytes) = 0;
+
+  /// The program is pruned and has no calls, and its outputs are distinct results of equations.
+  /// Its constants are data, on any device: read them with `host_buffer`, `buffer_on` and
+  /// `pattern_of`.
+  virtual std::unique_ptr<Executable> compile(const ClosedProgram& closed, Numerics numerics) = 0;
+
+  virtual void synchronize() = 0;
+  virtual DeviceCounters counters() = 0;
+};
+
+/// How to reach the devices of one kind.
+struct BackendFamily {
+  DeviceKind kind;
+  /// Those that are present, or one absent entry that says why there is none. It is called at
+  /// most once, and must be cheap on a machine that has no such device.
+  std::vector<DeviceInfo> (*list)(DeviceKind kind);
+  /// Called at most once for each device. Throws DeviceError if the device is absent.
+  std::unique_ptr<Backend> (*open)(DeviceId device);
+};
+
+/// Every kind of device. Defined in backends/.
+std::span<const BackendFamily> backends();
+
+/// Opens the device on first use. Throws DeviceError, saying why, if it is absent.
+Backend& backend_of(DeviceId device);
+
+}  // namespace topos::detail

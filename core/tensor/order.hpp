@@ -1,0 +1,20 @@
+#pragma once
+
+// The constants that fix the order of every sum. Changing one changes kNumericsVersion.
+
+#include <cstdint>
+
+namespace topos::detail {
+
+/// A dot product is cut into chunks of this many terms. Each chunk is a chain of fused
+/// multiply-adds from +0 in ascending position. The result is the first chunk's sum, to which each
+/// later one is added in turn. With no terms it is +0.
+inline constexpr std::int64_t kDotChunk = 256;
+
+/// A reduction is cut into blocks of this many elements. A block is folded in half until one
+/// element is left: x[i] = x[i] + x[i + h] for h = 512, 256, ..., 1, wherever x[i + h] exists. The
+/// blocks' results are then reduced by the same rule. Padding a block with the identity (-0 for a
+/// sum) gives the same bits.
+inline constexpr std::int64_t kReduceBlock = 1024;
+
+}  // namespace topos::detail

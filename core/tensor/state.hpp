@@ -1,0 +1,88 @@
+#pragma once
+
+// What stands behind the public handles.
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "core/tensor/buffer.hpp"
+#include "core/tensor/form.hpp"
+#include "core/tensor/pattern.hpp"
+#include "topos/ops.hpp"
+#include "topos/sparse.hpp"
+#include "topos/tensor.hpp"
+
+namespace topos::detail {
+
+/// Names a value of a Program.
+enum class ValueId : std::uint32_t {};
+/// Names a trace. No number is used twice.
+enum class TraceId : std::uint64_t {};
+
+/// A dense tensor's elements, and the copies that have been made of them.
+struct Data {
+  /// The device that holds `buffer`. Empty for a HostBuffer that no device has needed yet.
+  std::optional<DeviceId> device;
+  BufferRef buffer;
+};
+
+/// A variable of a trace.
+struct Variable {
+  TraceId trace;
+  ValueId value;
+};
+
+struct TensorState {
+  Form form;
+  /// A sparse pattern is a tensor to programs and transforms, so that it can be an operand.
+  std::variant<Data, PatternRef, Variable> content;
+
+  /// Copies of an uncommitted tensor on other devices, each made once.
+  mutable std::mutex mutex;
+  mutable std::vector<Data> copies;
+};
+
+/// The library's way into the public handles.
+struct Handles {
+  static Tensor make(Form form, std::variant<Data, PatternRef, Variable> content);
+  /// Throws InputError for a tensor that holds nothing.
+  static const TensorState& state(const Tensor& tensor);
+  static bool empty(const Tensor& tensor) { return tensor.state_ == nullptr; }
+
+  static SparseTensor sparse(Tensor pattern, Tensor values);
+  static const Tensor& pattern(const SparseTensor& matrix) { return matrix.pattern_; }
+  /// As long as the pattern's capacity, which in a trace may exceed its entries.
+  static const Tensor& stored_values(const SparseTensor& matrix) { return matrix.values_; }
+
+  static const auto& value(const Operand& operand) { return operand.value_; }
+};
+
+inline const Form& form_of(const Tensor& tensor) { return Handles::state(tensor).form; }
+
+inline bool is_traced(const Tensor& tensor) {
+  return std::holds_alternative<Variable>(Handles::state(tensor).content);
+}
+
+/// The pattern behind a tensor whose form is a pattern's, and that is not traced.
+inline const PatternRef& pattern_of(const Tensor& tensor) {
+  return std::get<PatternRef>(Handles::state(tensor).content);
+}
+
+/// An uncommitted tensor over host memory.
+inline Tensor host_tensor(DType dtype, Shape shape, HostBufferRef buffer) {
+  return Handles::make({dtype, std::move(shape)}, Data{std::nullopt, std::move(buffer)});
+}
+
+/// A dense tensor's elements on the host. Waits for its device, and throws the faults of the work
+/// that made it. Defined in runtime/, as is `buffer_on`.
+HostBufferRef host_buffer(const Tensor& tensor);
+
+/// A dense tensor's elements on `device`, copied there at most once.
+BufferRef buffer_on(const Tensor& tensor, DeviceId device);
+
+}  // namespace topos::detail
