@@ -4,7 +4,12 @@
 
 #include "kernels/math/arithmetic.hpp"
 #include "kernels/math/cast.hpp"
+#include "kernels/math/exponential.hpp"
+#include "kernels/math/logarithm.hpp"
 #include "kernels/math/logic.hpp"
+#include "kernels/math/power.hpp"
+#include "kernels/math/sigmoidal.hpp"
+#include "kernels/math/trigonometric.hpp"
 #include "kernels/math/types.hpp"
 
 /// Calls X(name, arity) for each function of topos::math whose operands all have one type: all but
@@ -37,5 +42,17 @@
   X(bit_xor, 2)                 \
   X(bit_not, 1)                 \
   X(shift_left, 2)              \
-  X(shift_right, 2)
+  X(shift_right, 2)             \
+  X(exp, 1)                     \
+  X(expm1, 1)                   \
+  X(log, 1)                     \
+  X(log1p, 1)                   \
+  X(tanh, 1)                    \
+  X(sigmoid, 1)                 \
+  X(erf, 1)                     \
+  X(sin, 1)                     \
+  X(cos, 1)                     \
+  X(tan, 1)                     \
+  X(atan2, 2)                   \
+  X(power, 2)
 // clang-format on

@@ -45,6 +45,15 @@ TOPOS_FN f64 sqrt(f64 x) { return TOPOS_C_FUNCTION(sqrt)(x); }
 
 #undef TOPOS_C_FUNCTION
 
+/// The upper half of the 128-bit product.
+TOPOS_FN u64 multiply_high(u64 a, u64 b) {
+#if defined(__CUDACC__)
+  return __umul64hi(a, b);
+#else
+  return static_cast<u64>((static_cast<__uint128_t>(a) * b) >> kWidth<u64>);
+#endif
+}
+
 /// IEEE 754-2019 minimum. The two choices agree unless the operands are zeros of both signs or
 /// one is a NaN; the union of their bits is then -0 or a NaN.
 template <Floating T>
