@@ -1,0 +1,143 @@
+#pragma once
+
+// Files and models. Link with topos::io.
+//
+// A file's extension names its format. A file that is missing or malformed is an InputError that
+// starts with its path and, in a text file, the line. A write that fails is a DeviceError, and
+// leaves what was at the path as it was.
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <limits>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "topos/topos.hpp"
+
+namespace topos::io {
+
+using NamedTensors = std::map<std::string, Tensor>;
+
+/// How to read Matrix Market and TSV files. The binary formats state their own dtypes and shapes.
+struct TextOptions {
+  /// f32, f64, i32 or i64. Each value is rounded once, from its text to this dtype.
+  DType dtype = DType::f32;
+  /// The size that the matrix must have. Without one, a TSV file ends at its highest index.
+  std::optional<std::int64_t> rows;
+  std::optional<std::int64_t> columns;
+};
+
+/// Reads a `.mtx` or `.tsv` file. Each row's entries are in ascending column order. Explicit zeros
+/// are kept, and so are repeated entries, in the order of the file.
+SparseTensor load_sparse(const std::filesystem::path& path, const TextOptions& options = {});
+
+/// Reads a `.npy` file, a `.safetensors` file of one tensor, or a `.mtx` or `.tsv` file, whose
+/// repeated entries are added.
+Tensor load_tensor(const std::filesystem::path& path, const TextOptions& options = {});
+
+/// Reads every tensor of a `.safetensors` file. Any other file gives one tensor, named "".
+NamedTensors load_tensors(const std::filesystem::path& path, const TextOptions& options = {});
+
+/// Writes a `.npy` file, or a `.safetensors` file whose tensor is named "tensor".
+void save_tensor(const std::filesystem::path& path, const Tensor& tensor);
+
+/// Writes a `.safetensors` file or, if there is just one tensor, a `.npy` file.
+void save_tensors(const std::filesystem::path& path, const NamedTensors& tensors);
+
+void save_text(const std::filesystem::path& path, std::string_view text);
+
+/// Throws now what a later write would, if the path cannot be written. It leaves nothing behind.
+void check_writable(const std::filesystem::path& path);
+
+/// A stack of layers, each of which computes `clamp(matmul(y, layer) + bias, 0, cap)` in f32.
+struct SparseNetwork {
+  std::vector<SparseTensor> layers;
+  float bias = 0;
+  float cap = std::numeric_limits<float>::infinity();
+};
+
+/// The length of an axis, or the name of a dynamic dimension, which each call's inputs fix.
+using Dimension = std::variant<std::int64_t, std::string>;
+
+/// A length for each dynamic dimension.
+using Lengths = std::map<std::string, std::int64_t>;
+
+/// An input or an output of a model.
+struct Port {
+  std::string name;
+  DType dtype = DType::f32;
+  std::vector<Dimension> shape;
+};
+
+/// For example "x: f32[batch, 1024]".
+std::string to_string(const Port& port);
+
+struct ModelOptions {
+  /// Where the model runs. Without one, it runs where its inputs lie.
+  std::optional<DeviceId> device;
+  /// Without one, each call takes the mode of its thread's NumericsScope.
+  std::optional<Numerics> numerics;
+  /// For a sparse network: take only this many layers, from the first.
+  std::optional<std::int64_t> layers;
+  /// For a sparse network: in place of its own, which for a folder are 0 and none.
+  std::optional<float> bias;
+  std::optional<float> cap;
+  /// Hears of what is allowed but may be a mistake, such as a gap in the numbers of layers.
+  std::function<void(const std::string&)> warn;
+};
+
+struct ModelDefinition;
+
+/// A jitted function with named inputs and outputs. Any number of threads may call it. Its copies,
+/// and its plans for different shapes and devices, share one set of weights. Called inside a trace,
+/// it becomes part of that program.
+///
+/// A sparse network has the input "x", the output "y" and the dynamic dimension "batch".
+class Model {
+ public:
+  using Weight = std::variant<Tensor, SparseTensor>;
+
+  const std::vector<Port>& inputs() const;
+  const std::vector<Port>& outputs() const;
+  std::vector<std::string> dynamic_dimensions() const;
+  const std::map<std::string, Weight>& weights() const;
+  /// The layers, bias and cap of a sparse network; null for a model of any other kind.
+  const SparseNetwork* network() const;
+
+  /// The same model, running on `device`.
+  Model to(DeviceId device) const;
+
+  /// Throws InputError unless `inputs` has the names, dtypes and shapes of `inputs()`.
+  NamedTensors operator()(const NamedTensors& inputs) const;
+  ProgramListing program(const NamedTensors& inputs) const;
+  PlanSummary plan(const NamedTensors& inputs) const;
+  /// Runs once at these lengths, so that later calls at them find everything compiled.
+  void warm(const Lengths& lengths) const;
+
+  /// Uncommitted inputs that suit the model, with the same bits on every machine. A record does not
+  /// depend on how many are asked for.
+  NamedTensors generate_inputs(const Lengths& lengths, std::uint64_t seed = 0) const;
+
+ private:
+  friend Model load_model(const std::filesystem::path& source, const ModelOptions& options);
+
+  struct Shared;
+
+  Model(ModelDefinition definition, const ModelOptions& options);
+  NamedTensors prepared(const NamedTensors& inputs) const;
+
+  std::shared_ptr<const Shared> shared_;
+  std::optional<DeviceId> device_;
+};
+
+/// Loads a folder of layers, whose `.mtx` and `.tsv` files are ordered by the last number in their
+/// names, or generates `random:WIDTHxDEPTH` or `radixnet:WIDTHxDEPTH`.
+Model load_model(const std::filesystem::path& source, const ModelOptions& options = {});
+
+}  // namespace topos::io
