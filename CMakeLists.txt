@@ -2,11 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(topos VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Sparse and dense tensor programs with the same bits on CPU, CUDA and HIP")
 
-option(BUILD_SHARED_LIBS "Build shared libraries" ON)
-option(TOPOS_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
-option(TOPOS_WERROR "Treat compiler warnings as errors" OFF)
-option(TOPOS_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
-
+include(cmake/Options.cmake)
 include(cmake/Targets.cmake)
 
 find_package(fmt REQUIRED)
@@ -19,7 +15,9 @@ target_link_libraries(topos_gpu PRIVATE fmt::fmt Threads::Threads)
 
 add_subdirectory(core)
 
-if(TOPOS_TESTS)
+topos_detect(build_tests TOPOS_TESTS PACKAGES GTest rapidcheck LIBRARIES gmp mpfr)
+if(build_tests)
+  include(cmake/Shards.cmake)
   enable_testing()
   add_subdirectory(tests)
 endif()

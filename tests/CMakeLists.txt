@@ -9,5 +9,4 @@ target_compile_options(topos_tests PRIVATE -O0)
 
 add_subdirectory(core)
 
-include(GoogleTest)
-gtest_discover_tests(topos_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+topos_add_shards(all SHARDS 8)

@@ -1,0 +1,53 @@
+# What to build. A project that includes this one gets the libraries and plug-ins alone.
+
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_SHARED_LIBS "Build shared libraries" ON)
+  set(if_possible AUTO)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
+  endif()
+else()
+  set(if_possible OFF)
+endif()
+
+option(TOPOS_CLI "Build the topos command" ${PROJECT_IS_TOP_LEVEL})
+option(TOPOS_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+set(TOPOS_TESTS ${if_possible} CACHE STRING "Build the tests: AUTO, ON or OFF")
+set(TOPOS_BENCHMARKS ${if_possible} CACHE STRING "Build the benchmarks: AUTO, ON or OFF")
+option(TOPOS_WERROR "Treat compiler warnings as errors" OFF)
+option(TOPOS_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+# topos_detect(<result> <option> [PACKAGES <name>...] [LIBRARIES <name>...])
+#
+# Sets <result> to whether a part can be built. When something that it needs is missing, the part
+# is left out if <option> is AUTO, and configuring fails if it is ON.
+function(topos_detect result option)
+  cmake_parse_arguments(PARSE_ARGV 2 needed "" "" "PACKAGES;LIBRARIES")
+  set(${result} FALSE PARENT_SCOPE)
+  if(NOT ${option})
+    return()
+  endif()
+
+  set(missing "")
+  foreach(package IN LISTS needed_PACKAGES)
+    find_package(${package} QUIET)
+    if(NOT ${package}_FOUND)
+      list(APPEND missing ${package})
+    endif()
+  endforeach()
+  foreach(library IN LISTS needed_LIBRARIES)
+    find_library(TOPOS_${library}_LIBRARY ${library})
+    if(NOT TOPOS_${library}_LIBRARY)
+      list(APPEND missing lib${library})
+    endif()
+  endforeach()
+
+  list(JOIN missing ", " missing)
+  if(missing STREQUAL "")
+    set(${result} TRUE PARENT_SCOPE)
+  elseif(${option} STREQUAL "AUTO")
+    message(STATUS "${option}: left out, for want of ${missing}")
+  else()
+    message(FATAL_ERROR "${option} is ${${option}}, but these were not found: ${missing}")
+  endif()
+endfunction()
