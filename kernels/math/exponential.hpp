@@ -9,9 +9,10 @@ namespace topos::math {
 
 namespace detail {
 
-/// exp rounds to 0 below the first and to infinity above the second.
+/// exp rounds to 0 below the first and to infinity above the second. The first is as low as
+/// `Binade` goes: its factors are then 0, so exp(-infinity) meets no slow underflow on a CPU.
 template <Floating T>
-inline constexpr T kExpLowest = kSame<T, f32> ? -105 : -746;
+inline constexpr T kExpLowest = kSame<T, f32> ? -176 : -1418;
 template <Floating T>
 inline constexpr T kExpHighest = kSame<T, f32> ? 89 : 710;
 
