@@ -8,5 +8,6 @@ target_link_libraries(topos_tests PRIVATE topos::gpu fmt::fmt GTest::gmock GTest
 target_compile_options(topos_tests PRIVATE -O0)
 
 add_subdirectory(core)
+add_subdirectory(kernels)
 
 topos_add_shards(all SHARDS 8)
