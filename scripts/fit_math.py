@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from mpmath import mp  # type: ignore[import-untyped, unused-ignore]
+from mpmath import mp
 
 Real = Any  # mpmath's numbers carry no annotations
 Function = Callable[[Real], Real]

@@ -1,5 +1,4 @@
-find_library(TOPOS_MPFR mpfr REQUIRED)
-target_link_libraries(topos_tests PRIVATE ${TOPOS_MPFR})
+target_link_libraries(topos_tests PRIVATE ${TOPOS_mpfr_LIBRARY})
 
 target_sources(topos_tests PRIVATE
   arithmetic_test.cpp
