@@ -29,17 +29,17 @@ TOPOS_FN bool division_traps(T a, T b) {
 
 template <Numeric T>
 TOPOS_FN T add(T a, T b) {
-  return static_cast<T>(detail::wrapping(a) + detail::wrapping(b));
+  return native::computed(static_cast<T>(detail::wrapping(a) + detail::wrapping(b)));
 }
 
 template <Numeric T>
 TOPOS_FN T subtract(T a, T b) {
-  return static_cast<T>(detail::wrapping(a) - detail::wrapping(b));
+  return native::computed(static_cast<T>(detail::wrapping(a) - detail::wrapping(b)));
 }
 
 template <Numeric T>
 TOPOS_FN T multiply(T a, T b) {
-  return static_cast<T>(detail::wrapping(a) * detail::wrapping(b));
+  return native::computed(static_cast<T>(detail::wrapping(a) * detail::wrapping(b)));
 }
 
 template <Numeric T>
@@ -51,7 +51,7 @@ TOPOS_FN T negate(T x) {
 template <Numeric T>
 TOPOS_FN T fma(T a, T b, T c) {
   if constexpr (Floating<T>) {
-    return native::fma(a, b, c);
+    return native::computed(native::fma(a, b, c));
   } else {
     return add(multiply(a, b), c);
   }
@@ -61,7 +61,7 @@ TOPOS_FN T fma(T a, T b, T c) {
 template <Numeric T>
 TOPOS_FN T divide(T a, T b) {
   if constexpr (Floating<T>) {
-    return a / b;
+    return native::computed(a / b);
   } else {
     const T divisor = detail::division_traps(a, b) ? T{1} : b;
     return b == 0 ? static_cast<T>(~T{0}) : static_cast<T>(a / divisor);
@@ -113,7 +113,7 @@ TOPOS_FN T minimum(T a, T b) {
 
 template <Floating T>
 TOPOS_FN T sqrt(T x) {
-  return native::sqrt(x);
+  return native::computed(native::sqrt(x));
 }
 
 template <Floating T>

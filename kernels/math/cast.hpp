@@ -55,7 +55,7 @@ TOPOS_FN To saturate(From x) {
   // Both bounds are zero or powers of two, so they are exact. The upper is just out of range.
   constexpr auto kLower = static_cast<From>(kLowest<To>);
   constexpr From kUpper = 2 * static_cast<From>((kHighest<To> >> 1) + 1);
-  const From number = x == x ? x : 0;
+  const From number = x != x ? 0 : x;
   const From raised = number > kLower ? number : kLower;
   const auto truncated = static_cast<To>(raised < kUpper ? raised : 0);
   return raised < kUpper ? truncated : kHighest<To>;

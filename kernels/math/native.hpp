@@ -45,6 +45,18 @@ TOPOS_FN f64 sqrt(f64 x) { return TOPOS_C_FUNCTION(sqrt)(x); }
 
 #undef TOPOS_C_FUNCTION
 
+/// The result of an arithmetic instruction. The emulator gives its NaNs other bits than a CPU's,
+/// as a card does, so that tests notice code that lets those bits show.
+template <Numeric T>
+TOPOS_FN T computed(T x) {
+#if defined(TOPOS_EMULATOR)
+  if constexpr (Floating<T>) {
+    return bit_cast<T>(x != x ? Bits<T>{Format<T>::kMagnitude} : bit_cast<Bits<T>>(x));
+  }
+#endif
+  return x;
+}
+
 /// The upper half of the 128-bit product.
 TOPOS_FN u64 multiply_high(u64 a, u64 b) {
 #if defined(__CUDACC__)
