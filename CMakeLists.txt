@@ -14,6 +14,7 @@ topos_target(topos_gpu)
 target_link_libraries(topos_gpu PRIVATE fmt::fmt Threads::Threads)
 
 add_subdirectory(core)
+add_subdirectory(backends)
 
 topos_detect(build_tests TOPOS_TESTS PACKAGES GTest rapidcheck LIBRARIES gmp mpfr)
 if(build_tests)

@@ -15,10 +15,10 @@
 // Every thread of a block must reach the same `barrier`, and every lane of a warp the same shuffle,
 // `ballot` or `warp_barrier`. A thread that has returned has not reached it.
 
-#if defined(__CUDACC__)
-#include "kernels/simt/cuda.hpp"
-#elif defined(__HIP__)
+#if defined(__HIP__)
 #include "kernels/simt/hip.hpp"
+#elif defined(__CUDACC__)
+#include "kernels/simt/cuda.hpp"
 #else
 #include "kernels/simt/emulator.hpp"
 #endif

@@ -7,6 +7,7 @@ target_link_libraries(topos_tests PRIVATE topos::gpu fmt::fmt GTest::gmock GTest
 # Test code is not worth optimising, and compiles in half the time without.
 target_compile_options(topos_tests PRIVATE -O0)
 
+add_subdirectory(backends)
 add_subdirectory(core)
 add_subdirectory(kernels)
 

@@ -2,6 +2,8 @@
 
 // The part of kernels/simt.hpp that CUDA and HIP spell alike.
 
+#if defined(__CUDACC__) || defined(__HIP__)
+
 #include "kernels/simt/types.hpp"
 
 #define TOPOS_UNROLL TOPOS_PRAGMA(unroll)
@@ -47,3 +49,5 @@ TOPOS_FN void store(void* address, Bits bits, Site) {
 
 }  // namespace hardware
 }  // namespace topos::simt
+
+#endif

@@ -2,6 +2,8 @@
 
 // kernels/simt.hpp under NVRTC.
 
+#if defined(__CUDACC__) && !defined(__HIP__)
+
 #include "kernels/simt/card.hpp"
 
 // `__grid_constant__` lets the body take the address of its parameter without a local copy.
@@ -72,3 +74,5 @@ TOPOS_FN T atomic_min(T* address, T value) {
 
 }  // namespace hardware
 }  // namespace topos::simt
+
+#endif

@@ -3,6 +3,8 @@
 // kernels/simt.hpp under hipRTC. The plug-in defines TOPOS_WARP_SIZE, because ROCm 7 has no macro
 // for it.
 
+#if defined(__HIP__)
+
 #include "kernels/simt/card.hpp"
 
 // HIP reads a second launch bound as waves for each execution unit, so it is left out.
@@ -71,3 +73,5 @@ TOPOS_FN T atomic_min(T* address, T value) {
 
 }  // namespace hardware
 }  // namespace topos::simt
+
+#endif

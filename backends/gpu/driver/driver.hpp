@@ -99,7 +99,7 @@ struct Device {
   /// Whether `Stream::capture` works. It does not under HIP 5.
   bool captures_graphs;
 
-  /// Waits for every stream. No stream of the device may be capturing.
+  /// Waits for every stream. Call it outside any capture.
   void synchronize() const;
 
   /// The scratch memory that `Stream::sort_by_key` needs.
@@ -200,6 +200,7 @@ class Event : public Owned<abi::Event> {
 
 /// Captured work. Arguments and addresses are frozen; the memory behind them is read at each
 /// replay. Replays of one graph never overlap. Its modules and `Spmm`s must outlive it.
+/// Destroying it waits for the device.
 class Graph : public Owned<abi::Graph> {
  public:
   Graph(const Device& device, abi::Graph* handle);

@@ -1,0 +1,17 @@
+#pragma once
+
+// The host compiler, $TOPOS_EMULATOR_CXX or `c++`, as the emulator's run-time compiler.
+
+#include "backends/gpu/driver/abi.h"
+
+namespace topos::emulator {
+
+inline constexpr const char* kExactOptions[] = {"-ffp-contract=off", nullptr};
+
+void compiler_version(abi::Sink text);
+void compiler_identity(abi::Sink text);
+
+/// Gives a shared object.
+void compile(const abi::Compilation* compilation, abi::Sink output);
+
+}  // namespace topos::emulator

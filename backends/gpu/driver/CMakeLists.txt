@@ -1,0 +1,50 @@
+find_path(TOPOS_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+file(GLOB_RECURSE kernel_files CONFIGURE_DEPENDS
+     RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/kernels/*.hpp)
+list(TRANSFORM kernel_files PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE kernel_paths)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/kernel_files.cpp)
+add_custom_command(
+  OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${kernel_files}"
+          -DOUTPUT=${embedded} -P ${CMAKE_CURRENT_SOURCE_DIR}/embed_kernels.cmake
+  DEPENDS embed_kernels.cmake ${kernel_paths}
+  COMMENT "Embedding kernels/"
+  VERBATIM)
+add_custom_target(topos_kernel_files DEPENDS ${embedded})
+add_dependencies(topos_gpu topos_kernel_files)
+
+target_sources(topos_gpu PRIVATE driver.cpp handles.cpp kernel_cache.cpp loader.cpp ${embedded})
+target_link_libraries(topos_gpu PRIVATE ${CMAKE_DL_LIBS})
+target_include_directories(topos_gpu SYSTEM PRIVATE ${TOPOS_XXHASH_INCLUDE_DIR})
+
+get_target_property(library_type topos_gpu TYPE)
+if(library_type STREQUAL "STATIC_LIBRARY")
+  set(installed ${CMAKE_INSTALL_FULL_LIBDIR}/topos)
+  file(RELATIVE_PATH from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${installed})
+  set_property(SOURCE loader.cpp TARGET_DIRECTORY topos_gpu PROPERTY COMPILE_DEFINITIONS
+    TOPOS_STATIC
+    TOPOS_PLUGINS_FROM_BIN="${from_bin}"
+    TOPOS_PLUGINS_INSTALLED="${installed}"
+    TOPOS_PLUGINS_BUILT="${PROJECT_BINARY_DIR}/lib/topos")
+endif()
+
+# Adds the plug-in libtopos_<kind>.so, as the target topos_<kind>. Whatever links the library
+# builds its plug-ins too.
+function(topos_plugin kind)
+  set(target topos_${kind})
+  add_library(${target} MODULE ${ARGN})
+  topos_target(${target})
+  target_link_libraries(${target} PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+  # Only the entry point is exported, so that two vendors' templates of one name never merge.
+  set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin.map)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports})
+  set_target_properties(${target} PROPERTIES
+    CXX_VISIBILITY_PRESET hidden
+    LINK_DEPENDS ${exports}
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/topos
+    INSTALL_RPATH "$ORIGIN/.."
+    INSTALL_RPATH_USE_LINK_PATH ON)
+  add_dependencies(topos_gpu ${target})
+  install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/topos)
+endfunction()

@@ -1,0 +1,237 @@
+// The classes of driver.hpp that own a plug-in's handles.
+
+#include <utility>
+
+#include "backends/gpu/driver/driver.hpp"
+#include "core/tensor/fail.hpp"
+
+namespace topos::detail::gpu {
+namespace {
+
+/// The least that any supported card and toolkit allows.
+constexpr std::size_t kMaxArgumentBytes = 4096;
+
+const abi::Table& table(const Device& device) { return device.driver->table(); }
+
+/// Calls a function of the device's plug-in, and throws if it fails.
+template <class Function, class... Args>
+void call(const Device& device, Function abi::Table::* function, Args... args) {
+  device.check((table(device).*function)(device.index, args...));
+}
+
+/// Checked here because the vendors either say only "invalid value" or, in HIP's case, wrap around.
+void check_launch(const Device& device, const Launch& launch, std::size_t argument_bytes) {
+  const Limits& limits = device.limits;
+  constexpr std::pair<char, std::uint32_t Dim3::*> kAxes[] = {
+      {'x', &Dim3::x}, {'y', &Dim3::y}, {'z', &Dim3::z}};
+  std::uint64_t threads = 1;
+  for (const auto& [name, axis] : kAxes) {
+    const std::uint64_t grid = launch.grid.*axis;
+    const std::uint64_t block = launch.block.*axis;
+    if (grid == 0 || grid > limits.grid.*axis) {
+      fail<DeviceError>("{}: launch: the grid has {} blocks along {}, expected 1 to {}", device.id,
+                        grid, name, limits.grid.*axis);
+    }
+    if (block == 0 || block > limits.block.*axis) {
+      fail<DeviceError>("{}: launch: a block has {} threads along {}, expected 1 to {}", device.id,
+                        block, name, limits.block.*axis);
+    }
+    if (grid * block > limits.threads_per_axis) {
+      fail<DeviceError>("{}: launch: the grid has {} threads along {}, expected at most {}",
+                        device.id, grid * block, name, limits.threads_per_axis);
+    }
+    threads *= block;
+  }
+  if (std::cmp_greater(threads, limits.threads_per_block)) {
+    fail<DeviceError>("{}: launch: a block has {} threads, expected at most {}", device.id, threads,
+                      limits.threads_per_block);
+  }
+  if (argument_bytes > kMaxArgumentBytes) {
+    fail<DeviceError>("{}: launch: the arguments take {} bytes, expected at most {}", device.id,
+                      argument_bytes, kMaxArgumentBytes);
+  }
+}
+
+}  // namespace
+
+Allocation::Allocation(const Device& device, std::size_t bytes, Memory kind) {
+  if (bytes == 0) {
+    return;
+  }
+  void* address = nullptr;
+  call(device, &abi::Table::allocate, kind, bytes, &address);
+  address_ = {address, Deleter{&device, kind, bytes}};
+}
+
+void Allocation::Deleter::operator()(void* address) const {
+  table(*device).release(device->index, kind, address);
+}
+
+/// Keeps the code, which CUDA may read as late as a kernel's first launch.
+struct Module::Loaded {
+  struct Handle : Owned<abi::Module> {
+    using Owned::adopt;
+  };
+  std::shared_ptr<const std::string> code;
+  Handle module;
+};
+
+Module::Module(const Device& device, const Compiled& compiled) {
+  auto loaded = std::make_shared<Loaded>();
+  loaded->code = compiled.code;
+  abi::Module* handle = nullptr;
+  call(device, &abi::Table::load_module, compiled.code->data(), compiled.code->size(), &handle);
+  loaded->module.adopt(device, handle, table(device).unload_module);
+  loaded_ = std::move(loaded);
+}
+
+Kernel Module::kernel(const std::string& name, std::size_t shared_bytes) const {
+  const Device& device = loaded_->module.device();
+  if (shared_bytes > device.limits.shared_bytes_per_block) {
+    fail<DeviceError>("{}: kernel {} asks for {} bytes of shared memory, but a block may have {}",
+                      device.id, name, shared_bytes, device.limits.shared_bytes_per_block);
+  }
+  Kernel kernel;
+  device.driver->check(table(device).find_kernel(device.index, loaded_->module.handle(),
+                                                 name.c_str(), shared_bytes, &kernel.handle),
+                       fmt::format("{}: kernel {}", device.id, name));
+  return kernel;
+}
+
+Event::Event(const Device& device, Timing timing) {
+  abi::Event* event = nullptr;
+  call(device, &abi::Table::create_event, timing == Timing::on, &event);
+  adopt(device, event, table(device).destroy_event);
+}
+
+bool Event::done() const {
+  bool done = false;
+  call(device(), &abi::Table::query_event, handle(), &done);
+  return done;
+}
+
+void Event::wait() const { call(device(), &abi::Table::wait_for_event, handle()); }
+
+double Event::seconds_since(const Event& start) const {
+  double seconds = 0;
+  call(device(), &abi::Table::elapsed_seconds, start.handle(), handle(), &seconds);
+  return seconds;
+}
+
+Graph::Graph(const Device& device, abi::Graph* handle) {
+  adopt(device, handle, table(device).destroy_graph);
+}
+
+Spmm::Spmm(Stream& stream, const SpmmShape& shape, const SpmmOperands& operands) {
+  const Device& device = stream.device();
+  if (shape.rows <= 0 || shape.inner <= 0 || shape.width <= 0 || shape.entries <= 0) {
+    fail<DeviceError>(
+        "{}: the vendor's sparse product got [{}, {}] with {} entries times [{}, {}], expected "
+        "nothing empty",
+        device.id, shape.rows, shape.inner, shape.entries, shape.inner, shape.width);
+  }
+  abi::Spmm* spmm = nullptr;
+  call(device, &abi::Table::prepare_spmm, stream.handle(), &shape, &operands, &spmm);
+  adopt(device, spmm, table(device).destroy_spmm);
+}
+
+Stream::Stream(const Device& device) {
+  abi::Stream* stream = nullptr;
+  call(device, &abi::Table::create_stream, &stream);
+  adopt(device, stream, table(device).destroy_stream);
+}
+
+void Stream::transfer(abi::Direction direction, void* to, const void* from, std::size_t bytes) {
+  if (bytes != 0) {
+    call(device(), &abi::Table::copy, handle(), direction, to, from, bytes);
+    ++enqueued_;
+  }
+}
+
+void Stream::upload(void* to, const void* from, std::size_t bytes) {
+  transfer(abi::Direction::upload, to, from, bytes);
+}
+
+void Stream::download(void* to, const void* from, std::size_t bytes) {
+  transfer(abi::Direction::download, to, from, bytes);
+}
+
+void Stream::copy(void* to, const void* from, std::size_t bytes) {
+  transfer(abi::Direction::within_device, to, from, bytes);
+}
+
+void Stream::fill(void* to, std::uint8_t value, std::size_t bytes) {
+  if (bytes != 0) {
+    call(device(), &abi::Table::fill, handle(), to, value, bytes);
+    ++enqueued_;
+  }
+}
+
+void Stream::launch(Kernel kernel, const Launch& launch, const void* arguments, std::size_t bytes) {
+  check_launch(device(), launch, bytes);
+  call(device(), &abi::Table::launch, handle(), kernel.handle, &launch, arguments, bytes);
+  ++enqueued_;
+}
+
+void Stream::spmm(const Spmm& spmm, const SpmmOperands& operands) {
+  call(device(), &abi::Table::run_spmm, handle(), spmm.handle(), &operands);
+  ++enqueued_;
+}
+
+void Stream::sort_by_key(const KeySort& sort, void* scratch, std::size_t scratch_bytes) {
+  if (sort.count == 0) {
+    fill(sort.offsets, 0, (sort.key_count + std::size_t{1}) * sizeof(*sort.offsets));
+    return;
+  }
+  const std::size_t needed = device().sort_scratch_bytes(sort.count, sort.key_count);
+  if (scratch_bytes < needed) {
+    fail<DeviceError>("{}: sort_by_key: the scratch memory has {} bytes, expected at least {}",
+                      device().id, scratch_bytes, needed);
+  }
+  call(device(), &abi::Table::sort_by_key, handle(), &sort, scratch, scratch_bytes);
+  ++enqueued_;
+}
+
+void Stream::record(Event& event) {
+  call(device(), &abi::Table::record_event, handle(), event.handle());
+}
+
+void Stream::order_after(const Event& event) {
+  call(device(), &abi::Table::order_after_event, handle(), event.handle());
+}
+
+void Stream::wait() { call(device(), &abi::Table::wait_for_stream, handle()); }
+
+Graph Stream::capture(const std::function<void()>& enqueue) {
+  if (!device().captures_graphs) {
+    fail<DeviceError>("{}: runtime {} cannot capture launches in a graph", device().id,
+                      device().runtime_version);
+  }
+  abi::Graph* captured = nullptr;
+  std::size_t nodes = 0;
+  const std::size_t before = enqueued_;
+  call(device(), &abi::Table::begin_capture, handle());
+  try {
+    enqueue();
+  } catch (...) {
+    // The stream must leave capture mode, and the first error is the one that explains.
+    if (table(device()).end_capture(device().index, handle(), &captured, &nodes) ==
+        abi::Status::ok) {
+      table(device()).destroy_graph(device().index, captured);
+    }
+    throw;
+  }
+  call(device(), &abi::Table::end_capture, handle(), &captured, &nodes);
+  Graph graph(device(), captured);
+  if (nodes < enqueued_ - before) {
+    fail<DeviceError>("{}: the captured graph has {} nodes, expected at least {}", device().id,
+                      nodes, enqueued_ - before);
+  }
+  return graph;
+}
+
+void Stream::replay(const Graph& graph) {
+  call(device(), &abi::Table::replay, handle(), graph.handle());
+}
+
+}  // namespace topos::detail::gpu

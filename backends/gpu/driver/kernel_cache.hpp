@@ -1,0 +1,48 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "backends/gpu/driver/driver.hpp"
+
+namespace topos::detail::gpu {
+
+/// 32 hexadecimal digits that depend on every part, and on where each part ends.
+std::string cache_key(const std::vector<std::string_view>& parts);
+
+/// $TOPOS_CACHE_DIR, else $XDG_CACHE_HOME/topos, else $HOME/.cache/topos, else none.
+std::optional<std::filesystem::path> default_cache_directory();
+
+/// Compiled code, in memory and in one file a key. Threads and processes may share a directory.
+/// A file that cannot be read, written or trusted costs a compilation and nothing else.
+class KernelCache {
+ public:
+  explicit KernelCache(std::optional<std::filesystem::path> directory);
+
+  /// The code for `key`, from `compile` if need be. Threads that want the same key compile it once.
+  /// A failure is not remembered.
+  Compiled get(const std::string& key, const std::function<std::string()>& compile);
+
+ private:
+  struct Entry {
+    std::mutex mutex;
+    std::shared_ptr<const std::string> code;
+  };
+
+  Entry& entry(const std::string& key);
+  std::optional<std::string> read(const std::string& key) const;
+  void write(const std::string& key, const std::string& code) const;
+
+  std::optional<std::filesystem::path> directory_;
+  std::mutex mutex_;
+  std::map<std::string, Entry> entries_;
+};
+
+}  // namespace topos::detail::gpu

@@ -1,0 +1,100 @@
+#include "backends/gpu/driver/loader.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <sstream>
+#include <system_error>
+
+#include <dlfcn.h>
+
+#include "core/tensor/fail.hpp"
+
+namespace topos::detail::gpu {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool present(const fs::path& path) {
+  std::error_code error;
+  return fs::exists(path, error);
+}
+
+/// Where this build keeps its plug-ins.
+std::vector<fs::path> own_directories() {
+  std::error_code error;
+#ifdef TOPOS_STATIC
+  const fs::path executable = fs::read_symlink("/proc/self/exe", error);
+  return {executable.parent_path() / TOPOS_PLUGINS_FROM_BIN, TOPOS_PLUGINS_INSTALLED,
+          TOPOS_PLUGINS_BUILT};
+#else
+  static const char anchor = 0;
+  Dl_info library{};
+  if (dladdr(&anchor, &library) == 0) {
+    return {};
+  }
+  return {fs::weakly_canonical(library.dli_fname, error).parent_path() / "topos"};
+#endif
+}
+
+const abi::Table* open_plugin(DriverKind kind, const fs::path& file) {
+  void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = library != nullptr ? dlsym(library, abi::kEntryPoint) : nullptr;
+  if (entry == nullptr) {
+    fail<DeviceError>("{}: cannot load the plug-in: {}", to_string(kind), dlerror());
+  }
+  const abi::Table* table = reinterpret_cast<const abi::Table* (*)()>(entry)();
+  if (table->version != abi::kVersion) {
+    fail<DeviceError>("{}: {} has interface version {}, but this library needs version {}",
+                      to_string(kind), file.string(), table->version, abi::kVersion);
+  }
+  return table;
+}
+
+}  // namespace
+
+std::vector<fs::path> plugin_directories() {
+  std::vector<fs::path> directories;
+  if (const char* chosen = secure_getenv("TOPOS_PLUGIN_PATH")) {
+    std::istringstream list(chosen);
+    for (std::string directory; std::getline(list, directory, ':');) {
+      if (!directory.empty()) {
+        directories.emplace_back(directory);
+      }
+    }
+  }
+  for (const fs::path& directory : own_directories()) {
+    directories.push_back(directory.lexically_normal());
+  }
+  return directories;
+}
+
+const abi::Table* load_plugin(DriverKind kind, const std::vector<fs::path>& directories) {
+  const std::string name = fmt::format("libtopos_{}.so", to_string(kind));
+  std::vector<std::string> searched;
+  for (const fs::path& directory : directories) {
+    if (present(directory / name)) {
+      return open_plugin(kind, directory / name);
+    }
+    searched.push_back(directory);
+  }
+  fail<DeviceError>("{}: the plug-in was not built or not installed (no {} in {})", to_string(kind),
+                    name, fmt::join(searched, ", "));
+}
+
+std::optional<std::string> why_no_card(DriverKind kind) {
+  // Under WSL both vendors' cards are behind /dev/dxg. NVIDIA's device files may be made on first
+  // use, so its loaded kernel module counts too; Jetson boards have files of their own.
+  const auto any_of = [](std::initializer_list<const char*> paths) {
+    return std::ranges::any_of(paths, present);
+  };
+  if (kind == DriverKind::cuda && !any_of({"/dev/nvidiactl", "/proc/driver/nvidia", "/dev/dxg",
+                                           "/dev/nvgpu", "/dev/nvhost-gpu"})) {
+    return "cuda: no NVIDIA driver is loaded (there is no /dev/nvidiactl)";
+  }
+  if (kind == DriverKind::hip && !any_of({"/dev/kfd", "/dev/dxg"})) {
+    return "hip: no AMD compute driver is loaded (there is no /dev/kfd)";
+  }
+  return std::nullopt;
+}
+
+}  // namespace topos::detail::gpu

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backends/gpu/driver/driver.hpp"
+
+namespace topos::detail::gpu {
+
+/// Where plug-ins are looked for: the folders of $TOPOS_PLUGIN_PATH, then topos/ beside the shared
+/// library. A static library looks relative to the executable, then in the configured installation,
+/// then in the tree where it was built.
+std::vector<std::filesystem::path> plugin_directories();
+
+/// The table of the first plug-in of this kind in `directories`, which is never unloaded. Throws
+/// `DeviceError` with the reason if there is none, or if it cannot be used.
+const abi::Table* load_plugin(DriverKind kind,
+                              const std::vector<std::filesystem::path>& directories);
+
+/// Why the system cannot have a card of this kind, if its device files show that. Loading a
+/// vendor's runtime to ask takes longer than a whole small run on the CPU.
+std::optional<std::string> why_no_card(DriverKind kind);
+
+}  // namespace topos::detail::gpu
