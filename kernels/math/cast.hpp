@@ -23,7 +23,7 @@ TOPOS_FN To narrow(f32 x) {
     const u32 bits = bit_cast<u32>(x);
     const u32 odd = (bits >> kBf16DroppedBits) & 1;
     const u32 rounded = (bits + kBelowHalf + odd) >> kBf16DroppedBits;
-    return {static_cast<u16>(x != x ? u32{Format<bf16>::kNan} : rounded)};
+    return {static_cast<u16>(native::is_nan(x) ? u32{Format<bf16>::kNan} : rounded)};
   }
 }
 
@@ -55,7 +55,7 @@ TOPOS_FN To saturate(From x) {
   // Both bounds are zero or powers of two, so they are exact. The upper is just out of range.
   constexpr auto kLower = static_cast<From>(kLowest<To>);
   constexpr From kUpper = 2 * static_cast<From>((kHighest<To> >> 1) + 1);
-  const From number = x != x ? 0 : x;
+  const From number = native::is_nan(x) ? 0 : x;
   const From raised = number > kLower ? number : kLower;
   const auto truncated = static_cast<To>(raised < kUpper ? raised : 0);
   return raised < kUpper ? truncated : kHighest<To>;

@@ -1,5 +1,5 @@
 // The IEEE operations that each compiler spells in its own way. Every one has a single correct
-// result, so the spelling cannot change the bits. No other header of this folder names a vendor.
+// result, so the spelling cannot change the bits.
 
 #pragma once
 
@@ -14,6 +14,8 @@
 
 namespace topos::math::native {
 
+TOPOS_FN bool is_nan(f32 x) { return x != x; }
+TOPOS_FN bool is_nan(f64 x) { return x != x; }
 TOPOS_FN f32 fma(f32 a, f32 b, f32 c) { return TOPOS_C_FUNCTION(fmaf)(a, b, c); }
 TOPOS_FN f64 fma(f64 a, f64 b, f64 c) { return TOPOS_C_FUNCTION(fma)(a, b, c); }
 TOPOS_FN f32 abs(f32 x) { return TOPOS_C_FUNCTION(fabsf)(x); }
@@ -51,7 +53,7 @@ template <Numeric T>
 TOPOS_FN T computed(T x) {
 #if defined(TOPOS_EMULATOR)
   if constexpr (Floating<T>) {
-    return bit_cast<T>(x != x ? Bits<T>{Format<T>::kMagnitude} : bit_cast<Bits<T>>(x));
+    return bit_cast<T>(is_nan(x) ? Bits<T>{Format<T>::kMagnitude} : bit_cast<Bits<T>>(x));
   }
 #endif
   return x;
@@ -152,7 +154,7 @@ TOPOS_FN f16 narrow(f32 x) {
   const u32 subnormal = bit_cast<u32>(magnitude + kSubnormalBase) & Format<f32>::kFraction;
   const u32 sign = (bit_cast<u32>(x) & Format<f32>::kSign) >> kSignShift;
   const u32 number = sign | (magnitude < kSmallestNormal ? subnormal : normal);
-  return {static_cast<u16>(x != x ? u32{Format<f16>::kNan} : number)};
+  return {static_cast<u16>(is_nan(x) ? u32{Format<f16>::kNan} : number)};
 }
 
 #endif
