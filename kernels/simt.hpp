@@ -54,7 +54,8 @@ TOPOS_FN T& static_shared() {
 /// Waits for the block, whose earlier writes are then visible to all of it.
 TOPOS_FN void barrier(Site site = Site::here()) { hardware::barrier(site); }
 
-/// A barrier that also tells whether any thread of the block gave true.
+/// A barrier that also tells whether any thread of the block gave true. On AMD's cards it takes 256
+/// bytes of static shared memory.
 TOPOS_FN bool barrier_or(bool predicate, Site site = Site::here()) {
   return hardware::barrier_or(predicate, site);
 }

@@ -58,7 +58,17 @@ T& static_shared() {
 }
 
 inline void barrier(Site site) { block->barrier(block, false, site); }
-inline bool barrier_or(bool predicate, Site site) { return block->barrier(block, predicate, site); }
+
+inline bool barrier_or(bool predicate, Site site) {
+  if constexpr (kWarpSize == emulated::kWidestWarp) {
+    struct Votes {
+      int of_waves[64];
+    };
+    static_shared<Votes, 0>();  // Counts against the limit, as it does on AMD's cards.
+  }
+  return block->barrier(block, predicate, site);
+}
+
 inline void warp_barrier(Site site) { block->exchange(block, 0, site); }
 
 inline unsigned long long ballot(bool predicate, Site site) {

@@ -44,7 +44,30 @@ function(topos_plugin kind)
     LINK_DEPENDS ${exports}
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/topos
     INSTALL_RPATH "$ORIGIN/.."
+    BUILD_WITH_INSTALL_RPATH ON
     INSTALL_RPATH_USE_LINK_PATH ON)
   add_dependencies(topos_gpu ${target})
   install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/topos)
+endfunction()
+
+# Adds the CUDA or HIP plug-in: vendor/, the calling folder's SOURCES, and its file SORT, which the
+# vendor's compiler builds. The libraries that load on first use are sought in LIBRARY_DIRECTORY too.
+function(topos_vendor_plugin kind)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "SORT;LIBRARY_DIRECTORY" "SOURCES;SORT_COMMAND")
+  set(object ${CMAKE_CURRENT_BINARY_DIR}/sort.o)
+  add_custom_command(
+    OUTPUT ${object}
+    COMMAND ${arg_SORT_COMMAND} -std=c++17 -O3 -I${PROJECT_SOURCE_DIR} -MD -MF ${object}.d
+            -c ${CMAKE_CURRENT_SOURCE_DIR}/${arg_SORT} -o ${object}
+    DEPENDS ${arg_SORT}
+    DEPFILE ${object}.d
+    COMMENT "Building the sorting kernels for ${kind}"
+    VERBATIM)
+  set(shared ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/vendor)
+  topos_plugin(${kind} ${arg_SOURCES} ${object}
+    ${shared}/compiler.cpp ${shared}/runtime.cpp ${shared}/sparse.cpp)
+  target_include_directories(topos_${kind} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  if(NOT arg_LIBRARY_DIRECTORY IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
+    set_property(TARGET topos_${kind} APPEND PROPERTY INSTALL_RPATH ${arg_LIBRARY_DIRECTORY})
+  endif()
 endfunction()

@@ -1,6 +1,5 @@
 // The mistakes that the emulator exists to catch, each planted on purpose.
 
-#include <bit>
 #include <cfenv>
 #include <numeric>
 #include <set>
@@ -188,6 +187,8 @@ TEST_P(Emulator, RefusesWhatTheCardWould) {
     EXPECT_THAT(running("add", {.shared_bytes = 49 * 1024}), throws_with("loaded for 49152"));
   } else {
     EXPECT_THAT(running("add", {{1 << 24}, {256}}), throws_with("4294967296 threads along x"));
+    EXPECT_THAT(running("exchange", {.shared_bytes = 63 * 1024}),
+                throws_with("1280 bytes of static shared memory, but the launch leaves 1024"));
   }
   const Compiled other =
       device().driver->compile(kPreamble + kSimtKernels, GetParam() == "emu32" ? "emu64" : "emu32");
@@ -292,6 +293,13 @@ TEST_P(Emulator, IgnoresTheCallersFloatingPointSettings) {
   // In units of 2^-149, the input is 512, and a third of it 170.67.
   EXPECT_EQ(bits[0], 3 * 512);
   EXPECT_EQ(bits[2], 171);
+}
+
+TEST_P(Emulator, MakesNansThatNoProcessorDoes) {
+  const Allocation in = upload<float>({0, 0, 0});
+  const Allocation out = zeros(4);
+  stream().launch(kernel("arithmetic"), {}, Arguments{out.data<int>(), in.data<int>()});
+  EXPECT_THAT(download(out), ElementsAre(0, 0, 0x7fffffff, 0));
 }
 
 TEST_P(Emulator, SumsInAnotherOrderInItsVendorRoutine) {

@@ -39,7 +39,7 @@ TOPOS_KERNEL(exchange, 128, 1, Arguments) {
   out[5] = int(shuffle_xor(float(t), kWarpSize / 2));
   const long wide = shuffle_xor(long(t) << 32 | (t + 1), 1);
   out[6] = int(wide >> 32) + int(wide);
-  const LaneMask thirds = ballot(t % 3 == 0);
+  const LaneMask thirds = simt::ballot(t % 3 == 0);
   out[7] = count_lanes(thirds);
   out[8] = lowest_lane(thirds);
   out[9] = barrier_or(t == 77) + 2 * barrier_or(t == 128);

@@ -1,0 +1,36 @@
+set(TOPOS_CUDA AUTO CACHE STRING "Build the CUDA plug-in: AUTO, ON or OFF")
+set(TOPOS_CUDA_ARCHITECTURES "80;90" CACHE STRING
+    "Cards whose sorting kernels are built ahead of time; later cards compile the last one's PTX")
+
+topos_detect(found TOPOS_CUDA PACKAGES CUDAToolkit)
+if(NOT found)
+  return()
+endif()
+find_package(CUDAToolkit REQUIRED)
+
+# 12.8 is the first whose runtime loads modules by itself.
+if(CUDAToolkit_VERSION VERSION_LESS 12.8)
+  set(problem "CUDA is ${CUDAToolkit_VERSION}, but the plug-in needs 12.8 or later")
+  if(NOT TOPOS_CUDA STREQUAL "AUTO")
+    message(FATAL_ERROR "${problem}")
+  endif()
+  message(STATUS "TOPOS_CUDA: left out: ${problem}")
+  return()
+endif()
+
+set(architectures ${TOPOS_CUDA_ARCHITECTURES})
+list(SORT architectures COMPARE NATURAL)
+list(GET architectures 0 oldest)
+list(GET architectures -1 newest)
+list(TRANSFORM architectures REPLACE "^(.+)$" "-gencode=arch=compute_\\1,code=sm_\\1")
+
+topos_vendor_plugin(cuda
+  SOURCES device.cpp nvrtc.cpp
+  SORT sort.cu
+  SORT_COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${CMAKE_CXX_COMPILER} -Xcompiler=-fPIC
+               ${architectures} -gencode=arch=compute_${newest},code=compute_${newest}
+  LIBRARY_DIRECTORY ${CUDAToolkit_LIBRARY_DIR})
+target_link_libraries(topos_cuda PRIVATE CUDA::cudart_static)
+target_compile_definitions(topos_cuda PRIVATE
+  TOPOS_RTC_LIBRARY="libnvrtc.so.${CUDAToolkit_VERSION_MAJOR}"
+  TOPOS_OLDEST_ARCHITECTURE=${oldest})
