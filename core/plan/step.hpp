@@ -40,7 +40,7 @@ struct MatmulStep {
 };
 
 /// One sparse product. The pattern may be a constant or differ from call to call, and may have no
-/// entries. `values` may be longer than the pattern has entries.
+/// entries. The buffer of `values` has an element for each entry, whatever length its form has.
 struct SparseStep {
   SparseSide side;
   std::int64_t records, inputs, outputs;
@@ -80,6 +80,9 @@ struct Step {
   /// Empty for a RequireStep.
   std::optional<ValueId> result;
 };
+
+/// The step's load, store and activation expressions.
+std::vector<const Expression*> expressions(const Step& step);
 
 /// The values that the step reads, each once, in a fixed order.
 std::vector<ValueId> reads(const Step& step);

@@ -85,13 +85,16 @@ enum class Family : std::uint8_t {
 struct Strides {
   std::vector<std::int64_t> strides;
   std::int64_t offset = 0;
+
+  /// The view that changes nothing.
+  static Strides row_major(const Shape& shape);
 };
 
 /// One kind of equation. Each is a constant in ops/, known by its address.
 struct Primitive {
   std::string_view name;
   Family family;
-  /// The results' dtypes and shapes. Throws InputError for operands that it does not take.
+  /// The results' dtypes and shapes. The operation that binds it has checked the operands.
   std::vector<Form> (*forms)(const Primitive& self, const Attributes& attributes,
                              std::span<const Form> operands);
   /// For a view that moves elements. One without it keeps their row-major order.

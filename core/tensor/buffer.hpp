@@ -28,6 +28,9 @@ using BufferRef = std::shared_ptr<const Buffer>;
 /// faults of a fresh one cost more than most kernels do.
 class HostBuffer final : public Buffer {
  public:
+  /// This many bytes past the end may be read, so that a row's last vector needs no mask.
+  static constexpr std::size_t kSlack = 64;
+
   /// Throws DeviceError if the machine has no room.
   explicit HostBuffer(std::size_t bytes);
   ~HostBuffer() override;

@@ -7,7 +7,9 @@
 #include <typeindex>
 #include <vector>
 
+#include "core/tensor/buffer.hpp"
 #include "topos/device.hpp"
+#include "topos/dtype.hpp"
 
 namespace topos::detail {
 
@@ -57,6 +59,9 @@ struct Transposed {
   PatternRef pattern;
   /// Entry i of `pattern` is entry `order[i]` of the original.
   std::vector<std::int64_t> order;
+
+  /// The original's values in the order of `pattern`.
+  std::shared_ptr<HostBuffer> reorder(const void* values, DType dtype) const;
 };
 
 /// A stable transposition: each column's entries keep their stored order.

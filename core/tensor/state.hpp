@@ -31,10 +31,18 @@ struct Data {
   BufferRef buffer;
 };
 
+/// The number of entries in a traced pattern. A trace that reads it holds for that number only.
+struct EntryCount {
+  std::int64_t entries;
+  bool read = false;
+};
+
 /// A variable of a trace.
 struct Variable {
   TraceId trace;
   ValueId value;
+  /// Set for a pattern.
+  std::shared_ptr<EntryCount> count;
 };
 
 struct TensorState {
@@ -72,6 +80,9 @@ inline bool is_traced(const Tensor& tensor) {
 inline const PatternRef& pattern_of(const Tensor& tensor) {
   return std::get<PatternRef>(Handles::state(tensor).content);
 }
+
+/// The number of entries in a pattern. For a traced one, this is noted in its EntryCount.
+std::int64_t read_entries(const Tensor& pattern);
 
 /// An uncommitted tensor over host memory.
 inline Tensor host_tensor(DType dtype, Shape shape, HostBufferRef buffer) {

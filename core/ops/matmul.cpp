@@ -1,0 +1,73 @@
+#include "core/ops/support.hpp"
+
+namespace topos {
+
+using namespace detail;
+
+namespace {
+
+constexpr Primitive kMatmul{
+    .name = "matmul",
+    .family = Family::matmul,
+    .forms = [](const Primitive&, const Attributes&,
+                std::span<const Form> operands) -> std::vector<Form> {
+      const Shape& left = operands[0].shape;
+      return {{operands[0].dtype, {left[0], left[1], operands[1].shape[2]}}};
+    },
+};
+
+/// The axes before the last two.
+Shape batch_of(const Shape& shape) {
+  return std::vector(shape.begin(), shape.end() - std::min(shape.rank(), 2));
+}
+
+/// `factor` as [batch, height, width].
+Tensor stacked(const Tensor& factor, const Shape& batch, std::int64_t height, std::int64_t width) {
+  std::vector<std::int64_t> lengths = batch.lengths();
+  lengths.insert(lengths.end(), {height, width});
+  Tensor wide = cast(factor, product_dtype(factor.dtype()));
+  if (wide.rank() == 1) wide = reshape(wide, {height, width});
+  return reshape(broadcast_to(wide, lengths), {batch.elements(), height, width});
+}
+
+}  // namespace
+
+void detail::check_factors(const Form& left, const Form& right) {
+  kNumbers.check("matmul", left.dtype);
+  check_same_dtype("matmul", left.dtype, right.dtype);
+  if (left.shape.rank() == 0 || right.shape.rank() == 0) {
+    fail("matmul: an operand is a scalar ({} x {}); use * to scale", left.shape, right.shape);
+  }
+  const std::int64_t rows = right.shape[right.shape.rank() == 1 ? 0 : -2];
+  if (left.shape[-1] != rows) {
+    fail("matmul: the left operand has {} columns, but the right has {} rows ({} x {})",
+         left.shape[-1], rows, left.shape, right.shape);
+  }
+}
+
+Tensor matmul(const Tensor& left, const Tensor& right) {
+  check_factors(form_of(left), form_of(right));
+  const auto batch = broadcast_shapes(batch_of(left.shape()), batch_of(right.shape()));
+  if (!batch) {
+    fail("matmul: the leading axes do not broadcast ({} x {})", left.shape(), right.shape());
+  }
+  const std::int64_t rows = left.rank() == 1 ? 1 : left.shape()[-2];
+  const std::int64_t depth = left.shape()[-1];
+  const std::int64_t columns = right.rank() == 1 ? 1 : right.shape()[-1];
+  std::vector<std::int64_t> lengths = batch->lengths();
+  if (left.rank() > 1) lengths.push_back(rows);
+  if (right.rank() > 1) lengths.push_back(columns);
+
+  return as_one_operation([&] {
+    if (depth == 0) return placed_like(left, placed_like(right, zeros(lengths, left.dtype())));
+    // A batch against one matrix is one tall product, which tiles better.
+    const bool tall = right.rank() <= 2;
+    const std::int64_t height = tall ? batch->elements() * rows : rows;
+    const Shape stack = tall ? Shape{} : *batch;
+    const Tensor a = stacked(tall ? reshape(left, {height, depth}) : left, stack, height, depth);
+    const Tensor product = bind(kMatmul, {}, {a, stacked(right, stack, depth, columns)});
+    return cast(reshape(product, lengths), left.dtype());
+  });
+}
+
+}  // namespace topos

@@ -1,0 +1,85 @@
+#include "core/ops/support.hpp"
+
+#include <algorithm>
+
+#include "core/tensor/dispatch.hpp"
+#include "core/tensor/float_mode.hpp"
+#include "kernels/math/cast.hpp"
+
+namespace topos::detail {
+namespace {
+
+template <class T, class Number>
+T convert(std::string_view operation, Number number, DType dtype) {
+  if constexpr (math::Integer<T> || math::Boolean<T>) {
+    if constexpr (math::Floating<Number>) {
+      fail(
+          "{}: the floating number {} cannot take the dtype {}; cast the tensor, or give an "
+          "integer",
+          operation, number, dtype);
+    } else if (std::cmp_not_equal(+static_cast<T>(number), number)) {
+      fail("{}: the number {} does not fit the dtype {}", operation, number, dtype);
+    }
+  }
+  const IeeeMode mode;
+  return math::cast<T>(number);
+}
+
+}  // namespace
+
+void Accepts::check(std::string_view operation, DType dtype) const {
+  if (!(is_floating(dtype) ? floating : is_integer(dtype) ? integer : boolean)) {
+    fail("{}: found {}; expected {}", operation, dtype, description);
+  }
+}
+
+void check_same_dtype(std::string_view operation, DType first, DType second) {
+  if (first != second) {
+    fail("{}: one operand is {} and another is {}; cast one of them", operation, first, second);
+  }
+}
+
+Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype) {
+  const auto from_number = [&](auto number) {
+    auto buffer = std::make_shared<HostBuffer>(size_of(dtype));
+    dispatch(dtype, [&]<class T>(T) { *buffer->data<T>() = convert<T>(operation, number, dtype); });
+    return host_tensor(dtype, {}, std::move(buffer));
+  };
+  const auto from_tensor = [&](const Tensor& tensor) {
+    check_same_dtype(operation, dtype, tensor.dtype());
+    return tensor;
+  };
+  return std::visit(Overloaded{from_tensor, from_number}, Handles::value(operand));
+}
+
+std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
+  if (a.rank() < b.rank()) return broadcast_shapes(b, a);
+  std::vector<std::int64_t> lengths = a.lengths();
+  for (int axis = 0; axis < b.rank(); ++axis) {
+    std::int64_t& length = lengths[axis + a.rank() - b.rank()];
+    if (length == 1) length = b[axis];
+    if (b[axis] != 1 && b[axis] != length) return std::nullopt;
+  }
+  return Shape(std::move(lengths));
+}
+
+int resolve_axis(std::string_view operation, int axis, const Shape& shape) {
+  if (axis < -shape.rank() || axis >= shape.rank()) {
+    fail("{}: there is no axis {} in the shape {}", operation, axis, shape);
+  }
+  return axis < 0 ? axis + shape.rank() : axis;
+}
+
+Axes resolve_axes(std::string_view operation, const Axes& axes, const Shape& shape) {
+  Axes resolved;
+  for (const int given : axes) {
+    const int axis = resolve_axis(operation, given, shape);
+    if (std::ranges::count(resolved, axis) > 0) {
+      fail("{}: axis {} is named twice in [{}]", operation, axis, fmt::join(axes, ", "));
+    }
+    resolved.push_back(axis);
+  }
+  return resolved;
+}
+
+}  // namespace topos::detail

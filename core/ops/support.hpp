@@ -1,0 +1,64 @@
+#pragma once
+
+// What the operations share.
+
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "core/ops/primitives.hpp"
+#include "core/program/trace.hpp"
+#include "core/tensor/fail.hpp"
+
+namespace topos::detail {
+
+/// A set of dtypes that an operation takes.
+struct Accepts {
+  bool boolean, integer, floating;
+  std::string_view description;
+
+  /// Throws InputError unless `dtype` is in the set.
+  void check(std::string_view operation, DType dtype) const;
+};
+
+inline constexpr Accepts kAnyDType{true, true, true, "any dtype"};
+inline constexpr Accepts kNumbers{false, true, true, "an integer or floating dtype"};
+inline constexpr Accepts kFloats{false, false, true, "a floating dtype"};
+inline constexpr Accepts kIntegers{false, true, false, "an integer dtype"};
+inline constexpr Accepts kBitFields{true, true, false, "an integer dtype or bool"};
+inline constexpr Accepts kBooleans{true, false, false, "bool"};
+
+/// Throws InputError unless the two are the same.
+void check_same_dtype(std::string_view operation, DType first, DType second);
+
+/// f16 and bf16 compute in f32.
+constexpr DType compute_dtype(DType dtype) {
+  return dtype == DType::f16 || dtype == DType::bf16 ? DType::f32 : dtype;
+}
+
+/// Products of 8-bit integers also compute wider. They wrap to the same value.
+constexpr DType product_dtype(DType dtype) {
+  return dtype == DType::i8 || dtype == DType::u8 ? DType::i32 : compute_dtype(dtype);
+}
+
+/// `result` committed to where `source` is, for a result that does not depend on its elements.
+inline Tensor placed_like(const Tensor& source, const Tensor& result) {
+  return source.committed() ? result.to(source.placement()) : result;
+}
+
+/// Throws InputError unless the two factors have one numeric dtype and the same inner length.
+void check_factors(const Form& left, const Form& right);
+
+/// The operand's tensor, or its number as a scalar of `dtype`.
+Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype);
+
+/// NumPy's broadcast of two shapes, if they have one.
+std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);
+
+/// `axis` counted from the first. Throws InputError if `shape` has no such axis.
+int resolve_axis(std::string_view operation, int axis, const Shape& shape);
+
+/// The same for each of `axes`, which must be distinct.
+Axes resolve_axes(std::string_view operation, const Axes& axes, const Shape& shape);
+
+}  // namespace topos::detail

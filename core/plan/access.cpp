@@ -1,0 +1,117 @@
+#include "core/plan/access.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace topos::detail {
+namespace {
+
+/// Follows an access into the coordinates of a view, and tracks how far it ranges along each of
+/// the view's axes. Strides can describe it as long as no coordinate carries into the next.
+class Walk {
+ public:
+  Walk(const Access& view, std::int64_t start) : axes_(view.axes.size()) {
+    std::int64_t span = 1;
+    for (std::size_t i = axes_.size(); i-- > 0;) {
+      const std::int64_t coordinate = start / span % view.axes[i].length;
+      axes_[i] = {view.axes[i], span, coordinate, coordinate};
+      span *= view.axes[i].length;
+    }
+  }
+
+  /// Appends `step` as axes over the view's operand, split where it crosses the view's axes.
+  bool follow(Access::Axis step, std::vector<Access::Axis>& into) {
+    if (step.stride == 0) {
+      into.push_back(step);
+      return true;
+    }
+    const auto along = std::ranges::find_if(
+        axes_, [&](const Tracked& axis) { return axis.span <= std::abs(step.stride); });
+    if (along == axes_.end() || step.stride % along->span != 0) return false;
+    const std::int64_t pace = step.stride / along->span;
+    if ((step.length - 1) * std::abs(pace) >= along->axis.length) {
+      const std::int64_t lap = along->axis.length / std::abs(pace);
+      if (lap < 2 || along->axis.length % pace != 0 || step.length % lap != 0) return false;
+      if (!follow({step.length / lap, step.stride * lap}, into)) return false;
+      step.length = lap;
+    }
+    (pace > 0 ? along->highest : along->lowest) += (step.length - 1) * pace;
+    into.push_back({step.length, pace * along->axis.stride});
+    return along->lowest >= 0 && along->highest < along->axis.length;
+  }
+
+ private:
+  struct Tracked {
+    Access::Axis axis;
+    /// The elements of the view in one step along this axis.
+    std::int64_t span;
+    std::int64_t lowest, highest;
+  };
+
+  std::vector<Tracked> axes_;
+};
+
+}  // namespace
+
+Access Access::of(const std::vector<Axis>& axes, std::int64_t offset) {
+  Access access{{}, offset};
+  for (const Axis& axis : axes) {
+    if (axis.length == 1) continue;
+    if (!access.axes.empty() && access.axes.back().stride == axis.length * axis.stride) {
+      access.axes.back() = {access.axes.back().length * axis.length, axis.stride};
+    } else {
+      access.axes.push_back(axis);
+    }
+  }
+  return access;
+}
+
+bool Access::is_identity() const {
+  return offset == 0 && (axes.empty() || (axes.size() == 1 && axes[0].stride == 1));
+}
+
+bool Access::is_uniform() const {
+  return axes.empty() || (axes.size() == 1 && axes[0].stride == 0);
+}
+
+bool Access::repeats() const {
+  return std::ranges::any_of(axes, [](const Axis& axis) { return axis.stride == 0; });
+}
+
+std::int64_t Access::position(std::int64_t index) const {
+  std::int64_t sum = offset;
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+    sum += index % axis->length * axis->stride;
+    index /= axis->length;
+  }
+  return sum;
+}
+
+std::optional<Access> through_view(const Access& access, const Shape& shape, const Strides& view) {
+  std::vector<Access::Axis> axes(shape.rank());
+  for (int axis = 0; axis < shape.rank(); ++axis) axes[axis] = {shape[axis], view.strides[axis]};
+  const Access simplest = Access::of(axes, view.offset);
+
+  Walk walk(simplest, access.offset);
+  axes.clear();
+  for (const Access::Axis& step : access.axes) {
+    if (!walk.follow(step, axes)) return std::nullopt;
+  }
+  return Access::of(axes, simplest.position(access.offset));
+}
+
+std::optional<std::vector<std::int64_t>> strides_over(const Access& access, const Shape& shape) {
+  std::vector<Access::Axis> left = access.axes;
+  std::vector<std::int64_t> strides(shape.rank());
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    const std::int64_t length = shape[axis];
+    if (length == 1) continue;
+    if (left.empty() || left.back().length % length != 0) return std::nullopt;
+    strides[axis] = left.back().stride;
+    left.back() = {left.back().length / length, left.back().stride * length};
+    if (left.back().length == 1) left.pop_back();
+  }
+  return strides;
+}
+
+}  // namespace topos::detail

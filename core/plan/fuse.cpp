@@ -1,0 +1,293 @@
+// Generic fusion. A backward pass follows each step's demands up the program and decides which
+// values get a buffer; every other value is computed inside the expression that wants it.
+
+#include <algorithm>
+#include <deque>
+
+#include "core/ops/primitives.hpp"
+#include "core/plan/candidate.hpp"
+
+namespace topos::detail {
+namespace {
+
+using Node = Expression::Node;
+
+/// An expression of a step that is still being decided.
+struct Sink {
+  /// A matrix product reads each element many times, so it takes only views and casts.
+  bool cheap_only = false;
+  std::size_t nodes = 1;
+  /// For the expression that gives a buffer its value: that buffer.
+  std::optional<ValueId> fills;
+  /// The reduction or product whose store expression this has become.
+  const Equation* anchor = nullptr;
+};
+
+/// One expression's wish to read a value.
+struct Use {
+  Sink* sink;
+  Access access;
+
+  bool operator==(const Use&) const = default;
+};
+
+/// The index space of a reduction, and how it reads its operand.
+struct Fold {
+  std::int64_t outer = 1, length = 1, inner = 1;
+  Access access;
+};
+
+/// Kept axes after the last reduced one stay innermost; the other kept axes go first.
+Fold fold_of(const Shape& shape, const Axes& reduced) {
+  const Strides operand = Strides::row_major(shape);
+  Fold fold;
+  std::vector<Access::Axis> axes;
+  const auto take = [&](int axis, std::int64_t& total) {
+    axes.push_back({shape[axis], operand.strides[axis]});
+    total *= shape[axis];
+  };
+  for (int axis = 0; axis < reduced.back(); ++axis) {
+    if (!std::ranges::binary_search(reduced, axis)) take(axis, fold.outer);
+  }
+  for (const int axis : reduced) take(axis, fold.length);
+  for (int axis = reduced.back() + 1; axis < shape.rank(); ++axis) take(axis, fold.inner);
+  fold.access = Access::of(axes);
+  return fold;
+}
+
+class Fuser {
+ public:
+  Fuser(const Graph& graph, std::vector<Candidate> elected)
+      : graph_(graph),
+        elected_(std::move(elected)),
+        claimant_(graph.program().equations.size()),
+        uses_(graph.program().forms.size()),
+        stored_(graph.program().forms.size()),
+        filler_(graph.program().forms.size()) {
+    for (Candidate& candidate : elected_) {
+      for (const EquationIndex index : candidate.equations) claimant_[index] = &candidate;
+    }
+    for (const ValueId parameter : graph.program().parameters) stored_[parameter] = true;
+    for (const ValueId output : graph.program().outputs) stored_[output] = true;
+  }
+
+  std::vector<Step> steps() {
+    for (EquationIndex index = claimant_.size(); index-- > 0;) decide(index);
+    std::vector<Step> steps;
+    for (EquationIndex index = 0; index < claimant_.size(); ++index) {
+      if (std::optional<Step> step = step_at(index)) steps.push_back(std::move(*step));
+    }
+    return steps;
+  }
+
+ private:
+  std::int64_t elements(ValueId value) const { return graph_.form(value).shape.elements(); }
+  Access whole(ValueId value) const { return Access::identity(elements(value)); }
+  bool wanted(ValueId value) const {
+    return elements(value) > 0 && (stored_[value] || !uses_[value].empty());
+  }
+
+  void demand(ValueId value, Use use) {
+    if (std::ranges::count(uses_[value], use) == 0) uses_[value].push_back(std::move(use));
+  }
+
+  Sink* new_sink(Sink sink) { return &sinks_.emplace_back(sink); }
+
+  void decide(EquationIndex index) {
+    const Equation& equation = graph_.equation(index);
+    if (const Candidate* candidate = claimant_[index]) {
+      if (index != candidate->equations.back() || !wanted(*candidate->step.result)) return;
+      stored_[*candidate->step.result] = true;
+      for (const ValueId value : reads(candidate->step)) stored_[value] = true;
+    } else if (equation.family() == Family::require) {
+      const ValueId condition = equation.operands[0];
+      if (elements(condition) > 0) demand(condition, {new_sink({}), whole(condition)});
+    } else if (!wanted(equation.results[0])) {
+      return;
+    } else if (equation.family() == Family::elementwise || equation.family() == Family::view) {
+      decide_light(equation);
+    } else {
+      decide_heavy(equation);
+    }
+  }
+
+  bool can_inline(const Equation& equation, const std::vector<Use>& uses) const {
+    if (equation.family() == Family::view) {
+      return std::ranges::all_of(
+          uses, [&](const Use& use) { return graph_.through(equation, use.access).has_value(); });
+    }
+    const auto has_room = [&](const Use& use) {
+      return use.sink->nodes + uses.size() * equation.operands.size() <= kMostNodes;
+    };
+    if (!std::ranges::all_of(uses, has_room)) return false;
+    // A cast costs less to repeat than to store. Anything else is computed once for each element.
+    if (equation.primitive == &kCast) return true;
+    return uses.size() == 1 && !uses[0].sink->cheap_only && !uses[0].access.repeats();
+  }
+
+  void decide_light(const Equation& equation) {
+    const ValueId result = equation.results[0];
+    std::vector<Use> uses = std::move(uses_[result]);
+    if (stored_[result] || !can_inline(equation, uses)) {
+      stored_[result] = true;
+      filler_[result] = new_sink({.fills = result});
+      uses = {{filler_[result], whole(result)}};
+    }
+    for (Use& use : uses) {
+      if (equation.family() == Family::view) {
+        use.access = *graph_.through(equation, use.access);
+      } else {
+        use.sink->nodes += equation.operands.size();
+      }
+      for (const ValueId operand : equation.operands) demand(operand, use);
+    }
+  }
+
+  void decide_heavy(const Equation& equation) {
+    const ValueId result = equation.results[0];
+    const std::vector<Use>& uses = uses_[result];
+    Sink* store = !stored_[result] && uses.size() == 1 ? uses[0].sink : nullptr;
+    if (store != nullptr && store->fills && store->anchor == nullptr &&
+        uses[0].access.is_identity() && elements(*store->fills) == elements(result)) {
+      store->anchor = &equation;
+    } else {
+      stored_[result] = true;
+      filler_[result] = new_sink({.fills = result, .anchor = &equation});
+    }
+
+    for (const ValueId operand : equation.operands) {
+      if (equation.family() == Family::reduce) {
+        demand(operand, {new_sink({}), fold_of(equation).access});
+      } else if (equation.family() == Family::matmul) {
+        demand(operand, {new_sink({.cheap_only = true}), whole(operand)});
+      } else {
+        stored_[graph_.storage(operand)] = true;
+      }
+    }
+  }
+
+  Fold fold_of(const Equation& reduce) const {
+    return detail::fold_of(graph_.form(reduce.operands[0]).shape,
+                           std::get<Reduction>(reduce.attributes).axes);
+  }
+
+  /// Builds one expression, with each value and access computed once.
+  class Builder {
+   public:
+    /// `filling` is computed even though it is stored.
+    Builder(const Fuser& fuser, std::optional<ValueId> filling)
+        : fuser_(fuser), filling_(filling) {}
+
+    Expression build(ValueId value, const Access& access) {
+      add(value, access);
+      return std::move(expression_);
+    }
+
+   private:
+    bool is_loaded(ValueId value) const { return fuser_.stored_[value] && value != filling_; }
+
+    std::size_t add(ValueId value, Access access) {
+      const Graph& graph = fuser_.graph_;
+      while (!is_loaded(value) && graph.producer(value)->family() == Family::view) {
+        access = *graph.through(*graph.producer(value), access);
+        value = graph.producer(value)->operands[0];
+      }
+      const auto known = std::ranges::find(sources_, std::pair{value, access});
+      if (known != sources_.end()) return known - sources_.begin();
+
+      Node node{Node::Kind::result, graph.form(value).dtype};
+      if (is_loaded(value)) {
+        node = {Node::Kind::load, node.dtype, value, access};
+      } else if (const Equation& equation = *graph.producer(value);
+                 equation.family() == Family::elementwise) {
+        node.kind = Node::Kind::apply;
+        node.primitive = equation.primitive;
+        for (const ValueId operand : equation.operands)
+          node.operands.push_back(add(operand, access));
+      }
+      sources_.emplace_back(value, std::move(access));
+      expression_.nodes.push_back(std::move(node));
+      return sources_.size() - 1;
+    }
+
+    const Fuser& fuser_;
+    std::optional<ValueId> filling_;
+    Expression expression_;
+    std::vector<std::pair<ValueId, Access>> sources_;
+  };
+
+  Expression load(ValueId value, const Access& access) const {
+    return Builder(*this, std::nullopt).build(value, access);
+  }
+
+  std::optional<Step> step_at(EquationIndex index) {
+    const Equation& equation = graph_.equation(index);
+    if (Candidate* candidate = claimant_[index]) {
+      if (index != candidate->equations.back() || !wanted(*candidate->step.result)) return {};
+      return std::move(candidate->step);
+    }
+    if (equation.family() == Family::require) {
+      const ValueId condition = equation.operands[0];
+      if (elements(condition) == 0) return {};
+      return Step{RequireStep{graph_.form(condition).shape,
+                              std::get<Message>(equation.attributes).text,
+                              load(condition, whole(condition))}};
+    }
+    const ValueId result = equation.results[0];
+    if (filler_[result] == nullptr) return {};
+    Expression store = Builder(*this, result).build(result, whole(result));
+    const Equation* anchor = filler_[result]->anchor;
+    if (anchor == nullptr) return Step{MapStep{elements(result), std::move(store)}, result};
+    return Step{heavy_work(*anchor, std::move(store)), result};
+  }
+
+  decltype(Step::work) heavy_work(const Equation& equation, Expression store) const {
+    const std::vector<ValueId>& operands = equation.operands;
+    const Shape& shape = graph_.form(equation.results[0]).shape;
+    if (equation.family() == Family::reduce) {
+      const Fold fold = fold_of(equation);
+      return ReduceStep{std::get<Reduction>(equation.attributes).combine,
+                        fold.outer,
+                        fold.length,
+                        fold.inner,
+                        load(operands[0], fold.access),
+                        std::move(store)};
+    }
+    if (equation.family() == Family::matmul) {
+      return MatmulStep{shape[0],
+                        shape[1],
+                        graph_.form(operands[0]).shape[2],
+                        shape[2],
+                        load(operands[0], whole(operands[0])),
+                        load(operands[1], whole(operands[1])),
+                        std::move(store)};
+    }
+    const auto side = std::get<SparseSide>(equation.attributes);
+    const int feature_axis = side == SparseSide::left ? 0 : 1;
+    return SparseStep{side,
+                      shape[1 - feature_axis],
+                      graph_.form(operands[2]).shape[feature_axis],
+                      shape[feature_axis],
+                      operands[0],
+                      graph_.storage(operands[1]),
+                      graph_.storage(operands[2]),
+                      std::move(store)};
+  }
+
+  const Graph& graph_;
+  std::vector<Candidate> elected_;
+  std::vector<Candidate*> claimant_;
+  std::deque<Sink> sinks_;
+  PerValue<std::vector<Use>> uses_;
+  /// Whether the value has a buffer, and the expression that fills it.
+  PerValue<bool> stored_;
+  PerValue<Sink*> filler_;
+};
+
+}  // namespace
+
+std::vector<Step> fuse(const Graph& graph, std::vector<Candidate> elected) {
+  return Fuser(graph, std::move(elected)).steps();
+}
+
+}  // namespace topos::detail

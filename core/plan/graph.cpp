@@ -1,0 +1,35 @@
+#include "core/plan/graph.hpp"
+
+namespace topos::detail {
+
+Graph::Graph(const Program& program)
+    : program_(program),
+      producers_(program.forms.size()),
+      readers_(program.forms.size()),
+      outputs_(program.forms.size()),
+      constants_(program.forms.size()) {
+  for (EquationIndex index = 0; index < program.equations.size(); ++index) {
+    for (const ValueId operand : equation(index).operands) {
+      std::vector<EquationIndex>& known = readers_[operand];
+      if (known.empty() || known.back() != index) known.push_back(index);
+    }
+    for (const ValueId result : equation(index).results) producers_[result] = &equation(index);
+  }
+  for (const ValueId output : program.outputs) outputs_[output] = true;
+  for (std::size_t i = 0; i < program.constants; ++i) constants_[program.parameters[i]] = true;
+}
+
+ValueId Graph::storage(ValueId value) const {
+  while (producer(value) != nullptr && keeps_order(*producer(value))) {
+    value = producer(value)->operands[0];
+  }
+  return value;
+}
+
+std::optional<Access> Graph::through(const Equation& view, const Access& access) const {
+  if (keeps_order(view)) return access;
+  return through_view(access, form(view.results[0]).shape,
+                      view.primitive->strides(view.attributes, form(view.operands[0]).shape));
+}
+
+}  // namespace topos::detail

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "core/plan/access.hpp"
+#include "core/program/program.hpp"
+
+namespace topos::detail {
+
+/// The position of an equation in its program.
+using EquationIndex = std::size_t;
+
+/// A program without calls, with its edges in both directions.
+class Graph {
+ public:
+  explicit Graph(const Program& program);
+
+  const Program& program() const { return program_; }
+  const Form& form(ValueId value) const { return program_.forms[value]; }
+  const Equation& equation(EquationIndex index) const { return program_.equations[index]; }
+
+  /// Null for a parameter.
+  const Equation* producer(ValueId value) const { return producers_[value]; }
+  /// In program order, each once.
+  const std::vector<EquationIndex>& readers(ValueId value) const { return readers_[value]; }
+  bool is_output(ValueId value) const { return outputs_[value]; }
+  bool is_constant(ValueId value) const { return constants_[value]; }
+
+  /// The value whose bytes `value` shares, behind any views that keep the order.
+  ValueId storage(ValueId value) const;
+
+  /// Given `access` to the result of `view`, the access to its operand, if strides can say it.
+  std::optional<Access> through(const Equation& view, const Access& access) const;
+
+ private:
+  const Program& program_;
+  PerValue<const Equation*> producers_;
+  PerValue<std::vector<EquationIndex>> readers_;
+  PerValue<bool> outputs_;
+  PerValue<bool> constants_;
+};
+
+/// True for a view whose result has the same bytes as its operand.
+inline bool keeps_order(const Equation& equation) {
+  return equation.family() == Family::view && equation.primitive->strides == nullptr;
+}
+
+}  // namespace topos::detail

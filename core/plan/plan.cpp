@@ -1,0 +1,86 @@
+#include <algorithm>
+#include <array>
+#include <unordered_set>
+
+#include <fmt/format.h>
+
+#include "core/plan/candidate.hpp"
+#include "core/tensor/function_ref.hpp"
+
+namespace topos::detail {
+
+std::string value_name(ValueId value) { return fmt::format("v{}", index_of(value)); }
+
+Discovery discover(const Graph& graph) {
+  constexpr std::array kMatchers{match_sparse_chains};
+  Discovery discovery;
+  for (const auto match : kMatchers) match(graph, discovery);
+  return discovery;
+}
+
+Discovery elect(const Graph& graph, Discovery discovery, const Repertoire& repertoire) {
+  Discovery elected{{}, std::move(discovery.notes)};
+  std::vector<bool> claimed(graph.program().equations.size());
+  for (Candidate& candidate : discovery.candidates) {
+    if (std::ranges::any_of(candidate.equations, [&](auto i) -> bool { return claimed[i]; }))
+      continue;
+    if (const auto why = repertoire.refusal ? repertoire.refusal(candidate.step) : std::nullopt) {
+      elected.notes.push_back(fmt::format("the {} that gives {} is passed over: {}",
+                                          candidate.pattern, value_name(*candidate.step.result),
+                                          *why));
+      continue;
+    }
+    for (const EquationIndex index : candidate.equations) claimed[index] = true;
+    elected.candidates.push_back(std::move(candidate));
+  }
+  return elected;
+}
+
+Plan make_plan(ProgramRef program, const Repertoire& repertoire) {
+  const Graph graph(*program);
+  Discovery elected = elect(graph, discover(graph), repertoire);
+  Plan plan{.program = std::move(program),
+            .steps = fuse(graph, std::move(elected.candidates)),
+            .notes = std::move(elected.notes)};
+  assign_locations(plan);
+  return plan;
+}
+
+std::vector<const Expression*> expressions(const Step& step) {
+  using List = std::vector<const Expression*>;
+  return std::visit(Overloaded{
+                        [](const MapStep& s) { return List{&s.value}; },
+                        [](const ReduceStep& s) { return List{&s.load, &s.store}; },
+                        [](const MatmulStep& s) { return List{&s.left, &s.right, &s.store}; },
+                        [](const SparseStep& s) { return List{&s.store}; },
+                        [](const RequireStep& s) { return List{&s.condition}; },
+                        [](const ChainStep& s) {
+                          List list;
+                          for (const ChainLayer& layer : s.layers)
+                            list.push_back(&layer.activation);
+                          return list;
+                        },
+                    },
+                    step.work);
+}
+
+std::vector<ValueId> reads(const Step& step) {
+  std::vector<ValueId> all;
+  if (const auto* sparse = std::get_if<SparseStep>(&step.work)) {
+    all = {sparse->pattern, sparse->values, sparse->dense};
+  } else if (const auto* chain = std::get_if<ChainStep>(&step.work)) {
+    all = {chain->input};
+    for (const ChainLayer& layer : chain->layers)
+      all.insert(all.end(), {layer.pattern, layer.values});
+  }
+  for (const Expression* expression : expressions(step)) {
+    for (const Expression::Node& node : expression->nodes) {
+      if (node.kind == Expression::Node::Kind::load) all.push_back(node.value);
+    }
+  }
+  std::unordered_set<ValueId> seen;
+  std::erase_if(all, [&](ValueId value) { return !seen.insert(value).second; });
+  return all;
+}
+
+}  // namespace topos::detail

@@ -1,0 +1,108 @@
+#include <iterator>
+#include <ostream>
+
+#include "core/program/program.hpp"
+#include "core/tensor/fail.hpp"
+#include "core/tensor/function_ref.hpp"
+#include "topos/inspect.hpp"
+
+namespace topos {
+namespace detail {
+namespace {
+
+class Printer {
+ public:
+  Printer(const Program& program, std::string& text, int depth)
+      : program_(program), text_(text), depth_(depth), numbers_(program.forms.size()) {}
+
+  void print(const LeafNames& names) {
+    for (std::size_t i = 0; i < program_.parameters.size(); ++i) {
+      const bool constant = i < program_.constants;
+      begin_line();
+      define(program_.parameters[i]);
+      text_ += constant ? " = constant" : " = argument";
+      if (!constant && !names.arguments.empty()) text_ += names.arguments[i - program_.constants];
+      text_ += '\n';
+    }
+    for (const Equation& equation : program_.equations) print(equation);
+    begin_line();
+    text_ += "return";
+    for (std::size_t i = 0; i < program_.outputs.size(); ++i) {
+      text_ += i == 0 ? " " : ", ";
+      if (!names.results.empty() && !names.results[i].empty()) text_ += names.results[i] + " = ";
+      use(program_.outputs[i]);
+    }
+    text_ += '\n';
+  }
+
+ private:
+  void print(const Equation& equation) {
+    begin_line();
+    for (std::size_t i = 0; i < equation.results.size(); ++i) {
+      define(equation.results[i]);
+      text_ += i + 1 < equation.results.size() ? ", " : " = ";
+    }
+    text_ += describe(*equation.primitive, equation.attributes);
+    for (const ValueId operand : equation.operands) {
+      text_ += ' ';
+      use(operand);
+    }
+    text_ += '\n';
+    if (const auto* callee = std::get_if<Callee>(&equation.attributes)) {
+      Printer(*callee->program, text_, depth_ + 1).print(LeafNames{});
+    }
+  }
+
+  void begin_line() { text_.append(2 * static_cast<std::size_t>(depth_), ' '); }
+
+  void define(ValueId value) {
+    const Form& form = program_.forms[value];
+    numbers_[value] = defined_++;
+    fmt::format_to(std::back_inserter(text_), "%{}: {}", numbers_[value], form);
+    if (form.placement) fmt::format_to(std::back_inserter(text_), " on {}", *form.placement);
+  }
+
+  void use(ValueId value) { fmt::format_to(std::back_inserter(text_), "%{}", numbers_[value]); }
+
+  const Program& program_;
+  std::string& text_;
+  int depth_;
+  PerValue<int> numbers_;
+  int defined_ = 0;
+};
+
+}  // namespace
+
+std::string describe(const Primitive& primitive, const Attributes& attributes) {
+  const std::string text = std::visit(
+      Overloaded{
+          [](const Permutation& p) { return fmt::format("{}", fmt::join(p.order, ", ")); },
+          [](const Range& r) {
+            return fmt::format("axis {}, start {}, step {}", r.axis, r.start, r.step);
+          },
+          [](const Reduction& r) {
+            return fmt::format("{} over {}", r.combine->name, fmt::join(r.axes, ", "));
+          },
+          [](SparseSide side) { return std::string(side == SparseSide::left ? "left" : "right"); },
+          [](const Message& message) { return fmt::format("{:?}", message.text); },
+          // The result's form says all there is in the others.
+          [](const auto&) { return std::string(); },
+      },
+      attributes);
+  if (text.empty()) return std::string(primitive.name);
+  return fmt::format("{}{{{}}}", primitive.name, text);
+}
+
+std::string to_string(const Program& program, const LeafNames& names) {
+  std::string text;
+  Printer(program, text, 0).print(names);
+  return text;
+}
+
+}  // namespace detail
+
+std::ostream& operator<<(std::ostream& stream, const ProgramListing& program) {
+  return stream << program.text;
+}
+
+}  // namespace topos

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "core/program/program.hpp"
+#include "core/tensor/function_ref.hpp"
+
+namespace topos::detail {
+
+/// While it lives, `bind` records on this thread into its program. Traces nest.
+class Trace {
+ public:
+  Trace();
+  ~Trace();
+  Trace(const Trace&) = delete;
+  Trace& operator=(const Trace&) = delete;
+
+  /// The innermost trace of this thread, or null.
+  static Trace* current();
+
+  /// The next argument. A pattern needs its `count`.
+  Tensor add_argument(const Form& form, std::shared_ptr<EntryCount> count = nullptr);
+
+  std::vector<Tensor> record(const Primitive& primitive, Attributes attributes,
+                             std::span<const Tensor> operands);
+
+  /// Ends the recording. Data and variables of outer traces that were used are the constants.
+  ClosedProgram finish(std::span<const Tensor> outputs);
+
+ private:
+  ValueId value_of(const Tensor& tensor);
+  Tensor new_variable(const Form& form, std::shared_ptr<EntryCount> count);
+
+  TraceId id_;
+  Trace* outer_;
+  Program program_;
+  std::vector<ValueId> arguments_;
+  std::vector<Tensor> constants_;
+  std::unordered_map<const TensorState*, ValueId> captured_;
+};
+
+/// Records one equation in the open trace; with none open, runs it at once.
+std::vector<Tensor> bind_all(const Primitive& primitive, Attributes attributes,
+                             std::span<const Tensor> operands);
+
+/// The same for a primitive with one result.
+Tensor bind(const Primitive& primitive, Attributes attributes,
+            std::initializer_list<Tensor> operands);
+
+/// For an operation that is made of several equations: with no trace open, `body` is traced and
+/// runs as one plan, so that its broadcasts and casts take no memory.
+Tensor as_one_operation(FunctionRef<Tensor()> body);
+
+/// Runs a program that has no arguments, with a plan that is cached by the program's structure and
+/// takes the constants at run time. Defined in runtime/.
+std::vector<Tensor> execute(const ClosedProgram& closed);
+
+}  // namespace topos::detail

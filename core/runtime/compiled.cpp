@@ -1,0 +1,111 @@
+#include "core/runtime/compiled.hpp"
+
+#include <algorithm>
+
+#include "core/plan/graph.hpp"
+#include "core/tensor/fail.hpp"
+
+namespace topos::detail {
+namespace {
+
+std::size_t position_in(const std::vector<ValueId>& values, ValueId value) {
+  return std::ranges::find(values, value) - values.begin();
+}
+
+/// A sparse product reads only as many values as its pattern has entries.
+bool is_only_sparse_values(const Graph& graph, ValueId value) {
+  return std::ranges::all_of(graph.readers(value), [&](EquationIndex reader) {
+    const Equation& equation = graph.equation(reader);
+    return equation.family() == Family::sparse_matmul && equation.operands[2] != value;
+  });
+}
+
+}  // namespace
+
+DeviceId device_of(const Program& program) {
+  std::optional<Placement> found;
+  for (std::size_t i = 0; i < program.forms.size(); ++i) {
+    const Form& form = program.forms[static_cast<ValueId>(i)];
+    if (form.placement && found && form.placement != found) {
+      fail(
+          "jit: a function runs on one device, but one value ({}) lies on {} and another on {}; "
+          "move it with .to(\"{}\")",
+          form, *form.placement, *found, *found);
+    }
+    if (form.placement) found = form.placement;
+  }
+  return found ? found->device() : default_device();
+}
+
+Compiled::Compiled(const ClosedProgram& closed, DeviceId device, Numerics numerics)
+    : device_(device), backend_(backend_of(device)) {
+  const ClosedProgram flat = fold_constants(
+      prune({std::make_shared<const Program>(inline_calls(*closed.program)), closed.constants}),
+      device, numerics);
+  const Graph graph(*flat.program);
+
+  Program computed = *flat.program;
+  computed.outputs.clear();
+  for (const ValueId output : flat.program->outputs) {
+    const ValueId storage = graph.storage(output);
+    Result result{graph.form(output)};
+    if (graph.producer(storage) != nullptr) {
+      result.source = Result::Source::executable;
+      result.index = position_in(computed.outputs, storage);
+      if (result.index == computed.outputs.size()) computed.outputs.push_back(storage);
+    } else if (graph.is_constant(storage)) {
+      result.source = Result::Source::constant;
+      result.index = constants_.size();
+      constants_.push_back(flat.constants[position_in(computed.parameters, storage)]);
+    } else {
+      result.source = Result::Source::argument;
+      result.index = position_in(computed.parameters, storage) - computed.constants;
+    }
+    results_.push_back(std::move(result));
+  }
+  for (const ValueId argument : std::span(computed.parameters).subspan(computed.constants)) {
+    const Form& form = graph.form(argument);
+    const bool whole = !form.is_pattern() && !is_only_sparse_values(graph, argument);
+    bytes_read_.push_back(whole ? form.bytes() : 0);
+  }
+  executable_ = backend_.compile(
+      prune({std::make_shared<const Program>(std::move(computed)), flat.constants}), numerics);
+}
+
+std::vector<Tensor> Compiled::run(std::span<const Tensor> arguments) const {
+  std::vector<Argument> operands;
+  operands.reserve(arguments.size());
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (form_of(arguments[i]).is_pattern()) {
+      operands.emplace_back(pattern_of(arguments[i]));
+      continue;
+    }
+    BufferRef buffer = buffer_on(arguments[i], device_);
+    if (buffer->bytes() < bytes_read_[i]) buffer = backend_.resized(buffer, bytes_read_[i]);
+    operands.emplace_back(std::move(buffer));
+  }
+  const std::vector<BufferRef> outputs = executable_->run(operands);
+
+  std::vector<Tensor> results;
+  results.reserve(results_.size());
+  for (const Result& result : results_) {
+    const Tensor* given = nullptr;
+    if (result.source == Result::Source::constant) given = &constants_[result.index];
+    if (result.source == Result::Source::argument) given = &arguments[result.index];
+    if (result.form.is_pattern()) {
+      results.push_back(*given);
+      continue;
+    }
+    Form form = result.form;
+    BufferRef buffer = given != nullptr ? buffer_on(*given, device_) : outputs[result.index];
+    // A sparse result's values follow its pattern, and lose the padding that they had inside.
+    if (!results.empty() && form_of(results.back()).is_pattern()) {
+      form.shape = {pattern_of(results.back())->entries()};
+      if (buffer->bytes() != form.bytes()) buffer = backend_.resized(buffer, form.bytes());
+    }
+    results.push_back(Handles::make(std::move(form), Data{device_, std::move(buffer)}));
+  }
+  return results;
+}
+
+}  // namespace topos::detail

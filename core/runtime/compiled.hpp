@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "core/runtime/backend.hpp"
+
+namespace topos::detail {
+
+/// Where the program's committed values lie, or the default device if it has none. Throws
+/// InputError if they disagree.
+DeviceId device_of(const Program& program);
+
+/// Any program, ready to run on one device, wherever its forms say that its values lie.
+class Compiled {
+ public:
+  /// The constants must be data.
+  Compiled(const ClosedProgram& closed, DeviceId device, Numerics numerics);
+
+  /// The values of a sparse argument may be shorter than their form.
+  std::vector<Tensor> run(std::span<const Tensor> arguments) const;
+
+  PlanSummary summary() const { return executable_->summary(); }
+
+ private:
+  /// A result is a constant, or shares the buffer of an argument or of the executable's output.
+  struct Result {
+    enum class Source : std::uint8_t { constant, argument, executable };
+    Form form;
+    Source source;
+    std::size_t index;
+  };
+
+  DeviceId device_;
+  Backend& backend_;
+  std::vector<Tensor> constants_;
+  /// For each argument, the bytes that the executable may read.
+  std::vector<std::size_t> bytes_read_;
+  std::vector<Result> results_;
+  std::unique_ptr<Executable> executable_;
+};
+
+/// Computes, now, what depends on constants alone, and makes constants of the results. `closed`
+/// has no calls.
+ClosedProgram fold_constants(const ClosedProgram& closed, DeviceId device, Numerics numerics);
+
+}  // namespace topos::detail

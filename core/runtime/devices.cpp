@@ -1,0 +1,121 @@
+// Finds and opens devices, and moves data between them.
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <mutex>
+
+#include "core/runtime/backend.hpp"
+#include "core/tensor/fail.hpp"
+#include "core/tensor/names.hpp"
+
+namespace topos {
+namespace detail {
+namespace {
+
+class Registry {
+ public:
+  const std::vector<DeviceInfo>& list(DeviceKind kind) {
+    const std::lock_guard lock(mutex_);
+    auto known = lists_.find(kind);
+    if (known == lists_.end()) known = lists_.emplace(kind, family(kind).list(kind)).first;
+    return known->second;
+  }
+
+  Backend& open(DeviceId device) {
+    const std::lock_guard lock(mutex_);
+    std::unique_ptr<Backend>& backend = open_[{device.kind(), device.index()}];
+    if (!backend) backend = family(device.kind()).open(device);
+    return *backend;
+  }
+
+ private:
+  static const BackendFamily& family(DeviceKind kind) {
+    return *std::ranges::find(backends(), kind, &BackendFamily::kind);
+  }
+
+  std::recursive_mutex mutex_;
+  std::map<DeviceKind, std::vector<DeviceInfo>> lists_;
+  std::map<std::pair<DeviceKind, int>, std::unique_ptr<Backend>> open_;
+};
+
+/// Never destroyed: tensors may outlive `main`, and vendors' runtimes shut down in their own order.
+Registry& registry() {
+  static Registry& instance = *new Registry;
+  return instance;
+}
+
+const Data& data_of(const Tensor& tensor) {
+  const TensorState& state = Handles::state(tensor);
+  if (const auto* data = std::get_if<Data>(&state.content)) return *data;
+  fail(
+      "read: a traced value ({}) has no elements; return it from the jitted function and read it "
+      "there",
+      state.form);
+}
+
+}  // namespace
+
+Backend& backend_of(DeviceId device) { return registry().open(device); }
+
+DeviceId best_device() {
+  for (const BackendFamily& family : backends()) {
+    if (!DeviceId(family.kind).is_gpu()) continue;
+    for (const DeviceInfo& info : registry().list(family.kind)) {
+      if (info.present) return info.id;
+    }
+  }
+  return DeviceId(DeviceKind::cpu);
+}
+
+HostBufferRef host_buffer(const Tensor& tensor) {
+  const Data& data = data_of(tensor);
+  if (!data.device) return std::static_pointer_cast<const HostBuffer>(data.buffer);
+  return backend_of(*data.device).download(data.buffer);
+}
+
+BufferRef buffer_on(const Tensor& tensor, DeviceId device) {
+  const Data& data = data_of(tensor);
+  if (data.device == device) return data.buffer;
+  if (tensor.committed()) return backend_of(device).upload(host_buffer(tensor));
+
+  const TensorState& state = Handles::state(tensor);
+  const std::lock_guard lock(state.mutex);
+  const auto copy = std::ranges::find(state.copies, device, &Data::device);
+  if (copy != state.copies.end()) return copy->buffer;
+  state.copies.push_back({device, backend_of(device).upload(host_buffer(tensor))});
+  return state.copies.back().buffer;
+}
+
+}  // namespace detail
+
+std::vector<DeviceInfo> devices() {
+  std::vector<DeviceInfo> all;
+  for (const detail::BackendFamily& family : detail::backends()) {
+    const std::vector<DeviceInfo>& some = detail::registry().list(family.kind);
+    all.insert(all.end(), some.begin(), some.end());
+  }
+  return all;
+}
+
+DeviceId default_device() {
+  static const DeviceId device = [] {
+    const char* text = std::getenv("TOPOS_DEVICE");
+    if (text == nullptr || *text == '\0') return detail::best_device();
+    try {
+      return DeviceId(text);
+    } catch (const InputError& error) {
+      detail::fail("TOPOS_DEVICE: {}", error.what());
+    }
+  }();
+  return device;
+}
+
+void synchronize(DeviceId device) { detail::backend_of(device).synchronize(); }
+
+DeviceCounters counters(DeviceId device) {
+  synchronize(device);
+  return detail::backend_of(device).counters();
+}
+
+}  // namespace topos

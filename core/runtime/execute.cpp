@@ -1,0 +1,62 @@
+// Runs operations that are called outside any trace.
+
+#include <list>
+#include <mutex>
+#include <unordered_map>
+
+#include "core/program/trace.hpp"
+#include "core/runtime/compiled.hpp"
+
+namespace topos::detail {
+namespace {
+
+/// The most recently used plans, by the text of their programs.
+class PlanCache {
+ public:
+  std::shared_ptr<const Compiled> find(const std::string& key) {
+    const std::lock_guard lock(mutex_);
+    const auto found = by_key_.find(key);
+    if (found == by_key_.end()) return nullptr;
+    recent_.splice(recent_.begin(), recent_, found->second);
+    return found->second->second;
+  }
+
+  void add(std::string key, std::shared_ptr<const Compiled> compiled) {
+    const std::lock_guard lock(mutex_);
+    if (by_key_.contains(key)) return;
+    recent_.emplace_front(std::move(key), std::move(compiled));
+    by_key_.emplace(recent_.front().first, recent_.begin());
+    if (recent_.size() > kMostPlans) {
+      by_key_.erase(recent_.back().first);
+      recent_.pop_back();
+    }
+  }
+
+ private:
+  static constexpr std::size_t kMostPlans = 1024;
+  using Entries = std::list<std::pair<std::string, std::shared_ptr<const Compiled>>>;
+
+  std::mutex mutex_;
+  Entries recent_;
+  std::unordered_map<std::string_view, Entries::iterator> by_key_;
+};
+
+}  // namespace
+
+std::vector<Tensor> execute(const ClosedProgram& closed) {
+  // Never destroyed, like the backends that its plans run on.
+  static PlanCache& cache = *new PlanCache;
+
+  const Numerics numerics = current_numerics();
+  std::string key = to_string(numerics) + to_string(*closed.program);
+  std::shared_ptr<const Compiled> compiled = cache.find(key);
+  if (!compiled) {
+    auto open = std::make_shared<Program>(*closed.program);
+    open->constants = 0;
+    compiled = std::make_shared<const Compiled>(ClosedProgram{open}, device_of(*open), numerics);
+    cache.add(std::move(key), compiled);
+  }
+  return compiled->run(closed.constants);
+}
+
+}  // namespace topos::detail

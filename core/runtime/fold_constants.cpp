@@ -1,0 +1,55 @@
+#include <algorithm>
+
+#include "core/ops/primitives.hpp"
+#include "core/plan/graph.hpp"
+#include "core/runtime/compiled.hpp"
+
+namespace topos::detail {
+
+ClosedProgram fold_constants(const ClosedProgram& closed, DeviceId device, Numerics numerics) {
+  const Program& program = *closed.program;
+  if (program.constants == 0) return closed;
+  const auto arguments = program.parameters.begin() + std::ssize(closed.constants);
+
+  // The early program takes the constants as its arguments.
+  Program early{.forms = program.forms, .parameters = {program.parameters.begin(), arguments}};
+  PerValue<bool> known(program.forms.size());
+  for (const ValueId constant : early.parameters) known[constant] = true;
+  const auto is_known = [&](ValueId value) -> bool { return known[value]; };
+  for (const Equation& equation : program.equations) {
+    if (has_effect(equation) || !std::ranges::all_of(equation.operands, is_known)) continue;
+    for (const ValueId result : equation.results) known[result] = true;
+    early.equations.push_back(equation);
+  }
+
+  // Reshapes and broadcasts stay in the late program, where they cost nothing and take no memory.
+  Program late{.forms = program.forms, .parameters = early.parameters, .outputs = program.outputs};
+  PerValue<bool> needed(program.forms.size());
+  for (const ValueId output : program.outputs) needed[output] = true;
+  for (auto equation = program.equations.rbegin(); equation != program.equations.rend();
+       ++equation) {
+    if (!equation->results.empty() && known[equation->results[0]]) {
+      if (!needed[equation->results[0]]) continue;
+      if (!keeps_order(*equation) && equation->primitive != &kBroadcast) {
+        early.outputs.insert(early.outputs.end(), equation->results.begin(),
+                             equation->results.end());
+        continue;
+      }
+    }
+    for (const ValueId operand : equation->operands) needed[operand] = true;
+    late.equations.push_back(*equation);
+  }
+  if (early.outputs.empty()) return closed;
+
+  std::ranges::reverse(late.equations);
+  late.parameters.insert(late.parameters.end(), early.outputs.begin(), early.outputs.end());
+  late.constants = late.parameters.size();
+  late.parameters.insert(late.parameters.end(), arguments, program.parameters.end());
+
+  std::vector<Tensor> constants = closed.constants;
+  const Compiled once({std::make_shared<const Program>(std::move(early)), {}}, device, numerics);
+  for (Tensor& folded : once.run(closed.constants)) constants.push_back(std::move(folded));
+  return prune({std::make_shared<const Program>(std::move(late)), std::move(constants)});
+}
+
+}  // namespace topos::detail

@@ -1,0 +1,19 @@
+#include "topos/numerics.hpp"
+
+#include <utility>
+
+namespace topos {
+
+namespace {
+thread_local Numerics mode = Numerics::exact;
+}  // namespace
+
+std::string to_string(Numerics numerics) { return numerics == Numerics::exact ? "exact" : "fast"; }
+
+NumericsScope::NumericsScope(Numerics numerics) : outer_(std::exchange(mode, numerics)) {}
+
+NumericsScope::~NumericsScope() { mode = outer_; }
+
+Numerics current_numerics() { return mode; }
+
+}  // namespace topos

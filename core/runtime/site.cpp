@@ -1,0 +1,179 @@
+#include "core/runtime/site.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <mutex>
+
+#include "core/ops/primitives.hpp"
+#include "core/program/trace.hpp"
+#include "core/runtime/compiled.hpp"
+
+namespace topos::detail {
+namespace {
+
+/// A sparse argument is traced as if its number of entries were the next power of two.
+std::vector<Form> bucketed(std::vector<Form> forms) {
+  constexpr std::uint64_t kSmallestBucket = 64;
+  for (std::size_t i = 0; i < forms.size(); ++i) {
+    if (!forms[i].is_pattern()) continue;
+    forms[i].capacity = std::bit_ceil(std::max<std::uint64_t>(*forms[i].capacity, kSmallestBucket));
+    forms[i + 1].shape = {*forms[i].capacity};
+  }
+  return forms;
+}
+
+/// A trace, what it was traced for, and its plan once one has been needed.
+class Entry {
+ public:
+  Entry(const Call& call, std::vector<Form> forms, Numerics numerics)
+      : traced(trace_call(call, forms)),
+        signature_(call.signature),
+        structure_(call.arguments.structure),
+        forms_(std::move(forms)),
+        numerics_(numerics) {}
+
+  bool serves(const Call& call, const std::vector<Form>& forms, Numerics numerics) const {
+    if (signature_ != call.signature || numerics_ != numerics || forms_ != forms ||
+        structure_ != call.arguments.structure) {
+      return false;
+    }
+    for (std::size_t i = 0; i < forms.size(); ++i) {
+      const std::optional<std::int64_t>& pinned = traced.pinned_entries[i];
+      if (pinned && *pinned != read_entries(call.arguments.tensors[i])) return false;
+    }
+    return true;
+  }
+
+  const Compiled& compiled() {
+    const std::lock_guard lock(mutex_);
+    if (!compiled_) compiled_.emplace(traced.closed, device_of(*traced.closed.program), numerics_);
+    return *compiled_;
+  }
+
+  const TracedCall traced;
+
+ private:
+  const void* signature_;
+  std::string structure_;
+  std::vector<Form> forms_;
+  Numerics numerics_;
+  std::mutex mutex_;
+  std::optional<Compiled> compiled_;
+};
+
+/// Records the call in the open trace.
+std::vector<Tensor> record_call(const ClosedProgram& callee, const std::vector<Tensor>& arguments) {
+  std::vector<Tensor> operands = callee.constants;
+  operands.insert(operands.end(), arguments.begin(), arguments.end());
+  const Program& program = *callee.program;
+  std::vector<Tensor> results = bind_all(kCall, Callee{callee.program}, operands);
+  // No equation makes a pattern, so one that is returned is an operand, and stays as well known.
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (!form_of(results[i]).is_pattern()) continue;
+    const auto parameter = std::ranges::find(program.parameters, program.outputs[i]);
+    results[i] = operands[parameter - program.parameters.begin()];
+  }
+  return results;
+}
+
+}  // namespace
+
+class SiteCache {
+ public:
+  explicit SiteCache(const JitOptions& options) : options_(options) {}
+
+  std::shared_ptr<Entry> entry(const Call& call) {
+    // Inside a trace the forms and the mode are already the outer function's.
+    const bool nested = Trace::current() != nullptr;
+    const Numerics numerics =
+        nested || !options_.numerics ? current_numerics() : *options_.numerics;
+    std::vector<Form> forms = forms_of(call.arguments.tensors);
+    if (!nested) forms = bucketed(std::move(forms));
+    if (auto known = find(call, forms, numerics)) return known;
+
+    // One thread at a time runs the function, which may keep state of its own.
+    const std::lock_guard tracing(tracing_);
+    if (auto known = find(call, forms, numerics)) return known;
+    const NumericsScope scope(numerics);
+    auto made = std::make_shared<Entry>(call, std::move(forms), numerics);
+    if (std::ranges::none_of(made->traced.closed.constants, is_traced)) {
+      const std::lock_guard lock(mutex_);
+      recent_.insert(recent_.begin(), made);
+      if (recent_.size() > kMostTraces) recent_.pop_back();
+    }
+    return made;
+  }
+
+ private:
+  static constexpr std::size_t kMostTraces = 64;
+
+  std::shared_ptr<Entry> find(const Call& call, const std::vector<Form>& forms, Numerics numerics) {
+    const std::lock_guard lock(mutex_);
+    const auto found = std::ranges::find_if(
+        recent_, [&](const auto& entry) { return entry->serves(call, forms, numerics); });
+    if (found == recent_.end()) return nullptr;
+    std::rotate(recent_.begin(), found, found + 1);
+    return recent_.front();
+  }
+
+  JitOptions options_;
+  std::recursive_mutex tracing_;
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<Entry>> recent_;
+};
+
+std::vector<Form> forms_of(const std::vector<Tensor>& tensors) {
+  std::vector<Form> forms;
+  forms.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) forms.push_back(form_of(tensor));
+  return forms;
+}
+
+TracedCall trace_call(const Call& call, const std::vector<Form>& forms) {
+  const std::vector<Tensor>& given = call.arguments.tensors;
+  Trace trace;
+  std::vector<Tensor> variables;
+  std::vector<std::shared_ptr<EntryCount>> counts(forms.size());
+  for (std::size_t i = 0; i < forms.size(); ++i) {
+    if (forms[i].is_pattern()) {
+      const auto* outer = std::get_if<Variable>(&Handles::state(given[i]).content);
+      counts[i] = std::make_shared<EntryCount>(outer != nullptr ? outer->count->entries
+                                                                : read_entries(given[i]));
+    }
+    variables.push_back(trace.add_argument(forms[i], counts[i]));
+  }
+  Call::Traced result = call.run(std::move(variables));
+
+  TracedCall traced{prune(trace.finish(result.returned.tensors)),
+                    {call.argument_paths(), std::move(result.result_paths)},
+                    std::move(result.returned.skeleton)};
+  for (std::size_t i = 0; i < forms.size(); ++i) {
+    const bool pinned = counts[i] && counts[i]->read;
+    traced.pinned_entries.push_back(pinned ? std::optional(read_entries(given[i])) : std::nullopt);
+  }
+  return traced;
+}
+
+std::shared_ptr<SiteCache> make_site_cache(const JitOptions& options) {
+  return std::make_shared<SiteCache>(options);
+}
+
+Returned call_site(SiteCache& cache, const Call& call) {
+  const std::shared_ptr<Entry> entry = cache.entry(call);
+  const std::vector<Tensor>& arguments = call.arguments.tensors;
+  return {Trace::current() != nullptr ? record_call(entry->traced.closed, arguments)
+                                      : entry->compiled().run(arguments),
+          entry->traced.skeleton};
+}
+
+ProgramListing list_site(SiteCache& cache, const Call& call) {
+  const std::shared_ptr<Entry> entry = cache.entry(call);
+  return {to_string(*entry->traced.closed.program, entry->traced.names)};
+}
+
+PlanSummary plan_site(SiteCache& cache, const Call& call) {
+  return cache.entry(call)->compiled().summary();
+}
+
+}  // namespace topos::detail

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/program/program.hpp"
+#include "topos/jit.hpp"
+
+namespace topos::detail {
+
+/// One trace of a C++ function.
+struct TracedCall {
+  ClosedProgram closed;
+  LeafNames names;
+  std::shared_ptr<const void> skeleton;
+  /// For each argument that is a pattern whose number of entries the function read: that number.
+  std::vector<std::optional<std::int64_t>> pinned_entries;
+};
+
+/// Runs the function on variables of these forms, one for each leaf of the call's arguments.
+TracedCall trace_call(const Call& call, const std::vector<Form>& forms);
+
+/// The forms of tensors.
+std::vector<Form> forms_of(const std::vector<Tensor>& tensors);
+
+}  // namespace topos::detail

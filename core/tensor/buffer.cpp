@@ -1,0 +1,121 @@
+#include "core/tensor/buffer.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cstdlib>
+#include <mutex>
+#include <vector>
+
+#include <sys/mman.h>
+
+#include "core/tensor/fail.hpp"
+
+namespace topos::detail {
+namespace {
+
+constexpr std::size_t kCacheLine = 64;
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+/// Below this, malloc recycles blocks well by itself.
+constexpr std::size_t kSmallestPooled = std::size_t{64} << 10;
+#if defined(__SANITIZE_ADDRESS__)
+constexpr std::size_t kMostIdleBlocks = 0;  // Recycling would hide a use after free.
+#else
+constexpr std::size_t kMostIdleBlocks = 256;
+#endif
+constexpr std::size_t kMostIdleBytes = std::size_t{1} << 30;
+
+std::atomic<std::int64_t> live{0};
+std::atomic<std::int64_t> taken{0};
+
+/// Large sizes are rounded to eight classes an octave, so that near sizes share blocks.
+std::size_t block_size(std::size_t bytes) {
+  const std::size_t needed = bytes + HostBuffer::kSlack;
+  const std::size_t grain = needed < kSmallestPooled ? kCacheLine : std::bit_floor(needed) / 8;
+  return (needed + grain - 1) / grain * grain;
+}
+
+void* system_block(std::size_t size) {
+  void* block = nullptr;
+  if (posix_memalign(&block, size >= kHugePage ? kHugePage : kCacheLine, size) != 0) return nullptr;
+  // Only advice: without huge pages the block still works.
+  if (size >= kHugePage) madvise(block, size, MADV_HUGEPAGE);
+  return block;
+}
+
+class Pool {
+ public:
+  /// Null if the system has no room even once the idle blocks are freed.
+  void* take(std::size_t size) {
+    const std::lock_guard lock(mutex_);
+    const auto newest = std::find_if(idle_.rbegin(), idle_.rend(),
+                                     [&](const Block& block) { return block.size == size; });
+    if (newest != idle_.rend()) {
+      void* data = newest->data;
+      idle_bytes_ -= size;
+      idle_.erase(std::next(newest).base());
+      return data;
+    }
+    ++taken;
+    if (void* data = system_block(size)) return data;
+    while (!idle_.empty()) free_oldest();
+    return system_block(size);
+  }
+
+  void give(void* data, std::size_t size) {
+    const std::lock_guard lock(mutex_);
+    idle_.push_back({data, size});
+    idle_bytes_ += size;
+    while (idle_bytes_ > kMostIdleBytes || idle_.size() > kMostIdleBlocks) free_oldest();
+  }
+
+ private:
+  struct Block {
+    void* data;
+    std::size_t size;
+  };
+
+  void free_oldest() {
+    std::free(idle_.front().data);
+    idle_bytes_ -= idle_.front().size;
+    idle_.erase(idle_.begin());
+  }
+
+  std::mutex mutex_;
+  std::vector<Block> idle_;
+  std::size_t idle_bytes_ = 0;
+};
+
+/// Never destroyed, since a user's static tensor may outlive every static of ours.
+Pool& pool() {
+  static Pool& instance = *new Pool;
+  return instance;
+}
+
+}  // namespace
+
+HostBuffer::HostBuffer(std::size_t bytes) : Buffer(bytes) {
+  const std::size_t size = block_size(bytes);
+  data_ = size < kSmallestPooled ? system_block(size) : pool().take(size);
+  if (data_ == nullptr) {
+    fail<DeviceError>(
+        "allocate: the host is out of memory: {} bytes were asked for, with {} in use", bytes,
+        live.load());
+  }
+  live.fetch_add(static_cast<std::int64_t>(bytes), std::memory_order_relaxed);
+}
+
+HostBuffer::~HostBuffer() {
+  live.fetch_sub(static_cast<std::int64_t>(bytes()), std::memory_order_relaxed);
+  const std::size_t size = block_size(bytes());
+  if (size < kSmallestPooled) {
+    std::free(data_);
+  } else {
+    pool().give(data_, size);
+  }
+}
+
+std::int64_t HostBuffer::live_bytes() { return live; }
+std::int64_t HostBuffer::allocations() { return taken; }
+
+}  // namespace topos::detail
