@@ -1,3 +1,6 @@
+target_sources(topos_gpu PRIVATE backends.cpp)
+
+add_subdirectory(cpu)
 add_subdirectory(gpu)
 add_subdirectory(cuda)
 add_subdirectory(emulator)

@@ -1,0 +1,28 @@
+# Only Highway's headers are used: see simd.cpp.
+find_path(TOPOS_HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+target_include_directories(topos_gpu SYSTEM PRIVATE ${TOPOS_HIGHWAY_INCLUDE_DIR})
+target_link_libraries(topos_gpu PRIVATE OpenMP::OpenMP_CXX)
+target_sources(topos_gpu PRIVATE
+  chain.cpp
+  chain_layer.cpp
+  cpu.cpp
+  host_backend.cpp
+  map.cpp
+  matmul.cpp
+  parallel.cpp
+  reduce.cpp
+  reference/elementwise.cpp
+  reference/equations.cpp
+  reference/reference.cpp
+  simd.cpp
+  simd_chain.cpp
+  simd_elementwise.cpp
+  simd_products.cpp
+  sparse.cpp
+  strips.cpp)
+
+# The reference takes one element at a time, so that it checks the vectoriser too.
+set_source_files_properties(reference/elementwise.cpp TARGET_DIRECTORY topos_gpu
+  PROPERTIES COMPILE_OPTIONS "-O1")

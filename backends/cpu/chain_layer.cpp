@@ -1,0 +1,169 @@
+#include "backends/cpu/chain_layer.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+
+#include "backends/cpu/parallel.hpp"
+#include "core/ops/primitives.hpp"
+#include "core/plan/chain_analysis.hpp"
+#include "core/tensor/order.hpp"
+
+namespace topos::detail::cpu {
+namespace {
+
+using Node = Expression::Node;
+
+/// The activation that the inner loops have compiled in. The defaults change no value.
+template <class T>
+struct BiasAndClamp {
+  std::vector<T> biases{T{-0.0}};
+  T low = -std::numeric_limits<T>::infinity();
+  T high = std::numeric_limits<T>::infinity();
+};
+
+/// Matches minimum(maximum(result + bias, low), high), any part of which may be missing.
+template <class T>
+std::optional<BiasAndClamp<T>> match_bias_and_clamp(const ChainLayer& layer,
+                                                    const Context& context) {
+  const std::vector<Node>& nodes = layer.activation.nodes;
+  const Node* at = &nodes.back();
+  // If `at` applies `primitive` to a load and another node, moves to that node and gives the load.
+  const auto peel = [&](const Primitive& primitive) -> std::vector<T> {
+    if (at->primitive != &primitive) return {};
+    const Node* inner = &nodes[at->operands[0]];
+    const Node* load = &nodes[at->operands[1]];
+    if (inner->kind == Node::Kind::load && &primitive != &kSubtract) std::swap(inner, load);
+    if (load->kind != Node::Kind::load) return {};
+    at = inner;
+    const HostBufferRef values =
+        activation_parameter(context.plan, context.constants, *load, layer.outputs);
+    return {values->data<T>(), values->data<T>() + values->bytes() / sizeof(T)};
+  };
+  // One comparison cannot order the two zeros, so it serves only where the bound is the zero that
+  // wins.
+  const auto take_bound = [](const std::vector<T>& values, T losing_zero, T& bound) {
+    if (values.empty()) return true;
+    bound = values[0];
+    return values.size() == 1 && !std::isnan(bound) &&
+           !(bound == 0 && std::signbit(bound) == std::signbit(losing_zero));
+  };
+
+  BiasAndClamp<T> match;
+  if (!take_bound(peel(kMinimum), T{0.0}, match.high)) return std::nullopt;
+  if (!take_bound(peel(kMaximum), T{-0.0}, match.low)) return std::nullopt;
+  if (std::vector<T> added = peel(kAdd); !added.empty()) {
+    match.biases = std::move(added);
+  } else if (std::vector<T> subtracted = peel(kSubtract); !subtracted.empty()) {
+    for (T& bias : subtracted) bias = -bias;
+    match.biases = std::move(subtracted);
+  }
+  return at->kind == Node::Kind::result ? std::optional(match) : std::nullopt;
+}
+
+/// The activation with each load repeated for the `stride` records of an output.
+Expression over_a_tile(Expression activation, std::int64_t stride) {
+  for (Node& node : activation.nodes) {
+    if (node.kind != Node::Kind::load) continue;
+    node.access.axes.push_back({stride, 0});
+    node.access = Access::of(node.access.axes, node.access.offset);
+  }
+  return activation;
+}
+
+/// The outputs of each kind of run and number of terms, bundle after bundle.
+template <class Kind>
+auto sort_into_bundles(const LayerAnalysis& layer, int bundle_size) {
+  std::map<std::pair<Kind, std::int64_t>, std::vector<std::int32_t>> classes;
+  for (std::size_t group = 0; group + 1 < layer.group_offsets.size(); ++group) {
+    const auto first = layer.members.begin() + layer.group_offsets[group];
+    const auto last = layer.members.begin() + layer.group_offsets[group + 1];
+    const std::int64_t terms = layer.lines->offsets()[*first + 1] - layer.lines->offsets()[*first];
+    const auto rest = terms > kDotChunk ? first : last - (last - first) % bundle_size;
+    std::copy(first, rest, std::back_inserter(classes[{Kind::shared, terms}]));
+    std::copy(
+        rest, last,
+        std::back_inserter(classes[{terms > kDotChunk ? Kind::single : Kind::interleaved, terms}]));
+  }
+  for (auto& [key, outputs] : classes) {
+    if (key.first != Kind::interleaved) continue;
+    while (outputs.size() % bundle_size != 0) {
+      classes[{Kind::single, key.second}].push_back(outputs.back());
+      outputs.pop_back();
+    }
+  }
+  return classes;
+}
+
+}  // namespace
+
+template <class T>
+PackedLayer<T>::PackedLayer(const ChainStep& chain, std::size_t layer, std::int64_t stride,
+                            const Context& context)
+    : loops_(std::get<ChainLoops<T>>(chain_loops(context.target))),
+      tile_elements_(chain.layers[layer].outputs * stride) {
+  using Kind = typename Run<T>::Kind;
+  // A run is also a task for a thread, so none is much longer than this.
+  constexpr std::int64_t kWeightsInARun = 8192;
+
+  const auto match = match_bias_and_clamp<T>(chain.layers[layer], context);
+  const BiasAndClamp<T> epilogue = match.value_or(BiasAndClamp<T>{});
+  if (!match) {
+    activation_.emplace(over_a_tile(chain.layers[layer].activation, stride), context.target,
+                        tile_elements_);
+  }
+
+  const LayerAnalysis analysis = analyse_layer(context.plan, context.constants, chain, layer);
+  const Pattern& lines = *analysis.lines;
+  const auto classes = sort_into_bundles<Kind>(analysis, loops_.bundle_size);
+  for (const auto& [key, outputs] : classes) {
+    if (key.first == Kind::shared) shared_weights_ += key.second * std::ssize(outputs);
+  }
+  // Reserved in full, so that the runs' pointers stay valid.
+  sources_.reserve(lines.entries() - shared_weights_ + shared_weights_ / loops_.bundle_size);
+  weights_.reserve(lines.entries());
+  targets_.reserve(lines.height());
+  biases_.reserve(lines.height());
+
+  for (const auto& [key, outputs] : classes) {
+    const auto [kind, terms] = key;
+    const std::size_t size = kind == Kind::single ? 1 : loops_.bundle_size;
+    for (std::size_t first = 0; first < outputs.size(); first += size) {
+      if (first == 0 || runs_.back().bundles * terms * size >= kWeightsInARun) {
+        runs_.push_back({kind, 0, terms, std::to_address(sources_.end()),
+                         std::to_address(weights_.end()), std::to_address(targets_.end()),
+                         std::to_address(biases_.end()), epilogue.low, epilogue.high});
+      }
+      ++runs_.back().bundles;
+      const auto bundle = std::span(outputs).subspan(first, size);
+      for (std::int64_t k = 0; k < terms; ++k) {
+        for (const std::int32_t output : bundle) {
+          const std::int64_t entry = lines.offsets()[output] + k;
+          if (kind != Kind::shared || output == bundle.front()) {
+            sources_.push_back(static_cast<std::uint32_t>(lines.columns()[entry] * stride));
+          }
+          weights_.push_back(analysis.weights->data<T>()[entry]);
+        }
+      }
+      for (const std::int32_t output : bundle) {
+        targets_.push_back(static_cast<std::uint32_t>(output * stride));
+        biases_.push_back(epilogue.biases[epilogue.biases.size() == 1 ? 0 : output]);
+      }
+    }
+  }
+}
+
+template <class T>
+void PackedLayer<T>::apply(const Frame& frame, const T* in, T* out, int vectors) const {
+  parallel(std::ssize(runs_), weights() * vectors * loops_.lanes, [&](Tasks& tasks) {
+    while (const auto task = tasks.next()) loops_.run(runs_[*task], in, out, vectors);
+  });
+  auto* tile = reinterpret_cast<std::byte*>(out);
+  if (activation_) activation_->write_all(frame, tile_elements_, tile, tile);
+}
+
+template class PackedLayer<float>;
+template class PackedLayer<double>;
+
+}  // namespace topos::detail::cpu

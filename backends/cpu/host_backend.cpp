@@ -1,0 +1,32 @@
+#include "backends/cpu/host_backend.hpp"
+
+#include <algorithm>
+
+namespace topos::detail {
+
+BufferRef HostBackend::resized(const BufferRef& buffer, std::size_t bytes) {
+  auto copy = std::make_shared<HostBuffer>(bytes);
+  std::byte* end = std::copy_n(host_data(*buffer), std::min(bytes, buffer->bytes()), copy->data());
+  std::fill(end, copy->data() + bytes, std::byte{0});
+  return copy;
+}
+
+std::vector<Argument> host_constants(const ClosedProgram& closed) {
+  std::vector<Argument> constants;
+  constants.reserve(closed.constants.size());
+  for (const Tensor& constant : closed.constants) {
+    constants.push_back(form_of(constant).is_pattern()
+                            ? Argument(pattern_of(constant))
+                            : Argument(BufferRef(host_buffer(constant))));
+  }
+  return constants;
+}
+
+DeviceCounters HostBackend::counters() {
+  return {.launches = work_.launches,
+          .allocations = HostBuffer::allocations(),
+          .executed_edges = work_.executed_edges,
+          .live_bytes = HostBuffer::live_bytes()};
+}
+
+}  // namespace topos::detail

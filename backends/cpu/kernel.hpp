@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "backends/cpu/host_backend.hpp"
+#include "backends/cpu/simd.hpp"
+#include "core/plan/plan.hpp"
+
+namespace topos::detail::cpu {
+
+/// Where the values of a plan lie during one call.
+struct Frame {
+  const Plan& plan;
+  std::span<const Argument> constants;
+  std::span<const Argument> arguments;
+  std::span<const BufferRef> outputs;
+  std::byte* arena;
+  HostBackend::Work& work;
+
+  const std::byte* address(ValueId value) const;
+  const Pattern& pattern(ValueId value) const;
+};
+
+/// One step, prepared. Any number of threads may run it at once.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  /// `result` is null for a step that has none.
+  virtual void run(const Frame& frame, std::byte* result) const = 0;
+  /// A line on how it runs, for the plan's summary.
+  virtual std::string remark() const = 0;
+};
+
+/// What a kernel is prepared from. The plan outlives the kernel.
+struct Context {
+  const Plan& plan;
+  std::span<const Tensor> constants;
+  Target target;
+};
+
+std::unique_ptr<Kernel> make_kernel(const MapStep& step, const Context& context);
+std::unique_ptr<Kernel> make_kernel(const RequireStep& step, const Context& context);
+std::unique_ptr<Kernel> make_kernel(const ReduceStep& step, const Context& context);
+std::unique_ptr<Kernel> make_kernel(const MatmulStep& step, const Context& context);
+std::unique_ptr<Kernel> make_kernel(const SparseStep& step, const Context& context);
+std::unique_ptr<Kernel> make_kernel(const ChainStep& step, const Context& context);
+
+/// Why the chain kernel cannot take `step`, if it cannot.
+std::optional<std::string> chain_refusal(const ChainStep& step);
+
+}  // namespace topos::detail::cpu

@@ -1,0 +1,37 @@
+#include "backends/cpu/parallel.hpp"
+
+#include <exception>
+
+#include <omp.h>
+
+#include "core/tensor/float_mode.hpp"
+
+namespace topos::detail::cpu {
+
+int available_threads() { return omp_in_parallel() != 0 ? 1 : omp_get_max_threads(); }
+
+void parallel(std::int64_t tasks, std::int64_t cost, FunctionRef<void(Tasks&)> worker) {
+  // About ten microseconds of SIMD work, several times the cost of waking a team.
+  constexpr std::int64_t kLeastCostOfATeam = 100'000;
+  Tasks queue(tasks);
+  if (tasks < 2 || cost < kLeastCostOfATeam || available_threads() == 1) {
+    const IeeeMode mode;
+    worker(queue);
+    return;
+  }
+  // The team always has its full size, since libgomp ends and restarts threads when it changes.
+  std::exception_ptr failure;
+#pragma omp parallel
+  if (omp_get_thread_num() < tasks) {
+    const IeeeMode mode;
+    try {
+      worker(queue);
+    } catch (...) {
+#pragma omp critical(topos_failure)
+      failure = std::current_exception();
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace topos::detail::cpu

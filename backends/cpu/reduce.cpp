@@ -1,0 +1,176 @@
+// A pass folds each block of kReduceBlock rows to one, and passes repeat until one row is left.
+// Every fold is the elementwise loop of the combining primitive, over whole strips.
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "backends/cpu/parallel.hpp"
+#include "backends/cpu/strips.hpp"
+#include "backends/cpu/transpose.hpp"
+#include "core/tensor/dispatch.hpp"
+#include "core/tensor/order.hpp"
+
+namespace topos::detail::cpu {
+namespace {
+
+/// Rows of at least this many elements fill a strip well enough by themselves.
+constexpr std::int64_t kWideRow = 32;
+/// Innermost reductions up to this long are turned, so that lanes are results.
+constexpr std::int64_t kShortFold = 64;
+/// The temporaries of a wide fold are one strip for each level of its tree.
+constexpr int kLevels = std::bit_width(static_cast<std::uint64_t>(kReduceBlock));
+
+/// What a pass folds: the step's load expression, or the partial results of the pass before.
+class Source {
+ public:
+  Source(const Strips& load, const Frame& frame, const std::byte* partials)
+      : size_(load.size()), partials_(partials) {
+    if (partials == nullptr) load_.emplace(load, frame);
+  }
+
+  void write(std::int64_t begin, std::int64_t count, std::byte* out) {
+    if (load_) return load_->write(begin, count, out);
+    std::memcpy(out, partials_ + begin * size_, count * size_);
+  }
+
+  const void* read(std::int64_t begin, std::int64_t count) {
+    return load_ ? load_->read(begin, count) : partials_ + begin * size_;
+  }
+
+ private:
+  std::size_t size_;
+  const std::byte* partials_;
+  std::optional<Strips::Evaluator> load_;
+};
+
+/// Takes [outer, length, inner] to [outer, blocks, inner].
+struct Pass {
+  Loop combine;
+  std::size_t size;
+  std::int64_t outer, length, inner;
+  std::byte* out;
+
+  std::int64_t blocks() const { return divide_up(length, kReduceBlock); }
+
+  /// Folds `rows` rows of `width` elements, which lie side by side, into the first.
+  void fold_in_place(std::byte* data, std::int64_t rows, std::int64_t width) const {
+    while (rows > 1) {
+      const auto half =
+          static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(rows - 1)));
+      combine(data, {data, data + half * width * size}, (rows - half) * width);
+      rows = half;
+    }
+  }
+
+  /// Folds every `step`th of `rows` rows, from the one at index `begin`, into `sums`. The last
+  /// halving joins the even rows with the odd, and so on down. `spare` has a strip for each level.
+  void fold_strided(Source& source, std::int64_t begin, std::int64_t rows, std::int64_t step,
+                    std::int64_t width, std::byte* sums, std::byte* spare) const {
+    if (rows == 1) return source.write(begin, width, sums);
+    fold_strided(source, begin, (rows + 1) / 2, 2 * step, width, sums, spare);
+    const std::int64_t odd = begin + step * inner;
+    if (rows / 2 == 1) return combine(sums, {sums, source.read(odd, width)}, width);
+    fold_strided(source, odd, rows / 2, 2 * step, width, spare, spare + width * size);
+    combine(sums, {sums, spare}, width);
+  }
+
+  void wide(Source& source, Tasks& tasks) const {
+    HostBuffer spare(kLevels * std::min(inner, kStrip) * size);
+    const std::int64_t strips = divide_up(inner, kStrip);
+    while (const auto task = tasks.next()) {
+      const std::int64_t block = *task / strips;
+      const Piece rows(block % blocks(), kReduceBlock, length);
+      const Piece columns(*task % strips, kStrip, inner);
+      fold_strided(source, (block / blocks() * length + rows.begin) * inner + columns.begin,
+                   rows.count, 1, columns.count, out + (block * inner + columns.begin) * size,
+                   spare.data());
+    }
+  }
+
+  void narrow(Source& source, Tasks& tasks) const {
+    HostBuffer data(std::min(length, kReduceBlock) * inner * size);
+    while (const auto task = tasks.next()) {
+      const Piece some(*task, kBlocksInATask, outer * blocks());
+      for (std::int64_t block = some.begin; block < some.end(); ++block) {
+        const Piece rows(block % blocks(), kReduceBlock, length);
+        source.write((block / blocks() * length + rows.begin) * inner, rows.count * inner,
+                     data.data());
+        fold_in_place(data.data(), rows.count, inner);
+        std::memcpy(out + block * inner * size, data.data(), inner * size);
+      }
+    }
+  }
+
+  void turned(Source& source, Tasks& tasks) const {
+    HostBuffer loaded(std::min(outer, kResultsInATask) * length * size);
+    HostBuffer data(loaded.bytes());
+    while (const auto task = tasks.next()) {
+      const Piece results(*task, kResultsInATask, outer);
+      source.write(results.begin * length, results.count * length, loaded.data());
+      dispatch_width(size, [&]<class Word>(Word) {
+        transpose<Word>(results.count, length, rows_of(loaded.data<Word>(), length),
+                        rows_of(data.data<Word>(), results.count));
+      });
+      fold_in_place(data.data(), length, results.count);
+      std::memcpy(out + results.begin * size, data.data(), results.count * size);
+    }
+  }
+
+  void run(const Strips& load, const Frame& frame, const std::byte* partials) const {
+    const auto each = [&](std::int64_t count, void (Pass::*fold)(Source&, Tasks&) const) {
+      parallel(count, outer * length * inner * load.cost(), [&](Tasks& tasks) {
+        Source source(load, frame, partials);
+        (this->*fold)(source, tasks);
+      });
+    };
+    if (inner >= kWideRow) return each(outer * blocks() * divide_up(inner, kStrip), &Pass::wide);
+    if (inner == 1 && length <= kShortFold)
+      return each(divide_up(outer, kResultsInATask), &Pass::turned);
+    each(divide_up(outer * blocks(), kBlocksInATask), &Pass::narrow);
+  }
+
+  static constexpr std::int64_t kBlocksInATask = 16;
+  static constexpr std::int64_t kResultsInATask = 128;
+};
+
+class ReduceKernel final : public Kernel {
+ public:
+  ReduceKernel(const ReduceStep& step, const Context& context)
+      : step_(step),
+        combine_(loop_finder(context.target)(*step.combine, step.load.dtype(), step.load.dtype())),
+        load_(step.load, context.target, step.outer * step.length * step.inner),
+        store_(step.store, context.target, step.outer * step.inner) {}
+
+  void run(const Frame& frame, std::byte* result) const override {
+    Pass pass{combine_, load_.size(), step_.outer, step_.length, step_.inner};
+    std::unique_ptr<HostBuffer> partials;
+    do {
+      std::unique_ptr<HostBuffer> next;
+      if (pass.blocks() > 1 || !store_.is_result()) {
+        next = std::make_unique<HostBuffer>(pass.outer * pass.blocks() * pass.inner * pass.size);
+      }
+      pass.out = next ? next->data() : result;
+      pass.run(load_, frame, partials ? partials->data() : nullptr);
+      partials = std::move(next);
+      pass.length = pass.blocks();
+    } while (pass.length > 1);
+    if (partials) store_.write_all(frame, step_.outer * step_.inner, result, partials->data());
+  }
+
+  std::string remark() const override { return "strips, folded in halves"; }
+
+ private:
+  const ReduceStep& step_;
+  Loop combine_;
+  Strips load_;
+  Strips store_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_kernel(const ReduceStep& step, const Context& context) {
+  return std::make_unique<ReduceKernel>(step, context);
+}
+
+}  // namespace topos::detail::cpu

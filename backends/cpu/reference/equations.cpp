@@ -1,0 +1,168 @@
+#include "backends/cpu/reference/equations.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <vector>
+
+#include "core/tensor/dispatch.hpp"
+#include "core/tensor/order.hpp"
+
+// Without the instruction, each fused multiply-add is a call into libm: the same bits, ten times
+// slower.
+#if defined(__x86_64__)
+#define TOPOS_WITH_FMA __attribute__((target_clones("fma", "default")))
+#else
+#define TOPOS_WITH_FMA
+#endif
+
+namespace topos::detail::reference {
+namespace {
+
+/// sums[i] = weight * terms[i] + sums[i], with one rounding.
+TOPOS_WITH_FMA void accumulate(float* sums, float weight, const float* terms, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i) sums[i] = std::fma(weight, terms[i], sums[i]);
+}
+
+TOPOS_WITH_FMA void accumulate(double* sums, double weight, const double* terms,
+                               std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i) sums[i] = std::fma(weight, terms[i], sums[i]);
+}
+
+template <std::unsigned_integral T>
+void accumulate(T* sums, T weight, const T* terms, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i) sums[i] += weight * terms[i];
+}
+
+/// `width` dot products of `length` terms, side by side: out[i] sums weights[k] * row(k)[i].
+template <class T, class Row>
+void dot(const T* weights, std::int64_t length, Row row, std::int64_t width, T* out) {
+  std::fill_n(out, width, T{0});
+  std::vector<T> chunk(width);
+  for (std::int64_t start = 0; start < length; start += kDotChunk) {
+    std::ranges::fill(chunk, T{0});
+    for (std::int64_t k = start; k < std::min(start + kDotChunk, length); ++k) {
+      accumulate(chunk.data(), weights[k], row(k), width);
+    }
+    for (std::int64_t i = 0; i < width; ++i) out[i] = start == 0 ? chunk[i] : out[i] + chunk[i];
+  }
+}
+
+/// Reduces `count` elements of `size` bytes in place, and leaves the result in the first.
+void fold(Loop combine, std::byte* elements, std::size_t size, std::int64_t count) {
+  while (count > 1) {
+    std::int64_t blocks = 0;
+    for (std::int64_t start = 0; start < count; start += kReduceBlock) {
+      std::byte* block = elements + start * size;
+      std::int64_t length = std::min(kReduceBlock, count - start);
+      for (std::int64_t half = kReduceBlock / 2; half > 0; half /= 2) {
+        if (length <= half) continue;
+        combine(block, {block, block + half * size}, length - half);
+        length = half;
+      }
+      std::memmove(elements + blocks++ * size, block, size);
+    }
+    count = blocks;
+  }
+}
+
+/// Writes a [rows, columns] matrix as [columns, rows].
+void transpose(const void* matrix, DType dtype, std::int64_t rows, std::int64_t columns,
+               void* out) {
+  copy_view(matrix, dtype, {columns, rows}, {{1, columns}}, out);
+}
+
+}  // namespace
+
+void copy_view(const void* operand, DType dtype, const Shape& shape, const Strides& view,
+               void* out) {
+  if (shape.elements() == 0) return;
+  const std::int64_t length = shape.rank() == 0 ? 1 : shape[-1];
+  const std::int64_t stride = shape.rank() == 0 ? 0 : view.strides.back();
+  dispatch_width(size_of(dtype), [&]<class Word>(Word) {
+    for (std::int64_t row = 0; row < shape.elements() / length; ++row) {
+      std::int64_t start = view.offset;
+      std::int64_t rest = row;
+      for (int axis = shape.rank() - 2; axis >= 0; --axis) {
+        start += rest % shape[axis] * view.strides[axis];
+        rest /= shape[axis];
+      }
+      for (std::int64_t i = 0; i < length; ++i) {
+        static_cast<Word*>(out)[row * length + i] =
+            static_cast<const Word*>(operand)[start + i * stride];
+      }
+    }
+  });
+}
+
+void reduce(const Reduction& reduction, const Array& operand, void* out) {
+  // With the reduced axes moved last, each result's elements are one row.
+  const Strides strides = Strides::row_major(operand.shape);
+  std::vector<std::int64_t> lengths;
+  Strides view;
+  std::int64_t count = 1;
+  for (const bool reduced : {false, true}) {
+    for (int axis = 0; axis < operand.shape.rank(); ++axis) {
+      if (std::ranges::binary_search(reduction.axes, axis) != reduced) continue;
+      lengths.push_back(operand.shape[axis]);
+      view.strides.push_back(strides.strides[axis]);
+      if (reduced) count *= operand.shape[axis];
+    }
+  }
+  const std::size_t size = size_of(operand.dtype);
+  HostBuffer rows(operand.shape.elements() * size);
+  copy_view(operand.data, operand.dtype, lengths, view, rows.data());
+
+  const Loop combine = scalar_loop(*reduction.combine, operand.dtype, operand.dtype);
+  for (std::int64_t row = 0; row < operand.shape.elements() / count; ++row) {
+    std::byte* elements = rows.data() + row * count * size;
+    fold(combine, elements, size, count);
+    std::memcpy(static_cast<std::byte*>(out) + row * size, elements, size);
+  }
+}
+
+void matmul(const Array& left, const Array& right, void* out) {
+  const std::int64_t rows = left.shape[1];
+  const std::int64_t depth = left.shape[2];
+  const std::int64_t columns = right.shape[2];
+  dispatch_product(left.dtype, [&]<class T>(T) {
+    for (std::int64_t row = 0; row < left.shape[0] * rows; ++row) {
+      const T* matrix = static_cast<const T*>(right.data) + row / rows * depth * columns;
+      dot(
+          static_cast<const T*>(left.data) + row * depth, depth,
+          [&](std::int64_t k) { return matrix + k * columns; }, columns,
+          static_cast<T*>(out) + row * columns);
+    }
+  });
+}
+
+void sparse_matmul(SparseSide side, const Pattern& pattern, const void* values, const Array& dense,
+                   void* out) {
+  if (side == SparseSide::right) {
+    // D S is the transpose of S' D', and a stable transposition keeps each column's order.
+    const std::int64_t records = dense.shape[0];
+    const Transposed by_column = transposed(pattern);
+    const Shape shape{pattern.height(), records};
+    HostBuffer factor(shape.elements() * size_of(dense.dtype));
+    HostBuffer product(pattern.width() * records * size_of(dense.dtype));
+    transpose(dense.data, dense.dtype, records, pattern.height(), factor.data());
+    sparse_matmul(SparseSide::left, *by_column.pattern,
+                  by_column.reorder(values, dense.dtype)->data(),
+                  {dense.dtype, shape, factor.data()}, product.data());
+    transpose(product.data(), dense.dtype, pattern.width(), records, out);
+    return;
+  }
+  const std::int64_t records = dense.shape[1];
+  dispatch_product(dense.dtype, [&]<class T>(T) {
+    for (std::int64_t row = 0; row < pattern.height(); ++row) {
+      const std::int64_t first = pattern.offsets()[row];
+      const auto input = [&](std::int64_t k) {
+        return static_cast<const T*>(dense.data) + pattern.columns()[first + k] * records;
+      };
+      dot(static_cast<const T*>(values) + first, pattern.offsets()[row + 1] - first, input, records,
+          static_cast<T*>(out) + row * records);
+    }
+  });
+}
+
+}  // namespace topos::detail::reference

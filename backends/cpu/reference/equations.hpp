@@ -1,0 +1,32 @@
+#pragma once
+
+// The specification: each family of primitives as plain loops over whole arrays.
+
+#include "backends/cpu/loop.hpp"
+#include "core/tensor/buffer.hpp"
+#include "core/tensor/pattern.hpp"
+
+namespace topos::detail::reference {
+
+/// A dense operand.
+struct Array {
+  DType dtype;
+  const Shape& shape;
+  const void* data;
+};
+
+/// A loop that takes one element at a time.
+Loop scalar_loop(const Primitive& primitive, DType operand, DType result);
+
+/// Copies the elements of a view of `shape` into row-major order.
+void copy_view(const void* operand, DType dtype, const Shape& shape, const Strides& view,
+               void* out);
+
+void reduce(const Reduction& reduction, const Array& operand, void* out);
+
+void matmul(const Array& left, const Array& right, void* out);
+
+void sparse_matmul(SparseSide side, const Pattern& pattern, const void* values, const Array& dense,
+                   void* out);
+
+}  // namespace topos::detail::reference

@@ -1,0 +1,107 @@
+// The inner loops of the dense and the general sparse product. A lane is a column or a record, so
+// each lane runs the reference's own chain of multiply-adds.
+
+#include "backends/cpu/targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd_products.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/sums-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace topos::detail::cpu::HWY_NAMESPACE {
+namespace {
+
+// The tile's sums fill three quarters of the registers.
+constexpr int kTileRows = 6;
+constexpr int kTileVectors = kRegisters / 8;
+
+template <class T>
+void dense_tile(const DenseTile<T>& tile) {
+  using Row = Sums<T, kTileVectors>;
+  Row sums[kTileRows];
+  for (std::int64_t k = 0; k < tile.depth; ++k) {
+    const Row terms(tile.right + k * kTileVectors * kLanes<T>);
+    TOPOS_UNROLL
+    for (int row = 0; row < kTileRows; ++row)
+      sums[row].accumulate(tile.left[row * kDotChunk + k], terms);
+  }
+  TOPOS_UNROLL
+  for (int row = 0; row < kTileRows; ++row) {
+    T* out = tile.sums + row * tile.sums_stride;
+    if (!tile.first) sums[row].add(Row(out));
+    sums[row].store(out);
+  }
+}
+
+template <class T, int kVectors = kMostVectors>
+void sparse_rows(const SparseRows<T>& given, int vectors) {
+  if constexpr (kVectors > 1) {
+    if (vectors < kVectors) return sparse_rows<T, kVectors - 1>(given, vectors);
+  }
+  const SparseRows<T> rows = given;  // A copy, which the stores cannot alias.
+  for (std::int64_t row = 0; row < rows.rows; ++row) {
+    const std::int64_t first = rows.offsets[row];
+    sparse_dot<T, kVectors>(rows.columns + first, rows.values + first,
+                            rows.offsets[row + 1] - first, rows.dense, rows.dense_stride)
+        .store(rows.out + row * rows.out_stride);
+  }
+}
+
+/// Bound by the latency of each chain. The processor overlaps short rows by itself; a long row runs
+/// several of its chunks side by side.
+template <class T>
+void sparse_rows_of_one(const SparseRows<T>& given) {
+  constexpr int kChunks = 4;
+  const SparseRows<T> rows = given;
+  for (std::int64_t row = 0; row < rows.rows; ++row) {
+    const std::int64_t first = rows.offsets[row];
+    const std::int64_t end = rows.offsets[row + 1];
+    T total{};
+    std::int64_t k = first;
+    for (; end - k >= kChunks * kDotChunk; k += kChunks * kDotChunk) {
+      T chunks[kChunks]{};
+      for (std::int64_t i = k; i < k + kDotChunk; ++i) {
+        TOPOS_UNROLL
+        for (int c = 0; c < kChunks; ++c) {
+          const std::int64_t entry = i + c * kDotChunk;
+          chunks[c] = math::fma(rows.values[entry],
+                                rows.dense[rows.columns[entry] * rows.dense_stride], chunks[c]);
+        }
+      }
+      for (int c = 0; c < kChunks; ++c)
+        total = k == first && c == 0 ? chunks[c] : total + chunks[c];
+    }
+    for (; k < end; k += kDotChunk) {
+      T chunk{};
+      for (std::int64_t entry = k; entry < std::min(end, k + kDotChunk); ++entry) {
+        chunk = math::fma(rows.values[entry], rows.dense[rows.columns[entry] * rows.dense_stride],
+                          chunk);
+      }
+      total = k == first ? chunk : total + chunk;
+    }
+    rows.out[row * rows.out_stride] = total;
+  }
+}
+
+template <class T>
+constexpr ProductLoops<T> kLoops{kLanes<T>,     kTileRows,      kTileVectors* kLanes<T>,
+                                 dense_tile<T>, sparse_rows<T>, sparse_rows_of_one<T>};
+
+}  // namespace
+
+void get_product_loops(AllProductLoops& loops) {
+  loops = {kLoops<float>, kLoops<double>, kLoops<std::uint32_t>, kLoops<std::uint64_t>};
+}
+
+}  // namespace topos::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+topos::detail::cpu::AllProductLoops topos::detail::cpu::product_loops(Target target) {
+  AllProductLoops loops;
+  TOPOS_FOR_TARGET(target, get_product_loops)(loops);
+  return loops;
+}
+#endif

@@ -1,0 +1,156 @@
+#include "backends/cpu/strips.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "backends/cpu/parallel.hpp"
+#include "core/tensor/dispatch.hpp"
+
+namespace topos::detail::cpu {
+namespace {
+
+/// Copies the elements that `access` reads at `count` indices from `begin`. If they already lie
+/// side by side, gives their address instead.
+template <class Word>
+const Word* gather(const Word* source, const Access& access, std::int64_t begin, std::int64_t count,
+                   Word* out) {
+  const auto [length, stride] = access.axes.back();
+  const Word* row = source + access.position(begin);
+  std::int64_t column = begin % length;
+  if (stride == 1 && column + count <= length) return row;
+
+  // Rows follow one another by one stride until the next axis wraps, which saves the divisions.
+  const Access::Axis outer = access.axes.size() > 1 ? access.axes.end()[-2] : Access::Axis{1, 0};
+  std::int64_t rows_left = outer.length - begin / length % outer.length;
+  for (std::int64_t done = 0;;) {
+    const std::int64_t part = std::min(length - column, count - done);
+    if (stride == 1) {
+      std::copy_n(row, part, out + done);
+    } else if (stride == 0) {
+      std::fill_n(out + done, part, *row);
+    } else {
+      for (std::int64_t i = 0; i < part; ++i) out[done + i] = row[i * stride];
+    }
+    done += part;
+    if (done == count) return out;
+    if (--rows_left > 0) {
+      row += outer.stride - column * stride;
+    } else {
+      row = source + access.position(begin + done);
+      rows_left = outer.length;
+    }
+    column = 0;
+  }
+}
+
+}  // namespace
+
+Strips::Strips(const Expression& expression, Target target, std::int64_t longest)
+    : length_(std::min(longest, kStrip)) {
+  constexpr std::int64_t kCacheLine = 64;
+  const std::vector<Expression::Node>& nodes = expression.nodes;
+  std::vector<std::size_t> last_reader(nodes.size());
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    for (const std::size_t operand : nodes[i].operands) last_reader[operand] = i;
+  }
+
+  std::vector<std::size_t> free_slots;
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    Node node{nodes[i].kind, size_of(nodes[i].dtype), nodes[i].value, nodes[i].access,
+              nullptr,       nodes[i].operands};
+    if (node.kind == Kind::result) result_size_ = node.size;
+    if (node.kind == Kind::apply) {
+      node.loop = loop_finder(target)(*nodes[i].primitive, nodes[node.operands.back()].dtype,
+                                      nodes[i].dtype);
+    }
+    // A uniform load is filled once, so it shares its slot with no other node.
+    if (free_slots.empty() || node.is_uniform_load()) free_slots.push_back(slots_++);
+    node.slot = free_slots.back();
+    free_slots.pop_back();
+    for (const std::size_t operand : node.operands) {
+      if (last_reader[operand] != i || nodes_[operand].is_uniform_load()) continue;
+      free_slots.push_back(nodes_[operand].slot);
+      last_reader[operand] = 0;
+    }
+    slot_bytes_ =
+        std::max<std::size_t>(slot_bytes_, divide_up(length_ * node.size, kCacheLine) * kCacheLine);
+    nodes_.push_back(std::move(node));
+  }
+}
+
+void Strips::write_all(const Frame& frame, std::int64_t elements, std::byte* out,
+                       const std::byte* results) const {
+  // Long enough for the hardware prefetcher, short enough to balance.
+  constexpr std::int64_t kTask = 32 * kStrip;
+  parallel(divide_up(elements, kTask), elements * cost(), [&](Tasks& tasks) {
+    Evaluator evaluator(*this, frame);
+    while (const auto task = tasks.next()) {
+      const Piece piece(*task, kTask, elements);
+      evaluator.write(piece.begin, piece.count, out + piece.begin * size(),
+                      results + piece.begin * result_size_);
+    }
+  });
+}
+
+Strips::Evaluator::Evaluator(const Strips& strips, const Frame& frame) : strips_(strips) {
+  if (!strips.is_result()) slots_.emplace(strips.slots_ * strips.slot_bytes_);
+  for (std::size_t i = 0; i < strips.nodes_.size(); ++i) {
+    const Node& node = strips.nodes_[i];
+    if (node.kind != Kind::load) continue;
+    places_[i].source = frame.address(node.value);
+    if (!node.is_uniform_load()) continue;
+    places_[i].strip = slot(i);
+    dispatch_width(node.size, [&]<class Word>(Word) {
+      std::fill_n(reinterpret_cast<Word*>(slot(i)), strips.length_,
+                  reinterpret_cast<const Word*>(places_[i].source)[node.access.offset]);
+    });
+  }
+}
+
+std::byte* Strips::Evaluator::slot(std::size_t node) {
+  return slots_->data() + strips_.nodes_[node].slot * strips_.slot_bytes_;
+}
+
+const void* Strips::Evaluator::evaluate(std::int64_t begin, std::int64_t count,
+                                        const std::byte* results, void* out) {
+  const std::size_t last = strips_.nodes_.size() - 1;
+  for (std::size_t i = 0; i <= last; ++i) {
+    const Node& node = strips_.nodes_[i];
+    if (node.kind == Kind::result) {
+      places_[i].strip = results;
+      continue;
+    }
+    void* target = i == last && out != nullptr ? out : slot(i);
+    if (node.kind == Kind::apply) {
+      LoopOperands operands{};
+      for (std::size_t k = 0; k < node.operands.size(); ++k)
+        operands[k] = places_[node.operands[k]].strip;
+      node.loop(target, operands, count);
+      places_[i].strip = target;
+    } else if (!node.access.is_uniform()) {
+      places_[i].strip = dispatch_width(node.size, [&]<class Word>(Word) -> const void* {
+        return gather(reinterpret_cast<const Word*>(places_[i].source), node.access, begin, count,
+                      static_cast<Word*>(target));
+      });
+    }
+  }
+  return places_[last].strip;
+}
+
+const void* Strips::Evaluator::read(std::int64_t begin, std::int64_t count) {
+  return evaluate(begin, count, nullptr, nullptr);
+}
+
+void Strips::Evaluator::write(std::int64_t begin, std::int64_t count, void* out,
+                              const void* results) {
+  for (std::int64_t done = 0; done < count; done += kStrip) {
+    const std::int64_t part = std::min(kStrip, count - done);
+    std::byte* target = static_cast<std::byte*>(out) + done * strips_.size();
+    const void* values =
+        evaluate(begin + done, part,
+                 static_cast<const std::byte*>(results) + done * strips_.result_size_, target);
+    if (values != target) std::memcpy(target, values, part * strips_.size());
+  }
+}
+
+}  // namespace topos::detail::cpu

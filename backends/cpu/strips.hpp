@@ -1,0 +1,83 @@
+#pragma once
+
+// Runs an expression with no compiler: one SIMD loop for each node, over strips that fit L1.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "backends/cpu/kernel.hpp"
+
+namespace topos::detail::cpu {
+
+/// The most elements that one pass over the nodes takes.
+inline constexpr std::int64_t kStrip = 1024;
+
+/// An expression with its loops found and its temporaries numbered.
+class Strips {
+ public:
+  /// No evaluation will take more than `longest` elements, which sizes the temporaries.
+  Strips(const Expression& expression, Target target, std::int64_t longest);
+
+  /// The bytes of one element of the expression's value.
+  std::size_t size() const { return nodes_.back().size; }
+  std::int64_t cost() const { return std::ssize(nodes_); }
+  bool is_result() const { return nodes_.back().kind == Kind::result; }
+
+  /// Evaluator::write for the indices from 0 up to `elements`, on all threads.
+  void write_all(const Frame& frame, std::int64_t elements, std::byte* out,
+                 const std::byte* results = nullptr) const;
+
+  /// One thread's temporaries.
+  class Evaluator {
+   public:
+    Evaluator(const Strips& strips, const Frame& frame);
+
+    /// Writes the expression at `count` indices from `begin` to `out`. `results` holds the step's
+    /// own values at those indices, and may be `out` if both have one dtype.
+    void write(std::int64_t begin, std::int64_t count, void* out, const void* results = nullptr);
+
+    /// The expression at up to kStrip indices, valid until the next call. A plain load is not
+    /// copied.
+    const void* read(std::int64_t begin, std::int64_t count);
+
+   private:
+    const void* evaluate(std::int64_t begin, std::int64_t count, const std::byte* results,
+                         void* out);
+    std::byte* slot(std::size_t node);
+
+    const Strips& strips_;
+    std::optional<HostBuffer> slots_;
+    struct Place {
+      const std::byte* source;
+      const void* strip;
+    };
+    std::array<Place, kMostNodes> places_;
+  };
+
+ private:
+  using Kind = Expression::Node::Kind;
+
+  struct Node {
+    Kind kind;
+    std::size_t size;
+    ValueId value;
+    Access access;
+    Loop loop;
+    std::vector<std::size_t> operands;
+    std::size_t slot;
+
+    bool is_uniform_load() const { return kind == Kind::load && access.is_uniform(); }
+  };
+
+  std::vector<Node> nodes_;
+  std::size_t slots_ = 0;
+  std::int64_t length_;
+  std::size_t slot_bytes_ = 0;
+  /// The bytes of one of the step's own values, or 0 if the expression reads none.
+  std::size_t result_size_ = 0;
+};
+
+}  // namespace topos::detail::cpu
