@@ -1,5 +1,5 @@
 set(TOPOS_CUDA AUTO CACHE STRING "Build the CUDA plug-in: AUTO, ON or OFF")
-set(TOPOS_CUDA_ARCHITECTURES "80;90" CACHE STRING
+set(TOPOS_CUDA_ARCHITECTURES "75;80;90" CACHE STRING
     "Cards whose sorting kernels are built ahead of time; later cards compile the last one's PTX")
 
 topos_detect(found TOPOS_CUDA PACKAGES CUDAToolkit)

@@ -81,7 +81,7 @@ std::string version() {
 }
 
 std::vector<std::string> common_options() {
-  // As under NVRTC, there is no standard header. Leaving out the C++ library halves the link.
+  // As under NVRTC, there is no standard header. Leaving out the C++ library shortens the link.
   std::vector<std::string> options{
       "-std=c++20",      "-O2",       "-pipe",           "-fPIC",
       "-shared",         "-nostdinc", "-nostdlib",       "-fvisibility=hidden",
@@ -118,10 +118,10 @@ void compile(const abi::Compilation* compilation, abi::Sink output) {
 
   std::vector<std::string> arguments = common_options();
   plugin::append_arithmetic_options(arguments, *compilation);
-  arguments.insert(arguments.end(),
-                   {fmt::format("-DTOPOS_WARP_SIZE={}", warp_size), "-I" + root,
-                    fmt::format("-ffile-prefix-map={}/=", root),
-                    directory.write("source.cpp", compilation->source), "-o", object, "-lgcc"});
+  arguments.insert(arguments.end(), {fmt::format("-DTOPOS_WARP_SIZE={}", warp_size), "-I" + root,
+                                     fmt::format("-ffile-prefix-map={}/=", root),
+                                     directory.write("source.cpp", compilation->source), "-o",
+                                     object, "-lm", "-lgcc"});
   run_compiler(std::move(arguments), directory);
   const std::string code = read_file(object);
   if (code.empty()) {

@@ -1,7 +1,6 @@
 #include "backends/emulator/fiber.hpp"
 
 #include <boost/context/protected_fixedsize_stack.hpp>
-#include <sanitizer/asan_interface.h>
 
 namespace topos::emulator {
 namespace {
@@ -28,8 +27,10 @@ Fiber::Fiber(void (*entry)(), std::size_t colour)
 
 Fiber::~Fiber() {
   if (entry_ != nullptr) {
+#if TOPOS_SANITIZE
     // The frames that were never left still have their red zones.
     ASAN_UNPOISON_MEMORY_REGION(bottom_, size_);
+#endif
     boost::context::protected_fixedsize_stack().deallocate(stack_);
   }
 }

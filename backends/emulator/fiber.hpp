@@ -6,7 +6,7 @@
 #include <boost/context/stack_context.hpp>
 
 #if TOPOS_SANITIZE
-#include <sanitizer/common_interface_defs.h>
+#include <sanitizer/asan_interface.h>
 #endif
 
 namespace topos::emulator {

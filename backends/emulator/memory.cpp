@@ -6,7 +6,9 @@
 #include <cstring>
 #include <utility>
 
+#if TOPOS_SANITIZE
 #include <sanitizer/asan_interface.h>
+#endif
 
 #include "backends/gpu/driver/plugin.hpp"
 
@@ -36,8 +38,10 @@ Region::Region(std::size_t bytes, std::size_t alignment) : size_(bytes) {
   data_ = start + kGuardBytes + (alignment - earliest) % (2 * alignment);
   std::ranges::copy(kGuard, data_ - kGuardBytes);
   std::ranges::copy(kGuard, data_ + size_);
+#if TOPOS_SANITIZE
   ASAN_POISON_MEMORY_REGION(start, padded);
   ASAN_UNPOISON_MEMORY_REGION(data_, size_);
+#endif
   poison();
 }
 

@@ -24,7 +24,7 @@ struct Stream {
   struct Capture {
     std::vector<emulator::Operation> operations;
     /// The call that spoiled the capture, if one did.
-    const char* forbidden = nullptr;
+    const char* forbidden;
   };
   std::shared_ptr<emulator::Queue> queue = std::make_shared<emulator::Queue>();
   std::optional<Capture> capture;
@@ -288,7 +288,7 @@ void launch(int device, abi::Stream* stream, abi::Kernel* kernel, const abi::Lau
 
 void begin_capture(int /*device*/, abi::Stream* stream) {
   forbid_in_capture("another capture");
-  stream->capture.emplace();
+  stream->capture = abi::Stream::Capture{};
   capturing = stream;
 }
 
