@@ -15,7 +15,9 @@ constexpr std::size_t kPageBytes = 4096;
 }  // namespace
 
 Fiber::Fiber(void (*entry)(), std::size_t colour)
-    : entry_(entry), stack_(boost::context::protected_fixedsize_stack(kStackBytes).allocate()) {
+    : started_(false),
+      entry_(entry),
+      stack_(boost::context::protected_fixedsize_stack(kStackBytes).allocate()) {
   auto* const top = static_cast<std::byte*>(stack_.sp);
   bottom_ = top - stack_.size;
   size_ = stack_.size;

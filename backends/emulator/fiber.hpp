@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <utility>
 
 #include <boost/context/detail/fcontext.hpp>
 #include <boost/context/stack_context.hpp>
@@ -33,7 +34,13 @@ class Fiber {
     __sanitizer_start_switch_fiber(&fake_stack_, next.bottom_, next.size_);
 #endif
     next.previous_ = this;
-    arrive(boost::context::detail::jump_fcontext(next.context_, &next));
+    namespace context = boost::context::detail;
+    // Running a function on top of the next stack leaves it by a return, where the plain switch
+    // jumps and so upsets the processor's prediction of returns. Only a jump can start a fiber.
+    const auto by_return = [](context::transfer_t transfer) { return transfer; };
+    arrive(std::exchange(next.started_, true)
+               ? context::ontop_fcontext(next.context_, &next, by_return)
+               : context::jump_fcontext(next.context_, &next));
   }
 
  private:
@@ -48,6 +55,7 @@ class Fiber {
   }
 
   boost::context::detail::fcontext_t context_ = nullptr;
+  bool started_ = true;
   Fiber* previous_ = nullptr;
   void (*entry_)() = nullptr;
   boost::context::stack_context stack_;
