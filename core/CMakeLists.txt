@@ -36,6 +36,7 @@ target_sources(topos_gpu PRIVATE
   tensor/buffer.cpp
   tensor/digest.cpp
   tensor/dtype.cpp
+  tensor/float_mode.cpp
   tensor/names.cpp
   tensor/pattern.cpp
   tensor/print.cpp

@@ -1,14 +1,16 @@
 find_package(GTest REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 # One binary holds every test; each folder adds its sources to it.
-add_executable(topos_tests)
+add_executable(topos_tests support/data.cpp support/devices.cpp)
 topos_target(topos_tests)
-target_link_libraries(topos_tests PRIVATE topos::gpu fmt::fmt GTest::gmock GTest::gtest_main)
+target_link_libraries(topos_tests PRIVATE topos::gpu fmt::fmt OpenMP::OpenMP_CXX GTest::gmock GTest::gtest_main)
 # Test code is not worth optimising, and compiles in half the time without.
 target_compile_options(topos_tests PRIVATE -O0)
 
 add_subdirectory(backends)
 add_subdirectory(core)
+add_subdirectory(devices)
 add_subdirectory(kernels)
 
 topos_add_shards(all SHARDS 8)

@@ -21,7 +21,6 @@ T convert(std::string_view operation, Number number, DType dtype) {
       fail("{}: the number {} does not fit the dtype {}", operation, number, dtype);
     }
   }
-  const IeeeMode mode;
   return math::cast<T>(number);
 }
 
@@ -40,6 +39,7 @@ void check_same_dtype(std::string_view operation, DType first, DType second) {
 }
 
 Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype) {
+  const IeeeMode mode;
   const auto from_number = [&](auto number) {
     auto buffer = std::make_shared<HostBuffer>(size_of(dtype));
     dispatch(dtype, [&]<class T>(T) { *buffer->data<T>() = convert<T>(operation, number, dtype); });

@@ -98,6 +98,16 @@ std::vector<DeviceInfo> devices() {
   return all;
 }
 
+DeviceInfo device_info(DeviceId device) {
+  detail::backend_of(device);
+  // Numbered host devices are not listed, and are like the first of their kind.
+  const std::vector<DeviceInfo>& listed = detail::registry().list(device.kind());
+  const auto own = std::ranges::find(listed, device, &DeviceInfo::id);
+  DeviceInfo info = own != listed.end() ? *own : listed.front();
+  info.id = device;
+  return info;
+}
+
 DeviceId default_device() {
   static const DeviceId device = [] {
     const char* text = std::getenv("TOPOS_DEVICE");

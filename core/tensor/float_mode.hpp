@@ -1,28 +1,18 @@
 #pragma once
 
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-#else
+#if !defined(__x86_64__)
 #include <cfenv>
 #endif
 
 namespace topos::detail {
 
 /// While it lives, this thread rounds to nearest, keeps subnormals and traps nothing, whatever the
-/// caller has set.
+/// caller has set. Compilers move arithmetic on registers across a change of mode, so what it
+/// covers must read its operands from memory and write its results there.
 class IeeeMode {
  public:
-#if defined(__x86_64__)
-  // Ten times cheaper than <cfenv>, which also saves the x87 state.
-  IeeeMode() : saved_(_mm_getcsr()) { _mm_setcsr(_MM_MASK_MASK); }
-  ~IeeeMode() { _mm_setcsr(saved_); }
-#else
-  IeeeMode() {
-    std::fegetenv(&saved_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  ~IeeeMode() { std::fesetenv(&saved_); }
-#endif
+  IeeeMode();
+  ~IeeeMode();
   IeeeMode(const IeeeMode&) = delete;
   IeeeMode& operator=(const IeeeMode&) = delete;
 

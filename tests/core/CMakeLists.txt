@@ -1,2 +1,6 @@
 target_sources(topos_tests PRIVATE
-  shape_test.cpp)
+  jit_test.cpp
+  ops_test.cpp
+  plan_test.cpp
+  shape_test.cpp
+  tensor_test.cpp)

@@ -67,6 +67,9 @@ struct DeviceInfo {
 /// Every device that is present, and one entry for each kind that has none.
 std::vector<DeviceInfo> devices();
 
+/// One device, without looking for those of other kinds. Throws DeviceError if it is absent.
+DeviceInfo device_info(DeviceId device);
+
 /// Where new tensors land: `TOPOS_DEVICE` if it is set, else "auto". Read once.
 DeviceId default_device();
 

@@ -1,0 +1,6 @@
+target_sources(topos_tests PRIVATE
+  chain_test.cpp
+  dense_test.cpp
+  elementwise_test.cpp
+  order_test.cpp
+  sparse_test.cpp)
