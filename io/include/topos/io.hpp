@@ -52,8 +52,11 @@ void save_tensors(const std::filesystem::path& path, const NamedTensors& tensors
 
 void save_text(const std::filesystem::path& path, std::string_view text);
 
-/// Throws now what a later write would, if the path cannot be written. It leaves nothing behind.
-void check_writable(const std::filesystem::path& path);
+// These throw now what `save_tensors` or `save_text` would later throw for the path alone. They
+// leave nothing behind.
+
+void check_tensors_writable(const std::filesystem::path& path);
+void check_text_writable(const std::filesystem::path& path);
 
 /// A stack of layers, each of which computes `clamp(matmul(y, layer) + bias, 0, cap)` in f32.
 struct SparseNetwork {
@@ -115,6 +118,8 @@ class Model {
 
   /// Throws InputError unless `inputs` has the names, dtypes and shapes of `inputs()`.
   NamedTensors operator()(const NamedTensors& inputs) const;
+  /// The shapes of the results, found without running. It checks `inputs` as a call does.
+  std::map<std::string, Shape> output_shapes(const NamedTensors& inputs) const;
   ProgramListing program(const NamedTensors& inputs) const;
   PlanSummary plan(const NamedTensors& inputs) const;
   /// Runs once at these lengths, so that later calls at them find everything compiled.

@@ -1,0 +1,80 @@
+#include "io/formats/binary.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+
+#include "core/tensor/state.hpp"
+
+namespace topos::io {
+
+namespace {
+
+using detail::HostBuffer;
+
+std::shared_ptr<HostBuffer> to_row_major(const HostBuffer& source, const Stored& stored) {
+  const std::size_t size = size_of(stored.dtype);
+  const std::vector<std::int64_t>& lengths = stored.shape.lengths();
+  std::vector<std::int64_t> strides(lengths.size(), 1);
+  for (std::size_t axis = 1; axis < lengths.size(); ++axis) {
+    strides[axis] = strides[axis - 1] * lengths[axis - 1];
+  }
+
+  auto result = std::make_shared<HostBuffer>(source.bytes());
+  std::vector<std::int64_t> index(lengths.size(), 0);
+  std::int64_t from = 0;
+  for (std::int64_t to = 0; to < stored.shape.elements(); ++to) {
+    std::memcpy(result->data() + to * size, source.data() + from * size, size);
+    for (int axis = stored.shape.rank() - 1; axis >= 0; --axis) {
+      from += strides[axis];
+      if (++index[axis] < lengths[axis]) break;
+      from -= strides[axis] * lengths[axis];
+      index[axis] = 0;
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+std::string read_header(InputFile& file, std::size_t length_bytes) {
+  std::uint64_t length = 0;
+  file.read(std::as_writable_bytes(std::span(&length, 1)).first(length_bytes));
+  if (length > file.remaining()) {
+    file.fail("announces a header of {} bytes, but only {} follow", length, file.remaining());
+  }
+  return file.read_text(length);
+}
+
+void write_header(OutputFile& file, std::size_t length_bytes, std::string_view header) {
+  const std::uint64_t length = header.size();
+  file.write(std::as_bytes(std::span(&length, 1)).first(length_bytes));
+  file.write(header);
+}
+
+Shape stored_shape(const InputFile& file, std::vector<std::int64_t> lengths) {
+  try {
+    return {std::move(lengths)};
+  } catch (const InputError& error) {
+    file.fail("{}", error.what());
+  }
+}
+
+Tensor read_elements(InputFile& file, const Stored& stored) {
+  auto buffer = std::make_shared<HostBuffer>(stored.bytes());
+  const std::span bytes(buffer->data(), stored.bytes());
+  file.read(bytes);
+  if (stored.big_endian) {
+    const std::size_t size = size_of(stored.dtype);
+    for (std::size_t at = 0; at < bytes.size(); at += size) {
+      std::ranges::reverse(bytes.subspan(at, size));
+    }
+  }
+  if (stored.dtype == DType::boolean) {
+    for (std::byte& flag : bytes) flag = static_cast<std::byte>(flag != std::byte{0});
+  }
+  if (stored.column_major) buffer = to_row_major(*buffer, stored);
+  return detail::host_tensor(stored.dtype, stored.shape, std::move(buffer));
+}
+
+}  // namespace topos::io

@@ -1,0 +1,45 @@
+#pragma once
+
+// What the binary formats share.
+
+#include <bit>
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/formats/file.hpp"
+#include "topos/io.hpp"
+
+namespace topos::io {
+
+static_assert(std::endian::native == std::endian::little);
+
+/// How a file holds one tensor's elements.
+struct Stored {
+  DType dtype = DType::f32;
+  Shape shape;
+  bool big_endian = false;
+  bool column_major = false;
+
+  std::uint64_t bytes() const { return shape.elements() * size_of(dtype); }
+};
+
+/// Reads a little-endian length of `length_bytes` bytes, then a header of that length.
+std::string read_header(InputFile& file, std::size_t length_bytes);
+void write_header(OutputFile& file, std::size_t length_bytes, std::string_view header);
+
+/// A shape from a file's header. An impossible one is an error that names the file.
+Shape stored_shape(const InputFile& file, std::vector<std::int64_t> lengths);
+
+/// Reads the next tensor. The caller has checked that the file holds that many bytes.
+Tensor read_elements(InputFile& file, const Stored& stored);
+
+Tensor read_npy(const std::filesystem::path& path);
+void write_npy(const std::filesystem::path& path, const Tensor& tensor);
+
+NamedTensors read_safetensors(const std::filesystem::path& path);
+void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors);
+
+}  // namespace topos::io

@@ -1,0 +1,188 @@
+// NumPy's .npy format, versions 1 to 3.
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <limits>
+#include <set>
+
+#include "io/formats/binary.hpp"
+
+namespace topos::io {
+
+namespace {
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+constexpr std::size_t kVersionBytes = 2;
+constexpr std::size_t kDataAlignment = 64;
+
+struct TypeCode {
+  std::string_view code;
+  DType dtype;
+};
+
+constexpr std::array<TypeCode, 10> kTypeCodes{{
+    {"b1", DType::boolean},
+    {"i1", DType::i8},
+    {"u1", DType::u8},
+    {"i4", DType::i32},
+    {"u4", DType::u32},
+    {"i8", DType::i64},
+    {"u8", DType::u64},
+    {"f2", DType::f16},
+    {"f4", DType::f32},
+    {"f8", DType::f64},
+}};
+
+/// The size of the field that gives the header's length.
+std::size_t length_bytes(int version) { return version == 1 ? 2 : 4; }
+
+/// Reads a header such as `{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }`.
+class HeaderParser {
+ public:
+  HeaderParser(const InputFile& file, std::string_view text) : file_(file), rest_(text) {}
+
+  Stored parse() {
+    Stored stored;
+    std::set<std::string_view> keys;
+    expect("{");
+    each_item_until("}", [&] {
+      const std::string_view key = quoted("a key");
+      expect(":");
+      if (key == "descr") {
+        read_dtype(stored);
+      } else if (key == "fortran_order") {
+        stored.column_major = accept("True");
+        if (!stored.column_major) expect("False");
+      } else if (key == "shape") {
+        stored.shape = read_shape();
+      } else {
+        file_.fail("the header has the unknown key {}", excerpt(key));
+      }
+      keys.insert(key);
+    });
+    for (const std::string_view key : {"descr", "fortran_order", "shape"}) {
+      if (!keys.contains(key)) file_.fail("the header lacks the key \"{}\"", key);
+    }
+    return stored;
+  }
+
+ private:
+  void skip_blanks() {
+    rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size()));
+  }
+
+  bool accept(std::string_view token) {
+    skip_blanks();
+    if (!rest_.starts_with(token)) return false;
+    rest_.remove_prefix(token.size());
+    return true;
+  }
+
+  [[noreturn]] void fail(std::string_view expected) const {
+    file_.fail("expected {} in the header, found {}", expected, excerpt(rest_));
+  }
+
+  void expect(std::string_view token) {
+    if (!accept(token)) fail(excerpt(token));
+  }
+
+  /// Reads items between commas. One may follow the last item too.
+  template <class ReadItem>
+  void each_item_until(std::string_view closer, ReadItem read_item) {
+    while (!accept(closer)) {
+      read_item();
+      if (!accept(",")) return expect(closer);
+    }
+  }
+
+  std::string_view quoted(std::string_view what) {
+    skip_blanks();
+    const bool opens = rest_.starts_with('\'') || rest_.starts_with('"');
+    const std::size_t close = opens ? rest_.find(rest_[0], 1) : std::string_view::npos;
+    if (close == std::string_view::npos) fail(what);
+    const std::string_view text = rest_.substr(1, close - 1);
+    rest_.remove_prefix(close + 1);
+    return text;
+  }
+
+  void read_dtype(Stored& stored) {
+    const std::string_view descriptor = quoted("a dtype without fields");
+    const std::string_view code = descriptor.substr(descriptor.find_first_of("<>|=") == 0 ? 1 : 0);
+    const auto* const type = std::ranges::find(kTypeCodes, code, &TypeCode::code);
+    if (type == kTypeCodes.end()) {
+      file_.fail(
+          "the dtype {} is not supported; expected bool, int8, uint8, int32, uint32, int64, "
+          "uint64, float16, float32 or float64",
+          excerpt(descriptor));
+    }
+    stored.dtype = type->dtype;
+    stored.big_endian = descriptor.starts_with('>');
+  }
+
+  Shape read_shape() {
+    std::vector<std::int64_t> lengths;
+    expect("(");
+    each_item_until(")", [&] {
+      skip_blanks();
+      const auto [stop, error] =
+          std::from_chars(rest_.data(), rest_.data() + rest_.size(), lengths.emplace_back());
+      if (error != std::errc{}) fail("the length of an axis");
+      rest_.remove_prefix(stop - rest_.data());
+      accept("L");  // Python 2 wrote long integers so.
+    });
+    return stored_shape(file_, std::move(lengths));
+  }
+
+  const InputFile& file_;
+  std::string_view rest_;
+};
+
+/// The header, with the blanks and the line end that align the data after it.
+std::string padded(std::string header, int version) {
+  const std::size_t used =
+      kMagic.size() + kVersionBytes + length_bytes(version) + header.size() + 1;
+  header.append((kDataAlignment - used % kDataAlignment) % kDataAlignment, ' ');
+  return header + '\n';
+}
+
+}  // namespace
+
+Tensor read_npy(const std::filesystem::path& path) {
+  InputFile file(path);
+  const std::string start = file.read_text(std::min(file.remaining(), kMagic.size()));
+  if (start != kMagic) {
+    file.fail("expected the mark of an npy file, \"\\x93NUMPY\", found {}", excerpt(start));
+  }
+  const int version = static_cast<unsigned char>(file.read_text(kVersionBytes)[0]);
+  if (version < 1 || version > 3) file.fail("expected npy version 1, 2 or 3, found {}", version);
+
+  const std::string header = read_header(file, length_bytes(version));
+  const Stored stored = HeaderParser(file, header).parse();
+  if (stored.bytes() != file.remaining()) {
+    file.fail("{}{} takes {} bytes, but the file has {} bytes of data", stored.dtype, stored.shape,
+              stored.bytes(), file.remaining());
+  }
+  return read_elements(file, stored);
+}
+
+void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
+  const auto* const type = std::ranges::find(kTypeCodes, tensor.dtype(), &TypeCode::dtype);
+  if (type == kTypeCodes.end()) {
+    detail::fail("{}: npy has no {}; write a .safetensors file", path.string(), tensor.dtype());
+  }
+  const std::string header =
+      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                  size_of(tensor.dtype()) == 1 ? '|' : '<', type->code,
+                  fmt::join(tensor.shape().lengths(), ", "), tensor.rank() == 1 ? "," : "");
+  const char version =
+      padded(header, 1).size() <= std::numeric_limits<std::uint16_t>::max() ? 1 : 2;
+
+  OutputFile file(path);
+  file.write(std::string(kMagic) + version + '\0');
+  write_header(file, length_bytes(version), padded(header, version));
+  file.write(tensor.to_bytes());
+  file.commit();
+}
+
+}  // namespace topos::io

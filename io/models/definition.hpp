@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "topos/io.hpp"
+
+namespace topos::io {
+
+/// What each kind of model supplies. Model adds the checks, the placement and the jit.
+struct ModelDefinition {
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  /// Uncommitted, so that they follow the inputs to any device.
+  std::map<std::string, Model::Weight> weights;
+  std::optional<SparseNetwork> network;
+  /// Takes inputs that match `inputs`.
+  std::function<NamedTensors(const NamedTensors&)> function;
+  /// Makes an input of this shape from a seed.
+  std::function<Tensor(const Port&, const Shape&, std::uint64_t)> generate;
+};
+
+}  // namespace topos::io

@@ -1,0 +1,146 @@
+// Finds what a model's name refers to, and defines a sparse network as a model.
+
+#include <bit>
+#include <charconv>
+#include <cmath>
+
+#include <unistd.h>
+
+#include "core/tensor/fail.hpp"
+#include "io/models/definition.hpp"
+#include "io/models/networks.hpp"
+
+namespace topos::io {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+constexpr const char* kInput = "x";
+constexpr const char* kOutput = "y";
+constexpr const char* kBatch = "batch";
+constexpr std::int64_t kWidestRandom = std::int64_t{1} << 24;
+constexpr std::int64_t kDeepest = 100'000;
+
+struct Source {
+  SparseNetwork network;
+  DrawRecord draw = draw_uniform;
+};
+
+struct Size {
+  std::int64_t width = 0;
+  std::int64_t depth = 0;
+};
+
+/// Reads the "1024x120" of "radixnet:1024x120".
+Size parse_size(const std::string& name) {
+  const std::size_t colon = name.find(':');
+  const char* const end = name.data() + name.size();
+  Size size;
+  auto parsed = std::from_chars(&name[colon + 1], end, size.width);
+  const bool has_width = parsed.ec == std::errc{} && *parsed.ptr == 'x';
+  if (has_width) parsed = std::from_chars(parsed.ptr + 1, end, size.depth);
+  if (!has_width || parsed.ec != std::errc{} || parsed.ptr != end) {
+    detail::fail("{}: expected a width and a depth, as in {}:1024x120", name,
+                 name.substr(0, colon));
+  }
+  if (size.depth < 1 || size.depth > kDeepest) {
+    detail::fail("{}: expected a depth from 1 to {}, found {}", name, kDeepest, size.depth);
+  }
+  return size;
+}
+
+/// Layers are allocated one by one, so no single request would be refused: the system would end
+/// the process instead.
+void check_room(const std::string& name, const Size& size) {
+  constexpr double kGibibyte = 1 << 30;
+  const std::int64_t needed =
+      size.width * size.depth * kFanIn * std::int64_t{sizeof(float) + sizeof(std::int32_t)};
+  const std::int64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  if (needed > memory) {
+    detail::fail<DeviceError>("{}: out of memory: the weights take {:.1f} GiB, of {:.1f} GiB", name,
+                              needed / kGibibyte, memory / kGibibyte);
+  }
+}
+
+Source generate(const std::string& name, bool is_radixnet, const ModelOptions& options) {
+  Size size = parse_size(name);
+  if (is_radixnet && (size.width < kNarrowestRadixnet || size.width > kWidestRadixnet ||
+                      !std::has_single_bit(static_cast<std::uint64_t>(size.width)))) {
+    detail::fail("{}: expected a width that is a power of two from {} to {}, found {}", name,
+                 kNarrowestRadixnet, kWidestRadixnet, size.width);
+  }
+  if (size.width < kFanIn || size.width > kWidestRandom) {
+    detail::fail("{}: expected a width from {} to {}, found {}", name, kFanIn, kWidestRandom,
+                 size.width);
+  }
+  size.depth = layers_wanted(name, size.depth, options);
+  check_room(name, size);
+  const auto width = static_cast<std::int32_t>(size.width);
+  if (is_radixnet) return {radixnet(width, size.depth), draw_image};
+  return {random_network(width, size.depth)};
+}
+
+Source open_source(const fs::path& source, const ModelOptions& options) {
+  const std::string name = source.string();
+  const bool is_radixnet = name.starts_with("radixnet:");
+  if (is_radixnet || name.starts_with("random:")) return generate(name, is_radixnet, options);
+
+  std::error_code error;
+  if (!fs::is_directory(source, error)) {
+    detail::fail("{}: {}; expected a folder of layers, random:WIDTHxDEPTH or radixnet:WIDTHxDEPTH",
+                 name, error ? error.message() : "not a folder");
+  }
+  return {{.layers = load_layers(source, options)}};
+}
+
+ModelDefinition define(const SparseNetwork& network, DrawRecord draw) {
+  ModelDefinition definition{
+      .inputs = {{kInput, DType::f32, {kBatch, network.layers.front().shape()[0]}}},
+      .outputs = {{kOutput, DType::f32, {kBatch, network.layers.back().shape()[1]}}},
+      .network = network,
+  };
+  for (std::size_t index = 0; index < network.layers.size(); ++index) {
+    definition.weights[fmt::format("layers.{}", index)] = network.layers[index];
+  }
+  definition.function = [network](const NamedTensors& inputs) {
+    Tensor y = inputs.at(kInput);
+    for (const SparseTensor& layer : network.layers) {
+      y = clamp(matmul(y, layer) + network.bias, 0, network.cap);
+    }
+    return NamedTensors{{kOutput, y}};
+  };
+  definition.generate = [draw](const Port& /*port*/, const Shape& shape, std::uint64_t seed) {
+    return generate_records(shape, seed, draw);
+  };
+  return definition;
+}
+
+}  // namespace
+
+std::int64_t layers_wanted(const fs::path& source, std::int64_t available,
+                           const ModelOptions& options) {
+  const std::int64_t wanted = options.layers.value_or(available);
+  if (wanted < 1 || wanted > available) {
+    detail::fail("{}: cannot take {} layers; expected from 1 to {}", source.string(), wanted,
+                 available);
+  }
+  return wanted;
+}
+
+Model load_model(const fs::path& source, const ModelOptions& options) {
+  if (options.bias && !std::isfinite(*options.bias)) {
+    detail::fail("load_model: expected a finite bias, found {}", *options.bias);
+  }
+  if (options.cap && (std::isnan(*options.cap) || *options.cap < 0)) {
+    detail::fail("load_model: expected a cap of 0 or more, found {}", *options.cap);
+  }
+  if (options.device) synchronize(*options.device);  // Finds an absent device before a long load.
+
+  auto [network, draw] = open_source(source, options);
+  network.bias = options.bias.value_or(network.bias);
+  network.cap = options.cap.value_or(network.cap);
+  return {define(network, draw), options};
+}
+
+}  // namespace topos::io
