@@ -15,6 +15,10 @@ target_link_libraries(topos_gpu PRIVATE fmt::fmt Threads::Threads)
 
 add_subdirectory(core)
 add_subdirectory(backends)
+add_subdirectory(io)
+if(TOPOS_CLI)
+  add_subdirectory(cli)
+endif()
 
 topos_detect(build_tests TOPOS_TESTS PACKAGES GTest rapidcheck LIBRARIES gmp mpfr)
 if(build_tests)

@@ -9,8 +9,12 @@ target_link_libraries(topos_tests PRIVATE topos::gpu fmt::fmt OpenMP::OpenMP_CXX
 target_compile_options(topos_tests PRIVATE -O0)
 
 add_subdirectory(backends)
+if(TOPOS_CLI)
+  add_subdirectory(cli)
+endif()
 add_subdirectory(core)
 add_subdirectory(devices)
+add_subdirectory(io)
 add_subdirectory(kernels)
 
 topos_add_shards(all SHARDS 8)

@@ -1,0 +1,210 @@
+#include "cli/arguments.hpp"
+
+#include <charconv>
+#include <sstream>
+
+#include <CLI/CLI.hpp>
+#include <fmt/format.h>
+
+#include "topos/error.hpp"
+
+namespace topos::cli {
+
+namespace {
+
+constexpr const char* kOverview = R"(MODEL is one of
+  a folder              its .mtx or .tsv files are layers, ordered by the last number in each name
+  random:WIDTHxDEPTH    signed random weights, 32 to a neuron; every record stays alive
+  radixnet:WIDTHxDEPTH  the Sparse DNN Graph Challenge's structure; about 2% of records survive
+Each layer computes clamp(Y W + bias, 0, cap).
+
+Exit status: 0 done, 1 a device disagrees, 2 bad input or usage, 3 a device or system fault.)";
+
+/// CLI11's own conversions read "010" as 8, and round a float twice.
+template <class T>
+std::optional<T> parse_number(std::string_view text) {
+  if (text.starts_with('+')) text.remove_prefix(1);
+  T value{};
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc{} || stop != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+/// Declares one command and its options.
+class CommandOptions {
+ public:
+  CommandOptions(CLI::App& app, Arguments& arguments, Command command, const char* name,
+                 const char* summary, const char* example)
+      : app_(*app.add_subcommand(name, summary)), arguments_(arguments) {
+    app_.callback([&arguments, command] { arguments.command = command; });
+    const std::string overview =
+        command == Command::devices ? "" : fmt::format("{}\n\n", kOverview);
+    app_.footer(fmt::format("{}Example:\n  topos {} {}", overview, name, example));
+  }
+
+  template <class Store>
+  CLI::Option* value(const char* name, const char* type, const std::string& help, Store store) {
+    return app_.add_option_function<std::string>(name, store, help)->type_name(type);
+  }
+
+  template <class Store>
+  CLI::Option* repeatable(const char* name, const char* type, const char* help, Store store) {
+    const auto store_each = [store](const std::vector<std::string>& texts) {
+      for (const std::string& text : texts) store(text);
+    };
+    return app_.add_option_function<std::vector<std::string>>(name, store_each, help)
+        ->type_name(type)
+        ->allow_extra_args(false);
+  }
+
+  void flag(const char* name, const char* help, bool& into) { app_.add_flag(name, into, help); }
+
+  void file(const char* name, const char* help, std::optional<std::string>& into) {
+    value(name, "FILE", help, [&into](const std::string& text) { into = text; });
+  }
+
+  void real(const char* name, const char* help, std::optional<float>& into) {
+    value(name, "X", help, [name, &into](const std::string& text) {
+      into = parse_number<float>(text);
+      if (!into) refuse(name, "a number that f32 can hold", text);
+    });
+  }
+
+  CLI::Option* count(const char* name, const std::string& help, std::optional<std::int64_t>& into) {
+    return value(name, "N", help, [name, &into](const std::string& text) {
+      into = parse_number<std::int64_t>(text);
+      if (!into || *into < 1) refuse(name, "a whole number from 1", text);
+    });
+  }
+
+  /// `words` lists the words between bars, and `values` what each stands for.
+  template <class T>
+  void choice(const char* name, const char* words, std::vector<T> values, const char* help,
+              T& into) {
+    value(name, words, help, [name, words, values, &into](const std::string& text) {
+      const std::vector<std::string> choices = CLI::detail::split(words, '|');
+      const auto found = std::ranges::find(choices, text);
+      if (found == choices.end()) refuse(name, fmt::to_string(fmt::join(choices, " or ")), text);
+      into = values.at(found - choices.begin());
+    });
+  }
+
+  void model() {
+    app_.add_option("MODEL", arguments_.model, "A folder of layers, or a generated network")
+        ->type_name("")
+        ->required();
+    CLI::Option* const input = repeatable(
+        "--input", "[NAME=]FILE", ".npy, .safetensors, .mtx or .tsv (default: generated records)",
+        [&inputs = arguments_.inputs](const std::string& text) { inputs.push_back(text); });
+    count("--batch", fmt::format("How many records to generate (default: {})", kDefaultBatch),
+          arguments_.batch)
+        ->excludes(input);
+    count("--layers", "Take only the first N layers", arguments_.layers);
+    real("--bias", "Added in every layer (default: 0, or a generated network's)", arguments_.bias);
+    real("--cap", "The highest activation (default: none, or a generated network's)",
+         arguments_.cap);
+  }
+
+  void one_device() {
+    value("--device", "ID", "See `topos devices` (default: TOPOS_DEVICE, else auto)", add_device());
+  }
+
+  void many_devices() { repeatable("--device", "ID", "Repeatable (default: all)", add_device()); }
+
+  void common() {
+    choice("--numerics", "exact|fast", {Numerics::exact, Numerics::fast},
+           "The reference's bits, or any order of summation (default: exact)", arguments_.numerics);
+    flag("--json", "Print one JSON object", arguments_.json);
+  }
+
+ private:
+  [[noreturn]] static void refuse(const char* name, std::string_view expected,
+                                  std::string_view found) {
+    throw InputError(fmt::format("{}: expected {}, found {:?}", name, expected, found));
+  }
+
+  std::function<void(const std::string&)> add_device() {
+    return [&devices = arguments_.devices](const std::string& text) {
+      const DeviceId device(text);
+      if (std::ranges::find(devices, device) == devices.end()) devices.push_back(device);
+    };
+  }
+
+  CLI::App& app_;
+  Arguments& arguments_;
+};
+
+void declare_commands(CLI::App& app, Arguments& arguments) {
+  CommandOptions devices(app, arguments, Command::devices, "devices",
+                         "List the devices that are present, and why the rest are not", "--json");
+  devices.many_devices();
+  devices.common();
+
+  CommandOptions run(app, arguments, Command::run, "run", "Run a model",
+                     "layers/ --input images.mtx --bias -0.3 --cap 32 --check");
+  run.model();
+  run.file("--output", "Save the results as .npy or .safetensors", arguments.output);
+  run.flag("--check", "Compare the results with the reference's", arguments.check);
+  run.one_device();
+  run.common();
+
+  CommandOptions check(app, arguments, Command::check, "check",
+                       "Compare each device with the reference, or with saved results",
+                       "random:1024x30 --batch 64 --require gpu --junit report.xml");
+  check.model();
+  check.file("--expect", "Compare with what `topos run --output` saved", arguments.expect);
+  check.choice("--require", "gpu", {true}, "Fail unless a real GPU is among the devices",
+               arguments.require_gpu);
+  check.file("--junit", "Also write a JUnit XML report", arguments.junit);
+  check.many_devices();
+  check.common();
+
+  CommandOptions bench(app, arguments, Command::bench, "bench",
+                       "Time warm calls, with the inputs and results on the device",
+                       "radixnet:1024x120 --batch 60000 --json");
+  bench.model();
+  bench.count("--repeats", fmt::format("How many calls to time (default: {})", kDefaultRepeats),
+              arguments.repeats);
+  bench.one_device();
+  bench.common();
+
+  CommandOptions plan(app, arguments, Command::plan, "plan", "Show how a device would run a model",
+                      "random:1024x30 --format dot | dot -Tsvg > plan.svg");
+  plan.model();
+  plan.choice("--format", "text|dot", {PlanFormat::text, PlanFormat::dot},
+              "Prose, or a Graphviz graph (default: text)", arguments.format);
+  plan.one_device();
+  plan.common();
+}
+
+}  // namespace
+
+std::variant<Arguments, Help> parse_arguments(int count, const char* const* words) {
+  Arguments arguments;
+  CLI::App app("Runs sparse networks with the same bits on CPU, CUDA and HIP.", "topos");
+  app.set_version_flag("--version",
+                       fmt::format("topos {} (numerics {})", TOPOS_VERSION, kNumericsVersion));
+  app.require_subcommand(0, 1);
+  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
+  app.group("Commands");
+  declare_commands(app, arguments);
+  app.footer(fmt::format("{}\n\nExample:\n  topos run random:1024x30 --check", kOverview));
+
+  try {
+    app.parse(count, words);
+  } catch (const CLI::Success& request) {
+    std::ostringstream text;
+    app.exit(request, text, text);
+    return Help{text.str()};
+  } catch (const CLI::ParseError& error) {
+    const std::vector<CLI::App*> chosen = app.get_subcommands();
+    throw InputError(fmt::format("{}; see `topos {}--help`", error.what(),
+                                 chosen.empty() ? "" : chosen.front()->get_name() + " "));
+  }
+  if (app.get_subcommands().empty()) {
+    throw InputError("expected a command: devices, run, check, bench or plan; see `topos --help`");
+  }
+  return arguments;
+}
+
+}  // namespace topos::cli
