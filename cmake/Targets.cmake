@@ -1,6 +1,7 @@
 # Settings that every target of the project shares.
 
 include(GNUInstallDirs)
+include(${CMAKE_CURRENT_LIST_DIR}/Unity.cmake)
 
 find_program(TOPOS_CCACHE ccache)
 if(TOPOS_CCACHE AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
@@ -23,6 +24,7 @@ function(topos_target target)
       "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=address,undefined;-fno-sanitize-recover=all>")
     target_link_options(${target} PUBLIC -fsanitize=address,undefined)
   endif()
+  topos_unity(${target})
   set_target_properties(${target} PROPERTIES
     CXX_EXTENSIONS OFF
     POSITION_INDEPENDENT_CODE ON

@@ -23,6 +23,10 @@ target_sources(topos_gpu PRIVATE
   sparse.cpp
   strips.cpp)
 
+# Highway includes each of these again for each instruction set.
+set_source_files_properties(simd_chain.cpp simd_elementwise.cpp simd_products.cpp
+  TARGET_DIRECTORY topos_gpu PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 # The reference takes one element at a time, so that it checks the vectoriser too.
 set_source_files_properties(reference/elementwise.cpp TARGET_DIRECTORY topos_gpu
   PROPERTIES COMPILE_OPTIONS "-O1")

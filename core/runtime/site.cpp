@@ -23,10 +23,27 @@ std::vector<Form> bucketed(std::vector<Form> forms) {
   return forms;
 }
 
+/// Records the call in the open trace.
+std::vector<Tensor> record_call(const ClosedProgram& callee, const std::vector<Tensor>& arguments) {
+  std::vector<Tensor> operands = callee.constants;
+  operands.insert(operands.end(), arguments.begin(), arguments.end());
+  const Program& program = *callee.program;
+  std::vector<Tensor> results = bind_all(kCall, Callee{callee.program}, operands);
+  // No equation makes a pattern, so one that is returned is an operand, and stays as well known.
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (!form_of(results[i]).is_pattern()) continue;
+    const auto parameter = std::ranges::find(program.parameters, program.outputs[i]);
+    results[i] = operands[parameter - program.parameters.begin()];
+  }
+  return results;
+}
+
+}  // namespace
+
 /// A trace, what it was traced for, and its plan once one has been needed.
-class Entry {
+class SiteEntry {
  public:
-  Entry(const Call& call, std::vector<Form> forms, Numerics numerics)
+  SiteEntry(const Call& call, std::vector<Form> forms, Numerics numerics)
       : traced(trace_call(call, forms)),
         signature_(call.signature),
         structure_(call.arguments.structure),
@@ -62,28 +79,11 @@ class Entry {
   std::optional<Compiled> compiled_;
 };
 
-/// Records the call in the open trace.
-std::vector<Tensor> record_call(const ClosedProgram& callee, const std::vector<Tensor>& arguments) {
-  std::vector<Tensor> operands = callee.constants;
-  operands.insert(operands.end(), arguments.begin(), arguments.end());
-  const Program& program = *callee.program;
-  std::vector<Tensor> results = bind_all(kCall, Callee{callee.program}, operands);
-  // No equation makes a pattern, so one that is returned is an operand, and stays as well known.
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    if (!form_of(results[i]).is_pattern()) continue;
-    const auto parameter = std::ranges::find(program.parameters, program.outputs[i]);
-    results[i] = operands[parameter - program.parameters.begin()];
-  }
-  return results;
-}
-
-}  // namespace
-
 class SiteCache {
  public:
   explicit SiteCache(const JitOptions& options) : options_(options) {}
 
-  std::shared_ptr<Entry> entry(const Call& call) {
+  std::shared_ptr<SiteEntry> entry(const Call& call) {
     // Inside a trace the forms and the mode are already the outer function's.
     const bool nested = Trace::current() != nullptr;
     const Numerics numerics =
@@ -96,7 +96,7 @@ class SiteCache {
     const std::lock_guard tracing(tracing_);
     if (auto known = find(call, forms, numerics)) return known;
     const NumericsScope scope(numerics);
-    auto made = std::make_shared<Entry>(call, std::move(forms), numerics);
+    auto made = std::make_shared<SiteEntry>(call, std::move(forms), numerics);
     if (std::ranges::none_of(made->traced.closed.constants, is_traced)) {
       const std::lock_guard lock(mutex_);
       recent_.insert(recent_.begin(), made);
@@ -108,7 +108,8 @@ class SiteCache {
  private:
   static constexpr std::size_t kMostTraces = 64;
 
-  std::shared_ptr<Entry> find(const Call& call, const std::vector<Form>& forms, Numerics numerics) {
+  std::shared_ptr<SiteEntry> find(const Call& call, const std::vector<Form>& forms,
+                                  Numerics numerics) {
     const std::lock_guard lock(mutex_);
     const auto found = std::ranges::find_if(
         recent_, [&](const auto& entry) { return entry->serves(call, forms, numerics); });
@@ -120,7 +121,7 @@ class SiteCache {
   JitOptions options_;
   std::recursive_mutex tracing_;
   std::mutex mutex_;
-  std::vector<std::shared_ptr<Entry>> recent_;
+  std::vector<std::shared_ptr<SiteEntry>> recent_;
 };
 
 std::vector<Form> forms_of(const std::vector<Tensor>& tensors) {
@@ -160,7 +161,7 @@ std::shared_ptr<SiteCache> make_site_cache(const JitOptions& options) {
 }
 
 Returned call_site(SiteCache& cache, const Call& call) {
-  const std::shared_ptr<Entry> entry = cache.entry(call);
+  const std::shared_ptr<SiteEntry> entry = cache.entry(call);
   const std::vector<Tensor>& arguments = call.arguments.tensors;
   return {Trace::current() != nullptr ? record_call(entry->traced.closed, arguments)
                                       : entry->compiled().run(arguments),
@@ -168,7 +169,7 @@ Returned call_site(SiteCache& cache, const Call& call) {
 }
 
 ProgramListing list_site(SiteCache& cache, const Call& call) {
-  const std::shared_ptr<Entry> entry = cache.entry(call);
+  const std::shared_ptr<SiteEntry> entry = cache.entry(call);
   return {to_string(*entry->traced.closed.program, entry->traced.names)};
 }
 

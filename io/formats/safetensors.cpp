@@ -15,7 +15,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::size_t kLengthBytes = 8;
-constexpr std::size_t kDataAlignment = 8;
+constexpr std::size_t kTensorAlignment = 8;
 constexpr std::string_view kMetadataKey = "__metadata__";
 
 /// In the order of DType.
@@ -135,7 +135,7 @@ void write_safetensors(const std::filesystem::path& path, const NamedTensors& te
   } catch (const Json::type_error&) {
     detail::fail("{}: the names of tensors must be valid UTF-8", path.string());
   }
-  text.append((kDataAlignment - text.size() % kDataAlignment) % kDataAlignment, ' ');
+  text.append((kTensorAlignment - text.size() % kTensorAlignment) % kTensorAlignment, ' ');
 
   OutputFile file(path);
   write_header(file, kLengthBytes, text);

@@ -23,18 +23,18 @@ constexpr double kActivationSize = 0.5;
 /// One neuron's activation in each probe record.
 using Probes = std::array<float, kProbes>;
 
-struct Layer {
+struct DrawnLayer {
   std::vector<std::int64_t> offsets;
   std::vector<std::int32_t> columns;
   std::vector<float> values;
 };
 
 /// A layer whose weights lie between -1 and 1.
-Layer unscaled_layer(std::int32_t width, std::int64_t index) {
+DrawnLayer unscaled_layer(std::int32_t width, std::int64_t index) {
   Random random(Purpose::weights, index);
   const std::int64_t entries = std::int64_t{width} * kFanIn;
-  Layer layer{std::vector<std::int64_t>(width + 1), std::vector<std::int32_t>(entries),
-              std::vector<float>(entries)};
+  DrawnLayer layer{std::vector<std::int64_t>(width + 1), std::vector<std::int32_t>(entries),
+                   std::vector<float>(entries)};
 
   // Each neuron takes the head of a partial shuffle, so its inputs are distinct.
   std::vector<std::int32_t> pool(width);
@@ -57,7 +57,7 @@ Layer unscaled_layer(std::int32_t width, std::int64_t index) {
 }
 
 /// Scales `layer` so that it takes `probes` to kActivationSize, and returns their activations.
-std::vector<Probes> calibrate(Layer& layer, const std::vector<Probes>& probes) {
+std::vector<Probes> calibrate(DrawnLayer& layer, const std::vector<Probes>& probes) {
   std::vector<Probes> outputs(probes.size(), Probes{});
   for (std::size_t row = 0; row < probes.size(); ++row) {
     const Probes input = probes[row];
@@ -87,7 +87,7 @@ std::vector<Probes> calibrate(Layer& layer, const std::vector<Probes>& probes) {
 }  // namespace
 
 SparseNetwork random_network(std::int32_t width, std::int64_t depth) {
-  std::vector<Layer> layers(depth);
+  std::vector<DrawnLayer> layers(depth);
   parallel_for(depth, [&](std::int64_t index) { layers[index] = unscaled_layer(width, index); });
 
   Random random(Purpose::probes, 0);
@@ -95,8 +95,8 @@ SparseNetwork random_network(std::int32_t width, std::int64_t depth) {
   for (Probes& neuron : probes) draw_uniform(random, neuron);
 
   SparseNetwork network{.cap = kGeneratedCap};
-  for (Layer& stored : layers) {
-    Layer layer = std::move(stored);  // Frees each layer's values once they are in a tensor.
+  for (DrawnLayer& stored : layers) {
+    DrawnLayer layer = std::move(stored);  // Frees each layer's values once they are in a tensor.
     probes = calibrate(layer, probes);
     network.layers.push_back(
         csr(std::move(layer.offsets), std::move(layer.columns), layer.values, {width, width}));

@@ -59,9 +59,13 @@ def compiled_units(build: Path, files: set[Path]) -> list[Unit]:
     inputs = recorded_inputs(build)
     entries = json.loads((build / "compile_commands.json").read_text())
     flags = {resolved(build, entry["file"]): entry["command"] for entry in entries}
+    # A source is a file of the project, or one that CMake wrote to include those of a folder.
+    options = ["-p", str(build), f"--config-file={ROOT / '.clang-tidy'}"]
+    wanted = {path for path in files if path.suffix == ".cpp"}
     return [
-        Unit(source, ["-p", str(build)], flags[source], inputs[source])
-        for source in files & flags.keys() & inputs.keys()
+        Unit(source, options, flags[source], inputs[source])
+        for source in flags.keys() & inputs.keys()
+        if not wanted.isdisjoint(inputs[source])
     ]
 
 
