@@ -16,7 +16,7 @@ namespace {
 constexpr DeviceId kReference(DeviceKind::reference);
 
 /// On the host, what a first call adds is lost in a call this long, so `run` makes no second one.
-constexpr double kLongCallSeconds = 1;
+constexpr double kLongCallSeconds = 5;
 
 class Stopwatch {
  public:
@@ -30,10 +30,7 @@ class Stopwatch {
 /// Opens a device, so that an absent one is an error before any work.
 DeviceInfo open(DeviceId device) {
   synchronize(device);
-  const std::vector<DeviceInfo> all = devices();
-  auto found = std::ranges::find(all, device, &DeviceInfo::id);
-  if (found == all.end()) found = std::ranges::find(all, DeviceId(device.kind()), &DeviceInfo::id);
-  return {device, true, found->description, found->software};
+  return device_info(device);
 }
 
 DeviceInfo open_one_device(const Arguments& arguments) {

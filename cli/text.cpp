@@ -26,6 +26,10 @@ std::string scaled(double value) {
   return fmt::format("{:.3g}{}", value, kPrefixes[prefix]);
 }
 
+std::string counted(std::int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 std::string duration(double seconds) {
   return seconds < 1 ? fmt::format("{:.3f} ms", seconds * 1000) : fmt::format("{:.3f} s", seconds);
 }
@@ -40,7 +44,7 @@ std::string described(const NamedForm& form) {
 }
 
 std::string differences(const Comparison& comparison) {
-  return fmt::format("DIFFERS in {} elements: {}", comparison.mismatches,
+  return fmt::format("DIFFERS in {}: {}", counted(comparison.mismatches, "element"),
                      comparison.first_mismatch);
 }
 
@@ -50,8 +54,8 @@ std::string_view agreement(Numerics numerics) {
 
 std::string text_of(const Subject& subject) {
   std::string text =
-      line("model", "{}: {} layer{}, {} weights, bias {}, {}", subject.model, subject.layers,
-           subject.layers == 1 ? "" : "s", subject.weights, subject.bias,
+      line("model", "{}: {}, {}, bias {}, {}", subject.model, counted(subject.layers, "layer"),
+           counted(subject.weights, "weight"), subject.bias,
            std::isinf(subject.cap) ? "no cap" : fmt::format("cap {}", subject.cap));
   for (const NamedForm& input : subject.inputs) {
     text += line("input", "{}, {}", described(input),

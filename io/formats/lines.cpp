@@ -25,9 +25,12 @@ std::optional<T> parse(std::string_view text) {
   return value;
 }
 
-/// Rewrites what from_chars does not take: a leading '+', and Fortran's exponents, which are
-/// marked by D or, when they have three digits, by their sign alone.
+/// Rewrites what from_chars does not take: a spreadsheet's quotes, a leading '+', and Fortran's
+/// exponents, which are marked by D or, when they have three digits, by their sign alone.
 std::string respelled(std::string_view text) {
+  if (text.size() > 2 && text.starts_with('"') && text.ends_with('"')) {
+    text = text.substr(1, text.size() - 2);
+  }
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   std::string plain(text);
   if (const std::size_t mark = plain.find_first_of("dD"); mark != std::string::npos) {

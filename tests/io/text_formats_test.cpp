@@ -93,6 +93,7 @@ TEST_F(TextFormats, ReadsNumbersAsCAndFortranWriteThem) {
   for (const char* text : {".0625", "+0.0625", "6.25E-02", "6.25d-2", "+.625D-01", "625.-004"}) {
     EXPECT_EQ(number<float>(text), 0.0625F) << text;
   }
+  EXPECT_THAT(dense(tsv("\"1\"\t\"2\"\t\"-0.5\"\n")), ElementsAre(0, -0.5));
   EXPECT_TRUE(std::isnan(number<float>("NaN")));
   EXPECT_EQ(number<float>("+Inf"), std::numeric_limits<float>::infinity());
   EXPECT_EQ(number<double>("-infinity"), -std::numeric_limits<double>::infinity());
