@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/io/files.hpp"
+#include "tests/support/data.hpp"
 #include "topos/io.hpp"
 
 namespace topos::io {
@@ -10,7 +11,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using namespace std::string_literals;
-using test::message_of;
+using test::thrown;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
@@ -35,7 +36,7 @@ class BinaryFormats : public testing::Test {
   }
 
   static std::string refusal(const std::string& file) {
-    std::string message = message_of([&] { load_tensors(file); });
+    std::string message = thrown([&] { load_tensors(file); });
     EXPECT_THAT(message, testing::StartsWith(file + ": "));
     return message;
   }
@@ -120,7 +121,7 @@ TEST_F(BinaryFormats, ReadsSafetensorsByOffsetAndSkipsMetadata) {
   const NamedTensors read = load_tensors(file);
   EXPECT_THAT(read.at("a").to_vector<std::int8_t>(), ElementsAre(-1, 2));
   EXPECT_EQ(cast(read.at("b"), DType::f32).item<float>(), 1.5F);
-  EXPECT_THAT(message_of([&] { load_tensor(file); }), HasSubstr("expected one tensor, found 2"));
+  EXPECT_THAT(thrown([&] { load_tensor(file); }), HasSubstr("expected one tensor, found 2"));
 }
 
 TEST_F(BinaryFormats, RefusesMalformedSafetensorsBeforeAllocating) {
@@ -159,7 +160,7 @@ TEST_F(BinaryFormats, AFailedSaveLeavesTheOldFileAndNothingElse) {
   const Tensor one = scalar(1.0F);
   // A traced tensor has no elements, which shows only once the header has been written.
   EXPECT_THROW(jit([&](const Tensor& traced) { save_tensor(file, traced); })(one), InputError);
-  EXPECT_THAT(message_of([&] { save_tensor(file, cast(one, DType::bf16)); }), HasSubstr("no bf16"));
+  EXPECT_THAT(thrown([&] { save_tensor(file, cast(one, DType::bf16)); }), HasSubstr("no bf16"));
   EXPECT_THROW(save_tensors(file, {{"a", one}, {"b", one}}), InputError);
   EXPECT_THROW(save_tensors(scratch / "a.safetensors", {{"\xFF", one}}), InputError);
   EXPECT_THROW(check_tensors_writable(scratch / "a.txt"), InputError);

@@ -12,8 +12,6 @@
 
 #include <gtest/gtest.h>
 
-#include "topos/error.hpp"
-
 namespace topos::test {
 
 /// A fresh folder that is removed with all it holds.
@@ -58,17 +56,6 @@ class Scratch {
  private:
   std::string path_;
 };
-
-/// The message of the `Exception` that `action` throws, or "nothing was thrown".
-template <class Exception = InputError, class Action>
-std::string message_of(Action action) {
-  try {
-    action();
-  } catch (const Exception& error) {
-    return error.what();
-  }
-  return "nothing was thrown";
-}
 
 /// A path in the folder of real data.
 inline std::string real_file(const std::string& name) {

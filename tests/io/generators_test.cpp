@@ -8,6 +8,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/io/files.hpp"
+#include "tests/support/data.hpp"
 #include "topos/io.hpp"
 
 namespace topos::io {
@@ -150,7 +151,7 @@ TEST(Generators, GiveTheSameBitsInEveryRelease) {
 }
 
 TEST(Generators, SayWhatIsWrongWithAName) {
-  const auto refusal = [](const char* name) { return test::message_of([&] { load_model(name); }); };
+  const auto refusal = [](const char* name) { return test::thrown([&] { load_model(name); }); };
   for (const char* name : {"random:", "random:64", "random:64x", "random:x2", "random:64x2x2",
                            "random:99999999999999999999x1"}) {
     EXPECT_THAT(refusal(name), HasSubstr("as in random:1024x120"));

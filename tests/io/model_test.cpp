@@ -3,12 +3,13 @@
 #include <gmock/gmock.h>
 
 #include "tests/io/files.hpp"
+#include "tests/support/data.hpp"
 #include "topos/io.hpp"
 
 namespace topos::io {
 namespace {
 
-using test::message_of;
+using test::thrown;
 using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
@@ -28,7 +29,7 @@ class LayerFolder : public testing::Test {
   }
 
   std::string refusal(const ModelOptions& options = {}) {
-    return message_of([&] { load(options); });
+    return thrown([&] { load(options); });
   }
 
   static std::vector<float> call(const Model& model, const std::vector<float>& record) {
@@ -123,17 +124,15 @@ TEST(Model, ListsItsPortsDimensionsAndUncommittedWeights) {
 
 TEST(Model, NamesTheInputThatDoesNotFit) {
   const Model model = load_model("random:64x1", {.device = "cpu"});
-  const auto refusal = [&](const NamedTensors& inputs) {
-    return message_of([&] { model(inputs); });
-  };
+  const auto refusal = [&](const NamedTensors& inputs) { return thrown([&] { model(inputs); }); };
   EXPECT_EQ(refusal({{"x", zeros({2, 63})}}),
             "model: expected the input x: f32[batch, 64], found f32[2, 63]");
   EXPECT_THAT(refusal({{"x", zeros({2, 64}, DType::f64)}}), HasSubstr("found f64[2, 64]"));
   EXPECT_THAT(refusal({{"x", zeros({64})}}), HasSubstr("found f32[64]"));
   EXPECT_THAT(refusal({{"z", zeros({2, 64})}}), AllOf(HasSubstr("\"z\""), HasSubstr("x: f32")));
   EXPECT_THAT(refusal({}), HasSubstr("is missing"));
-  EXPECT_THAT(message_of([&] { model.warm({}); }), HasSubstr("\"batch\" has no length"));
-  EXPECT_THAT(message_of([&] { model.warm({{"rows", 1}}); }), HasSubstr("dimension \"rows\""));
+  EXPECT_THAT(thrown([&] { model.warm({}); }), HasSubstr("\"batch\" has no length"));
+  EXPECT_THAT(thrown([&] { model.warm({{"rows", 1}}); }), HasSubstr("dimension \"rows\""));
 }
 
 TEST(Model, RunsOnItsDeviceOrWhereItsInputsLie) {

@@ -8,6 +8,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/io/files.hpp"
+#include "tests/support/data.hpp"
 #include "topos/io.hpp"
 
 namespace topos::io {
@@ -153,7 +154,7 @@ TEST(RealMatrices, AJumbledFileGivesTheCleanOnesBits) {
 
 TEST(RealMatrices, TheComplexOneIsRefusedByName) {
   TOPOS_SKIP_WITHOUT_REAL("matrices");
-  EXPECT_THAT(test::message_of([] { load_sparse(test::real_file("matrices/complex.mtx")); }),
+  EXPECT_THAT(test::thrown([] { load_sparse(test::real_file("matrices/complex.mtx")); }),
               testing::HasSubstr("complex.mtx:1: complex matrices are not supported"));
 }
 

@@ -4,12 +4,13 @@
 #include <gmock/gmock.h>
 
 #include "tests/io/files.hpp"
+#include "tests/support/data.hpp"
 #include "topos/io.hpp"
 
 namespace topos::io {
 namespace {
 
-using test::message_of;
+using test::thrown;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::StartsWith;
@@ -33,7 +34,7 @@ class TextFormats : public testing::Test {
 
   /// The message of a failed load, from the colon after the file's name.
   static std::string refusal(const std::string& file, const TextOptions& options = {}) {
-    const std::string message = message_of([&] { load_sparse(file, options); });
+    const std::string message = thrown([&] { load_sparse(file, options); });
     return message.starts_with(file) ? message.substr(file.size()) : "no file in: " + message;
   }
 
