@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <iterator>
 #include <span>
 
 #include <fmt/format.h>
@@ -206,8 +207,9 @@ BenchReport bench(const Arguments& arguments) {
   const Workload workload = load_workload(arguments);
   TimedModel timed(workload, device);
   timed.call();  // Pools fill and graphs are captured over the first two calls.
-  std::vector<double> samples(arguments.repeats.value_or(kDefaultRepeats));
-  for (double& seconds : samples) seconds = timed.call();
+  std::vector<double> samples;
+  std::generate_n(std::back_inserter(samples), arguments.repeats.value_or(kDefaultRepeats),
+                  [&timed] { return timed.call(); });
 
   BenchReport report{timed.measurement(), samples};
   report.measurement.call.seconds = median(samples);

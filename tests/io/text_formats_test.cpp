@@ -1,6 +1,7 @@
 #include <cmath>
 #include <limits>
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "tests/io/files.hpp"
@@ -81,10 +82,16 @@ TEST_F(TextFormats, ReadsEveryLayoutFieldAndSymmetry) {
 }
 
 TEST_F(TextFormats, TakesFilesAsEditorsSaveThem) {
-  for (const std::string end : {"\n", "\r\n", "\r"}) {
-    const std::string text = "\xEF\xBB\xBF%%MATRIXMARKET Matrix COORDINATE Real GENERAL " + end +
-                             "% caf\xC3\xA9" + end + end + " 1\t2  2" + end + "1 1 5 % five" + end +
-                             " \t" + end + "%" + end + "1 2 6";
+  const std::vector<std::string> lines{"\xEF\xBB\xBF%%MATRIXMARKET Matrix COORDINATE Real GENERAL ",
+                                       "% caf\xC3\xA9",
+                                       "",
+                                       " 1\t2  2",
+                                       "1 1 5 % five",
+                                       " \t",
+                                       "%",
+                                       "1 2 6"};
+  for (const char* end : {"\n", "\r\n", "\r"}) {
+    const std::string text = fmt::to_string(fmt::join(lines, end));
     EXPECT_THAT(dense(scratch.write("A.MTX", text)), ElementsAre(5, 6));
     EXPECT_THAT(refusal(scratch.write("b.mtx", text + "x")), StartsWith(":8: "));
   }
