@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What scripts/run, scripts/test and scripts/bundle share: Debian's packages, and the build.
+# What the scripts share: Debian's packages, Python's, and the build.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
@@ -84,4 +84,14 @@ configure() {
 build() {
   local targets=("${@:2}")
   cmake --build "$root/build/$1" --parallel "$jobs" --target "${targets[@]:-all}" >&2
+}
+
+# python_environment FOLDER REQUIREMENTS: a virtual environment with exactly these pins.
+python_environment() {
+  local folder=$1 requirements=$2
+  if ! cmp -s "$requirements" "$folder/requirements.txt"; then
+    python3 -m venv --clear "$folder" &&
+      "$folder/bin/pip" install --quiet --disable-pip-version-check -r "$requirements" >&2 &&
+      cp "$requirements" "$folder/requirements.txt"
+  fi
 }

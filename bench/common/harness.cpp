@@ -1,0 +1,185 @@
+#include "bench/common/harness.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+
+#include <benchmark/benchmark.h>
+#include <fmt/core.h>
+#include <omp.h>
+
+#include "bench/common/measure.hpp"
+#include "topos/error.hpp"
+
+namespace topos::bench {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kBadUsage = 2;
+/// What CTest and Automake take to mean "skipped".
+constexpr int kSkipped = 77;
+
+struct Arguments {
+  Options options;
+  std::optional<std::filesystem::path> export_folder;
+};
+
+void print_help() {
+  fmt::print(
+      "  --device=ID      where topos runs\n"
+      "  --smoke          tiny workloads, run once each\n"
+      "  --export=FOLDER  write the workloads of the Python peers, and time nothing\n\n");
+  benchmark::PrintDefaultHelp();
+}
+
+/// Reads what Google Benchmark has left of the command line.
+Arguments parse(int argc, char** argv, DeviceKind home) {
+  Arguments parsed{.options = {.device = DeviceId(home)}};
+  for (const std::string_view argument : std::span(argv, argc).subspan(1)) {
+    const std::string_view value = argument.substr(argument.find('=') + 1);
+    if (argument == "--smoke") {
+      parsed.options.smoke = true;
+    } else if (argument.starts_with("--device=")) {
+      parsed.options.device = value;
+    } else if (argument.starts_with("--export=")) {
+      parsed.export_folder = value;
+    } else {
+      throw InputError(fmt::format("'{}' is not an option; see --help", argument));
+    }
+  }
+  if (const char* data = std::getenv("TOPOS_DATA_DIR"); data != nullptr && *data != '\0') {
+    parsed.options.data = data;
+  }
+  return parsed;
+}
+
+void describe(const DeviceInfo& device, const std::vector<Case>& cases) {
+  std::map<std::string, std::string> context{{"device", to_string(device.id)},
+                                             {"hardware", device.description},
+                                             {"software", device.software},
+                                             {"threads", std::to_string(omp_get_max_threads())}};
+  for (const Case& each : cases) {
+    for (const Peer& peer : each.peers) {
+      context["version_of_" + peer.name] = peer.version;
+    }
+  }
+  for (const auto& [key, value] : context) {
+    benchmark::AddCustomContext(key, value);
+  }
+}
+
+class Runner {
+ public:
+  explicit Runner(Options options) : options_(std::move(options)) {}
+
+  void add_timings(const Case& source) {
+    add(source.name + "/topos", [&](benchmark::State& state) { trial(source).time_topos(state); });
+    for (const Peer& peer : source.peers) {
+      add(source.name + "/" + peer.name,
+          [&](benchmark::State& state) { trial(source).time_peer(state, peer); });
+    }
+  }
+
+  void add_memory(int depth) {
+    const std::string model = fmt::format("random:{}x{}", options_.smoke ? 64 : 1024, depth);
+    const std::int64_t batch = options_.smoke ? 32 : 2048;
+    add(fmt::format("memory/depth:{}", depth),
+        [this, model, batch](benchmark::State& state) {
+          trial_.reset();
+          measure_memory(state, model, batch, options_.device);
+        })
+        ->Iterations(1)
+        ->Repetitions(1);
+  }
+
+  /// False if a benchmark failed, or none matched the filter.
+  bool run() {
+    const bool matched = benchmark::RunSpecifiedBenchmarks() > 0;
+    return matched && !failed_;
+  }
+
+ private:
+  benchmark::internal::Benchmark* add(const std::string& name,
+                                      std::function<void(benchmark::State&)> body) {
+    const auto guarded = [this, body = std::move(body)](benchmark::State& state) {
+      try {
+        body(state);
+      } catch (const std::exception& error) {
+        failed_ = true;
+        state.SkipWithError(error.what());
+      }
+    };
+    auto* added = benchmark::RegisterBenchmark(name.c_str(), guarded);
+    added->UseRealTime()->Unit(benchmark::kMillisecond);
+    return options_.smoke ? added->Iterations(1) : added;
+  }
+
+  /// Only one case is in memory at a time.
+  Trial& trial(const Case& source) {
+    if (!trial_ || &trial_->source() != &source) {
+      trial_.emplace(source, options_.device);
+    }
+    return *trial_;
+  }
+
+  Options options_;
+  std::optional<Trial> trial_;
+  bool failed_ = false;
+};
+
+int run(const Arguments& arguments, DeviceKind home, std::vector<Case> cases) {
+  const Options& options = arguments.options;
+  DeviceInfo device{options.device};
+  try {
+    device = device_info(options.device);
+  } catch (const DeviceError& absence) {
+    fmt::print(stderr, "skipped: {}\n", absence.what());
+    return kSkipped;
+  }
+  if (arguments.export_folder) {
+    for (const Case& each : cases) {
+      if (each.exported) {
+        Trial(each, options.device).save(*arguments.export_folder / (each.name + ".safetensors"));
+      }
+    }
+    return EXIT_SUCCESS;
+  }
+  if (options.device.kind() != home) {
+    fmt::print(stderr, "skipped: the peers, which do not run on {}\n", to_string(options.device));
+    for (Case& each : cases) {
+      each.peers.clear();
+    }
+  }
+
+  describe(device, cases);
+  Runner runner(options);
+  for (const Case& each : cases) {
+    runner.add_timings(each);
+  }
+  for (const int depth : options.smoke ? std::vector{2, 8} : std::vector{30, 120, 480}) {
+    runner.add_memory(depth);
+  }
+  return runner.run() ? EXIT_SUCCESS : kFailed;
+}
+
+}  // namespace
+
+int run_benchmarks(int argc, char** argv, DeviceKind home,
+                   const std::function<std::vector<Case>(const Options&)>& cases) {
+  benchmark::Initialize(&argc, argv, print_help);
+  try {
+    const Arguments arguments = parse(argc, argv, home);
+    if (!arguments.options.data) {
+      fmt::print(stderr, "skipped: the challenge's data, as TOPOS_DATA_DIR is not set\n");
+    }
+    return run(arguments, home, cases(arguments.options));
+  } catch (const InputError& error) {
+    fmt::print(stderr, "{}\n", error.what());
+    return kBadUsage;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "{}\n", error.what());
+    return kFailed;
+  }
+}
+
+}  // namespace topos::bench

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "bench/common/workload.hpp"
+#include "topos/device.hpp"
+
+namespace topos::bench {
+
+struct Options {
+  DeviceId device;
+  /// Tiny workloads, run once each, to show that everything works.
+  bool smoke = false;
+  /// Where the real data lie, from TOPOS_DATA_DIR.
+  std::optional<std::filesystem::path> data;
+};
+
+/// The whole of a benchmark program. Each case is timed as `CASE/topos` and as `CASE/PEER`, and
+/// `random:` networks of growing depth are measured as `memory/depth:N`. Peers run only on a device
+/// of their own kind, `home`.
+///
+/// Returns 0, or 1 if anything failed or a peer's answer differed, 2 for bad usage, and 77 if the
+/// device is absent.
+int run_benchmarks(int argc, char** argv, DeviceKind home,
+                   const std::function<std::vector<Case>(const Options&)>& cases);
+
+}  // namespace topos::bench

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+
+#include <benchmark/benchmark.h>
+
+#include "bench/common/workload.hpp"
+
+namespace topos::bench {
+
+/// A case that has been made, placed on a device and run once.
+class Trial {
+ public:
+  Trial(const Case& source, DeviceId device);
+
+  const Case& source() const { return source_; }
+
+  void time_topos(benchmark::State& state) const;
+  /// Throws, and times nothing, unless the peer's answer is ours to within rounding.
+  void time_peer(benchmark::State& state, const Peer& peer);
+  /// Writes the problem and our answer as a safetensors file.
+  void save(const std::filesystem::path& path) const;
+
+ private:
+  void require_agreement(const Solver& solver) const;
+
+  const Case& source_;
+  DeviceId device_;
+  Workload workload_;
+  Tensor input_;
+  Tensor answer_;
+  /// Google Benchmark enters a benchmark several times over, so the last solver is kept.
+  const Peer* peer_ = nullptr;
+  std::unique_ptr<Solver> solver_;
+  std::int64_t peer_edges_ = 0;
+};
+
+/// Reports what a network's first call keeps, such as packed weights; the most that a later call
+/// adds to that, its result included; and the size of the plan's arena.
+void measure_memory(benchmark::State& state, const std::string& model, std::int64_t batch,
+                    DeviceId device);
+
+}  // namespace topos::bench

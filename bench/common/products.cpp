@@ -1,0 +1,97 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include <fmt/core.h>
+
+#include "bench/common/workload.hpp"
+#include "topos/jit.hpp"
+#include "topos/sparse.hpp"
+
+namespace topos::bench {
+namespace {
+
+enum class RowLengths : std::uint8_t { uniform, power_law };
+
+constexpr std::int32_t kMeanRowLength = 32;
+/// The k-th longest row has about k^-0.75 times the entries of the longest. Of 65,536 rows, the
+/// longest then fills half its columns and the shortest has eight entries.
+constexpr double kPowerLawExponent = -0.75;
+
+std::vector<std::int32_t> row_lengths(RowLengths kind, std::int32_t size, std::mt19937& random) {
+  std::vector<std::int32_t> lengths(size, kMeanRowLength);
+  if (kind == RowLengths::uniform) {
+    return lengths;
+  }
+  std::vector<double> shares(size);
+  for (std::int32_t rank = 0; rank < size; ++rank) {
+    shares[rank] = std::pow(rank + 1, kPowerLawExponent);
+  }
+  const double mean_share = std::reduce(shares.begin(), shares.end()) / size;
+  std::ranges::transform(shares, lengths.begin(), [&](double share) {
+    return std::min<std::int32_t>(size, std::lround(kMeanRowLength * share / mean_share));
+  });
+  std::ranges::shuffle(lengths, random);
+  return lengths;
+}
+
+std::vector<float> random_values(std::int64_t count, std::mt19937& random) {
+  std::uniform_real_distribution<float> value(-1, 1);
+  std::vector<float> values(count);
+  std::ranges::generate(values, [&] { return value(random); });
+  return values;
+}
+
+/// A row of n entries draws one from each n-th of the columns, so they ascend and are distinct.
+Csr random_matrix(RowLengths kind, std::int32_t size, std::mt19937& random) {
+  Csr matrix{.height = size, .width = size, .offsets = {0}};
+  for (const std::int64_t length : row_lengths(kind, size, random)) {
+    for (std::int64_t entry = 0; entry < length; ++entry) {
+      std::uniform_int_distribution<std::int32_t> column(entry * size / length,
+                                                         (entry + 1) * size / length - 1);
+      matrix.columns.push_back(column(random));
+    }
+    matrix.offsets.push_back(static_cast<std::int32_t>(matrix.columns.size()));
+  }
+  matrix.values = random_values(matrix.offsets.back(), random);
+  return matrix;
+}
+
+Case product(RowLengths lengths, std::int32_t size, std::int64_t batch, const Peer& peer) {
+  const auto make = [=] {
+    std::mt19937 random;
+    Problem problem{.matrices = {random_matrix(lengths, size, random)},
+                    .batch = batch,
+                    .input = random_values(size * batch, random)};
+    const Csr& arrays = problem.matrices.front();
+    const SparseTensor matrix = csr<float>({arrays.offsets.begin(), arrays.offsets.end()},
+                                           arrays.columns, arrays.values, {size, size});
+    return Workload{.function = jit([matrix](const Tensor& x) { return matmul(matrix, x); }),
+                    .input = tensor<float>(problem.input, {size, batch}),
+                    .problem = std::move(problem)};
+  };
+  const char* kind = lengths == RowLengths::uniform ? "uniform" : "power_law";
+  return {fmt::format("{}:{}/batch:{}", kind, size, batch), make, {peer}};
+}
+
+}  // namespace
+
+std::vector<Case> products(bool smoke, const Peer& peer) {
+  if (smoke) {
+    return {product(RowLengths::uniform, 256, 1, peer),
+            product(RowLengths::power_law, 256, 24, peer)};
+  }
+  std::vector<Case> cases;
+  for (const std::int64_t batch : {1, 8, 64, 1024, 60'000}) {
+    cases.push_back(product(RowLengths::uniform, 1024, batch, peer));
+  }
+  for (const RowLengths lengths : {RowLengths::uniform, RowLengths::power_law}) {
+    for (const std::int64_t batch : {1, 8, 256}) {
+      cases.push_back(product(lengths, 65'536, batch, peer));
+    }
+  }
+  return cases;
+}
+
+}  // namespace topos::bench

@@ -1,0 +1,16 @@
+topos_detect(have_peers TOPOS_BENCHMARKS PACKAGES Eigen3 LIBRARIES graphblas)
+if(NOT have_peers)
+  return()
+endif()
+
+find_package(Eigen3 3.4 REQUIRED)
+find_path(TOPOS_GRAPHBLAS_INCLUDE_DIR GraphBLAS.h PATH_SUFFIXES suitesparse REQUIRED)
+
+topos_benchmark(topos_bench eigen.cpp graphblas.cpp main.cpp)
+target_include_directories(topos_bench SYSTEM PRIVATE ${TOPOS_GRAPHBLAS_INCLUDE_DIR})
+target_link_libraries(topos_bench PRIVATE
+  Eigen3::Eigen ${TOPOS_graphblas_LIBRARY} OpenMP::OpenMP_CXX)
+# Eigen chooses its instructions when it is compiled, and is free to fuse. GCC 12 sees an
+# uninitialised value in its own AVX-512 intrinsics.
+set_source_files_properties(eigen.cpp PROPERTIES COMPILE_OPTIONS
+  "-march=native;-ffp-contract=fast;$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>")

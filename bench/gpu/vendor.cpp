@@ -1,0 +1,231 @@
+#include "bench/gpu/vendor.hpp"
+
+#include <algorithm>
+#include <array>
+#include <stdexcept>
+#include <type_traits>
+
+#include <fmt/core.h>
+
+#ifdef TOPOS_BENCH_HIP
+#include <hipsparse/hipsparse.h>
+#else
+#include <cusparse.h>
+#endif
+
+namespace topos::bench {
+namespace {
+
+#ifdef TOPOS_BENCH_HIP
+constexpr const char* kLibrary = "hipsparse";
+constexpr std::array kVersion{hipsparseVersionMajor, hipsparseVersionMinor, hipsparseVersionPatch};
+#else
+constexpr const char* kLibrary = "cusparse";
+constexpr std::array kVersion{CUSPARSE_VER_MAJOR, CUSPARSE_VER_MINOR, CUSPARSE_VER_PATCH};
+#endif
+
+constexpr float kOne = 1;
+constexpr float kZero = 0;
+constexpr auto kFloat = GPU_CONSTANT(R_32F);
+constexpr auto kIndex = SPARSE_CONSTANT(INDEX_32I);
+constexpr auto kAsStored = SPARSE_CONSTANT(OPERATION_NON_TRANSPOSE);
+/// NVIDIA's advice for row-major operands.
+constexpr auto kMatrixAlgorithm = SPARSE_CONSTANT(SPMM_CSR_ALG2);
+constexpr auto kVectorAlgorithm = SPARSE_CONSTANT(SPMV_ALG_DEFAULT);
+
+void check(GPU(Error_t) status) {
+  if (status != GPU(Success)) {
+    throw std::runtime_error(fmt::format("{}: {}", kLibrary, GPU(GetErrorString)(status)));
+  }
+}
+
+void check(SPARSE(Status_t) status) {
+  if (status != SPARSE_CONSTANT(STATUS_SUCCESS)) {
+    throw std::runtime_error(fmt::format("{}: status {}", kLibrary, static_cast<int>(status)));
+  }
+}
+
+template <auto destroy>
+struct Destroy {
+  template <class Handle>
+  void operator()(Handle handle) const {
+    static_cast<void>(destroy(handle));
+  }
+};
+
+template <class Handle, auto destroy>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy<destroy>>;
+
+using Memory = Owned<void*, GPU(Free)>;
+using Stream = Owned<GPU(Stream_t), GPU(StreamDestroy)>;
+using Graph = Owned<GPU(Graph_t), GPU(GraphDestroy)>;
+using ReadyGraph = Owned<GPU(GraphExec_t), GPU(GraphExecDestroy)>;
+using Library = Owned<SPARSE(Handle_t), SPARSE(Destroy)>;
+using SparseMatrix = Owned<SPARSE(SpMatDescr_t), SPARSE(DestroySpMat)>;
+using DenseMatrix = Owned<SPARSE(DnMatDescr_t), SPARSE(DestroyDnMat)>;
+using DenseVector = Owned<SPARSE(DnVecDescr_t), SPARSE(DestroyDnVec)>;
+
+/// Calls a function that writes a new handle through its first argument.
+template <class Owner, class Function, class... Args>
+Owner create(Function function, Args... args) {
+  typename Owner::pointer handle = nullptr;
+  check(function(&handle, args...));
+  return Owner(handle);
+}
+
+/// Never null, since the libraries read a null workspace as a question about its size.
+Memory allocate(std::size_t bytes) {
+  void* address = nullptr;
+  check(GPU(Malloc)(&address, std::max<std::size_t>(bytes, 1)));
+  return Memory(address);
+}
+
+template <class T>
+Memory upload(const std::vector<T>& values) {
+  const std::size_t bytes = values.size() * sizeof(T);
+  Memory memory = allocate(bytes);
+  check(GPU(Memcpy)(memory.get(), values.data(), bytes, GPU(MemcpyHostToDevice)));
+  // A copy from pageable memory may still be on its way, and our stream would not wait for it.
+  check(GPU(DeviceSynchronize)());
+  return memory;
+}
+
+/// `to = matrix * from` between two fixed buffers. A batch of one takes the vector routine.
+class Product {
+ public:
+  Product(SPARSE(Handle_t) library, const Csr& matrix, std::int64_t batch, void* from, void* to)
+      : library_(library),
+        offsets_(upload(matrix.offsets)),
+        columns_(upload(matrix.columns)),
+        values_(upload(matrix.values)),
+        matrix_(create<SparseMatrix>(SPARSE(CreateCsr), matrix.height, matrix.width,
+                                     matrix.offsets.back(), offsets_.get(), columns_.get(),
+                                     values_.get(), kIndex, kIndex,
+                                     SPARSE_CONSTANT(INDEX_BASE_ZERO), kFloat)) {
+    if (batch == 1) {
+      from_vector_ = create<DenseVector>(SPARSE(CreateDnVec), matrix.width, from, kFloat);
+      to_vector_ = create<DenseVector>(SPARSE(CreateDnVec), matrix.height, to, kFloat);
+    } else {
+      from_ = row_major(matrix.width, batch, from);
+      to_ = row_major(matrix.height, batch, to);
+    }
+    std::size_t bytes = 0;
+    call(SPARSE(SpMV_bufferSize), SPARSE(SpMM_bufferSize), &bytes);
+    workspace_ = allocate(bytes);
+    call(SPARSE(SpMV_preprocess), SPARSE(SpMM_preprocess), workspace_.get());
+  }
+
+  void launch() const { call(SPARSE(SpMV), SPARSE(SpMM), workspace_.get()); }
+
+ private:
+  static DenseMatrix row_major(std::int64_t height, std::int64_t width, void* values) {
+    return create<DenseMatrix>(SPARSE(CreateDnMat), height, width, width, values, kFloat,
+                               SPARSE_CONSTANT(ORDER_ROW));
+  }
+
+  /// The three stages of either routine differ only in their last argument.
+  template <class ForVector, class ForMatrix, class Last>
+  void call(ForVector for_vector, ForMatrix for_matrix, Last last) const {
+    if (from_vector_) {
+      check(for_vector(library_, kAsStored, &kOne, matrix_.get(), from_vector_.get(), &kZero,
+                       to_vector_.get(), kFloat, kVectorAlgorithm, last));
+    } else {
+      check(for_matrix(library_, kAsStored, kAsStored, &kOne, matrix_.get(), from_.get(), &kZero,
+                       to_.get(), kFloat, kMatrixAlgorithm, last));
+    }
+  }
+
+  SPARSE(Handle_t) library_;
+  Memory offsets_;
+  Memory columns_;
+  Memory values_;
+  SparseMatrix matrix_;
+  DenseMatrix from_;
+  DenseMatrix to_;
+  DenseVector from_vector_;
+  DenseVector to_vector_;
+  Memory workspace_;
+};
+
+class ReplayedLayers final : public Solver {
+ public:
+  explicit ReplayedLayers(const Problem& problem)
+      : problem_(problem),
+        stream_(create<Stream>(GPU(StreamCreateWithFlags), GPU(StreamNonBlocking))),
+        library_(create<Library>(SPARSE(Create))),
+        input_(upload(problem.input)) {
+    check(SPARSE(SetStream)(library_.get(), stream_.get()));
+    const std::vector<float> zeros(problem.tallest() * problem.batch + kActivationVector);
+    buffers_ = {upload(zeros), upload(zeros)};
+    for (std::size_t layer = 0; layer < problem.matrices.size(); ++layer) {
+      void* from = layer == 0 ? input_.get() : result_of(layer - 1);
+      products_.emplace_back(library_.get(), problem.matrices[layer], problem.batch, from,
+                             result_of(layer));
+    }
+    // Kernels load at their first launch, which a capture does not allow.
+    launch_layers();
+    check(GPU(StreamSynchronize)(stream_.get()));
+    graph_ = capture();
+    // The answer that is checked must be the graph's own.
+    for (const Memory& buffer : buffers_) {
+      check(GPU(MemsetAsync)(buffer.get(), 0, zeros.size() * sizeof(float), stream_.get()));
+    }
+  }
+
+  void run() override {
+    check(GPU(GraphLaunch)(graph_.get(), stream_.get()));
+    check(GPU(StreamSynchronize)(stream_.get()));
+  }
+
+  std::vector<float> answer() const override {
+    std::vector<float> values(problem_.matrices.back().height * problem_.batch);
+    check(GPU(Memcpy)(values.data(), result_of(products_.size() - 1), values.size() * sizeof(float),
+                      GPU(MemcpyDeviceToHost)));
+    return values;
+  }
+
+ private:
+  float* result_of(std::size_t layer) const {
+    return static_cast<float*>(buffers_[layer % 2].get());
+  }
+
+  void launch_layers() const {
+    for (std::size_t layer = 0; layer < products_.size(); ++layer) {
+      products_[layer].launch();
+      if (problem_.activation) {
+        launch_activation(result_of(layer), problem_.matrices[layer].height * problem_.batch,
+                          *problem_.activation, stream_.get());
+        check(GPU(GetLastError)());
+      }
+    }
+  }
+
+  ReadyGraph capture() const {
+    check(GPU(StreamBeginCapture)(stream_.get(), GPU(StreamCaptureModeThreadLocal)));
+    launch_layers();
+    GPU(Graph_t) captured = nullptr;
+    check(GPU(StreamEndCapture)(stream_.get(), &captured));
+    const Graph graph(captured);
+    return create<ReadyGraph>(GPU(GraphInstantiateWithFlags), graph.get(), 0);
+  }
+
+  const Problem& problem_;
+  Stream stream_;
+  Library library_;
+  Memory input_;
+  std::array<Memory, 2> buffers_;
+  std::vector<Product> products_;
+  ReadyGraph graph_;
+};
+
+}  // namespace
+
+Peer vendor_peer(int device_index) {
+  return {kLibrary, fmt::format("{}.{}.{}", kVersion[0], kVersion[1], kVersion[2]),
+          [device_index](const Problem& problem) {
+            check(GPU(SetDevice)(device_index));
+            return std::make_unique<ReplayedLayers>(problem);
+          }};
+}
+
+}  // namespace topos::bench

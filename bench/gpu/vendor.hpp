@@ -1,0 +1,34 @@
+#pragma once
+
+// CUDA and cuSPARSE, or HIP and hipSPARSE, whose names differ only in their prefixes.
+
+#include <cstdint>
+
+#include "bench/common/peer.hpp"
+
+#ifdef TOPOS_BENCH_HIP
+#include <hip/hip_runtime_api.h>
+#define GPU(name) hip##name
+#define GPU_CONSTANT(name) HIP_##name
+#define SPARSE(name) hipsparse##name
+#define SPARSE_CONSTANT(name) HIPSPARSE_##name
+#else
+#include <cuda_runtime_api.h>
+#define GPU(name) cuda##name
+#define GPU_CONSTANT(name) CUDA_##name
+#define SPARSE(name) cusparse##name
+#define SPARSE_CONSTANT(name) CUSPARSE_##name
+#endif
+
+namespace topos::bench {
+
+/// One product of the vendor's library and one activation kernel a layer, replayed as one graph.
+Peer vendor_peer(int device_index);
+
+/// Starts a kernel that applies `activation` in place. It moves whole vectors, so `values` must be
+/// aligned to, and have room for, a multiple of kActivationVector elements.
+void launch_activation(float* values, std::int64_t count, Activation activation,
+                       GPU(Stream_t) stream);
+inline constexpr int kActivationVector = 4;
+
+}  // namespace topos::bench
