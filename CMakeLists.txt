@@ -19,6 +19,16 @@ add_subdirectory(io)
 if(TOPOS_CLI)
   add_subdirectory(cli)
 endif()
+include(cmake/Install.cmake)
+
+if(TOPOS_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+
+topos_detect(build_benchmarks TOPOS_BENCHMARKS PACKAGES benchmark)
+if(build_benchmarks)
+  add_subdirectory(bench)
+endif()
 
 topos_detect(build_tests TOPOS_TESTS PACKAGES GTest rapidcheck LIBRARIES gmp mpfr)
 if(build_tests)

@@ -18,3 +18,4 @@ add_subdirectory(io)
 add_subdirectory(kernels)
 
 topos_add_shards(all SHARDS 8)
+topos_add_shards(emu32 SHARDS 2 FILTER "Api*" ENVIRONMENT TOPOS_DEVICE=emu32)

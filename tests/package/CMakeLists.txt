@@ -1,0 +1,18 @@
+# A user's project. `run` copies it and the examples out of the checkout, and builds it there.
+
+cmake_minimum_required(VERSION 3.25)
+project(user LANGUAGES CXX)
+
+if(DEFINED CHECKOUT)
+  include(FetchContent)
+  FetchContent_Declare(topos SOURCE_DIR ${CHECKOUT})
+  FetchContent_MakeAvailable(topos)
+else()
+  find_package(topos 0.1 REQUIRED)
+endif()
+
+add_executable(first_steps first_steps.cpp)
+target_link_libraries(first_steps PRIVATE topos::gpu)
+
+add_executable(sparse_network sparse_network.cpp)
+target_link_libraries(sparse_network PRIVATE topos::io)
