@@ -1,0 +1,47 @@
+// The kernels that prepare a call. They take addresses, and run before the call's graph.
+
+#pragma once
+
+#include "kernels/common.hpp"
+
+namespace topos::kernels {
+
+/// The words travel in the launch itself, so the host keeps no memory for them and never waits.
+TOPOS_FN void write_table(const TableWrite& write) {
+  if (thread_in_block() == 0) {
+    TOPOS_UNROLL
+    for (int word = 0; word < TableWrite::kWords; ++word) {
+      if (word < write.count) {
+        write.to[word] = write.words[word];
+      }
+    }
+  }
+}
+
+/// One thread passes an argument's fault on to a call that has none yet.
+TOPOS_FN void inherit_fault(const FaultInheritance& words) {
+  if (*words.to == kNoFault && *words.from != kNoFault) {
+    *words.to = *words.from & ~kOwnFault;
+  }
+}
+
+/// A binary search a thread. It runs once for each pattern that reaches the device.
+TOPOS_FN void search_lines(const LineSearch& search) {
+  for (i64 item = thread_in_grid(); item < search.count; item += grid_threads()) {
+    const i64 entry = search.entries != nullptr ? search.entries[item] : item * search.spacing;
+    // The line is in [low, high): offsets[low] <= entry < offsets[high].
+    i64 low = 0;
+    i64 high = search.lines;
+    while (high - low > 1) {
+      const i64 middle = (low + high) / 2;
+      if (search.offsets[middle] <= entry) {
+        low = middle;
+      } else {
+        high = middle;
+      }
+    }
+    search.found[item] = static_cast<i32>(low);
+  }
+}
+
+}  // namespace topos::kernels

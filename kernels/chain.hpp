@@ -1,0 +1,289 @@
+// One stage of a sparse chain: a block carries a tile of records through the stage's layers in
+// shared memory, and lists those that are still alive for the next stage, which tiles them anew.
+//
+// A layer has two phases. In the product a thread takes one bundle and all of the tile's records,
+// so that a weight or an index is loaded once for up to 16 of them; it writes `sums`. Then the
+// activation turns `sums` into the next layer's `rows`.
+//
+// The product is bound by shared memory, which serves eight threads' packs at once if they lie in
+// eight different columns of 16 bytes. Threads gather from unrelated rows, so a row holds
+// `kCopies` copies of the tile to span all the columns, and thread t takes its pack p from column
+// t ^ p. No pattern can then cause a bank conflict. Where memory is short, there are fewer copies.
+
+#pragma once
+
+#include "kernels/chain_bundle.hpp"
+
+namespace topos::kernels {
+
+/// A tile in shared memory, as one thread sees it.
+template <class Config>
+class ChainTile {
+  using T = typename Config::T;
+  static constexpr int kPack = kPackOf<T>;
+  static constexpr int kPacks = Config::kPacks;
+  static constexpr int kColumns = kPacks * Config::kCopies;
+
+ public:
+  static constexpr int kRecords = kPacks * kPack;
+
+  /// The memory is `rows`, then `sums`, then a mark for each record.
+  TOPOS_FN explicit ChainTile(u32 width)
+      : rows_(simt::dynamic_shared<T>()),
+        sums_(rows_ + width * kColumns * kPack),
+        marks_(reinterpret_cast<i32*>(sums_ + width * kRecords)),
+        thread_(thread_in_block()) {}
+
+  // What BundleProduct asks for.
+
+  TOPOS_FN const T* input(u32 neuron, int pack) const {
+    return rows_ + neuron * (kColumns * kPack) + (thread_ ^ pack) % kColumns * kPack;
+  }
+  TOPOS_FN T* output(u32 neuron, int pack) const {
+    return sums_ + neuron * kRecords + (thread_ ^ pack) % kPacks * kPack;
+  }
+  TOPOS_FN Records<Config> finish(u32 /*neuron*/, const Records<Config>& sums) const {
+    return sums;
+  }
+
+  // Outside the product, a thread keeps to one pack of records and strides over the neurons.
+
+  TOPOS_FN int own_record(int lane) const { return thread_ % kPacks * kPack + lane; }
+
+  template <class Body>
+  TOPOS_FN void for_each_neuron(u32 neurons, const Body& body) const {
+    TOPOS_UNROLL_BY(4)
+    for (u32 neuron = thread_ / kPacks; neuron < neurons; neuron += Config::kThreads / kPacks) {
+      body(neuron);
+    }
+  }
+
+  /// Sets `rows` to `values(neuron)`. Bit n of the result tells whether the thread's record n had
+  /// a value that is not zero.
+  template <class Values>
+  TOPOS_FN u32 fill(u32 neurons, const Values& values) const {
+    // A union of bits without the signs, which costs one instruction a value.
+    Pack<math::Bits<T>, kPack> seen = {};
+    for_each_neuron(neurons, [&](u32 neuron) {
+      const Records<Config> records = values(neuron);
+      TOPOS_UNROLL
+      for (int copy = 0; copy < Config::kCopies; ++copy) {
+        write_pack(own_copy(neuron, copy), records);
+      }
+      TOPOS_UNROLL
+      for (int lane = 0; lane < kPack; ++lane) {
+        seen[lane] |= math::bit_cast<math::Bits<T>>(records[lane]) & math::Format<T>::kMagnitude;
+      }
+    });
+    u32 nonzero = 0;
+    TOPOS_UNROLL
+    for (int lane = 0; lane < kPack; ++lane) {
+      nonzero |= seen[lane] != 0 ? 1U << lane : 0;
+    }
+    return nonzero;
+  }
+
+  TOPOS_FN Records<Config> own_values(u32 neuron) const {
+    return read_pack<kPack>(own_copy(neuron, 0));
+  }
+
+  /// Runs a layer on `rows`, and returns what `fill` does. A barrier must follow.
+  TOPOS_FN u32 run_layer(const char* packed, const PackedLayer& layer) const {
+    for (int bundle = thread_; bundle < layer.shared.count; bundle += Config::kThreads) {
+      BundleProduct<Config, kSharedMembers>(packed, layer.shared, bundle).run(*this);
+    }
+    // From the other end of the block, whose threads had the fewest shared bundles.
+    for (int bundle = thread_ ^ (Config::kThreads - kSliceBundles); bundle < layer.single.count;
+         bundle += Config::kThreads) {
+      BundleProduct<Config, 1>(packed, layer.single, bundle).run(*this);
+    }
+    u32 nonzero = 0;
+    // The activation's parameters are on their way while the block waits.
+    Config::with_activation(layer.activation, LayerParameters(packed, layer), [&](auto activation) {
+      simt::barrier();
+      nonzero = fill(layer.outputs, [&](u32 neuron) {
+        return activate(activation, neuron, read_pack<kPack>(output(neuron, 0)));
+      });
+    });
+    return nonzero;
+  }
+
+  /// Set for each record of the tile that is alive.
+  TOPOS_FN i32& mark(int record) const { return marks_[record]; }
+
+ private:
+  TOPOS_FN T* own_copy(u32 neuron, int copy) const {
+    return rows_ + neuron * (kColumns * kPack) + (thread_ ^ (copy * kPacks)) % kColumns * kPack;
+  }
+
+  T* rows_;
+  T* sums_;
+  i32* marks_;
+  u32 thread_;
+};
+
+template <class Config>
+class ChainStage {
+  using T = typename Config::T;
+  using Tile = ChainTile<Config>;
+  static constexpr int kPack = kPackOf<T>;
+  static constexpr i64 kNoRecord = -1;
+
+ public:
+  TOPOS_FN ChainStage(const Memory& memory, const ChainStageOperands& operands)
+      : memory_(memory),
+        operands_(operands),
+        packed_(memory.at<const char>(operands.packed)),
+        tile_(operands.width),
+        count_(operands.first_layer == 0 ? operands.records
+                                         : *memory.at<const i64>(operands.entering.count)) {}
+
+  TOPOS_FN void run() const {
+    for (i64 first = i64{block_in_grid()} * Tile::kRecords; first < count_;
+         first += i64{grid_blocks()} * Tile::kRecords) {
+      run_tile(first);
+    }
+  }
+
+ private:
+  TOPOS_FN const PackedLayer& layer_at(int layer) const {
+    return reinterpret_cast<const PackedLayer*>(packed_)[layer];
+  }
+
+  TOPOS_FN i64 record_in(i64 slot) const {
+    if (slot >= count_) {
+      return kNoRecord;
+    }
+    return operands_.first_layer == 0 ? slot
+                                      : memory_.at<const i64>(operands_.entering.records)[slot];
+  }
+
+  TOPOS_FN Pack<i64, kPack> own_records(i64 first_slot) const {
+    Pack<i64, kPack> records;
+    TOPOS_UNROLL
+    for (int lane = 0; lane < kPack; ++lane) {
+      records[lane] = record_in(first_slot + tile_.own_record(lane));
+    }
+    return records;
+  }
+
+  /// Bit n is set if `holds(n)`, for the thread's records n.
+  template <class Predicate>
+  TOPOS_FN static u32 lanes_where(const Predicate& holds) {
+    u32 lanes = 0;
+    TOPOS_UNROLL
+    for (int lane = 0; lane < kPack; ++lane) {
+      lanes |= holds(lane) ? 1U << lane : 0;
+    }
+    return lanes;
+  }
+
+  TOPOS_FN void run_tile(i64 first_slot) const {
+    const int occupied = static_cast<int>(lesser<i64>(count_ - first_slot, Tile::kRecords));
+    const u32 present = lanes_where([&](int lane) { return tile_.own_record(lane) < occupied; });
+    if (thread_in_block() < Tile::kRecords) {
+      tile_.mark(thread_in_block()) = 0;
+    }
+    u32 nonzero = load(first_slot);
+    int layer = static_cast<int>(operands_.first_layer);
+    while ((simt::barrier_or(nonzero != 0) || layer < operands_.first_droppable) &&
+           layer < operands_.stop_layer) {
+      nonzero = tile_.run_layer(packed_, layer_at(layer)) & present;
+      ++layer;
+    }
+    if (thread_in_block() == 0) {
+      const i64 edges = layer_at(layer).edges_before - layer_at(operands_.first_layer).edges_before;
+      simt::atomic_add(memory_.at<i64>(operands_.edges), edges * occupied);
+    }
+    if (layer == operands_.layers) {
+      write(operands_.result, layer, first_slot, present, own_values());
+    } else {
+      part(layer, first_slot, present, nonzero);
+    }
+  }
+
+  TOPOS_FN u32 load(i64 first_slot) const {
+    const RecordView& view = operands_.source;
+    const T* source = memory_.at<const T>(view.base);
+    const Pack<i64, kPack> records = own_records(first_slot);
+    return tile_.fill(layer_at(operands_.first_layer).inputs, [&](u32 neuron) {
+      Records<Config> values = {};
+      TOPOS_UNROLL
+      for (int lane = 0; lane < kPack; ++lane) {
+        if (records[lane] != kNoRecord) {
+          values[lane] = source[records[lane] * view.record_stride + neuron * view.neuron_stride];
+        }
+      }
+      return values;
+    });
+  }
+
+  TOPOS_FN auto own_values() const {
+    return [this](u32 neuron) { return tile_.own_values(neuron); };
+  }
+
+  /// Writes `values(neuron)` for the thread's records in `lanes`, as wide as they enter `layer`.
+  template <class Values>
+  TOPOS_FN void write(const RecordView& view, int layer, i64 first_slot, u32 lanes,
+                      const Values& values) const {
+    if (lanes == 0) {
+      return;
+    }
+    T* target = memory_.at<T>(view.base);
+    const Pack<i64, kPack> records = own_records(first_slot);
+    tile_.for_each_neuron(layer_at(layer).inputs, [&](u32 neuron) {
+      const Records<Config> pack = values(neuron);
+      TOPOS_UNROLL
+      for (int lane = 0; lane < kPack; ++lane) {
+        if ((lanes >> lane & 1) != 0) {
+          target[records[lane] * view.record_stride + neuron * view.neuron_stride] = pack[lane];
+        }
+      }
+    });
+  }
+
+  /// Before `layer`, parks and lists the records that are alive, and ends the others.
+  TOPOS_FN void part(int layer, i64 first_slot, u32 present, u32 nonzero) const {
+    TOPOS_UNROLL
+    for (int lane = 0; lane < kPack; ++lane) {
+      if ((nonzero >> lane & 1) != 0) {
+        tile_.mark(tile_.own_record(lane)) = 1;
+      }
+    }
+    simt::barrier();
+    const u32 alive = lanes_where([&](int lane) { return tile_.mark(tile_.own_record(lane)); });
+    if (thread_in_block() < Tile::kRecords && tile_.mark(thread_in_block()) != 0) {
+      const i64 slot = simt::atomic_add(memory_.at<i64>(operands_.leaving.count), 1);
+      memory_.at<i64>(operands_.leaving.records)[slot] = record_in(first_slot + thread_in_block());
+    }
+    simt::barrier();
+    write(operands_.parked, layer, first_slot, alive, own_values());
+    if (operands_.fill != Fill::none) {
+      const T* dead_result = memory_.at<const T>(operands_.dead_result);
+      write(operands_.result, operands_.layers, first_slot,
+            operands_.fill == Fill::every ? present : present & ~alive,
+            [&](u32 neuron) { return repeated<kPack>(dead_result[neuron]); });
+    }
+  }
+
+  const Memory& memory_;
+  const ChainStageOperands& operands_;
+  const char* packed_;
+  Tile tile_;
+  i64 count_;
+};
+
+template <class Config>
+TOPOS_FN void chain_stage(const Memory& memory, const ChainStageOperands& operands) {
+  ChainStage<Config>(memory, operands).run();
+}
+
+/// Empties the stages' lists.
+template <class Config>
+TOPOS_FN void clear(const Memory& memory, const ClearOperands& operands) {
+  for (i64 word = thread_in_grid(); word < operands.count; word += grid_threads()) {
+    memory.at<i64>(operands.words)[word] = 0;
+  }
+}
+
+}  // namespace topos::kernels
