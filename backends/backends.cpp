@@ -2,6 +2,7 @@
 
 #include "backends/cpu/cpu.hpp"
 #include "backends/cpu/reference/reference.hpp"
+#include "backends/gpu/backend.hpp"
 
 namespace topos::detail {
 
@@ -9,6 +10,10 @@ std::span<const BackendFamily> backends() {
   static constexpr std::array kFamilies{
       BackendFamily{DeviceKind::reference, reference::list, reference::open},
       BackendFamily{DeviceKind::cpu, cpu::list, cpu::open},
+      BackendFamily{DeviceKind::cuda, gpu::list_devices, gpu::open_device},
+      BackendFamily{DeviceKind::hip, gpu::list_devices, gpu::open_device},
+      BackendFamily{DeviceKind::emu32, gpu::list_devices, gpu::open_device},
+      BackendFamily{DeviceKind::emu64, gpu::list_devices, gpu::open_device},
   };
   return kFamilies;
 }

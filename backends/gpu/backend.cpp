@@ -1,0 +1,105 @@
+#include "backends/gpu/backend.hpp"
+
+#include <algorithm>
+
+#include "backends/gpu/runtime/executable.hpp"
+#include "core/tensor/fail.hpp"
+
+namespace topos::detail::gpu {
+namespace {
+
+const DeviceList& driver_devices(DeviceKind kind) {
+  if (kind == DeviceKind::cuda) return find_devices(DriverKind::cuda);
+  return find_devices(kind == DeviceKind::hip ? DriverKind::hip : DriverKind::emulator);
+}
+
+/// The devices of one kind, in the order of their indices. Each emulated card is its own kind.
+std::vector<const Device*> devices_of(DeviceKind kind) {
+  const DeviceId first(kind);
+  std::vector<const Device*> found;
+  for (const Device& device : driver_devices(kind).devices) {
+    if (first.is_gpu() || device.id == to_string(first)) found.push_back(&device);
+  }
+  return found;
+}
+
+}  // namespace
+
+BufferRef GpuBackend::upload(const HostBufferRef& buffer) {
+  return Submission(context_.streams).upload({buffer->data(), buffer->bytes()}, buffer);
+}
+
+HostBufferRef GpuBackend::download(const BufferRef& buffer) {
+  const DeviceBuffer& source = on_device(buffer);
+  auto copy = std::make_shared<HostBuffer>(source.bytes());
+  Submission submission(context_.streams);
+  const std::byte* from = submission.use(source);
+  if (source.bytes() > 0) submission.stream().download(copy->data(), from, source.bytes());
+  context_.wait_and_check(submission, source.error.get());
+  return copy;
+}
+
+BufferRef GpuBackend::resized(const BufferRef& buffer, std::size_t bytes) {
+  const DeviceBuffer& source = on_device(buffer);
+  Submission submission(context_.streams);
+  auto copy = submission.allocate(bytes);
+  const std::size_t kept = std::min(bytes, source.bytes());
+  if (kept > 0) submission.stream().copy(copy->data(), submission.use(source), kept);
+  if (bytes > kept) submission.stream().fill(copy->data() + kept, 0, bytes - kept);
+  copy->error = source.error;
+  return copy;
+}
+
+std::unique_ptr<Executable> GpuBackend::compile(const ClosedProgram& closed, Numerics numerics) {
+  return std::make_unique<GpuExecutable>(context_, make_schedule(closed, target(numerics)),
+                                         closed.constants);
+}
+
+Target GpuBackend::target(Numerics numerics) const {
+  const Device& device = context_.device;
+  return {device.limits, numerics == Numerics::fast && !device.driver->why_no_spmm()};
+}
+
+DeviceCounters GpuBackend::counters() {
+  std::int64_t chain_edges = 0;
+  Submission submission(context_.streams);
+  submission.stream().download(&chain_edges, context_.chain_edges.data(), sizeof(chain_edges));
+  submission.wait();
+  const Pool& pool = context_.streams.pool();
+  return {.launches = context_.launches,
+          .compilations = context_.compilations,
+          .allocations = pool.allocations(),
+          .executed_edges = chain_edges + context_.product_edges,
+          .live_bytes = pool.live_bytes()};
+}
+
+std::vector<DeviceInfo> list_devices(DeviceKind kind) {
+  std::vector<DeviceInfo> list;
+  for (const Device* device : devices_of(kind)) {
+    DeviceInfo info{DeviceId(kind, static_cast<int>(list.size())), true, device->name};
+    try {
+      info.software =
+          fmt::format("{}, driver {}, runtime {}, {}", device->architecture, device->driver_version,
+                      device->runtime_version, device->driver->compiler_version());
+    } catch (const DeviceError& error) {
+      // Every kernel is compiled at run time, so a device without its compiler is of no use.
+      return {{DeviceId(kind), false, error.what()}};
+    }
+    list.push_back(std::move(info));
+  }
+  if (list.empty()) return {{DeviceId(kind), false, driver_devices(kind).absence}};
+  return list;
+}
+
+std::unique_ptr<Backend> open_device(DeviceId id) {
+  const std::vector<const Device*> devices = devices_of(id.kind());
+  if (devices.empty()) {
+    fail<DeviceError>("{} is absent: {}", id, driver_devices(id.kind()).absence);
+  }
+  if (id.index() >= std::ssize(devices)) {
+    fail<DeviceError>("{} is absent: the last of its kind is {}", id, devices.back()->id);
+  }
+  return std::make_unique<GpuBackend>(id, *devices[id.index()]);
+}
+
+}  // namespace topos::detail::gpu

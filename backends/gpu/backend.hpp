@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backends/gpu/runtime/context.hpp"
+#include "core/runtime/backend.hpp"
+
+namespace topos::detail::gpu {
+
+/// A card of either vendor, or an emulated one.
+class GpuBackend final : public Backend {
+ public:
+  GpuBackend(DeviceId id, const Device& device) : context_(id, device) {}
+
+  BufferRef upload(const HostBufferRef& buffer) override;
+  HostBufferRef download(const BufferRef& buffer) override;
+  BufferRef resized(const BufferRef& buffer, std::size_t bytes) override;
+  std::unique_ptr<Executable> compile(const ClosedProgram& closed, Numerics numerics) override;
+  void synchronize() override { context_.streams.synchronize(); }
+  DeviceCounters counters() override;
+
+  /// What `compile` schedules for.
+  Target target(Numerics numerics) const;
+  Context& context() { return context_; }
+
+ private:
+  Context context_;
+};
+
+// The BackendFamily of cuda, hip, emu32 and emu64.
+std::vector<DeviceInfo> list_devices(DeviceKind kind);
+std::unique_ptr<Backend> open_device(DeviceId id);
+
+}  // namespace topos::detail::gpu

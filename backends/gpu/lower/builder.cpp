@@ -1,0 +1,197 @@
+#include "backends/gpu/lower/builder.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/tensor/fail.hpp"
+
+namespace topos::detail::gpu {
+namespace {
+
+std::size_t aligned(std::size_t bytes) { return parts(bytes, kArenaAlignment) * kArenaAlignment; }
+
+std::int64_t last_position(const Access& access) {
+  std::int64_t position = access.offset;
+  for (const Access::Axis& axis : access.axes) {
+    position += (axis.length - 1) * std::max<std::int64_t>(axis.stride, 0);
+  }
+  return position;
+}
+
+std::string call_kernel(std::string_view name, int threads, std::string_view parameter) {
+  return fmt::format(
+      "\nTOPOS_KERNEL({0}, {1}, 1, topos::kernels::{2}) {{ topos::kernels::{0}(arguments); }}\n",
+      name, threads, parameter);
+}
+
+std::string describe(const Schedule& schedule, const Command& command) {
+  const auto* launch = std::get_if<KernelLaunch>(&command);
+  if (launch == nullptr) return "the vendor's SpMM";
+  const Launch& shape = launch->shape;
+  return fmt::format(
+      "{} ({} x {} threads{})", schedule.kernels[launch->kernel].name, shape.grid.x, shape.block.x,
+      shape.shared_bytes > 0 ? fmt::format(", {} bytes shared", shape.shared_bytes) : "");
+}
+
+/// Each distinct command once, with the number of its launches.
+std::string describe(const Schedule& schedule, std::span<const Command> commands) {
+  std::vector<std::string> texts;
+  std::map<std::string, int> counts;
+  for (const Command& command : commands) {
+    std::string text = describe(schedule, command);
+    if (counts[text]++ == 0) texts.push_back(std::move(text));
+  }
+  for (std::string& text : texts) {
+    if (const int count = counts[text]; count > 1) text += fmt::format(" {} times", count);
+  }
+  return fmt::to_string(fmt::join(texts, ", "));
+}
+
+}  // namespace
+
+int power_of_two_for(std::int64_t count, std::int64_t limit) {
+  return static_cast<int>(std::bit_ceil<std::uint64_t>(std::min(count, limit)));
+}
+
+int pack_of(DType dtype) { return kernels::kPackBytes / static_cast<int>(size_of(dtype)); }
+
+ScheduleBuilder::ScheduleBuilder(Plan plan, std::span<const Tensor> constants, const Target& target)
+    : schedule_{std::move(plan)},
+      constants_(constants),
+      target_(target),
+      workspace_end_(schedule_.plan.arena_bytes) {}
+
+Reference ScheduleBuilder::value(ValueId value) {
+  const Location location = plan().locations[value];
+  if (location.kind == Location::Kind::arena) {
+    return {kScratchSlot, static_cast<std::int64_t>(location.index)};
+  }
+  // Only a value with no elements has no location, and nothing reads it.
+  if (location.kind == Location::Kind::none) return {kScratchSlot, 0};
+  const auto [known, is_new] = value_slots_.try_emplace(value, schedule_.slots);
+  if (is_new) schedule_.values.push_back({schedule_.slots++, location});
+  return {known->second, 0};
+}
+
+Reference ScheduleBuilder::pattern(ValueId pattern, SparseSide side) {
+  const auto [known, is_new] = pattern_slots_.try_emplace({pattern, side}, schedule_.slots);
+  if (is_new) {
+    schedule_.patterns.push_back({schedule_.slots, plan().locations[pattern], side});
+    schedule_.slots += kPatternArrays;
+  }
+  return {known->second, 0};
+}
+
+Reference ScheduleBuilder::data(std::vector<std::byte> bytes) {
+  schedule_.data.push_back(
+      {schedule_.slots, std::make_shared<const std::vector<std::byte>>(std::move(bytes))});
+  return {schedule_.slots++, 0};
+}
+
+Reference ScheduleBuilder::workspace(std::size_t bytes) {
+  const std::size_t start = aligned(workspace_end_);
+  workspace_end_ = start + bytes;
+  return {kScratchSlot, static_cast<std::int64_t>(start)};
+}
+
+Reference ScheduleBuilder::condition(Condition condition) {
+  const Reference position{kFirstConditionSlot, condition_elements_};
+  condition_elements_ += condition.shape.elements();
+  schedule_.conditions.push_back(std::move(condition));
+  return position;
+}
+
+BoundExpression ScheduleBuilder::bind(const Expression& expression) {
+  BoundExpression bound{expression};
+  for (const Expression::Node& node : expression.nodes) {
+    if (node.kind == Expression::Node::Kind::load) bound.loads.push_back(value(node.value));
+  }
+  return bound;
+}
+
+bool ScheduleBuilder::needs_wide_index(
+    std::initializer_list<std::int64_t> sizes,
+    std::initializer_list<const BoundExpression*> expressions) const {
+  std::int64_t largest = std::max(sizes);
+  for (const BoundExpression* bound : expressions) {
+    for (const Expression::Node& node : bound->expression.nodes) {
+      largest = std::max(largest, last_position(node.access));
+    }
+  }
+  return largest >= target_.narrow_limit;
+}
+
+std::size_t ScheduleBuilder::add_kernel(std::string_view header, std::string_view function,
+                                        std::string_view operands, const Config& config) {
+  const auto [known, is_new] =
+      kernel_by_text_.try_emplace(std::string(function) + config.text(), schedule_.kernels.size());
+  if (!is_new) return known->second;
+  const std::string name = fmt::format("{}_{}", function, known->second);
+  schedule_.kernels.push_back({name});
+  headers_.insert(header);
+  kernels_ += fmt::format(
+      R"(
+namespace topos::kernels {{
+struct Config{number} {{
+{config}}};
+using Arguments{number} = Arguments<{operands}, {loads}>;
+}}
+TOPOS_KERNEL({name}, {threads}, {blocks}, topos::kernels::Arguments{number}) {{
+  using namespace topos::kernels;
+  {function}<Config{number}>({{arguments.table, arguments.loads}}, arguments.operands);
+}}
+)",
+      fmt::arg("number", known->second), fmt::arg("config", config.text()),
+      fmt::arg("operands", operands),
+      fmt::arg("loads", std::max<std::size_t>(config.loads().size(), 1)), fmt::arg("name", name),
+      fmt::arg("threads", config.threads()), fmt::arg("blocks", config.resident_blocks()),
+      fmt::arg("function", function));
+  return known->second;
+}
+
+void ScheduleBuilder::add_launch(KernelLaunch launch, std::span<const Reference> loads) {
+  // An array cannot be empty.
+  constexpr Reference kUnused{};
+  for (const Reference& load : loads.empty() ? std::span(&kUnused, 1) : loads) {
+    launch.arguments.insert(launch.arguments.end(), {load.slot, load.offset});
+  }
+  std::size_t& shared_bytes = schedule_.kernels[launch.kernel].shared_bytes;
+  shared_bytes = std::max(shared_bytes, launch.shape.shared_bytes);
+  schedule_.commands.emplace_back(std::move(launch));
+}
+
+void ScheduleBuilder::call_vendor(const VendorProduct& product) {
+  schedule_.commands.emplace_back(product);
+}
+
+void ScheduleBuilder::count_edges(ValueId pattern, std::int64_t records) {
+  schedule_.counted_products.emplace_back(plan().locations[pattern], records);
+}
+
+void ScheduleBuilder::end_step() {
+  const std::string launches =
+      describe(schedule_, std::span(schedule_.commands).subspan(first_command_));
+  std::string remark = remark_.empty() ? launches : fmt::format("{}: {}", remark_, launches);
+  if (workspace_end_ > plan().arena_bytes) {
+    remark += fmt::format("; {} bytes of workspace", workspace_end_ - plan().arena_bytes);
+  }
+  schedule_.remarks.push_back(std::move(remark));
+  schedule_.scratch_bytes = std::max(schedule_.scratch_bytes, workspace_end_);
+  workspace_end_ = plan().arena_bytes;
+  first_command_ = schedule_.commands.size();
+  remark_.clear();
+}
+
+Schedule ScheduleBuilder::finish() && {
+  std::string& source = schedule_.source;
+  for (const std::string_view header : headers_) {
+    source += fmt::format("#include \"kernels/{}.hpp\"\n", header);
+  }
+  source += call_kernel(kWriteTable, 1, "TableWrite");
+  source += call_kernel(kInheritFault, 1, "FaultInheritance");
+  if (!schedule_.patterns.empty()) source += call_kernel(kSearchLines, kBlockThreads, "LineSearch");
+  source += kernels_;
+  return std::move(schedule_);
+}
+
+}  // namespace topos::detail::gpu

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <cstring>
+#include <initializer_list>
+#include <map>
+#include <set>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+
+#include "backends/gpu/lower/config.hpp"
+#include "backends/gpu/lower/schedule.hpp"
+
+namespace topos::detail::gpu {
+
+/// a / b, rounded up.
+constexpr std::int64_t parts(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+/// The least power of two that is `count` or more, but at most `limit`.
+int power_of_two_for(std::int64_t count, std::int64_t limit);
+
+/// How many values of `dtype` fill a thread's widest access.
+int pack_of(DType dtype);
+
+/// A function template of kernels/, with the struct that it takes.
+template <class Operands>
+struct KernelFamily {
+  /// Its file, without the folder or the extension.
+  std::string_view header;
+  std::string_view function;
+  /// The name of `Operands`.
+  std::string_view operands;
+};
+
+/// An instantiation that is in the source, with what its expressions load.
+template <class Operands>
+struct Instance {
+  std::size_t kernel;
+  std::vector<Reference> loads;
+};
+
+/// Collects a schedule while the steps of its plan are lowered in turn.
+class ScheduleBuilder {
+ public:
+  ScheduleBuilder(Plan plan, std::span<const Tensor> constants, const Target& target);
+
+  const Plan& plan() const { return schedule_.plan; }
+  std::span<const Tensor> constants() const { return constants_; }
+  const Target& target() const { return target_; }
+  const Limits& limits() const { return target_.limits; }
+
+  /// Where a dense value lies.
+  Reference value(ValueId value);
+  /// Where the first of a pattern's arrays lies. The others are in the slots after it.
+  Reference pattern(ValueId pattern, SparseSide side);
+  /// Uploads `bytes` once, for as long as the plan lives.
+  Reference data(std::vector<std::byte> bytes);
+  template <class T>
+  Reference data(std::span<const T> values) {
+    const auto bytes = std::as_bytes(values);
+    return data({bytes.begin(), bytes.end()});
+  }
+  /// Memory that lasts until the end of this step.
+  Reference workspace(std::size_t bytes);
+  /// See `kernels::RequireOperands::position`.
+  Reference condition(Condition condition);
+
+  BoundExpression bind(const Expression& expression);
+  /// Whether any of `sizes`, or any position that `expressions` read, needs 64 bits.
+  bool needs_wide_index(std::initializer_list<std::int64_t> sizes,
+                        std::initializer_list<const BoundExpression*> expressions = {}) const;
+
+  /// Adds a kernel to the source, unless an identical one is there.
+  template <class Operands>
+  Instance<Operands> instantiate(const KernelFamily<Operands>& family, const Config& config) {
+    return {add_kernel(family.header, family.function, family.operands, config), config.loads()};
+  }
+
+  template <class Operands>
+  void launch(const Instance<Operands>& instance, const Launch& shape, const Operands& operands) {
+    std::vector<std::int64_t> words(1 + sizeof(Operands) / sizeof(std::int64_t));
+    std::memcpy(&words[1], &operands, sizeof(Operands));
+    add_launch({instance.kernel, shape, std::move(words)}, instance.loads);
+  }
+
+  void call_vendor(const VendorProduct& product);
+  /// The step does a multiply-add for each entry of `pattern` and each of `records`.
+  void count_edges(ValueId pattern, std::int64_t records);
+  /// Starts the step's remark, which goes on to list its launches.
+  void remark(std::string text) { remark_ = std::move(text); }
+
+  void end_step();
+  Schedule finish() &&;
+
+ private:
+  std::size_t add_kernel(std::string_view header, std::string_view function,
+                         std::string_view operands, const Config& config);
+  void add_launch(KernelLaunch launch, std::span<const Reference> loads);
+
+  Schedule schedule_;
+  std::span<const Tensor> constants_;
+  Target target_;
+
+  std::set<std::string_view> headers_{"call"};
+  std::string kernels_;
+  std::unordered_map<std::string, std::size_t> kernel_by_text_;
+  std::unordered_map<ValueId, std::int64_t> value_slots_;
+  std::map<std::pair<ValueId, SparseSide>, std::int64_t> pattern_slots_;
+  std::int64_t condition_elements_ = 0;
+
+  // Of the step at hand.
+  std::size_t workspace_end_;
+  std::size_t first_command_ = 0;
+  std::string remark_;
+};
+
+}  // namespace topos::detail::gpu

@@ -1,0 +1,122 @@
+#include "backends/gpu/lower/config.hpp"
+
+#include <fmt/format.h>
+
+#include "core/ops/primitives.hpp"
+
+namespace topos::detail::gpu {
+namespace {
+
+using Node = Expression::Node;
+
+std::string load_type(const Node& load) {
+  const std::string type = type_name(load.dtype);
+  if (load.access.is_uniform()) return fmt::format("Uniform<{}, {}>", type, load.access.offset);
+  std::string axes;
+  for (const Access::Axis& axis : load.access.axes) {
+    axes += fmt::format(", Axis<{}, {}>", axis.length, axis.stride);
+  }
+  return fmt::format("Strided<{}, Index, {}{}>", type, load.access.offset, axes);
+}
+
+/// The node's value in one lane.
+std::string lane_value(const Node& node, std::size_t number) {
+  if (node.kind == Node::Kind::load) return fmt::format("pack{}[lane]", number);
+  if (node.kind == Node::Kind::result) return "result[lane]";
+  const bool retypes = node.primitive == &kCast || node.primitive == &kBitcast;
+  return fmt::format("math::{}{}(v{})", node.primitive->name,
+                     retypes ? fmt::format("<{}>", type_name(node.dtype)) : "",
+                     fmt::join(node.operands, ", v"));
+}
+
+}  // namespace
+
+// kernels/operands.hpp names the types as dtypes are printed.
+std::string type_name(DType dtype) { return to_string(dtype); }
+
+std::string print_expression(std::string_view name, const Expression& expression,
+                             std::optional<DType> result, std::size_t first_load) {
+  std::string members;
+  std::string initialisers;
+  std::string reads;
+  std::string lanes;
+  std::size_t load = first_load;
+  for (std::size_t number = 0; number < expression.nodes.size(); ++number) {
+    const Node& node = expression.nodes[number];
+    if (node.kind == Node::Kind::load) {
+      members += fmt::format("    {} load{};\n", load_type(node), number);
+      initialisers += fmt::format("{} load{}(sources.source({}))", load == first_load ? " :" : ",",
+                                  number, load);
+      reads += fmt::format("      const auto pack{0} = load{0}(index, Width<N>{{}});\n", number);
+      ++load;
+    }
+    lanes += fmt::format("        const {} v{} = {};\n", type_name(node.dtype), number,
+                         lane_value(node, number));
+  }
+  return fmt::format(
+      R"(  struct {name} {{
+    using Type = {type};
+{members}    template <class Sources>
+    TOPOS_FN explicit {name}(const Sources& sources){initialisers} {{}}
+    template <int N>
+    TOPOS_FN Pack<Type, N> operator()(Index index, {second}) const {{
+{reads}      Pack<Type, N> values;
+      TOPOS_UNROLL
+      for (int lane = 0; lane < N; ++lane) {{
+{lanes}        values[lane] = v{last};
+      }}
+      return values;
+    }}
+  }};
+)",
+      fmt::arg("name", name), fmt::arg("type", type_name(expression.dtype())),
+      fmt::arg("members", members), fmt::arg("initialisers", initialisers),
+      fmt::arg("second",
+               result ? fmt::format("const Pack<{}, N>& result", type_name(*result)) : "Width<N>"),
+      fmt::arg("reads", reads), fmt::arg("lanes", lanes),
+      fmt::arg("last", expression.nodes.size() - 1));
+}
+
+Config::Config(int threads, bool wide_index, int resident_blocks)
+    : threads_(threads), resident_blocks_(resident_blocks) {
+  type("Index", wide_index ? DType::u64 : DType::u32);
+  constant("kThreads", threads);
+}
+
+Config& Config::type(std::string_view name, std::string_view definition) {
+  return member(fmt::format("  using {} = {};\n", name, definition));
+}
+
+Config& Config::constant(std::string_view name, std::int64_t value) {
+  return member(fmt::format("  static constexpr int {} = {};\n", name, value));
+}
+
+Config& Config::size(std::string_view name, std::int64_t value) {
+  return member(fmt::format("  static constexpr Index {} = {};\n", name, value));
+}
+
+Config& Config::flag(std::string_view name, bool value) {
+  return member(fmt::format("  static constexpr bool {} = {};\n", name, value));
+}
+
+Config& Config::load(std::string_view name, const BoundExpression& bound) {
+  return expression(name, bound, std::nullopt);
+}
+
+Config& Config::store(DType result, const BoundExpression& bound) {
+  return type("T", result).expression("Store", bound, result);
+}
+
+Config& Config::member(std::string_view text) {
+  text_ += text;
+  return *this;
+}
+
+Config& Config::expression(std::string_view name, const BoundExpression& bound,
+                           std::optional<DType> result) {
+  member(print_expression(name, bound.expression, result, loads_.size()));
+  loads_.insert(loads_.end(), bound.loads.begin(), bound.loads.end());
+  return *this;
+}
+
+}  // namespace topos::detail::gpu

@@ -1,0 +1,78 @@
+#include <algorithm>
+
+#include "backends/gpu/lower/steps.hpp"
+
+namespace topos::detail::gpu {
+namespace {
+
+constexpr KernelFamily<kernels::DenseOperands> kMap{"map", "map", "DenseOperands"};
+constexpr KernelFamily<kernels::RequireOperands> kRequire{"map", "require", "RequireOperands"};
+constexpr KernelFamily<kernels::CopyOperands> kAddChunks{"map", "add_chunks", "CopyOperands"};
+
+/// As many elements as give the expression's widest dtype the widest access, or fewer if its loads
+/// would then crowd the registers.
+int pack_for(const Expression& expression) {
+  constexpr int kMostLoadedValues = 64;
+  int pack = kernels::kPackBytes;
+  int loads = 0;
+  for (const Expression::Node& node : expression.nodes) {
+    pack = std::min(pack, pack_of(node.dtype));
+    if (node.kind == Expression::Node::Kind::load && !node.access.is_uniform()) ++loads;
+  }
+  while (pack > 1 && pack * loads > kMostLoadedValues) pack /= 2;
+  return pack;
+}
+
+template <class Operands>
+ElementwiseLaunch<Operands> instantiate(ScheduleBuilder& builder,
+                                        const KernelFamily<Operands>& family, std::int64_t elements,
+                                        const BoundExpression& value) {
+  const int pack = pack_for(value.expression);
+  Config config(kBlockThreads, builder.needs_wide_index({elements}, {&value}));
+  config.size("kElements", elements).constant("kPack", pack).load("Value", value);
+  return {builder.instantiate(family, config),
+          launch_over(builder.limits(), parts(elements, pack))};
+}
+
+}  // namespace
+
+BoundExpression load_of(Reference source, DType dtype, Access access) {
+  return {{{{.kind = Expression::Node::Kind::load, .dtype = dtype, .access = std::move(access)}}},
+          {source}};
+}
+
+MapLaunch instantiate_map(ScheduleBuilder& builder, std::int64_t elements,
+                          const BoundExpression& value) {
+  return instantiate(builder, kMap, elements, value);
+}
+
+void launch_add_chunks(ScheduleBuilder& builder, const Partials& partials,
+                       const BoundExpression& store, Reference result) {
+  // Many chunks mean few elements, which are better spread over many threads.
+  const int pack =
+      partials.chunks == 1 ? std::min(pack_for(store.expression), pack_of(partials.dtype)) : 1;
+  Config config(kBlockThreads,
+                builder.needs_wide_index({partials.chunks * partials.elements}, {&store}));
+  config.size("kElements", partials.elements)
+      .size("kChunks", partials.chunks)
+      .constant("kPack", pack)
+      .store(partials.dtype, store);
+  builder.launch(builder.instantiate(kAddChunks, config),
+                 launch_over(builder.limits(), parts(partials.elements, pack)),
+                 {partials.place, result});
+}
+
+void lower(ScheduleBuilder& builder, const MapStep& step, Reference result) {
+  const auto [kernel, shape] = instantiate_map(builder, step.elements, builder.bind(step.value));
+  builder.launch(kernel, shape, {result});
+}
+
+void lower(ScheduleBuilder& builder, const RequireStep& step, Reference /*no result*/) {
+  if (step.shape.elements() == 0) return;
+  const auto [kernel, shape] =
+      instantiate(builder, kRequire, step.shape.elements(), builder.bind(step.condition));
+  builder.launch(kernel, shape,
+                 {{kErrorWordSlot, 0}, builder.condition({step.message, step.shape})});
+}
+
+}  // namespace topos::detail::gpu

@@ -1,0 +1,31 @@
+#include "backends/gpu/lower/schedule.hpp"
+
+#include <algorithm>
+
+#include "backends/gpu/lower/steps.hpp"
+
+namespace topos::detail::gpu {
+
+Schedule make_schedule(const ClosedProgram& closed, const Target& target) {
+  const Repertoire repertoire{[&](const Step& candidate) -> std::optional<std::string> {
+    const auto* chain = std::get_if<ChainStep>(&candidate.work);
+    return chain != nullptr ? refuse_chain(*chain, closed, target) : std::nullopt;
+  }};
+  ScheduleBuilder builder(make_plan(closed.program, repertoire), closed.constants, target);
+  for (const Step& step : builder.plan().steps) {
+    const Reference result = step.result ? builder.value(*step.result) : Reference{};
+    std::visit([&](const auto& work) { lower(builder, work, result); }, step.work);
+    builder.end_step();
+  }
+  return std::move(builder).finish();
+}
+
+Launch launch_over(const Limits& limits, std::int64_t items, int per_block, int threads) {
+  // Enough that the last blocks to finish leave the device idle for little of the time.
+  constexpr std::int64_t kBlocksPerMultiprocessor = 64;
+  const std::int64_t blocks = std::clamp<std::int64_t>(
+      parts(items, per_block), 1, limits.multiprocessors * kBlocksPerMultiprocessor);
+  return {{static_cast<std::uint32_t>(blocks)}, {static_cast<std::uint32_t>(threads)}};
+}
+
+}  // namespace topos::detail::gpu

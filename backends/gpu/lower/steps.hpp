@@ -1,0 +1,66 @@
+#pragma once
+
+// How each kind of step becomes launches.
+
+#include <optional>
+#include <string>
+
+#include "backends/gpu/lower/builder.hpp"
+
+namespace topos::detail::gpu {
+
+void lower(ScheduleBuilder& builder, const MapStep& step, Reference result);
+void lower(ScheduleBuilder& builder, const RequireStep& step, Reference /*no result*/);
+void lower(ScheduleBuilder& builder, const ReduceStep& step, Reference result);
+void lower(ScheduleBuilder& builder, const MatmulStep& step, Reference result);
+void lower(ScheduleBuilder& builder, const SparseStep& step, Reference result);
+void lower(ScheduleBuilder& builder, const ChainStep& step, Reference result);
+
+/// Why the chain is better run as general products, if it is.
+std::optional<std::string> refuse_chain(const ChainStep& chain, const ClosedProgram& closed,
+                                        const Target& target);
+
+// What one family borrows from another.
+
+/// An expression with more nodes is not worth repeating for each of many values a thread.
+inline constexpr std::size_t kShortExpression = 16;
+
+/// The side of the squares of kernels/transpose.hpp.
+inline constexpr int kTransposeSide = 32;
+
+/// An expression that is one load, from memory that is no value of the plan.
+BoundExpression load_of(Reference source, DType dtype, Access access);
+
+template <class Operands>
+struct ElementwiseLaunch {
+  Instance<Operands> kernel;
+  Launch shape;
+};
+using MapLaunch = ElementwiseLaunch<kernels::DenseOperands>;
+
+MapLaunch instantiate_map(ScheduleBuilder& builder, std::int64_t elements,
+                          const BoundExpression& value);
+
+/// `chunks` results of a product, each of `elements`, one after another.
+struct Partials {
+  Reference place;
+  DType dtype;
+  std::int64_t chunks;
+  std::int64_t elements;
+};
+
+/// Adds the partial results in turn, and stores the sums.
+void launch_add_chunks(ScheduleBuilder& builder, const Partials& partials,
+                       const BoundExpression& store, Reference result);
+
+/// The most entries that one output of a product on `side` sums.
+std::int64_t longest_line(const Pattern& pattern, SparseSide side);
+
+/// Whether the vendor's library takes a product of this constant pattern.
+bool suits_vendor(const Pattern& pattern, DType dtype, std::int64_t records);
+
+/// Runs the product in the vendor's library, and then its store expression.
+void launch_vendor_product(ScheduleBuilder& builder, const SparseStep& step, const Pattern& pattern,
+                           Reference result);
+
+}  // namespace topos::detail::gpu

@@ -1,0 +1,142 @@
+#include "backends/gpu/runtime/executable.hpp"
+
+#include <algorithm>
+
+namespace topos::detail::gpu {
+namespace {
+
+using Kind = Location::Kind;
+
+DeviceBufferRef as_device_buffer(const BufferRef& buffer) {
+  return std::static_pointer_cast<const DeviceBuffer>(buffer);
+}
+
+/// Adds `error` to `errors`, unless it is known to hold no fault or is there already.
+void note_error(std::vector<ErrorWordRef>& errors, const ErrorWordRef& error) {
+  if (error && !error->is_clear && std::ranges::find(errors, error) == errors.end()) {
+    errors.push_back(error);
+  }
+}
+
+}  // namespace
+
+GpuExecutable::GpuExecutable(Context& context, Schedule schedule, std::span<const Tensor> constants)
+    : context_(context),
+      schedule_(std::move(schedule)),
+      kernels_(context, schedule_),
+      first_condition_(context.conditions.enrol(schedule_.conditions)) {
+  for (const auto& [slot, location] : schedule_.values) {
+    if (location.kind != Kind::constant) continue;
+    constants_.push_back(
+        {slot, as_device_buffer(buffer_on(constants[location.index], context.id))});
+    note_error(constant_errors_, constants_.back().buffer->error);
+  }
+  for (const PatternBinding& binding : schedule_.patterns) {
+    if (binding.location.kind != Kind::constant) continue;
+    bind_pattern(binding, pattern_of(constants[binding.location.index]), constants_);
+  }
+  for (const auto& [location, records] : schedule_.counted_products) {
+    if (location.kind != Kind::constant) continue;
+    constant_edges_ += pattern_of(constants[location.index])->entries() * records;
+  }
+  Submission submission(context.streams);
+  for (const auto& [slot, bytes] : std::exchange(schedule_.data, {})) {
+    constants_.push_back({slot, submission.upload(*bytes, bytes)});
+  }
+}
+
+std::vector<BufferRef> GpuExecutable::run(std::span<const Argument> arguments) {
+  const std::vector<Bound> inputs = bind_arguments(arguments);
+  Submission submission(context_.streams);
+  Frame& frame = frame_for(submission);
+  for (const auto& [slot, buffer] : inputs) frame.set_address(slot, submission.use(*buffer));
+
+  const ErrorWordRef error = error_word_for(submission, arguments);
+  if (!schedule_.conditions.empty()) frame.set_address(kErrorWordSlot, error->word->data());
+  std::vector<BufferRef> outputs;
+  for (const ValueId output : schedule_.plan.program->outputs) {
+    auto buffer = submission.allocate(schedule_.plan.form(output).bytes());
+    buffer->error = error;
+    outputs.push_back(std::move(buffer));
+  }
+  for (const auto& [slot, location] : schedule_.values) {
+    if (location.kind != Kind::output) continue;
+    frame.set_address(slot, on_device(outputs[location.index]).data());
+  }
+  // It goes back to the pool on return, where only later work of this stream can take it.
+  const DeviceBufferRef scratch = submission.allocate(schedule_.scratch_bytes);
+  frame.set_address(kScratchSlot, scratch->data());
+  frame.run(submission);
+
+  context_.product_edges += constant_edges_;
+  for (const auto& [location, records] : schedule_.counted_products) {
+    if (location.kind != Kind::argument) continue;
+    context_.product_edges += std::get<PatternRef>(arguments[location.index])->entries() * records;
+  }
+  if (outputs.empty()) context_.wait_and_check(submission, error.get());
+  return outputs;
+}
+
+PlanSummary GpuExecutable::summary() const {
+  return summarise(schedule_.plan, context_.id, schedule_.remarks);
+}
+
+void GpuExecutable::bind_pattern(const PatternBinding& binding, const PatternRef& pattern,
+                                 std::vector<Bound>& bound) {
+  std::int64_t slot = binding.first_slot;
+  for (const DeviceBufferRef& array :
+       device_pattern(context_, pattern, binding.side, kernels_.search_lines)) {
+    if (array) bound.push_back({slot, array});
+    ++slot;
+  }
+}
+
+std::vector<GpuExecutable::Bound> GpuExecutable::bind_arguments(
+    std::span<const Argument> arguments) {
+  std::vector<Bound> bound;
+  for (const auto& [slot, location] : schedule_.values) {
+    if (location.kind != Kind::argument) continue;
+    bound.push_back({slot, as_device_buffer(std::get<BufferRef>(arguments[location.index]))});
+  }
+  for (const PatternBinding& binding : schedule_.patterns) {
+    if (binding.location.kind != Kind::argument) continue;
+    bind_pattern(binding, std::get<PatternRef>(arguments[binding.location.index]), bound);
+  }
+  return bound;
+}
+
+Frame& GpuExecutable::frame_for(Submission& submission) {
+  std::unique_ptr<Frame>& known = frames_[submission.number()];
+  if (known) return *known;
+  auto frame = std::make_unique<Frame>(context_, schedule_, kernels_, submission);
+  frame->set_address(kEdgesSlot, context_.chain_edges.data());
+  frame->set_number(kFirstConditionSlot, static_cast<std::int64_t>(first_condition_));
+  for (const auto& [slot, buffer] : constants_) frame->set_address(slot, submission.use(*buffer));
+  known = std::move(frame);
+  return *known;
+}
+
+ErrorWordRef GpuExecutable::error_word_for(Submission& submission,
+                                           std::span<const Argument> arguments) {
+  std::vector<ErrorWordRef> inherited;
+  for (const ErrorWordRef& error : constant_errors_) note_error(inherited, error);
+  for (const Argument& argument : arguments) {
+    if (const auto* buffer = std::get_if<BufferRef>(&argument)) {
+      note_error(inherited, on_device(*buffer).error);
+    }
+  }
+  if (schedule_.conditions.empty() && inherited.size() <= 1) {
+    return inherited.empty() ? nullptr : inherited.front();
+  }
+  const DeviceBufferRef word = submission.allocate(sizeof(kernels::kNoFault));
+  submission.stream().fill(word->data(), static_cast<std::uint8_t>(kernels::kNoFault),
+                           word->bytes());
+  for (const ErrorWordRef& error : inherited) {
+    const kernels::FaultInheritance words{word->data<std::uint64_t>(),
+                                          submission.use<std::uint64_t>(*error->word)};
+    submission.stream().launch(kernels_.inherit_fault, {}, words);
+  }
+  return std::make_shared<const ErrorWord>(word);
+}
+
+}  // namespace topos::detail::gpu

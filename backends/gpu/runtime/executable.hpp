@@ -1,0 +1,49 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "backends/gpu/runtime/device_pattern.hpp"
+#include "backends/gpu/runtime/frame.hpp"
+#include "core/runtime/backend.hpp"
+
+namespace topos::detail::gpu {
+
+/// A schedule with its kernels compiled and its constants on the device.
+class GpuExecutable final : public Executable {
+ public:
+  GpuExecutable(Context& context, Schedule schedule, std::span<const Tensor> constants);
+
+  std::vector<BufferRef> run(std::span<const Argument> arguments) override;
+  PlanSummary summary() const override;
+
+ private:
+  /// Device memory, and the slot that its address goes in.
+  struct Bound {
+    std::int64_t slot;
+    DeviceBufferRef buffer;
+  };
+
+  void bind_pattern(const PatternBinding& binding, const PatternRef& pattern,
+                    std::vector<Bound>& bound);
+  /// The buffers of the arguments that the kernels read.
+  std::vector<Bound> bind_arguments(std::span<const Argument> arguments);
+  Frame& frame_for(Submission& submission);
+  /// Null if neither the call nor what it reads can have faulted.
+  ErrorWordRef error_word_for(Submission& submission, std::span<const Argument> arguments);
+
+  Context& context_;
+  Schedule schedule_;
+  LoadedKernels kernels_;
+  std::uint64_t first_condition_;
+  std::vector<Bound> constants_;
+  std::vector<ErrorWordRef> constant_errors_;
+  /// The multiply-adds of the general products whose patterns are constants.
+  std::int64_t constant_edges_ = 0;
+  /// One for each stream that has run it.
+  std::array<std::unique_ptr<Frame>, kStreams> frames_;
+};
+
+}  // namespace topos::detail::gpu

@@ -1,0 +1,85 @@
+#include "backends/gpu/runtime/pool.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/tensor/fail.hpp"
+
+namespace topos::detail::gpu {
+namespace {
+
+/// There are eight sizes to each power of two, so that near sizes share blocks and little is lost.
+std::size_t block_size(std::size_t bytes) {
+  constexpr std::size_t kSmallest = 256;
+  constexpr std::size_t kSizesPerDoubling = 8;
+  const std::size_t step = std::max(std::bit_floor(bytes) / kSizesPerDoubling, kSmallest);
+  return std::max((bytes + step - 1) / step * step, kSmallest);
+}
+
+}  // namespace
+
+Block Pool::take(int stream, std::size_t bytes) {
+  Block block;
+  {
+    const std::lock_guard lock(mutex_);
+    std::vector<Block>& blocks = free_[{stream, block_size(bytes)}];
+    if (!blocks.empty()) {
+      block = std::move(blocks.back());
+      blocks.pop_back();
+      free_bytes_ -= block.memory.size();
+    }
+  }
+  if (block.memory.size() == 0) block.memory = allocate(bytes);
+  live_bytes_ += static_cast<std::int64_t>(bytes);
+  return block;
+}
+
+void Pool::give_back(int stream, std::size_t bytes, Block block) {
+  live_bytes_ -= static_cast<std::int64_t>(bytes);
+  const std::lock_guard lock(mutex_);
+  free_bytes_ += block.memory.size();
+  free_[{stream, block_size(bytes)}].push_back(std::move(block));
+}
+
+Allocation Pool::allocate(std::size_t bytes) {
+  // Other libraries in the process cannot ask this one for memory, so it hoards no more than this.
+  const std::size_t most_free_bytes = device_.limits.memory_bytes / 4;
+  if (free_bytes_ > most_free_bytes) trim();
+  ++allocations_;
+  try {
+    return {device_, block_size(bytes)};
+  } catch (const OutOfMemory&) {
+    trim();
+  }
+  try {
+    return {device_, block_size(bytes)};
+  } catch (const OutOfMemory&) {
+    fail<DeviceError>("{}: out of memory: no room for {} bytes, with {} in use here of {}",
+                      device_.id, bytes, live_bytes(), device_.limits.memory_bytes);
+  }
+}
+
+void Pool::trim() {
+  decltype(free_) blocks;
+  {
+    const std::lock_guard lock(mutex_);
+    blocks.swap(free_);
+    free_bytes_ = 0;
+  }
+}
+
+DeviceBuffer::DeviceBuffer(Pool& pool, int stream, std::size_t bytes, Allocation memory)
+    : Buffer(bytes),
+      pool_(pool),
+      writer_(stream),
+      memory_(std::move(memory)),
+      users_(StreamSet{1} << stream) {}
+
+DeviceBuffer::~DeviceBuffer() { pool_.give_back(writer_, bytes(), {std::move(memory_), users_}); }
+
+bool DeviceBuffer::add_user(int stream) const {
+  const StreamSet bit = StreamSet{1} << stream;
+  return (users_ & bit) == 0 && (users_.fetch_or(bit) & bit) == 0;
+}
+
+}  // namespace topos::detail::gpu
