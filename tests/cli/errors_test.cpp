@@ -84,6 +84,8 @@ TEST_F(CommandErrors, MismatchedShapes) {
 }
 
 TEST_F(CommandErrors, AbsentDevices) {
+  expect_failure(run(small, {"--device", "cuda:99"}), kFault, "cuda:99");
+  expect_failure({"devices", "--device", "hip:99"}, kFault, "hip:99");
   expect_failure({"check", small, "--device", "cpu", "--require", "gpu"}, kFault, "--require gpu");
 }
 

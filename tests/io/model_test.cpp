@@ -111,6 +111,7 @@ TEST_F(LayerFolder, RefusesImpossibleOptions) {
   EXPECT_THAT(refusal({.layers = 0}), HasSubstr("cannot take 0 layers"));
   EXPECT_THAT(refusal({.bias = std::numeric_limits<float>::quiet_NaN()}), HasSubstr("finite bias"));
   EXPECT_THAT(refusal({.cap = -1}), HasSubstr("a cap of 0 or more, found -1"));
+  EXPECT_THROW(load_model(scratch.path(), {.device = "cuda:99"}), DeviceError);
 }
 
 TEST(Model, ListsItsPortsDimensionsAndUncommittedWeights) {
