@@ -5,6 +5,9 @@
 
 #include <hwy/detect_compiler_arch.h>
 
+// Highway's own assertions call into its library, which is not linked.
+#define HWY_IS_DEBUG_BUILD 0
+
 #if HWY_ARCH_X86
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_EMU128 | HWY_SCALAR))
 #else
