@@ -159,7 +159,7 @@ std::vector<DeviceInfo> devices_to_check(const Arguments& arguments) {
       // The reference can differ from saved results, but not from itself.
       if (device.present && (device.id != kReference || arguments.expect)) chosen.push_back(device);
       if (!device.present && device.id.is_gpu()) {
-        reasons.push_back(fmt::format("; {}: {}", to_string(device.id), device.description));
+        reasons.push_back("; " + device.description);
       }
     }
   }
