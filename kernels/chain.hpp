@@ -2,8 +2,9 @@
 // shared memory, and lists those that are still alive for the next stage, which tiles them anew.
 //
 // A layer has two phases. In the product a thread takes one bundle and all of the tile's records,
-// so that a weight or an index is loaded once for up to 16 of them; it writes `sums`. Then the
-// activation turns `sums` into the next layer's `rows`.
+// so that a weight or an index is loaded once for up to 16 of them (two threads halve a shared
+// bundle's records). It writes `sums`, which the activation then turns into the next layer's
+// `rows`.
 //
 // The product is bound by shared memory, which serves eight threads' packs at once if they lie in
 // eight different columns of 16 bytes. Threads gather from unrelated rows, so a row holds
@@ -15,6 +16,17 @@
 #include "kernels/chain_bundle.hpp"
 
 namespace topos::kernels {
+
+/// Bit n is set if `holds(n)`.
+template <int kLanes, class Predicate>
+TOPOS_FN u32 lanes_where(const Predicate& holds) {
+  u32 lanes = 0;
+  TOPOS_UNROLL
+  for (int lane = 0; lane < kLanes; ++lane) {
+    lanes |= holds(lane) ? 1U << lane : 0;
+  }
+  return lanes;
+}
 
 /// A tile in shared memory, as one thread sees it.
 template <class Config>
@@ -50,11 +62,24 @@ class ChainTile {
 
   TOPOS_FN int own_record(int lane) const { return thread_ % kPacks * kPack + lane; }
 
-  template <class Body>
-  TOPOS_FN void for_each_neuron(u32 neurons, const Body& body) const {
-    TOPOS_UNROLL_BY(4)
-    for (u32 neuron = thread_ / kPacks; neuron < neurons; neuron += Config::kThreads / kPacks) {
-      body(neuron);
+  /// Calls `write(neuron, read(neuron))`, with `kInFlight` reads before the first write.
+  template <int kInFlight, class Read, class Write>
+  TOPOS_FN void for_each_neuron(u32 neurons, const Read& read, const Write& write) const {
+    constexpr u32 kStride = Config::kThreads / kPacks;
+    TOPOS_UNROLL_BY(1)
+    for (u32 first = thread_ / kPacks; first < neurons; first += kInFlight * kStride) {
+      Records<Config> values[kInFlight];
+      TOPOS_UNROLL
+      for (int turn = 0; turn < kInFlight; ++turn) {
+        const u32 neuron = first + turn * kStride;
+        values[turn] = read(neuron < neurons ? neuron : first);
+      }
+      TOPOS_UNROLL
+      for (int turn = 0; turn < kInFlight; ++turn) {
+        if (const u32 neuron = first + turn * kStride; neuron < neurons) {
+          write(neuron, values[turn]);
+        }
+      }
     }
   }
 
@@ -64,8 +89,8 @@ class ChainTile {
   TOPOS_FN u32 fill(u32 neurons, const Values& values) const {
     // A union of bits without the signs, which costs one instruction a value.
     Pack<math::Bits<T>, kPack> seen = {};
-    for_each_neuron(neurons, [&](u32 neuron) {
-      const Records<Config> records = values(neuron);
+    constexpr int kInFlight = 4;
+    for_each_neuron<kInFlight>(neurons, values, [&](u32 neuron, const Records<Config>& records) {
       TOPOS_UNROLL
       for (int copy = 0; copy < Config::kCopies; ++copy) {
         write_pack(own_copy(neuron, copy), records);
@@ -75,12 +100,7 @@ class ChainTile {
         seen[lane] |= math::bit_cast<math::Bits<T>>(records[lane]) & math::Format<T>::kMagnitude;
       }
     });
-    u32 nonzero = 0;
-    TOPOS_UNROLL
-    for (int lane = 0; lane < kPack; ++lane) {
-      nonzero |= seen[lane] != 0 ? 1U << lane : 0;
-    }
-    return nonzero;
+    return lanes_where<kPack>([&](int lane) { return seen[lane] != 0; });
   }
 
   TOPOS_FN Records<Config> own_values(u32 neuron) const {
@@ -89,8 +109,10 @@ class ChainTile {
 
   /// Runs a layer on `rows`, and returns what `fill` does. A barrier must follow.
   TOPOS_FN u32 run_layer(const char* packed, const PackedLayer& layer) const {
-    for (int bundle = thread_; bundle < layer.shared.count; bundle += Config::kThreads) {
-      BundleProduct<Config, kSharedMembers>(packed, layer.shared, bundle).run(*this);
+    constexpr int kSharers = parts(kPacks, kSharedPacks);
+    for (int bundle = thread_ / kSharers; bundle < layer.shared.count;
+         bundle += Config::kThreads / kSharers) {
+      BundleProduct<Config, kSharedMembers, kSharers>(packed, layer.shared, bundle).run(*this);
     }
     // From the other end of the block, whose threads had the fewest shared bundles.
     for (int bundle = thread_ ^ (Config::kThreads - kSliceBundles); bundle < layer.single.count;
@@ -127,7 +149,6 @@ class ChainStage {
   using T = typename Config::T;
   using Tile = ChainTile<Config>;
   static constexpr int kPack = kPackOf<T>;
-  static constexpr i64 kNoRecord = -1;
 
  public:
   TOPOS_FN ChainStage(const Memory& memory, const ChainStageOperands& operands)
@@ -150,10 +171,9 @@ class ChainStage {
     return reinterpret_cast<const PackedLayer*>(packed_)[layer];
   }
 
-  TOPOS_FN i64 record_in(i64 slot) const {
-    if (slot >= count_) {
-      return kNoRecord;
-    }
+  /// The empty places of the last tile repeat its last record, so that loads need no test.
+  TOPOS_FN i64 record_in(i64 place) const {
+    const i64 slot = lesser(place, count_ - 1);
     return operands_.first_layer == 0 ? slot
                                       : memory_.at<const i64>(operands_.entering.records)[slot];
   }
@@ -167,24 +187,14 @@ class ChainStage {
     return records;
   }
 
-  /// Bit n is set if `holds(n)`, for the thread's records n.
-  template <class Predicate>
-  TOPOS_FN static u32 lanes_where(const Predicate& holds) {
-    u32 lanes = 0;
-    TOPOS_UNROLL
-    for (int lane = 0; lane < kPack; ++lane) {
-      lanes |= holds(lane) ? 1U << lane : 0;
-    }
-    return lanes;
-  }
-
   TOPOS_FN void run_tile(i64 first_slot) const {
     const int occupied = static_cast<int>(lesser<i64>(count_ - first_slot, Tile::kRecords));
-    const u32 present = lanes_where([&](int lane) { return tile_.own_record(lane) < occupied; });
+    const u32 present =
+        lanes_where<kPack>([&](int lane) { return tile_.own_record(lane) < occupied; });
     if (thread_in_block() < Tile::kRecords) {
       tile_.mark(thread_in_block()) = 0;
     }
-    u32 nonzero = load(first_slot);
+    u32 nonzero = load(first_slot) & present;
     int layer = static_cast<int>(operands_.first_layer);
     while ((simt::barrier_or(nonzero != 0) || layer < operands_.first_droppable) &&
            layer < operands_.stop_layer) {
@@ -195,10 +205,15 @@ class ChainStage {
       const i64 edges = layer_at(layer).edges_before - layer_at(operands_.first_layer).edges_before;
       simt::atomic_add(memory_.at<i64>(operands_.edges), edges * occupied);
     }
-    if (layer == operands_.layers) {
-      write(operands_.result, layer, first_slot, present, own_values());
-    } else {
-      part(layer, first_slot, present, nonzero);
+    const bool is_through = layer == operands_.layers;
+    const u32 alive = is_through ? present : list_survivors(first_slot, nonzero);
+    write(is_through ? RecordView{operands_.result} : RecordView{operands_.parked}, layer,
+          first_slot, alive, [&](u32 neuron) { return tile_.own_values(neuron); });
+    if (!is_through && operands_.fill != Fill::none) {
+      const T* dead_result = memory_.at<const T>(operands_.dead_result);
+      write(operands_.result, operands_.layers, first_slot,
+            operands_.fill == Fill::every ? present : present & ~alive,
+            [&](u32 neuron) { return repeated<kPack>(dead_result[neuron]); });
     }
   }
 
@@ -207,43 +222,37 @@ class ChainStage {
     const T* source = memory_.at<const T>(view.base);
     const Pack<i64, kPack> records = own_records(first_slot);
     return tile_.fill(layer_at(operands_.first_layer).inputs, [&](u32 neuron) {
-      Records<Config> values = {};
+      Records<Config> values;
       TOPOS_UNROLL
       for (int lane = 0; lane < kPack; ++lane) {
-        if (records[lane] != kNoRecord) {
-          values[lane] = source[records[lane] * view.record_stride + neuron * view.neuron_stride];
-        }
+        values[lane] = source[records[lane] * view.record_stride + neuron * view.neuron_stride];
       }
       return values;
     });
   }
 
-  TOPOS_FN auto own_values() const {
-    return [this](u32 neuron) { return tile_.own_values(neuron); };
-  }
-
   /// Writes `values(neuron)` for the thread's records in `lanes`, as wide as they enter `layer`.
   template <class Values>
-  TOPOS_FN void write(const RecordView& view, int layer, i64 first_slot, u32 lanes,
+  TOPOS_FN void write(RecordView view, int layer, i64 first_slot, u32 lanes,
                       const Values& values) const {
     if (lanes == 0) {
       return;
     }
     T* target = memory_.at<T>(view.base);
     const Pack<i64, kPack> records = own_records(first_slot);
-    tile_.for_each_neuron(layer_at(layer).inputs, [&](u32 neuron) {
-      const Records<Config> pack = values(neuron);
-      TOPOS_UNROLL
-      for (int lane = 0; lane < kPack; ++lane) {
-        if ((lanes >> lane & 1) != 0) {
-          target[records[lane] * view.record_stride + neuron * view.neuron_stride] = pack[lane];
-        }
-      }
-    });
+    tile_.template for_each_neuron<1>(
+        layer_at(layer).inputs, values, [&](u32 neuron, const Records<Config>& pack) {
+          TOPOS_UNROLL
+          for (int lane = 0; lane < kPack; ++lane) {
+            if ((lanes >> lane & 1) != 0) {
+              target[records[lane] * view.record_stride + neuron * view.neuron_stride] = pack[lane];
+            }
+          }
+        });
   }
 
-  /// Before `layer`, parks and lists the records that are alive, and ends the others.
-  TOPOS_FN void part(int layer, i64 first_slot, u32 present, u32 nonzero) const {
+  /// Lists the records in which any thread saw a value that is not zero, and gives this thread's.
+  TOPOS_FN u32 list_survivors(i64 first_slot, u32 nonzero) const {
     TOPOS_UNROLL
     for (int lane = 0; lane < kPack; ++lane) {
       if ((nonzero >> lane & 1) != 0) {
@@ -251,19 +260,14 @@ class ChainStage {
       }
     }
     simt::barrier();
-    const u32 alive = lanes_where([&](int lane) { return tile_.mark(tile_.own_record(lane)); });
+    const u32 alive =
+        lanes_where<kPack>([&](int lane) { return tile_.mark(tile_.own_record(lane)); });
     if (thread_in_block() < Tile::kRecords && tile_.mark(thread_in_block()) != 0) {
       const i64 slot = simt::atomic_add(memory_.at<i64>(operands_.leaving.count), 1);
       memory_.at<i64>(operands_.leaving.records)[slot] = record_in(first_slot + thread_in_block());
     }
     simt::barrier();
-    write(operands_.parked, layer, first_slot, alive, own_values());
-    if (operands_.fill != Fill::none) {
-      const T* dead_result = memory_.at<const T>(operands_.dead_result);
-      write(operands_.result, operands_.layers, first_slot,
-            operands_.fill == Fill::every ? present : present & ~alive,
-            [&](u32 neuron) { return repeated<kPack>(dead_result[neuron]); });
-    }
+    return alive;
   }
 
   const Memory& memory_;

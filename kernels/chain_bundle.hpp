@@ -35,11 +35,14 @@ TOPOS_FN Pack<T, N> activate(const Activation& activation, u32 neuron, Pack<T, N
   return values;
 }
 
-template <class Config, int kMembers>
+/// With `kSharers` threads on one bundle, each takes every `kSharers`th pack.
+template <class Config, int kMembers, int kSharers = 1>
 class BundleProduct {
   using T = typename Config::T;
   using Input = typename Config::Input;
-  static constexpr int kPacks = Config::kPacks;
+  static constexpr int kPacks = Config::kPacks / kSharers;
+  /// The next quad is loaded during this one's work, unless its weights would crowd the registers.
+  static constexpr bool kReadsAhead = kMembers == 1 || sizeof(T) == sizeof(f32);
   using Sums = Records<Config>[kMembers][kPacks];
 
   /// `N` entries of the bundle.
@@ -62,15 +65,17 @@ class BundleProduct {
   template <class Place>
   TOPOS_FN void run(const Place& place) const {
     u32 step = 0;
-    Entries<kQuad> next = read<kQuad>(0);
+    Entries<kQuad> next = kReadsAhead ? read<kQuad>(0) : Entries<kQuad>{};
     do {
       const bool is_first = step == 0;
       const u32 stop = lesser<u32>(step + Config::kChunk, bundle_.length);
       Sums sums = {};
       TOPOS_UNROLL_BY(1)
       for (; step + kQuad <= stop; step += kQuad) {
-        const Entries<kQuad> current = next;
-        next = read<kQuad>(step + kQuad);
+        const Entries<kQuad> current = kReadsAhead ? next : read<kQuad>(step);
+        if constexpr (kReadsAhead) {
+          next = read<kQuad>(step + kQuad);
+        }
         multiply(current, place, sums);
       }
       TOPOS_UNROLL_BY(1)
@@ -100,7 +105,8 @@ class BundleProduct {
     for (int entry = 0; entry < N; ++entry) {
       TOPOS_UNROLL
       for (int pack = 0; pack < kPacks; ++pack) {
-        const auto values = read_pack<kPackOf<T>>(place.input(entries.inputs[entry], pack));
+        const Records<Config> values =
+            read_pack<kPackOf<T>>(place.input(entries.inputs[entry], pack * kSharers));
         TOPOS_UNROLL
         for (int member = 0; member < kMembers; ++member) {
           accumulate(sums[member][pack], entries.weights[member][entry], values);
@@ -117,7 +123,7 @@ class BundleProduct {
     for (int member = 0; member < kMembers; ++member) {
       TOPOS_UNROLL
       for (int pack = 0; pack < kPacks; ++pack) {
-        T* address = place.output(outputs[member], pack);
+        T* address = place.output(outputs[member], pack * kSharers);
         Records<Config> total = sums[member][pack];
         if (!is_first) {
           total = add_packs(read_pack<kPackOf<T>>(address), total);

@@ -16,8 +16,9 @@ namespace topos::kernels {
 
 inline constexpr int kQuad = 4;
 inline constexpr int kSliceBundles = 32;
-/// Four outputs and a tile of 16 records are as many sums as a thread has registers for.
+/// Four outputs, two packs of records and two quads of weights fill a thread's registers.
 inline constexpr int kSharedMembers = 4;
+inline constexpr int kSharedPacks = 2;
 
 struct alignas(8) Bundle {
   /// Its quad q is number `first_quad + q * kSliceBundles` of its list.

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "kernels/expression.hpp"
+#include "kernels/transpose.hpp"
 
 namespace topos::kernels {
 
@@ -31,6 +32,20 @@ TOPOS_FN void map(const Memory& memory, const DenseOperands& operands) {
   auto* result = memory.at<typename Config::Value::Type>(operands.result);
   for_each_pack<Config>(
       [&](auto index, auto width) { write_pack(result + index, value(index, width)); });
+}
+
+/// For loads that would read each of a row's `kColumns` elements from another cache line, and
+/// whose neighbours in memory are in the next row.
+template <class Config>
+TOPOS_FN void map_transposing(const Memory& memory, const DenseOperands& operands) {
+  using Index = typename Config::Index;
+  constexpr Index kColumns = Config::kColumns;
+  const typename Config::Value value(memory);
+  auto* result = memory.at<typename Config::T>(operands.result);
+  copy_transposing<Config>(
+      kColumns, Config::kElements / kColumns,
+      [&](Index column, Index row) { return value_at(value, row * kColumns + column); },
+      [&](Index column, Index row, auto element) { result[row * kColumns + column] = element; });
 }
 
 /// Lowers the call's error word to the position of the first false element.

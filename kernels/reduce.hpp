@@ -111,13 +111,15 @@ class Reduction {
     });
   }
 
-  /// In two levels, to keep few values in registers.
-  TOPOS_FN static T fold_partials(const T* partials) {
-    constexpr int kOuterTerms = lesser(kPartials, 16);
-    return fold<Combine, kOuterTerms>([&](int outer) {
-      return fold<Combine, kPartials / kOuterTerms>(
-          [&](int inner) { return partials[outer + inner * kOuterTerms]; });
-    });
+  /// In two levels, the first in place, to keep few values in registers.
+  TOPOS_FN static T fold_partials(T* partials) {
+    constexpr int kClasses = lesser(kPartials, 8);
+    TOPOS_UNROLL_BY(1)
+    for (int first = 0; first < kClasses; ++first) {
+      partials[first] = fold<Combine, kPartials / kClasses>(
+          [&](int term) { return partials[first + term * kClasses]; });
+    }
+    return fold<Combine, kClasses>([&](int term) { return partials[term]; });
   }
 
  public:

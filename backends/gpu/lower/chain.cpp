@@ -15,7 +15,7 @@ namespace {
 
 /// In a chain one thread sums a whole line, so a longer one would keep its block waiting.
 constexpr std::int64_t kLongestLine = 16 * kDotChunk;
-/// The kernels number a layer's packed entries, padding and all, in 32 bits.
+/// The kernels number a layer's packed entries in 32 bits. Half is left for the slices' padding.
 constexpr std::int64_t kMostPackedEntries = std::int64_t{1} << 31;
 
 kernels::RecordView view_of(const ChainStep& chain, Reference base, std::int64_t neurons) {

@@ -32,6 +32,15 @@ constexpr std::int64_t kWidestOnChip = 2048;
 /// A multiprocessor streams about so many weights in the time that one launch takes.
 constexpr std::int64_t kEntriesPerLaunch = std::int64_t{1} << 16;
 
+/// A thread for two outputs. On AMD's cards with 32 lanes, known by their small shared memory, the
+/// compiler leaves a block of `kResidentThreads` too few registers.
+int threads_for(std::int64_t width, const Limits& limits) {
+  constexpr std::size_t kSmallSharedBytes = std::size_t{64} << 10;
+  const bool halves = limits.warp_size == 32 && limits.shared_bytes_per_block <= kSmallSharedBytes;
+  return std::max(power_of_two_for(width / 2, halves ? kResidentThreads / 2 : kResidentThreads),
+                  kFewestThreads);
+}
+
 /// The cycles of shared memory and L1 that a warp takes for one entry of each of its bundles.
 double cycles_per_step(const ChainTile& tile) {
   // The passes that eight random gathers need, on average, when a row spans 1, 2, 4 or 8 columns.
@@ -101,7 +110,7 @@ std::optional<ChainTile> choose_tile(const ChainStep& chain, const Program& prog
                                      const Limits& limits) {
   const std::int64_t width = width_of(chain);
   if (width > kWidestOnChip) return std::nullopt;
-  const int threads = std::max(power_of_two_for(width / 2, kResidentThreads), kFewestThreads);
+  const int threads = threads_for(width, limits);
   std::optional<ChainTile> best;
   double least_cycles = 0;
   for (int packs = 1; packs <= kMostPacks; packs *= 2) {

@@ -34,7 +34,11 @@ Expression structure_of(Expression activation, std::int64_t width) {
 class Packer {
  public:
   Packer(const Plan& plan, std::span<const Tensor> constants, const ChainStep& chain)
-      : plan_(plan), constants_(constants), chain_(chain), width_(width_of(chain)) {}
+      : plan_(plan),
+        constants_(constants),
+        chain_(chain),
+        width_(width_of(chain)),
+        is_narrow_(has_narrow_indices(chain)) {}
 
   PackedChain run() && {
     std::vector<PackedLayer> layers;
@@ -133,12 +137,11 @@ class Packer {
     }
     quads += kSliceBundles;
 
-    const bool is_narrow = width_ <= kMostNarrowWidth;
     const std::size_t entries = std::size_t{quads} * kQuad;
     const BundleList list{
         .bundles = reserve(bundles.size() * sizeof(Bundle)),
         .members = reserve(bundles.size() * each * sizeof(std::int32_t)),
-        .inputs = reserve(entries * (is_narrow ? sizeof(std::uint16_t) : sizeof(std::uint32_t))),
+        .inputs = reserve(entries * (is_narrow_ ? sizeof(std::uint16_t) : sizeof(std::uint32_t))),
         .weights = reserve(entries * each * size_of(chain_.dtype)),
         .count = static_cast<std::int32_t>(bundles.size()),
         .quads = quads};
@@ -154,7 +157,7 @@ class Packer {
                    const BundleList& list) {
     const std::vector<std::int64_t>& offsets = layer.lines->offsets();
     const std::int32_t* inputs = layer.lines->columns().data() + offsets[members[0]];
-    if (width_ <= kMostNarrowWidth) {
+    if (is_narrow_) {
       interleave(inputs, bundle, at<std::uint16_t>(list.inputs));
     } else {
       interleave(inputs, bundle, at<std::uint32_t>(list.inputs));
@@ -210,6 +213,7 @@ class Packer {
   std::span<const Tensor> constants_;
   const ChainStep& chain_;
   std::int64_t width_;
+  bool is_narrow_;
   std::map<std::pair<ValueId, ValueId>, Weights> weights_;
   PackedChain packed_;
 };

@@ -28,7 +28,8 @@ class WideLowering {
   WideLowering(ScheduleBuilder& builder, const PreparedChain& chain)
       : builder_(builder),
         chain_(chain),
-        lanes_(power_of_two_for(parts(chain.step.records, pack_of(chain.step.dtype)), kMostWideLanes)),
+        lanes_(
+            power_of_two_for(parts(chain.step.records, pack_of(chain.step.dtype)), kMostWideLanes)),
         packs_(power_of_two_for(parts(chain.step.records, lanes_ * pack_of(chain.step.dtype)),
                                 kMostWidePacks)),
         tile_slots_(lanes_ * packs_ * pack_of(chain.step.dtype)),

@@ -3,6 +3,7 @@
 // Prints the `Config` that a kernel template is instantiated with.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>

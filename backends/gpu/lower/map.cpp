@@ -6,6 +6,8 @@ namespace topos::detail::gpu {
 namespace {
 
 constexpr KernelFamily<kernels::DenseOperands> kMap{"map", "map", "DenseOperands"};
+constexpr KernelFamily<kernels::DenseOperands> kMapTransposing{"map", "map_transposing",
+                                                               "DenseOperands"};
 constexpr KernelFamily<kernels::RequireOperands> kRequire{"map", "require", "RequireOperands"};
 constexpr KernelFamily<kernels::CopyOperands> kAddChunks{"map", "add_chunks", "CopyOperands"};
 
@@ -34,7 +36,31 @@ ElementwiseLaunch<Operands> instantiate(ScheduleBuilder& builder,
           launch_over(builder.limits(), parts(elements, pack))};
 }
 
+/// The length of the result's rows, if the expression's large loads are all transposed.
+std::optional<std::int64_t> transposed_columns(const Expression& expression) {
+  std::optional<std::int64_t> columns;
+  for (const Expression::Node& node : expression.nodes) {
+    const std::vector<Access::Axis>& axes = node.access.axes;
+    // What is repeated is small, and comes from the cache in any order.
+    if (node.kind != Expression::Node::Kind::load || axes.empty() || node.access.repeats())
+      continue;
+    if (axes.size() < 2) return std::nullopt;
+    const Access::Axis& rows = axes[axes.size() - 2];
+    const std::int64_t length = axes.back().length;
+    if (rows.stride != 1 || std::min(rows.length, length) < kTransposeSide / 2 ||
+        columns.value_or(length) != length) {
+      return std::nullopt;
+    }
+    columns = length;
+  }
+  return columns;
+}
+
 }  // namespace
+
+Launch launch_over_squares(const Limits& limits, std::int64_t rows, std::int64_t columns) {
+  return launch_over(limits, parts(rows, kTransposeSide) * parts(columns, kTransposeSide), 1);
+}
 
 BoundExpression load_of(Reference source, DType dtype, Access access) {
   return {{{{.kind = Expression::Node::Kind::load, .dtype = dtype, .access = std::move(access)}}},
@@ -43,7 +69,16 @@ BoundExpression load_of(Reference source, DType dtype, Access access) {
 
 MapLaunch instantiate_map(ScheduleBuilder& builder, std::int64_t elements,
                           const BoundExpression& value) {
-  return instantiate(builder, kMap, elements, value);
+  const std::optional<std::int64_t> columns = transposed_columns(value.expression);
+  if (!columns) return instantiate(builder, kMap, elements, value);
+  Config config(kBlockThreads, builder.needs_wide_index({elements}, {&value}));
+  config.type("T", value.expression.dtype())
+      .size("kElements", elements)
+      .size("kColumns", *columns)
+      .constant("kSide", kTransposeSide)
+      .load("Value", value);
+  return {builder.instantiate(kMapTransposing, config),
+          launch_over_squares(builder.limits(), elements / *columns, *columns)};
 }
 
 void launch_add_chunks(ScheduleBuilder& builder, const Partials& partials,

@@ -69,14 +69,14 @@ Tiling choose_tiling(const MatmulStep& step, const Limits& limits) {
 int choose_step(const MatmulStep& step, const Tiling& tiling) {
   constexpr int kShortest = 8;
   constexpr int kLongest = 32;
-  // A thread with one sum has registers to spare, and its product is bound by memory.
-  const int staged_bytes = tiling.threads() < kBlockThreads ? 256 : 32;
-  const auto bytes = (tiling.rows() + tiling.columns()) * size_of(step.left.dtype());
+  // A skinny block has few sums and so registers to spare, and is bound by memory.
+  constexpr std::size_t kSkinnyBytes = 256;
+  constexpr std::size_t kSquareBytes = 32;
+  const std::size_t room =
+      tiling.threads() * (tiling.threads() < kBlockThreads ? kSkinnyBytes : kSquareBytes);
+  const std::size_t bytes = (tiling.rows() + tiling.columns()) * size_of(step.left.dtype());
   int positions = std::max(power_of_two_for(step.depth, kLongest), kShortest);
-  while (positions > kShortest &&
-         positions * bytes / tiling.threads() > std::size_t(staged_bytes)) {
-    positions /= 2;
-  }
+  while (positions > kShortest && positions * bytes > room) positions /= 2;
   return positions;
 }
 

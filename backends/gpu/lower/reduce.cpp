@@ -13,6 +13,10 @@ constexpr KernelFamily<kernels::DenseOperands> kReduce{"reduce", "reduce", "Dens
 
 /// The most positions that a thread folds in registers.
 constexpr int kClassLength = 8;
+/// The most neighbouring classes that it folds at once.
+constexpr int kLongestClassPack = 4;
+/// The fewest units of a block whose neighbouring threads take neighbouring units.
+constexpr int kUnitsAcross = 32;
 /// With fewer inner indices, neighbouring units would not fill a sector of memory.
 constexpr std::int64_t kLeastCoalescedInner = 8;
 
@@ -30,14 +34,12 @@ void launch_pass(ScheduleBuilder& builder, const ReduceStep& step, std::int64_t 
   const bool along_length = step.inner < kLeastCoalescedInner;
   const int partials = along_length ? std::min<int>(span, kReduceBlock / kClassLength)
                                     : std::max(span / kClassLength, 1);
-  // Along the length a thread has one pack of classes. Across it, a warp has 32 units.
-  constexpr int kWords = 4;
-  const int block_partials =
-      along_length ? kBlockThreads * kWords : 32 * kReduceBlock / kClassLength;
+  // Along the length a thread has one pack of classes. Across it, a warp spans the units.
+  const int block_partials = along_length ? kBlockThreads * kLongestClassPack
+                                          : kUnitsAcross * (kReduceBlock / kClassLength);
   const int units = std::min(block_partials / partials, kBlockThreads);
-  int pack = step.inner == 1 && load.expression.nodes.size() <= kShortExpression
-                 ? std::min(pack_of(dtype), kWords)
-                 : 1;
+  const bool packs = step.inner == 1 && load.expression.nodes.size() <= kShortExpression;
+  int pack = packs ? std::min(pack_of(dtype), kLongestClassPack) : 1;
   while (length % pack != 0) pack /= 2;
 
   Config config(kBlockThreads,

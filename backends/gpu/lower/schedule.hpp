@@ -13,7 +13,6 @@
 #include "backends/gpu/driver/driver.hpp"
 #include "core/plan/plan.hpp"
 #include "kernels/operands.hpp"
-#include "topos/numerics.hpp"
 
 namespace topos::detail::gpu {
 

@@ -78,10 +78,9 @@ class SparseLowering {
         .size("kRows", step_.records)
         .size("kColumns", step_.inputs)
         .size("kPaddedRows", padded_records_);
-    const std::int64_t squares =
-        parts(step_.records, kTransposeSide) * parts(step_.inputs, kTransposeSide);
     builder_.launch(builder_.instantiate(kTranspose, config),
-                    launch_over(builder_.limits(), squares, 1), {dense, turned});
+                    launch_over_squares(builder_.limits(), step_.records, step_.inputs),
+                    {dense, turned});
     return turned;
   }
 

@@ -28,6 +28,8 @@ inline constexpr std::size_t kShortExpression = 16;
 /// The side of the squares of kernels/transpose.hpp.
 inline constexpr int kTransposeSide = 32;
 
+Launch launch_over_squares(const Limits& limits, std::int64_t rows, std::int64_t columns);
+
 /// An expression that is one load, from memory that is no value of the plan.
 BoundExpression load_of(Reference source, DType dtype, Access access);
 
