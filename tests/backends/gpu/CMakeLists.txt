@@ -1,0 +1,7 @@
+target_sources(topos_tests PRIVATE
+  chain_test.cpp
+  fault_test.cpp
+  kernel_test.cpp
+  runtime_test.cpp
+  samples.cpp
+  support.cpp)

@@ -1,0 +1,95 @@
+// How a failed `require` travels from the device to whoever reads a result.
+
+#include <thread>
+
+#include <gmock/gmock.h>
+
+#include "tests/backends/gpu/support.hpp"
+
+namespace topos::test {
+namespace {
+
+using testing::HasSubstr;
+
+constexpr std::int64_t kLength = 3000;
+
+Tensor checked(const Tensor& x) {
+  require(x < 100, "too large");
+  require(x > 0, "not positive");
+  return x + 1;
+}
+
+class GpuFaults : public GpuTest {
+ protected:
+  /// Ones, but for the given elements.
+  Tensor ones_with(const std::vector<std::pair<int, float>>& changes) const {
+    std::vector<float> values(kLength, 1);
+    for (const auto& [index, value] : changes) values[index] = value;
+    return tensor(values, {kLength}).to(device());
+  }
+
+  static std::string fault_of(const Tensor& result) {
+    return thrown<RequireError>([&] { result.to_bytes(); });
+  }
+
+  /// What the reference throws for `x`.
+  static std::string expected_for(const Tensor& x) {
+    std::string message = thrown<RequireError>([&] { jit(checked)(x.to("reference")); });
+    EXPECT_THAT(message, HasSubstr("require"));
+    return message;
+  }
+
+  Site<Tensor (*)(const Tensor&)> site_ = jit(checked);
+};
+
+TEST_P(GpuFaults, TheFirstConditionWinsAndThenItsFirstElement) {
+  const Tensor x = ones_with({{3, -1}, {2999, 500}, {1234, 500}, {1235, 500}});
+  EXPECT_THAT(expected_for(x), HasSubstr("1234"));
+  EXPECT_EQ(fault_of(site_(x)), expected_for(x));
+}
+
+TEST_P(GpuFaults, EveryReadOfTheResultThrowsAndOtherCallsAreUnharmed) {
+  const Tensor bad = ones_with({{7, 0}});
+  const Tensor before = site_(ones_with({}));
+  const Tensor faulty = site_(bad);
+  const Tensor after = site_(ones_with({}));
+  EXPECT_EQ(after.to_vector<float>(), std::vector<float>(kLength, 2));
+  EXPECT_EQ(fault_of(faulty), expected_for(bad));
+  EXPECT_EQ(fault_of(faulty), expected_for(bad));
+  EXPECT_EQ(before.to_vector<float>(), std::vector<float>(kLength, 2));
+}
+
+TEST_P(GpuFaults, WhatIsComputedFromAFaultyResultThrowsAfterItsPlanHasGone) {
+  const Tensor bad = ones_with({{7, 0}});
+  Tensor later = site_(ones_with({})) + jit(checked)(bad);
+  std::jthread([&] { later = later + later; }).join();
+  EXPECT_EQ(fault_of(later), expected_for(bad));
+}
+
+TEST_P(GpuFaults, AnInheritedFaultWinsOverTheCallsOwn) {
+  // The second call would fail its first condition, at an earlier element.
+  const Tensor x = ones_with({{2, 99.5}, {2000, 0}});
+  EXPECT_EQ(fault_of(site_(site_(x))), expected_for(x));
+}
+
+TEST_P(GpuFaults, ACallWithNoResultThrowsAtOnce) {
+  const auto only_checks = jit([](const Tensor& x) { checked(x); });
+  const Tensor bad = ones_with({{7, 0}});
+  only_checks(ones_with({}));
+  EXPECT_EQ(thrown<RequireError>([&] { only_checks(bad); }), expected_for(bad));
+}
+
+TEST_P(GpuFaults, ALongRunOfCheckedCallsKeepsOneErrorWord) {
+  Tensor x = site_(site_(site_(ones_with({}))));
+  const DeviceCounters cost = cost_of([&] {
+    for (int call = 0; call < 50; ++call) x = site_(x);
+  });
+  EXPECT_EQ(cost.allocations, 0);
+  EXPECT_EQ(cost.live_bytes, 0);
+  EXPECT_EQ(x.to_vector<float>(), std::vector<float>(kLength, 54));
+}
+
+TOPOS_ON_SETUPS(GpuFaults, kGpuSetups);
+
+}  // namespace
+}  // namespace topos::test

@@ -1,0 +1,110 @@
+#include "tests/backends/gpu/samples.hpp"
+
+namespace topos::test {
+namespace {
+
+/// Mostly short lines, some empty, and some of one, two and several chunks.
+std::int64_t uneven(std::int64_t line) {
+  constexpr std::array<std::int64_t, 6> kLong{256, 257, 1300, 512, 255, 513};
+  return line % 11 == 3 ? kLong[line / 11 % kLong.size()] : line % 7 * 3;
+}
+
+/// Records whose magnitudes differ, so that they die at different layers.
+Tensor fading(Random& random, std::int64_t records, std::int64_t width, DType dtype) {
+  const Tensor scale = random.tensor({records, 1}, dtype).to("reference");
+  const Tensor values = random.tensor({records, width}, dtype) * pow(1000, scale);
+  return from_bytes(values.to_bytes(), dtype, values.shape());
+}
+
+/// A chain on each side, with shared and single bundles, long lines and two activations.
+Sample chains(std::int64_t width, std::int64_t records) {
+  Random random(5);
+  const auto layers_in = [&](DType dtype) {
+    const SparseTensor shared = layer_of(random, width, 6, 9, dtype);
+    const SparseTensor single = layer_of(random, width, 3, 1, dtype);
+    const auto some_long = [](std::int64_t line) { return line < 40 ? uneven(line) : 2; };
+    const SparseTensor last = transposed(random.sparse({width + 3, width}, some_long, dtype));
+    return Matrices{shared, single, single, shared, single, single, last};
+  };
+  const Matrices right = layers_in(DType::f32);
+  Matrices left;
+  for (const SparseTensor& layer : layers_in(DType::f64)) left.push_back(transposed(layer));
+  const Tensor bias = random.tensor({width + 3});
+  const auto function = [=](const Tensors& x, const Matrices& /*none*/) {
+    Tensor y = x[0];
+    for (const SparseTensor& layer : right) y = clamp(matmul(y, layer) - 2, 0, 500);
+    Tensor z = transpose(x[1]);
+    for (const SparseTensor& layer : left) z = relu(matmul(layer, z) - 2);
+    return Tensors{y + bias, z};
+  };
+  return {function,
+          {fading(random, records, width, DType::f32), fading(random, records, width, DType::f64)}};
+}
+
+}  // namespace
+
+Sample map_sample() {
+  Random random(1);
+  const auto function = [](const Tensors& x, const Matrices& /*none*/) {
+    require(abs(x[0]) <= 1, "values are small");
+    return Tensors{
+        tanh(x[0]) * x[1] + slice(x[0], 1, 0, 1),
+        flip(x[0], 1) - transpose(reshape(x[0], {36, 1100})),
+        cast(slice(x[0], 1, 1, 34), DType::f64),
+        x[2] + x[2] > 3,
+        transpose(reshape(x[0], {2, 550, 36}), {0, 2, 1}) * reshape(x[1], {36, 1}),
+    };
+  };
+  return {function,
+          {random.tensor({1100, 36}), random.tensor({36}), random.tensor({4099}, DType::i8)}};
+}
+
+Sample reduce_sample() {
+  Random random(2);
+  const auto function = [](const Tensors& x, const Matrices& /*none*/) {
+    return Tensors{
+        sum(x[0] * x[0], {1}) * 2, sum(x[0], {0}),         sum(x[1], {1}), max(x[2], {0}),
+        prod(x[3], {1}),           any(x[0] > 0.999, {1}),
+    };
+  };
+  return {function,
+          {random.tensor({21, 2500}), random.tensor({2, 1025, 3}, DType::f64),
+           random.tensor({1030, 41}), random.tensor({700, 5}, DType::i32)}};
+}
+
+Sample matmul_sample() {
+  Random random(3);
+  const auto function = [](const Tensors& x, const Matrices& /*none*/) {
+    return Tensors{
+        relu(matmul(x[0], x[1]) + 1), matmul(transpose(x[2]), x[2]), matmul(x[0], x[3]),
+        matmul(x[3], x[1]),           matmul(x[3], x[3]) * 2,        matmul(x[4], x[4]),
+    };
+  };
+  return {
+      function,
+      {random.tensor({130, 515}), random.tensor({515, 132}), random.tensor({300, 67}, DType::f64),
+       random.tensor({515}), random.tensor({200, 3, 3}, DType::i64)}};
+}
+
+Sample sparse_sample() {
+  Random random(4);
+  const auto function = [](const Tensors& x, const Matrices& w) {
+    return Tensors{
+        relu(matmul(w[0], x[0])),
+        matmul(w[0], x[1]),
+        matmul(x[2], w[1]) + 1,
+        matmul(x[3], w[1]),
+    };
+  };
+  return {
+      function,
+      {random.tensor({50, 140}), random.tensor({50}), random.tensor({37, 50}, DType::f64),
+       random.tensor({3, 50}, DType::f64)},
+      {random.sparse({70, 50}, uneven), transposed(random.sparse({70, 50}, uneven, DType::f64))}};
+}
+
+Sample on_chip_sample() { return chains(600, 90); }
+
+Sample wide_sample() { return chains(2100, 150); }
+
+}  // namespace topos::test

@@ -1,0 +1,16 @@
+#pragma once
+
+// For each kernel family, one program that reaches its variants on a shrunk target.
+
+#include "tests/backends/gpu/support.hpp"
+
+namespace topos::test {
+
+Sample map_sample();
+Sample reduce_sample();
+Sample matmul_sample();
+Sample sparse_sample();
+Sample on_chip_sample();
+Sample wide_sample();
+
+}  // namespace topos::test
