@@ -5,19 +5,31 @@ target_include_directories(topos_gpu PUBLIC
 target_sources(topos_gpu PRIVATE
   ops/call.cpp
   ops/cast.cpp
+  ops/conv.cpp
+  ops/cumsum.cpp
+  ops/einsum.cpp
   ops/elementwise.cpp
+  ops/gather.cpp
+  ops/join.cpp
   ops/matmul.cpp
   ops/place.cpp
+  ops/pool.cpp
+  ops/random.cpp
   ops/reduce.cpp
   ops/require.cpp
+  ops/sort.cpp
   ops/sparse.cpp
+  ops/statistics.cpp
   ops/support.cpp
+  ops/unfold.cpp
   ops/view.cpp
   plan/access.cpp
   plan/arena.cpp
   plan/chain_analysis.cpp
   plan/fuse.cpp
   plan/graph.cpp
+  plan/heavy.cpp
+  plan/layouts.cpp
   plan/match_sparse_chain.cpp
   plan/plan.cpp
   plan/summary.cpp

@@ -89,6 +89,31 @@ class Uniform {
   T value_;
 };
 
+/// The position that an access gives at `index`.
+template <class Index, i64 kOffset, class... Axes>
+TOPOS_FN Index position_at(Index index) {
+  if constexpr (sizeof...(Axes) == 0) {
+    return kOffset;
+  } else {
+    return static_cast<Index>(kOffset) + position_of<Index, Axes...>(index);
+  }
+}
+
+/// A value that is read at positions which the expression computes.
+template <class T>
+class Table {
+ public:
+  TOPOS_FN explicit Table(const void* source) : data_(static_cast<const T*>(source)) {}
+
+  template <class Index>
+  TOPOS_FN T operator()(Index position) const {
+    return data_[position];
+  }
+
+ private:
+  const T* data_;
+};
+
 template <class Expression, class Index>
 TOPOS_FN typename Expression::Type value_at(const Expression& expression, Index index) {
   return expression(index, Width<1>{})[0];

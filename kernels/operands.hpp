@@ -76,6 +76,24 @@ struct CopyOperands {
   Reference to;
 };
 
+/// Keys, and the i64 position in its row that each had at first.
+struct SortedRows {
+  Reference keys;
+  Reference positions;
+};
+
+struct SortOperands {
+  SortedRows from;
+  SortedRows to;
+  /// The length of the sorted runs in `from`, a power of two.
+  i64 run;
+};
+
+struct ScatterOperands {
+  SortedRows sorted;
+  Reference result;
+};
+
 struct GatherOperands {
   Reference from;
   Reference order;

@@ -9,17 +9,22 @@ target_sources(topos_gpu PRIVATE
   chain_layer.cpp
   cpu.cpp
   host_backend.cpp
+  join.cpp
   map.cpp
   matmul.cpp
   parallel.cpp
   reduce.cpp
   reference/elementwise.cpp
   reference/equations.cpp
+  reference/indexing.cpp
   reference/reference.cpp
+  running_sum.cpp
+  scatter.cpp
   simd.cpp
   simd_chain.cpp
   simd_elementwise.cpp
   simd_products.cpp
+  sort.cpp
   sparse.cpp
   strips.cpp)
 

@@ -23,7 +23,8 @@ class Kernels final : public Executable {
         target_(chosen_target()),
         constants_(host_constants(closed)),
         work_(work) {
-    const Context context{plan_, closed.constants, target_};
+    const Frame constants{plan_, constants_, {}, {}, nullptr, work_};
+    const Context context{plan_, closed.constants, constants, target_};
     for (const Step& step : plan_.steps) {
       kernels_.push_back(
           std::visit([&](const auto& kind) { return make_kernel(kind, context); }, step.work));

@@ -39,12 +39,19 @@ class Kernel {
 struct Context {
   const Plan& plan;
   std::span<const Tensor> constants;
+  /// Has the addresses of the constants, and of nothing else.
+  const Frame& constants_frame;
   Target target;
 };
 
 std::unique_ptr<Kernel> make_kernel(const MapStep& step, const Context& context);
 std::unique_ptr<Kernel> make_kernel(const RequireStep& step, const Context& context);
 std::unique_ptr<Kernel> make_kernel(const ReduceStep& step, const Context& context);
+std::unique_ptr<Kernel> make_kernel(const ConcatenateStep& step, const Context& context);
+std::unique_ptr<Kernel> make_kernel(const PadStep& step, const Context& context);
+std::unique_ptr<Kernel> make_kernel(const RunningSumStep& step, const Context& context);
+std::unique_ptr<Kernel> make_kernel(const SortStep& step, const Context& context);
+std::unique_ptr<Kernel> make_kernel(const ScatterStep& step, const Context& context);
 std::unique_ptr<Kernel> make_kernel(const MatmulStep& step, const Context& context);
 std::unique_ptr<Kernel> make_kernel(const SparseStep& step, const Context& context);
 std::unique_ptr<Kernel> make_kernel(const ChainStep& step, const Context& context);

@@ -13,12 +13,16 @@ namespace topos::detail::cpu {
 /// The most vectors of records that a sparse kernel carries at once.
 inline constexpr int kMostVectors = 4;
 
+/// The rows of a dense product's register tile.
+inline constexpr int kTileRows = 6;
+
 /// One register tile of a dense product, over at most kDotChunk terms.
 template <class T>
 struct DenseTile {
-  /// `tile_rows` rows, kDotChunk apart.
-  const T* left;
-  /// For each term, `tile_columns` elements.
+  /// Term k of row r is `left[r][offsets[k]]`.
+  std::array<const T*, kTileRows> left;
+  const std::int64_t* offsets;
+  /// For each term, the tile's vectors of columns.
   const T* right;
   std::int64_t depth;
   T* sums;
@@ -46,8 +50,8 @@ struct SparseRows {
 template <class T>
 struct ProductLoops {
   int lanes;
-  int tile_rows, tile_columns;
-  void (*dense_tile)(const DenseTile<T>& tile);
+  int most_tile_vectors;
+  void (*dense_tile)(const DenseTile<T>& tile, int vectors);
   /// For 1 to kMostVectors vectors of records.
   void (*sparse_rows)(const SparseRows<T>& rows, int vectors);
   /// For one record, with no vectors.

@@ -1,6 +1,8 @@
 // The inner loops of the dense and the general sparse product. A lane is a column or a record, so
 // each lane runs the reference's own chain of multiply-adds.
 
+#include <span>
+
 #include "backends/cpu/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -14,18 +16,21 @@ namespace topos::detail::cpu::HWY_NAMESPACE {
 namespace {
 
 // The tile's sums fill three quarters of the registers.
-constexpr int kTileRows = 6;
 constexpr int kTileVectors = kRegisters / 8;
 
-template <class T>
-void dense_tile(const DenseTile<T>& tile) {
-  using Row = Sums<T, kTileVectors>;
+template <class T, int kVectors = kTileVectors>
+void dense_tile(const DenseTile<T>& tile, int vectors) {
+  if constexpr (kVectors > 1) {
+    if (vectors < kVectors) return dense_tile<T, kVectors - 1>(tile, vectors);
+  }
+  using Row = Sums<T, kVectors>;
   Row sums[kTileRows];
-  for (std::int64_t k = 0; k < tile.depth; ++k) {
-    const Row terms(tile.right + k * kTileVectors * kLanes<T>);
+  const T* right = tile.right;
+  for (const std::int64_t offset : std::span(tile.offsets, tile.depth)) {
+    const Row terms(right);
+    right += kVectors * kLanes<T>;
     TOPOS_UNROLL
-    for (int row = 0; row < kTileRows; ++row)
-      sums[row].accumulate(tile.left[row * kDotChunk + k], terms);
+    for (int row = 0; row < kTileRows; ++row) sums[row].accumulate(tile.left[row][offset], terms);
   }
   TOPOS_UNROLL
   for (int row = 0; row < kTileRows; ++row) {
@@ -86,8 +91,8 @@ void sparse_rows_of_one(const SparseRows<T>& given) {
 }
 
 template <class T>
-constexpr ProductLoops<T> kLoops{kLanes<T>,     kTileRows,      kTileVectors* kLanes<T>,
-                                 dense_tile<T>, sparse_rows<T>, sparse_rows_of_one<T>};
+constexpr ProductLoops<T> kLoops{kLanes<T>, kTileVectors, dense_tile<T>, sparse_rows<T>,
+                                 sparse_rows_of_one<T>};
 
 }  // namespace
 

@@ -12,35 +12,31 @@ namespace {
 /// Copies the elements that `access` reads at `count` indices from `begin`. If they already lie
 /// side by side, gives their address instead.
 template <class Word>
-const Word* gather(const Word* source, const Access& access, std::int64_t begin, std::int64_t count,
-                   Word* out) {
-  const auto [length, stride] = access.axes.back();
-  const Word* row = source + access.position(begin);
-  std::int64_t column = begin % length;
-  if (stride == 1 && column + count <= length) return row;
+const Word* read_view(const Word* source, const Access& access, std::int64_t begin,
+                      std::int64_t count, Word* out) {
+  const Word* strip = out;
+  access.for_each_run(begin, count, [&](std::int64_t done, std::int64_t first, Access::Axis run) {
+    if (run.stride == 1 && run.length == count) {
+      strip = source + first;
+    } else if (run.stride == 1) {
+      std::copy_n(source + first, run.length, out + done);
+    } else if (run.stride == 0) {
+      std::fill_n(out + done, run.length, source[first]);
+    } else {
+      for (std::int64_t i = 0; i < run.length; ++i) out[done + i] = source[first + i * run.stride];
+    }
+  });
+  return strip;
+}
 
-  // Rows follow one another by one stride until the next axis wraps, which saves the divisions.
-  const Access::Axis outer = access.axes.size() > 1 ? access.axes.end()[-2] : Access::Axis{1, 0};
-  std::int64_t rows_left = outer.length - begin / length % outer.length;
-  for (std::int64_t done = 0;;) {
-    const std::int64_t part = std::min(length - column, count - done);
-    if (stride == 1) {
-      std::copy_n(row, part, out + done);
-    } else if (stride == 0) {
-      std::fill_n(out + done, part, *row);
-    } else {
-      for (std::int64_t i = 0; i < part; ++i) out[done + i] = row[i * stride];
-    }
-    done += part;
-    if (done == count) return out;
-    if (--rows_left > 0) {
-      row += outer.stride - column * stride;
-    } else {
-      row = source + access.position(begin + done);
-      rows_left = outer.length;
-    }
-    column = 0;
-  }
+/// The same, with each position moved by its index times `stride`.
+template <class Word>
+void read_indexed(const Word* source, const Access& access, const std::int64_t* indices,
+                  std::int64_t stride, std::int64_t begin, std::int64_t count, Word* out) {
+  access.for_each_run(begin, count, [&](std::int64_t done, std::int64_t first, Access::Axis run) {
+    for (std::int64_t i = 0; i < run.length; ++i)
+      out[done + i] = source[first + i * run.stride + indices[done + i] * stride];
+  });
 }
 
 }  // namespace
@@ -56,8 +52,7 @@ Strips::Strips(const Expression& expression, Target target, std::int64_t longest
 
   std::vector<std::size_t> free_slots;
   for (std::size_t i = 0; i < nodes.size(); ++i) {
-    Node node{nodes[i].kind, size_of(nodes[i].dtype), nodes[i].value, nodes[i].access,
-              nullptr,       nodes[i].operands};
+    Node node{nodes[i], size_of(nodes[i].dtype)};
     if (node.kind == Kind::result) result_size_ = node.size;
     if (node.kind == Kind::apply) {
       node.loop = loop_finder(target)(*nodes[i].primitive, nodes[node.operands.back()].dtype,
@@ -96,7 +91,7 @@ Strips::Evaluator::Evaluator(const Strips& strips, const Frame& frame) : strips_
   if (!strips.is_result()) slots_.emplace(strips.slots_ * strips.slot_bytes_);
   for (std::size_t i = 0; i < strips.nodes_.size(); ++i) {
     const Node& node = strips.nodes_[i];
-    if (node.kind != Kind::load) continue;
+    if (!node.reads_value()) continue;
     places_[i].source = frame.address(node.value);
     if (!node.is_uniform_load()) continue;
     places_[i].strip = slot(i);
@@ -127,10 +122,18 @@ const void* Strips::Evaluator::evaluate(std::int64_t begin, std::int64_t count,
         operands[k] = places_[node.operands[k]].strip;
       node.loop(target, operands, count);
       places_[i].strip = target;
-    } else if (!node.access.is_uniform()) {
+    } else if (node.kind == Kind::index) {
+      node.access.positions(begin,
+                            {static_cast<std::int64_t*>(target), static_cast<std::size_t>(count)});
+      places_[i].strip = target;
+    } else if (!node.is_uniform_load()) {
       places_[i].strip = dispatch_width(node.size, [&]<class Word>(Word) -> const void* {
-        return gather(reinterpret_cast<const Word*>(places_[i].source), node.access, begin, count,
-                      static_cast<Word*>(target));
+        const auto* source = reinterpret_cast<const Word*>(places_[i].source);
+        auto* words = static_cast<Word*>(target);
+        if (node.kind == Kind::load) return read_view(source, node.access, begin, count, words);
+        const auto* indices = static_cast<const std::int64_t*>(places_[node.operands[0]].strip);
+        read_indexed(source, node.access, indices, node.along.stride, begin, count, words);
+        return target;
       });
     }
   }

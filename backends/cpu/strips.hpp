@@ -60,14 +60,10 @@ class Strips {
  private:
   using Kind = Expression::Node::Kind;
 
-  struct Node {
-    Kind kind;
+  struct Node : Expression::Node {
     std::size_t size;
-    ValueId value;
-    Access access;
-    Loop loop;
-    std::vector<std::size_t> operands;
-    std::size_t slot;
+    Loop loop = nullptr;
+    std::size_t slot = 0;
 
     bool is_uniform_load() const { return kind == Kind::load && access.is_uniform(); }
   };

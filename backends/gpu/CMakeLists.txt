@@ -8,10 +8,13 @@ target_sources(topos_gpu PRIVATE
   lower/chain_pack.cpp
   lower/chain_wide.cpp
   lower/config.cpp
+  lower/join.cpp
   lower/map.cpp
   lower/matmul.cpp
   lower/reduce.cpp
+  lower/running_sum.cpp
   lower/schedule.cpp
+  lower/sort.cpp
   lower/sparse.cpp
   lower/vendor.cpp
   runtime/context.cpp

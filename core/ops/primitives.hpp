@@ -19,6 +19,7 @@ extern const Primitive kCast;
 extern const Primitive kBitcast;
 extern const Primitive kReshape;
 extern const Primitive kBroadcast;
+extern const Primitive kTranspose;
 extern const Primitive kPlace;
 extern const Primitive kCall;
 

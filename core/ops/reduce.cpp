@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <numeric>
 
 #include "core/ops/support.hpp"
 
@@ -53,11 +52,7 @@ struct Reducer {
     });
   }
 
-  Tensor operator()(const Tensor& x) const {
-    Axes axes(x.rank());
-    std::iota(axes.begin(), axes.end(), 0);
-    return (*this)(x, axes, {});
-  }
+  Tensor operator()(const Tensor& x) const { return (*this)(x, all_axes(x), {}); }
 };
 
 constexpr Reducer kSum{"sum", kAdd, kNumbers, 0};

@@ -1,6 +1,7 @@
 #include "core/ops/support.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/tensor/dispatch.hpp"
 #include "core/tensor/float_mode.hpp"
@@ -50,6 +51,34 @@ Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype
     return tensor;
   };
   return std::visit(Overloaded{from_tensor, from_number}, Handles::value(operand));
+}
+
+AroundAxis::AroundAxis(const Shape& shape, int axis) : length(shape[axis]) {
+  for (int before = 0; before < axis; ++before) outer *= shape[before];
+  for (int after = axis + 1; after < shape.rank(); ++after) inner *= shape[after];
+}
+
+Shape with_axis(const Shape& shape, int axis, const Shape& lengths) {
+  std::vector<std::int64_t> all = shape.lengths();
+  all.insert(all.erase(all.begin() + axis), lengths.begin(), lengths.end());
+  return all;
+}
+
+Tensor along_axis(const Tensor& x, int axis, int rank) {
+  return reshape(x, with_axis(std::vector<std::int64_t>(rank, 1), axis, x.shape()));
+}
+
+Tensor move_axis(const Tensor& x, int from, int to) {
+  Axes order = all_axes(x);
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return transpose(x, order);
+}
+
+Axes all_axes(const Tensor& x) {
+  Axes axes(x.rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
 }
 
 std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {

@@ -12,6 +12,9 @@
 
 namespace topos::detail {
 
+/// No Shape has a longer axis, so sums of a few lengths up to this cannot overflow.
+inline constexpr std::int64_t kLongestAxis = std::int64_t{1} << 59;
+
 /// A set of dtypes that an operation takes.
 struct Accepts {
   bool boolean, integer, floating;
@@ -51,6 +54,25 @@ void check_factors(const Form& left, const Form& right);
 
 /// The operand's tensor, or its number as a scalar of `dtype`.
 Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype);
+
+/// A shape seen as the axes before one, that axis, and the axes after it.
+struct AroundAxis {
+  AroundAxis(const Shape& shape, int axis);
+
+  std::int64_t outer = 1, length, inner = 1;
+};
+
+/// `shape` with the axes of `lengths` in place of `axis`.
+Shape with_axis(const Shape& shape, int axis, const Shape& lengths);
+
+/// The vector `x` as a tensor of `rank` that varies along `axis` alone.
+Tensor along_axis(const Tensor& x, int axis, int rank);
+
+/// `x` with axis `from` at `to`, and the others in their order.
+Tensor move_axis(const Tensor& x, int from, int to);
+
+/// Every axis of `x`.
+Axes all_axes(const Tensor& x);
 
 /// NumPy's broadcast of two shapes, if they have one.
 std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);

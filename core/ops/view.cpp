@@ -29,18 +29,6 @@ std::vector<std::int64_t> permuted(const std::vector<std::int64_t>& items,
   return result;
 }
 
-constexpr Primitive kTranspose{
-    .name = "transpose",
-    .family = Family::view,
-    .forms = [](const Primitive&, const Attributes& attributes,
-                std::span<const Form> operands) -> std::vector<Form> {
-      return {{operands[0].dtype, permuted(operands[0].shape.lengths(), attributes)}};
-    },
-    .strides = [](const Attributes& attributes, const Shape& operand) -> Strides {
-      return {permuted(Strides::row_major(operand).strides, attributes)};
-    },
-};
-
 constexpr Primitive kSlice{
     .name = "slice",
     .family = Family::view,
@@ -64,6 +52,18 @@ constexpr Primitive kSlice{
 
 constexpr Primitive kReshape{"reshape", Family::view, reshaped};
 constexpr Primitive kBroadcast{"broadcast", Family::view, reshaped, broadcast_strides};
+
+constexpr Primitive kTranspose{
+    .name = "transpose",
+    .family = Family::view,
+    .forms = [](const Primitive&, const Attributes& attributes,
+                std::span<const Form> operands) -> std::vector<Form> {
+      return {{operands[0].dtype, permuted(operands[0].shape.lengths(), attributes)}};
+    },
+    .strides = [](const Attributes& attributes, const Shape& operand) -> Strides {
+      return {permuted(Strides::row_major(operand).strides, attributes)};
+    },
+};
 
 Strides Strides::row_major(const Shape& shape) {
   Strides view{std::vector<std::int64_t>(shape.rank(), 1)};

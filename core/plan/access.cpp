@@ -75,7 +75,14 @@ bool Access::is_uniform() const {
 }
 
 bool Access::repeats() const {
-  return std::ranges::any_of(axes, [](const Axis& axis) { return axis.stride == 0; });
+  std::vector<Axis> by_pace = axes;
+  std::ranges::sort(by_pace, {}, [](const Axis& axis) { return std::abs(axis.stride); });
+  std::int64_t reach = 0;
+  for (const Axis& axis : by_pace) {
+    if (std::abs(axis.stride) <= reach) return true;
+    reach += (axis.length - 1) * std::abs(axis.stride);
+  }
+  return false;
 }
 
 std::int64_t Access::position(std::int64_t index) const {
@@ -85,6 +92,12 @@ std::int64_t Access::position(std::int64_t index) const {
     index /= axis->length;
   }
   return sum;
+}
+
+void Access::positions(std::int64_t begin, std::span<std::int64_t> out) const {
+  for_each_run(begin, std::ssize(out), [&](std::int64_t done, std::int64_t first, Axis run) {
+    for (std::int64_t i = 0; i < run.length; ++i) out[done + i] = first + i * run.stride;
+  });
 }
 
 std::optional<Access> through_view(const Access& access, const Shape& shape, const Strides& view) {
@@ -112,6 +125,21 @@ std::optional<std::vector<std::int64_t>> strides_over(const Access& access, cons
     if (left.back().length == 1) left.pop_back();
   }
   return strides;
+}
+
+std::optional<SplitAccess> split_at(const Access& access, std::int64_t width) {
+  std::vector<Access::Axis> rows = access.axes;
+  std::vector<Access::Axis> columns;
+  while (width > 1) {
+    Access::Axis& last = rows.back();
+    const std::int64_t taken = std::min(width, last.length);
+    if (std::max(width, last.length) % taken != 0) return std::nullopt;
+    columns.insert(columns.begin(), {taken, last.stride});
+    last = {last.length / taken, last.stride * taken};
+    if (last.length == 1) rows.pop_back();
+    width /= taken;
+  }
+  return SplitAccess{Access::of(rows, access.offset), Access::of(columns)};
 }
 
 }  // namespace topos::detail

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "core/program/primitive.hpp"
@@ -32,9 +34,38 @@ struct Access {
   bool is_identity() const;
   /// True if every index reads the same position.
   bool is_uniform() const;
-  /// True if an axis reads one position more than once.
+  /// True if some position may be read more than once.
   bool repeats() const;
   std::int64_t position(std::int64_t index) const;
+  /// The positions of the indices from `begin` on.
+  void positions(std::int64_t begin, std::span<std::int64_t> out) const;
+
+  /// Covers `count` indices from `begin` by calling `visit(done, position, run)`: the next
+  /// `run.length` indices after the first `done` read from `position` on, `run.stride` apart.
+  template <class Visit>
+  void for_each_run(std::int64_t begin, std::int64_t count, Visit visit) const {
+    if (axes.size() < 2) {
+      const std::int64_t stride = axes.empty() ? 0 : axes[0].stride;
+      return visit(0, offset + begin * stride, Axis{count, stride});
+    }
+    // Rows follow one another by one stride until the next axis wraps, which saves the divisions.
+    const Axis inner = axes.back();
+    const Axis outer = axes.end()[-2];
+    std::int64_t column = begin % inner.length;
+    std::int64_t rows_left = outer.length - begin / inner.length % outer.length;
+    std::int64_t row = position(begin - column);
+    for (std::int64_t done = 0;; column = 0) {
+      const std::int64_t part = std::min(inner.length - column, count - done);
+      visit(done, row + column * inner.stride, Axis{part, inner.stride});
+      done += part;
+      if (done == count) return;
+      row += outer.stride;
+      if (--rows_left == 0) {
+        row = position(begin + done);
+        rows_left = outer.length;
+      }
+    }
+  }
 
   bool operator==(const Access&) const = default;
 };
@@ -45,5 +76,12 @@ std::optional<Access> through_view(const Access& access, const Shape& shape, con
 /// The stride of `access` along each axis of `shape`, the step's own index space, if it has one
 /// stride for each. The offset stays `access.offset`.
 std::optional<std::vector<std::int64_t>> strides_over(const Access& access, const Shape& shape);
+
+/// An access whose position at index `row * width + column` is the sum of two.
+struct SplitAccess {
+  Access rows, columns;
+};
+
+std::optional<SplitAccess> split_at(const Access& access, std::int64_t width);
 
 }  // namespace topos::detail

@@ -26,6 +26,10 @@ struct Discovery {
   std::vector<std::string> notes;
 };
 
+/// The same function, with the same parameters and bits, in which the work that follows a
+/// transposed result is done in that result's own layout.
+Program choose_layouts(const Program& program);
+
 /// Runs every matcher. The result is the same for every backend and mode.
 Discovery discover(const Graph& graph);
 

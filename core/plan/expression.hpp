@@ -19,6 +19,10 @@ struct Expression {
     enum class Kind : std::uint8_t {
       /// The element of `value` that `access` gives.
       load,
+      /// The position that `access` gives, as an i64.
+      index,
+      /// A load that goes further by `along.stride` times its operand, an i64 below `along.length`.
+      gather,
       /// What the step itself computed at this index. Only a store or an activation has one.
       result,
       /// An elementwise `primitive` of earlier nodes.
@@ -31,6 +35,9 @@ struct Expression {
     Access access;
     const Primitive* primitive = nullptr;
     std::vector<std::size_t> operands;
+    Access::Axis along{1, 0};
+
+    bool reads_value() const { return kind == Kind::load || kind == Kind::gather; }
 
     bool operator==(const Node&) const = default;
   };

@@ -6,6 +6,7 @@
 
 #include "core/ops/primitives.hpp"
 #include "core/plan/candidate.hpp"
+#include "core/plan/heavy.hpp"
 
 namespace topos::detail {
 namespace {
@@ -31,28 +32,9 @@ struct Use {
   bool operator==(const Use&) const = default;
 };
 
-/// The index space of a reduction, and how it reads its operand.
-struct Fold {
-  std::int64_t outer = 1, length = 1, inner = 1;
-  Access access;
-};
-
-/// Kept axes after the last reduced one stay innermost; the other kept axes go first.
-Fold fold_of(const Shape& shape, const Axes& reduced) {
-  const Strides operand = Strides::row_major(shape);
-  Fold fold;
-  std::vector<Access::Axis> axes;
-  const auto take = [&](int axis, std::int64_t& total) {
-    axes.push_back({shape[axis], operand.strides[axis]});
-    total *= shape[axis];
-  };
-  for (int axis = 0; axis < reduced.back(); ++axis) {
-    if (!std::ranges::binary_search(reduced, axis)) take(axis, fold.outer);
-  }
-  for (const int axis : reduced) take(axis, fold.length);
-  for (int axis = reduced.back() + 1; axis < shape.rank(); ++axis) take(axis, fold.inner);
-  fold.access = Access::of(axes);
-  return fold;
+bool is_light(Family family) {
+  return family == Family::elementwise || family == Family::view || family == Family::iota ||
+         family == Family::gather;
 }
 
 class Fuser {
@@ -104,7 +86,7 @@ class Fuser {
       if (elements(condition) > 0) demand(condition, {new_sink({}), whole(condition)});
     } else if (!wanted(equation.results[0])) {
       return;
-    } else if (equation.family() == Family::elementwise || equation.family() == Family::view) {
+    } else if (is_light(equation.family())) {
       decide_light(equation);
     } else {
       decide_heavy(equation);
@@ -112,17 +94,18 @@ class Fuser {
   }
 
   bool can_inline(const Equation& equation, const std::vector<Use>& uses) const {
-    if (equation.family() == Family::view) {
-      return std::ranges::all_of(
-          uses, [&](const Use& use) { return graph_.through(equation, use.access).has_value(); });
+    const auto all = [&](const auto& holds) { return std::ranges::all_of(uses, holds); };
+    if (equation.primitive->strides != nullptr &&
+        !all([&](const Use& use) { return graph_.through(equation, use.access).has_value(); })) {
+      return false;
     }
-    const auto has_room = [&](const Use& use) {
-      return use.sink->nodes + uses.size() * equation.operands.size() <= kMostNodes;
-    };
-    if (!std::ranges::all_of(uses, has_room)) return false;
-    // A cast costs less to repeat than to store. Anything else is computed once for each element.
+    if (equation.family() == Family::view) return true;
+    const std::size_t growth = uses.size() * equation.operands.size();
+    if (!all([&](const Use& use) { return use.sink->nodes + growth <= kMostNodes; })) return false;
+    // A cast or an index costs less to repeat than to store. All else is computed once an element.
     if (equation.primitive == &kCast) return true;
-    return uses.size() == 1 && !uses[0].sink->cheap_only && !uses[0].access.repeats();
+    if (!all([](const Use& use) { return !use.sink->cheap_only; })) return false;
+    return equation.family() == Family::iota || (uses.size() == 1 && !uses[0].access.repeats());
   }
 
   void decide_light(const Equation& equation) {
@@ -133,20 +116,27 @@ class Fuser {
       filler_[result] = new_sink({.fills = result});
       uses = {{filler_[result], whole(result)}};
     }
+    std::span operands = equation.operands;
+    if (equation.family() == Family::gather) {
+      stored_[graph_.storage(operands[0])] = true;
+      operands = operands.subspan(1);
+    }
     for (Use& use : uses) {
       if (equation.family() == Family::view) {
         use.access = *graph_.through(equation, use.access);
       } else {
-        use.sink->nodes += equation.operands.size();
+        use.sink->nodes += operands.size();
       }
-      for (const ValueId operand : equation.operands) demand(operand, use);
+      for (const ValueId operand : operands) demand(operand, use);
     }
   }
 
   void decide_heavy(const Equation& equation) {
     const ValueId result = equation.results[0];
     const std::vector<Use>& uses = uses_[result];
-    Sink* store = !stored_[result] && uses.size() == 1 ? uses[0].sink : nullptr;
+    Sink* store = has_store(equation.family()) && !stored_[result] && uses.size() == 1
+                      ? uses[0].sink
+                      : nullptr;
     if (store != nullptr && store->fills && store->anchor == nullptr &&
         uses[0].access.is_identity() && elements(*store->fills) == elements(result)) {
       store->anchor = &equation;
@@ -156,19 +146,13 @@ class Fuser {
     }
 
     for (const ValueId operand : equation.operands) {
-      if (equation.family() == Family::reduce) {
-        demand(operand, {new_sink({}), fold_of(equation).access});
-      } else if (equation.family() == Family::matmul) {
-        demand(operand, {new_sink({.cheap_only = true}), whole(operand)});
-      } else {
+      if (equation.family() == Family::sparse_matmul) {
         stored_[graph_.storage(operand)] = true;
+      } else {
+        demand(operand, {new_sink({.cheap_only = equation.family() == Family::matmul}),
+                         operand_access(graph_, equation, operand)});
       }
     }
-  }
-
-  Fold fold_of(const Equation& reduce) const {
-    return detail::fold_of(graph_.form(reduce.operands[0]).shape,
-                           std::get<Reduction>(reduce.attributes).axes);
   }
 
   /// Builds one expression, with each value and access computed once.
@@ -198,16 +182,34 @@ class Fuser {
       Node node{Node::Kind::result, graph.form(value).dtype};
       if (is_loaded(value)) {
         node = {Node::Kind::load, node.dtype, value, access};
-      } else if (const Equation& equation = *graph.producer(value);
-                 equation.family() == Family::elementwise) {
+      } else {
+        compute(*graph.producer(value), access, node);
+      }
+      sources_.emplace_back(value, std::move(access));
+      expression_.nodes.push_back(std::move(node));
+      return sources_.size() - 1;
+    }
+
+    /// Leaves `node` as the step's own result if the equation is the step's anchor.
+    void compute(const Equation& equation, const Access& access, Node& node) {
+      const Graph& graph = fuser_.graph_;
+      if (equation.family() == Family::iota) {
+        node.kind = Node::Kind::index;
+        node.access = access;
+      } else if (equation.family() == Family::gather) {
+        const Shape& table = graph.form(equation.operands[0]).shape;
+        const int axis = std::get<Along>(equation.attributes).axis;
+        node.kind = Node::Kind::gather;
+        node.value = graph.storage(equation.operands[0]);
+        node.access = *graph.through(equation, access);
+        node.along = {table[axis], Strides::row_major(table).strides[axis]};
+        node.operands = {add(equation.operands[1], access)};
+      } else if (equation.family() == Family::elementwise) {
         node.kind = Node::Kind::apply;
         node.primitive = equation.primitive;
         for (const ValueId operand : equation.operands)
           node.operands.push_back(add(operand, access));
       }
-      sources_.emplace_back(value, std::move(access));
-      expression_.nodes.push_back(std::move(node));
-      return sources_.size() - 1;
     }
 
     const Fuser& fuser_;
@@ -238,40 +240,10 @@ class Fuser {
     Expression store = Builder(*this, result).build(result, whole(result));
     const Equation* anchor = filler_[result]->anchor;
     if (anchor == nullptr) return Step{MapStep{elements(result), std::move(store)}, result};
-    return Step{heavy_work(*anchor, std::move(store)), result};
-  }
-
-  decltype(Step::work) heavy_work(const Equation& equation, Expression store) const {
-    const std::vector<ValueId>& operands = equation.operands;
-    const Shape& shape = graph_.form(equation.results[0]).shape;
-    if (equation.family() == Family::reduce) {
-      const Fold fold = fold_of(equation);
-      return ReduceStep{std::get<Reduction>(equation.attributes).combine,
-                        fold.outer,
-                        fold.length,
-                        fold.inner,
-                        load(operands[0], fold.access),
-                        std::move(store)};
-    }
-    if (equation.family() == Family::matmul) {
-      return MatmulStep{shape[0],
-                        shape[1],
-                        graph_.form(operands[0]).shape[2],
-                        shape[2],
-                        load(operands[0], whole(operands[0])),
-                        load(operands[1], whole(operands[1])),
-                        std::move(store)};
-    }
-    const auto side = std::get<SparseSide>(equation.attributes);
-    const int feature_axis = side == SparseSide::left ? 0 : 1;
-    return SparseStep{side,
-                      shape[1 - feature_axis],
-                      graph_.form(operands[2]).shape[feature_axis],
-                      shape[feature_axis],
-                      operands[0],
-                      graph_.storage(operands[1]),
-                      graph_.storage(operands[2]),
-                      std::move(store)};
+    const auto load_operand = [&](ValueId operand) {
+      return load(operand, operand_access(graph_, *anchor, operand));
+    };
+    return Step{heavy_work(graph_, *anchor, load_operand, std::move(store)), result};
   }
 
   const Graph& graph_;

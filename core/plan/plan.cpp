@@ -37,6 +37,7 @@ Discovery elect(const Graph& graph, Discovery discovery, const Repertoire& reper
 }
 
 Plan make_plan(ProgramRef program, const Repertoire& repertoire) {
+  program = std::make_shared<const Program>(choose_layouts(*program));
   const Graph graph(*program);
   Discovery elected = elect(graph, discover(graph), repertoire);
   Plan plan{.program = std::move(program),
@@ -50,6 +51,16 @@ std::vector<const Expression*> expressions(const Step& step) {
   using List = std::vector<const Expression*>;
   return std::visit(Overloaded{
                         [](const MapStep& s) { return List{&s.value}; },
+                        [](const ConcatenateStep& s) {
+                          List list;
+                          for (const ConcatenateStep::Piece& piece : s.pieces)
+                            list.push_back(&piece.value);
+                          return list;
+                        },
+                        [](const PadStep& s) { return List{&s.value, &s.fill}; },
+                        [](const RunningSumStep& s) { return List{&s.load}; },
+                        [](const SortStep& s) { return List{&s.keys}; },
+                        [](const ScatterStep& s) { return List{&s.base, &s.indices, &s.updates}; },
                         [](const ReduceStep& s) { return List{&s.load, &s.store}; },
                         [](const MatmulStep& s) { return List{&s.left, &s.right, &s.store}; },
                         [](const SparseStep& s) { return List{&s.store}; },
@@ -75,7 +86,7 @@ std::vector<ValueId> reads(const Step& step) {
   }
   for (const Expression* expression : expressions(step)) {
     for (const Expression::Node& node : expression->nodes) {
-      if (node.kind == Expression::Node::Kind::load) all.push_back(node.value);
+      if (node.reads_value()) all.push_back(node.value);
     }
   }
   std::unordered_set<ValueId> seen;

@@ -30,6 +30,51 @@ struct ReduceStep {
   Expression store;
 };
 
+/// The result is [rows, width]. A piece's index space is [rows, its own width].
+struct ConcatenateStep {
+  struct Piece {
+    std::int64_t first_column, width;
+    Expression value;
+  };
+
+  std::int64_t rows, width;
+  std::vector<Piece> pieces;
+};
+
+/// The index space of `value` is the axes' own lengths, and that of `fill` is one element.
+struct PadStep {
+  struct Axis {
+    std::int64_t before, length, after;
+
+    std::int64_t padded() const { return before + length + after; }
+  };
+
+  /// Only the first may lack padding.
+  std::vector<Axis> axes;
+  Expression value;
+  Expression fill;
+};
+
+/// Every partial sum, in turn, along the middle axis of [outer, length, inner]. `length` is at most
+/// kScanBlock.
+struct RunningSumStep {
+  std::int64_t outer, length, inner;
+  Expression load;
+};
+
+/// The positions that sort each row of `keys`, stably.
+struct SortStep {
+  std::int64_t rows, length;
+  Expression keys;
+};
+
+/// See Family::scatter. Each position takes its updates in ascending order. `count` is at least 1.
+struct ScatterStep {
+  Write write;
+  std::int64_t outer, length, inner, count;
+  Expression base, indices, updates;
+};
+
 /// `left` is over [batch, rows, depth] and `right` over [batch, depth, columns]. Each is one load,
 /// perhaps followed by casts. `depth` is at least 1.
 struct MatmulStep {
@@ -76,7 +121,9 @@ struct RequireStep {
 };
 
 struct Step {
-  std::variant<MapStep, ReduceStep, MatmulStep, SparseStep, ChainStep, RequireStep> work;
+  std::variant<MapStep, ConcatenateStep, PadStep, ReduceStep, RunningSumStep, SortStep, ScatterStep,
+               MatmulStep, SparseStep, ChainStep, RequireStep>
+      work;
   /// Empty for a RequireStep.
   std::optional<ValueId> result;
 };

@@ -26,11 +26,23 @@ std::string title(const Plan& plan, const Step& step) {
   return std::visit(
       Overloaded{
           [](const MapStep&) { return std::string("map"); },
+          [](const ConcatenateStep& s) {
+            return fmt::format("concatenate {} pieces", s.pieces.size());
+          },
+          [](const PadStep&) { return std::string("pad"); },
+          [](const RunningSumStep& s) {
+            return fmt::format("running sum of {} elements", s.length);
+          },
+          [](const SortStep& s) { return fmt::format("sort rows of {}", s.length); },
+          [](const ScatterStep& s) { return fmt::format("scatter {} updates", s.count); },
           [](const RequireStep& s) { return fmt::format("require {:?}", s.message); },
           [](const ReduceStep& s) {
             return fmt::format("reduce by {} over {} elements", s.combine->name, s.length);
           },
-          [](const MatmulStep& s) { return fmt::format("matmul of depth {}", s.depth); },
+          [](const MatmulStep& s) {
+            return fmt::format("matmul of {} x [{}, {}] x [{}, {}]", s.batch, s.rows, s.depth,
+                               s.depth, s.columns);
+          },
           [&](const SparseStep& s) {
             return fmt::format("sparse product of {} with {} records", plan.form(s.pattern),
                                s.records);

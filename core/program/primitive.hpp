@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/tensor/form.hpp"
+#include "topos/windows.hpp"
 
 namespace topos::detail {
 
@@ -20,7 +21,7 @@ struct ToDType {
   DType dtype;
 };
 
-/// The result's shape, for `reshape` and `broadcast`. `broadcast` keeps the rank.
+/// The result's shape, for `iota`, `reshape` and `broadcast`. `broadcast` keeps the rank.
 struct ToShape {
   Shape shape;
 };
@@ -37,6 +38,26 @@ struct Range {
   std::int64_t length;
   std::int64_t step;
 };
+
+/// Windows of `size` along one axis.
+struct Window {
+  int axis;
+  std::int64_t size;
+  Slide slide;
+};
+
+/// The axis that `gather` or `concatenate` works along.
+struct Along {
+  int axis;
+};
+
+/// One for each axis.
+struct Borders {
+  std::vector<Padding> padding;
+};
+
+/// What `scatter` does with an update.
+enum class Write : std::uint8_t { replace, add };
 
 /// Folds ascending, distinct `axes` with add, multiply, maximum or minimum. None of them is empty.
 struct Reduction {
@@ -60,18 +81,34 @@ struct Callee {
   std::shared_ptr<const Program> program;
 };
 
-using Attributes = std::variant<std::monostate, ToDType, ToShape, Permutation, Range, Reduction,
-                                SparseSide, Message, Callee, Placement>;
+using Attributes = std::variant<std::monostate, ToDType, ToShape, Permutation, Range, Window, Along,
+                                Borders, Write, Reduction, SparseSide, Message, Callee, Placement>;
 
 /// What a backend must know how to run. It needs no list of a family's members.
 enum class Family : std::uint8_t {
   /// `math::NAME` on operands of the result's shape. `cast` and `bitcast` also take the result's
   /// type, and `select` is the only other whose operands differ in dtype. f16 and bf16 reach no
-  /// primitive but these three and the views.
+  /// primitive but these three and those that only move elements.
   elementwise,
   /// Reads its operand's elements in another order or shape.
   view,
+  /// The i64 vector 0, 1, 2, ...
+  iota,
+  /// Operands: a table, and i64 indices of the result's shape, each within the table's axis.
+  gather,
+  /// No operand is empty.
+  concatenate,
+  /// Operands: a tensor that is not empty, and the scalar that surrounds it.
+  pad,
   reduce,
+  /// Sums in turn along the middle axis of three, giving every partial sum. It has a product's
+  /// dtypes.
+  running_sum,
+  /// The i64 positions that sort each row of a u32 or u64 matrix, stably.
+  argsort,
+  /// Operands: [outer, length, inner], i64 indices [count] from 0 to `length`, and updates [outer,
+  /// count, inner]. The index `length` writes nothing. `Write::add` has a product's dtypes.
+  scatter,
   /// [batch, rows, depth] x [batch, depth, columns].
   matmul,
   /// Operands: a pattern, its values and a dense matrix.
@@ -97,7 +134,8 @@ struct Primitive {
   /// The results' dtypes and shapes. The operation that binds it has checked the operands.
   std::vector<Form> (*forms)(const Primitive& self, const Attributes& attributes,
                              std::span<const Form> operands);
-  /// For a view that moves elements. One without it keeps their row-major order.
+  /// For a view that moves elements; one without it keeps their row-major order. For `gather`, the
+  /// view of its table that indices of 0 would give.
   Strides (*strides)(const Attributes& attributes, const Shape& operand) = nullptr;
 };
 

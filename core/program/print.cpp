@@ -80,6 +80,18 @@ std::string describe(const Primitive& primitive, const Attributes& attributes) {
           [](const Range& r) {
             return fmt::format("axis {}, start {}, step {}", r.axis, r.start, r.step);
           },
+          [](const Window& w) {
+            return fmt::format("axis {}, stride {}, dilation {}", w.axis, w.slide.stride,
+                               w.slide.dilation);
+          },
+          [](const Along& along) { return fmt::format("axis {}", along.axis); },
+          [](const Borders& borders) {
+            std::string before = "before";
+            for (const Padding& padding : borders.padding)
+              before += fmt::format(" {}", padding.before);
+            return before;
+          },
+          [](Write write) { return std::string(write == Write::add ? "add" : "replace"); },
           [](const Reduction& r) {
             return fmt::format("{} over {}", r.combine->name, fmt::join(r.axes, ", "));
           },

@@ -104,11 +104,14 @@ Tensor bind(const Primitive& primitive, Attributes attributes,
   return bind_all(primitive, std::move(attributes), {operands.begin(), operands.size()}).front();
 }
 
-Tensor as_one_operation(FunctionRef<Tensor()> body) {
+std::vector<Tensor> as_one_operation_of_many(FunctionRef<std::vector<Tensor>()> body) {
   if (Trace::current() != nullptr) return body();
   Trace trace;
-  const Tensor result = body();
-  return execute(trace.finish({&result, 1})).front();
+  return execute(trace.finish(body()));
+}
+
+Tensor as_one_operation(FunctionRef<Tensor()> body) {
+  return as_one_operation_of_many([&] { return std::vector{body()}; }).front();
 }
 
 }  // namespace topos::detail

@@ -53,6 +53,9 @@ Tensor bind(const Primitive& primitive, Attributes attributes,
 /// runs as one plan, so that its broadcasts and casts take no memory.
 Tensor as_one_operation(FunctionRef<Tensor()> body);
 
+/// The same for an operation with several results.
+std::vector<Tensor> as_one_operation_of_many(FunctionRef<std::vector<Tensor>()> body);
+
 /// Runs a program that has no arguments, with a plan that is cached by the program's structure and
 /// takes the constants at run time. Defined in runtime/.
 std::vector<Tensor> execute(const ClosedProgram& closed);

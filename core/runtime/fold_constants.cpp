@@ -22,7 +22,8 @@ ClosedProgram fold_constants(const ClosedProgram& closed, DeviceId device, Numer
     early.equations.push_back(equation);
   }
 
-  // Reshapes and broadcasts stay in the late program, where they cost nothing and take no memory.
+  // Reshapes, broadcasts and iotas stay in the late program, where they cost nothing and take no
+  // memory.
   Program late{.forms = program.forms, .parameters = early.parameters, .outputs = program.outputs};
   PerValue<bool> needed(program.forms.size());
   for (const ValueId output : program.outputs) needed[output] = true;
@@ -30,7 +31,8 @@ ClosedProgram fold_constants(const ClosedProgram& closed, DeviceId device, Numer
        ++equation) {
     if (!equation->results.empty() && known[equation->results[0]]) {
       if (!needed[equation->results[0]]) continue;
-      if (!keeps_order(*equation) && equation->primitive != &kBroadcast) {
+      if (!keeps_order(*equation) && equation->primitive != &kBroadcast &&
+          equation->family() != Family::iota) {
         early.outputs.insert(early.outputs.end(), equation->results.begin(),
                              equation->results.end());
         continue;

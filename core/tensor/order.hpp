@@ -17,4 +17,9 @@ inline constexpr std::int64_t kDotChunk = 256;
 /// sum) gives the same bits.
 inline constexpr std::int64_t kReduceBlock = 1024;
 
+/// A prefix sum is cut into blocks of this many elements, each summed in turn from its first. The
+/// blocks' totals get their own prefix sums by the same rule, and each block but the first then
+/// adds that of the block before it to every partial sum.
+inline constexpr std::int64_t kScanBlock = 32;
+
 }  // namespace topos::detail

@@ -9,6 +9,7 @@
 #include "kernels/math/logic.hpp"
 #include "kernels/math/power.hpp"
 #include "kernels/math/sigmoidal.hpp"
+#include "kernels/math/threefry.hpp"
 #include "kernels/math/trigonometric.hpp"
 #include "kernels/math/types.hpp"
 
@@ -54,5 +55,6 @@
   X(cos, 1)                     \
   X(tan, 1)                     \
   X(atan2, 2)                   \
-  X(power, 2)
+  X(power, 2)                   \
+  X(threefry, 2)
 // clang-format on

@@ -1,6 +1,8 @@
 target_sources(topos_tests PRIVATE
+  indexing_test.cpp
   jit_test.cpp
   ops_test.cpp
   plan_test.cpp
   shape_test.cpp
+  statistics_test.cpp
   tensor_test.cpp)

@@ -13,6 +13,11 @@ struct Array {
   DType dtype;
   const Shape& shape;
   const void* data;
+
+  template <class T>
+  const T* as() const {
+    return static_cast<const T*>(data);
+  }
 };
 
 /// A loop that takes one element at a time.
@@ -21,6 +26,14 @@ Loop scalar_loop(const Primitive& primitive, DType operand, DType result);
 /// Copies the elements of a view of `shape` into row-major order.
 void copy_view(const void* operand, DType dtype, const Shape& shape, const Strides& view,
                void* out);
+
+void gather(const Array& table, const Array& indices, int axis, void* out);
+void concatenate(std::span<const Array> pieces, int axis, void* out);
+void pad(const Array& operand, const Array& fill, const Borders& borders, const Shape& shape,
+         void* out);
+void running_sum(const Array& operand, void* out);
+void argsort(const Array& keys, std::int64_t* out);
+void scatter(Write write, const Array& base, const Array& indices, const Array& updates, void* out);
 
 void reduce(const Reduction& reduction, const Array& operand, void* out);
 

@@ -3,6 +3,7 @@
 #include "backends/cpu/reference/reference.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "backends/cpu/host_backend.hpp"
 #include "backends/cpu/reference/equations.hpp"
@@ -56,38 +57,70 @@ class Interpreter final : public Executable {
 
  private:
   void evaluate(const Equation& equation, PerValue<Argument>& values) const {
-    const auto operand = [&](std::size_t i) {
-      const Form& form = graph_.form(equation.operands[i]);
-      return Array{form.dtype, form.shape,
-                   host_data(*std::get<BufferRef>(values[equation.operands[i]]))};
-    };
-    if (equation.family() == Family::require) return check(equation, operand(0));
     if (keeps_order(equation)) {
       values[equation.results[0]] = values[equation.operands[0]];
       return;
     }
-
-    const Form& form = graph_.form(equation.results[0]);
-    auto result = std::make_shared<HostBuffer>(form.bytes());
-    if (equation.family() == Family::elementwise) {
-      LoopOperands operands{};
-      for (std::size_t i = 0; i < equation.operands.size(); ++i) operands[i] = operand(i).data;
-      scalar_loop(*equation.primitive, graph_.form(equation.operands.back()).dtype, form.dtype)(
-          result->data(), operands, form.shape.elements());
-    } else if (equation.family() == Family::view) {
-      copy_view(operand(0).data, form.dtype, form.shape,
-                equation.primitive->strides(equation.attributes, operand(0).shape), result->data());
-    } else if (equation.family() == Family::reduce) {
-      reduce(std::get<Reduction>(equation.attributes), operand(0), result->data());
-    } else if (equation.family() == Family::matmul) {
-      matmul(operand(0), operand(1), result->data());
-    } else {
-      const auto side = std::get<SparseSide>(equation.attributes);
-      const Pattern& pattern = *std::get<PatternRef>(values[equation.operands[0]]);
-      sparse_matmul(side, pattern, operand(1).data, operand(2), result->data());
-      work_.executed_edges += pattern.entries() * form.shape[side == SparseSide::left ? 1 : 0];
+    const Pattern* pattern = nullptr;
+    std::vector<Array> operands;
+    for (const ValueId operand : equation.operands) {
+      const Form& form = graph_.form(operand);
+      if (form.is_pattern()) {
+        pattern = std::get<PatternRef>(values[operand]).get();
+      } else {
+        operands.push_back(
+            {form.dtype, form.shape, host_data(*std::get<BufferRef>(values[operand]))});
+      }
     }
+    if (equation.family() == Family::require) return check(equation, operands[0]);
+    auto result = std::make_shared<HostBuffer>(graph_.form(equation.results[0]).bytes());
+    compute(equation, pattern, operands, *result);
     values[equation.results[0]] = BufferRef(std::move(result));
+  }
+
+  void compute(const Equation& equation, const Pattern* pattern, std::span<const Array> in,
+               HostBuffer& result) const {
+    const Form& form = graph_.form(equation.results[0]);
+    const Attributes& attributes = equation.attributes;
+    void* out = result.data();
+    switch (equation.family()) {
+      case Family::elementwise: {
+        LoopOperands operands{};
+        std::ranges::transform(in, operands.begin(), &Array::data);
+        return scalar_loop(*equation.primitive, in.back().dtype, form.dtype)(out, operands,
+                                                                             form.shape.elements());
+      }
+      case Family::view:
+        return copy_view(in[0].data, form.dtype, form.shape,
+                         equation.primitive->strides(attributes, in[0].shape), out);
+      case Family::iota:
+        return std::iota(result.data<std::int64_t>(), result.data<std::int64_t>() + form.shape[0],
+                         std::int64_t{0});
+      case Family::gather:
+        return gather(in[0], in[1], std::get<Along>(attributes).axis, out);
+      case Family::concatenate:
+        return concatenate(in, std::get<Along>(attributes).axis, out);
+      case Family::pad:
+        return pad(in[0], in[1], std::get<Borders>(attributes), form.shape, out);
+      case Family::reduce:
+        return reduce(std::get<Reduction>(attributes), in[0], out);
+      case Family::running_sum:
+        return running_sum(in[0], out);
+      case Family::argsort:
+        return argsort(in[0], result.data<std::int64_t>());
+      case Family::scatter:
+        return scatter(std::get<Write>(attributes), in[0], in[1], in[2], out);
+      case Family::matmul:
+        return matmul(in[0], in[1], out);
+      case Family::sparse_matmul: {
+        const auto side = std::get<SparseSide>(attributes);
+        work_.executed_edges += pattern->entries() * form.shape[side == SparseSide::left ? 1 : 0];
+        return sparse_matmul(side, *pattern, in[0].data, in[1], out);
+      }
+      case Family::require:  // It has no result,
+      case Family::call:     // and calls are inlined before a backend sees them.
+        return;
+    }
   }
 
   static void check(const Equation& equation, const Array& condition) {

@@ -104,7 +104,7 @@ Reference ScheduleBuilder::condition(Condition condition) {
 BoundExpression ScheduleBuilder::bind(const Expression& expression) {
   BoundExpression bound{expression};
   for (const Expression::Node& node : expression.nodes) {
-    if (node.kind == Expression::Node::Kind::load) bound.loads.push_back(value(node.value));
+    if (node.reads_value()) bound.loads.push_back(value(node.value));
   }
   return bound;
 }
@@ -115,7 +115,8 @@ bool ScheduleBuilder::needs_wide_index(
   std::int64_t largest = std::max(sizes);
   for (const BoundExpression* bound : expressions) {
     for (const Expression::Node& node : bound->expression.nodes) {
-      largest = std::max(largest, last_position(node.access));
+      largest =
+          std::max(largest, last_position(node.access) + node.along.length * node.along.stride);
     }
   }
   return largest >= target_.narrow_limit;

@@ -9,20 +9,32 @@ namespace {
 
 using Node = Expression::Node;
 
+/// The template arguments that say an access.
+std::string access_arguments(const Access& access) {
+  std::string text = fmt::format("Index, {}", access.offset);
+  for (const Access::Axis& axis : access.axes)
+    text += fmt::format(", Axis<{}, {}>", axis.length, axis.stride);
+  return text;
+}
+
 std::string load_type(const Node& load) {
   const std::string type = type_name(load.dtype);
+  if (load.kind == Node::Kind::gather) return fmt::format("Table<{}>", type);
   if (load.access.is_uniform()) return fmt::format("Uniform<{}, {}>", type, load.access.offset);
-  std::string axes;
-  for (const Access::Axis& axis : load.access.axes) {
-    axes += fmt::format(", Axis<{}, {}>", axis.length, axis.stride);
-  }
-  return fmt::format("Strided<{}, Index, {}{}>", type, load.access.offset, axes);
+  return fmt::format("Strided<{}, {}>", type, access_arguments(load.access));
 }
 
 /// The node's value in one lane.
 std::string lane_value(const Node& node, std::size_t number) {
   if (node.kind == Node::Kind::load) return fmt::format("pack{}[lane]", number);
   if (node.kind == Node::Kind::result) return "result[lane]";
+  if (node.kind != Node::Kind::apply) {
+    std::string position =
+        fmt::format("position_at<{}>(index + lane)", access_arguments(node.access));
+    if (node.kind == Node::Kind::index) return position;
+    return fmt::format("load{}({} + static_cast<Index>(v{}) * Index{{{}}})", number, position,
+                       node.operands[0], node.along.stride);
+  }
   const bool retypes = node.primitive == &kCast || node.primitive == &kBitcast;
   return fmt::format("math::{}{}(v{})", node.primitive->name,
                      retypes ? fmt::format("<{}>", type_name(node.dtype)) : "",
@@ -43,12 +55,14 @@ std::string print_expression(std::string_view name, const Expression& expression
   std::size_t load = first_load;
   for (std::size_t number = 0; number < expression.nodes.size(); ++number) {
     const Node& node = expression.nodes[number];
-    if (node.kind == Node::Kind::load) {
+    if (node.reads_value()) {
       members += fmt::format("    {} load{};\n", load_type(node), number);
       initialisers += fmt::format("{} load{}(sources.source({}))", load == first_load ? " :" : ",",
                                   number, load);
-      reads += fmt::format("      const auto pack{0} = load{0}(index, Width<N>{{}});\n", number);
       ++load;
+    }
+    if (node.kind == Node::Kind::load) {
+      reads += fmt::format("      const auto pack{0} = load{0}(index, Width<N>{{}});\n", number);
     }
     lanes += fmt::format("        const {} v{} = {};\n", type_name(node.dtype), number,
                          lane_value(node, number));

@@ -11,20 +11,6 @@ constexpr KernelFamily<kernels::DenseOperands> kMapTransposing{"map", "map_trans
 constexpr KernelFamily<kernels::RequireOperands> kRequire{"map", "require", "RequireOperands"};
 constexpr KernelFamily<kernels::CopyOperands> kAddChunks{"map", "add_chunks", "CopyOperands"};
 
-/// As many elements as give the expression's widest dtype the widest access, or fewer if its loads
-/// would then crowd the registers.
-int pack_for(const Expression& expression) {
-  constexpr int kMostLoadedValues = 64;
-  int pack = kernels::kPackBytes;
-  int loads = 0;
-  for (const Expression::Node& node : expression.nodes) {
-    pack = std::min(pack, pack_of(node.dtype));
-    if (node.kind == Expression::Node::Kind::load && !node.access.is_uniform()) ++loads;
-  }
-  while (pack > 1 && pack * loads > kMostLoadedValues) pack /= 2;
-  return pack;
-}
-
 template <class Operands>
 ElementwiseLaunch<Operands> instantiate(ScheduleBuilder& builder,
                                         const KernelFamily<Operands>& family, std::int64_t elements,
@@ -60,6 +46,18 @@ std::optional<std::int64_t> transposed_columns(const Expression& expression) {
 
 Launch launch_over_squares(const Limits& limits, std::int64_t rows, std::int64_t columns) {
   return launch_over(limits, parts(rows, kTransposeSide) * parts(columns, kTransposeSide), 1);
+}
+
+int pack_for(const Expression& expression) {
+  constexpr int kMostLoadedValues = 64;
+  int pack = kernels::kPackBytes;
+  int loads = 0;
+  for (const Expression::Node& node : expression.nodes) {
+    pack = std::min(pack, pack_of(node.dtype));
+    if (node.kind == Expression::Node::Kind::load && !node.access.is_uniform()) ++loads;
+  }
+  while (pack > 1 && pack * loads > kMostLoadedValues) pack /= 2;
+  return pack;
 }
 
 BoundExpression load_of(Reference source, DType dtype, Access access) {

@@ -12,6 +12,11 @@ namespace topos::detail::gpu {
 void lower(ScheduleBuilder& builder, const MapStep& step, Reference result);
 void lower(ScheduleBuilder& builder, const RequireStep& step, Reference /*no result*/);
 void lower(ScheduleBuilder& builder, const ReduceStep& step, Reference result);
+void lower(ScheduleBuilder& builder, const ConcatenateStep& step, Reference result);
+void lower(ScheduleBuilder& builder, const PadStep& step, Reference result);
+void lower(ScheduleBuilder& builder, const RunningSumStep& step, Reference result);
+void lower(ScheduleBuilder& builder, const SortStep& step, Reference result);
+void lower(ScheduleBuilder& builder, const ScatterStep& step, Reference result);
 void lower(ScheduleBuilder& builder, const MatmulStep& step, Reference result);
 void lower(ScheduleBuilder& builder, const SparseStep& step, Reference result);
 void lower(ScheduleBuilder& builder, const ChainStep& step, Reference result);
@@ -29,6 +34,10 @@ inline constexpr std::size_t kShortExpression = 16;
 inline constexpr int kTransposeSide = 32;
 
 Launch launch_over_squares(const Limits& limits, std::int64_t rows, std::int64_t columns);
+
+/// As many elements as give the expression's widest dtype the widest access, or fewer if its loads
+/// would then crowd the registers.
+int pack_for(const Expression& expression);
 
 /// An expression that is one load, from memory that is no value of the plan.
 BoundExpression load_of(Reference source, DType dtype, Access access);

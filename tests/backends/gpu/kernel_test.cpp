@@ -56,7 +56,8 @@ TEST_P(GpuKernels, WideChainsAgreeInSeveralPasses) {
 }
 
 TEST_P(GpuKernels, SixtyFourBitIndicesGiveTheSameBits) {
-  for (const Sample& sample : {map_sample(), reduce_sample(), matmul_sample(), sparse_sample()}) {
+  for (const Sample& sample : {map_sample(), reduce_sample(), indexing_sample(), matmul_sample(),
+                               window_sample(), sparse_sample()}) {
     const detail::gpu::Target wide = with_wide_indices(shrunk(target()));
     EXPECT_THAT(schedule_of(sample, wide).source, Not(HasSubstr("Index = u32")));
     expect_bits(sample, wide);
@@ -140,6 +141,8 @@ class GpuCompilers : public RealCompiler {
 
 TEST_P(GpuCompilers, MapsDoNotSpill) { EXPECT_TRUE(is_lean(map_sample())); }
 TEST_P(GpuCompilers, ReductionsDoNotSpill) { EXPECT_TRUE(is_lean(reduce_sample())); }
+TEST_P(GpuCompilers, IndexingDoesNotSpill) { EXPECT_TRUE(is_lean(indexing_sample())); }
+TEST_P(GpuCompilers, WindowsDoNotSpill) { EXPECT_TRUE(is_lean(window_sample())); }
 TEST_P(GpuCompilers, DenseProductsDoNotSpill) { EXPECT_TRUE(is_lean(matmul_sample())); }
 TEST_P(GpuCompilers, SparseProductsDoNotSpill) { EXPECT_TRUE(is_lean(sparse_sample())); }
 TEST_P(GpuCompilers, ChainsDoNotSpill) { EXPECT_TRUE(is_lean(on_chip_sample())); }

@@ -86,6 +86,34 @@ Sample matmul_sample() {
        random.tensor({515}), random.tensor({200, 3, 3}, DType::i64)}};
 }
 
+Sample indexing_sample() {
+  Random random(6);
+  const auto function = [](const Tensors& x, const Matrices& /*none*/) {
+    const Tensor rows = remainder(x[1], 40);
+    const Tensor picked = take(x[0], rows);
+    return Tensors{
+        concatenate({picked, x[0] * 2}),
+        pad(flip(x[0], 1), {{1, 2}, {4, 0}}, 7),
+        cumsum(x[0], 1),
+        sort(picked, 0),
+        scatter_add(x[0], rows, picked),
+        scatter(x[0], rows, picked * 2),
+        random::uniform(random::key(1), {999}),
+    };
+  };
+  return {function, {random.tensor({40, 36}), random.tensor({600}, DType::i32)}};
+}
+
+Sample window_sample() {
+  Random random(7);
+  const auto function = [](const Tensors& x, const Matrices& /*none*/) {
+    const Tensor y = conv(x[0], x[1], {.padding = {{1, 1}, {1, 1}}});
+    return Tensors{max_pool(relu(batch_norm(y, x[2], x[2], x[2], abs(x[2]))), {3, 3})};
+  };
+  return {function,
+          {random.tensor({2, 32, 14, 14}), random.tensor({128, 32, 3, 3}), random.tensor({128})}};
+}
+
 Sample sparse_sample() {
   Random random(4);
   const auto function = [](const Tensors& x, const Matrices& w) {

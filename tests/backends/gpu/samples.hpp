@@ -8,7 +8,9 @@ namespace topos::test {
 
 Sample map_sample();
 Sample reduce_sample();
+Sample indexing_sample();
 Sample matmul_sample();
+Sample window_sample();
 Sample sparse_sample();
 Sample on_chip_sample();
 Sample wide_sample();

@@ -1,0 +1,114 @@
+// The kernels that write expressions into parts of their result: concatenate and pad.
+
+#include <algorithm>
+
+#include "backends/cpu/parallel.hpp"
+#include "backends/cpu/strips.hpp"
+#include "core/tensor/dispatch.hpp"
+
+namespace topos::detail::cpu {
+namespace {
+
+/// Writes `value`, whose index space is [rows, width], with each row at the element of `result`
+/// that `starts` gives for it.
+class RowWriter {
+ public:
+  RowWriter(const Expression& value, std::int64_t rows, std::int64_t width, Access starts,
+            Target target)
+      : value_(value, target, rows * width),
+        elements_(rows * width),
+        width_(width),
+        starts_(std::move(starts)) {}
+
+  void run(const Frame& frame, std::byte* result) const {
+    constexpr std::int64_t kTask = 32 * kStrip;
+    parallel(divide_up(elements_, kTask), elements_ * value_.cost(), [&](Tasks& tasks) {
+      Strips::Evaluator value(value_, frame);
+      while (const auto task = tasks.next()) {
+        const Piece piece(*task, kTask, elements_);
+        for (std::int64_t begin = piece.begin; begin < piece.end(); begin += kStrip) {
+          const std::int64_t count = std::min(kStrip, piece.end() - begin);
+          place(static_cast<const std::byte*>(value.read(begin, count)), begin, count, result);
+        }
+      }
+    });
+  }
+
+ private:
+  void place(const std::byte* strip, std::int64_t begin, std::int64_t count,
+             std::byte* result) const {
+    const std::size_t size = value_.size();
+    std::int64_t column = begin % width_;
+    for (std::int64_t row = begin / width_; count > 0; ++row, column = 0) {
+      const std::int64_t part = std::min(width_ - column, count);
+      std::copy_n(strip, part * size, result + (starts_.position(row) + column) * size);
+      strip += part * size;
+      count -= part;
+    }
+  }
+
+  Strips value_;
+  std::int64_t elements_, width_;
+  Access starts_;
+};
+
+class JoinKernel final : public Kernel {
+ public:
+  explicit JoinKernel(std::vector<RowWriter> parts) : parts_(std::move(parts)) {}
+
+  void run(const Frame& frame, std::byte* result) const override {
+    for (const RowWriter& part : parts_) part.run(frame, result);
+  }
+
+  std::string remark() const override { return "strips, copied by rows"; }
+
+ private:
+  std::vector<RowWriter> parts_;
+};
+
+/// The expression of one element, at every one of `elements` indices.
+Expression repeated(Expression scalar, std::int64_t elements) {
+  for (Expression::Node& node : scalar.nodes)
+    node.access = Access::of({{elements, 0}}, node.access.offset);
+  return scalar;
+}
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_kernel(const ConcatenateStep& step, const Context& context) {
+  std::vector<RowWriter> parts;
+  parts.reserve(step.pieces.size());
+  for (const ConcatenateStep::Piece& piece : step.pieces) {
+    parts.emplace_back(piece.value, step.rows, piece.width,
+                       Access::of({{step.rows, step.width}}, piece.first_column), context.target);
+  }
+  return std::make_unique<JoinKernel>(std::move(parts));
+}
+
+// Each axis has two borders in each row that is inside on all the axes before it.
+std::unique_ptr<Kernel> make_kernel(const PadStep& step, const Context& context) {
+  std::int64_t stride = 1;
+  for (const PadStep::Axis& axis : step.axes) stride *= axis.padded();
+
+  std::vector<RowWriter> parts;
+  std::vector<Access::Axis> inside;
+  std::int64_t rows = 1;
+  std::int64_t offset = 0;
+  for (const PadStep::Axis& axis : step.axes) {
+    stride /= axis.padded();
+    const auto add = [&](const Expression& value, std::int64_t first, std::int64_t length) {
+      if (length == 0) return;
+      parts.emplace_back(value, rows, length * stride, Access::of(inside, offset + first * stride),
+                         context.target);
+    };
+    add(repeated(step.fill, rows * axis.before * stride), 0, axis.before);
+    add(repeated(step.fill, rows * axis.after * stride), axis.before + axis.length, axis.after);
+    if (&axis == &step.axes.back()) add(step.value, axis.before, axis.length);
+    inside.push_back({axis.length, stride});
+    rows *= axis.length;
+    offset += axis.before * stride;
+  }
+  return std::make_unique<JoinKernel>(std::move(parts));
+}
+
+}  // namespace topos::detail::cpu

@@ -1,0 +1,47 @@
+#include "core/ops/support.hpp"
+#include "core/tensor/order.hpp"
+#include "topos/statistics.hpp"
+
+namespace topos {
+
+using namespace detail;
+
+namespace {
+
+constexpr Primitive kRunningSum{
+    .name = "running_sum",
+    .family = Family::running_sum,
+    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
+        -> std::vector<Form> { return {{operands[0].dtype, operands[0].shape}}; },
+};
+
+/// Along the middle axis of three, in the order that kScanBlock describes.
+Tensor prefix_sums(const Tensor& x) {
+  const AroundAxis around(x.shape(), 1);
+  if (around.length <= kScanBlock) return bind(kRunningSum, {}, {x});
+  const std::int64_t blocks = (around.length + kScanBlock - 1) / kScanBlock;
+  const Shape by_block{around.outer * blocks, kScanBlock, around.inner};
+  const Tensor whole = pad(x, {{}, {0, blocks * kScanBlock - around.length}, {}});
+  const Tensor local = bind(kRunningSum, {}, {reshape(whole, by_block)});
+
+  const Tensor totals =
+      reshape(slice(local, 1, -1, kScanBlock), {around.outer, blocks, around.inner});
+  const Operand neutral = is_floating(x.dtype()) ? Operand(-0.0) : Operand(0);
+  const Tensor carried = pad(prefix_sums(slice(totals, 1, 0, -1)), {{}, {1, 0}, {}}, neutral);
+  const Tensor sums = reshape(carried, with_axis(by_block, 1, {1})) + local;
+  return slice(reshape(sums, whole.shape()), 1, 0, around.length);
+}
+
+}  // namespace
+
+Tensor cumsum(const Tensor& x, int axis) {
+  kNumbers.check("cumsum", x.dtype());
+  const AroundAxis around(x.shape(), resolve_axis("cumsum", axis, x.shape()));
+  return as_one_operation([&] {
+    const Tensor wide =
+        reshape(cast(x, product_dtype(x.dtype())), {around.outer, around.length, around.inner});
+    return cast(reshape(prefix_sums(wide), x.shape()), x.dtype());
+  });
+}
+
+}  // namespace topos

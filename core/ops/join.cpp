@@ -1,0 +1,100 @@
+// Tensors that are put together from others.
+
+#include <algorithm>
+
+#include "core/ops/support.hpp"
+
+namespace topos {
+
+using namespace detail;
+
+namespace {
+
+constexpr Primitive kConcatenate{
+    .name = "concatenate",
+    .family = Family::concatenate,
+    .forms = [](const Primitive&, const Attributes& attributes,
+                std::span<const Form> operands) -> std::vector<Form> {
+      const int axis = std::get<Along>(attributes).axis;
+      Shape shape = with_axis(operands[0].shape, axis, {0});
+      for (const Form& operand : operands)
+        shape = with_axis(shape, axis, {shape[axis] + operand.shape[axis]});
+      return {{operands[0].dtype, shape}};
+    },
+};
+
+Shape padded_shape(const Shape& shape, const std::vector<Padding>& padding) {
+  std::vector<std::int64_t> lengths = shape.lengths();
+  for (int axis = 0; axis < shape.rank(); ++axis)
+    lengths[axis] += padding[axis].before + padding[axis].after;
+  return lengths;
+}
+
+constexpr Primitive kPad{
+    .name = "pad",
+    .family = Family::pad,
+    .forms = [](const Primitive&, const Attributes& attributes,
+                std::span<const Form> operands) -> std::vector<Form> {
+      return {{operands[0].dtype,
+               padded_shape(operands[0].shape, std::get<Borders>(attributes).padding)}};
+    },
+};
+
+}  // namespace
+
+Tensor concatenate(const std::vector<Tensor>& tensors, int axis) {
+  if (tensors.empty()) fail("concatenate: there is no tensor; expected one or more");
+  const Tensor& first = tensors.front();
+  axis = resolve_axis("concatenate", axis, first.shape());
+  std::vector<Tensor> pieces;
+  for (const Tensor& tensor : tensors) {
+    check_same_dtype("concatenate", first.dtype(), tensor.dtype());
+    if (tensor.rank() != first.rank() ||
+        with_axis(tensor.shape(), axis, {}) != with_axis(first.shape(), axis, {})) {
+      fail("concatenate: the shapes {} and {} differ on an axis other than {}", first.shape(),
+           tensor.shape(), axis);
+    }
+    if (tensor.shape()[axis] > 0) pieces.push_back(tensor);
+  }
+  if (pieces.size() < 2) return pieces.empty() ? first : pieces.front();
+  return bind_all(kConcatenate, Along{axis}, pieces).front();
+}
+
+Tensor stack(const std::vector<Tensor>& tensors, int axis) {
+  if (tensors.empty()) fail("stack: there is no tensor; expected one or more");
+  const Shape& shape = tensors.front().shape();
+  if (axis < -shape.rank() - 1 || axis > shape.rank())
+    fail("stack: {} cannot gain an axis {}", shape, axis);
+  if (axis < 0) axis += shape.rank() + 1;
+  std::vector<std::int64_t> lengths = shape.lengths();
+  lengths.insert(lengths.begin() + axis, 1);
+  return as_one_operation([&] {
+    std::vector<Tensor> pieces;
+    for (const Tensor& tensor : tensors) {
+      if (tensor.shape() != shape)
+        fail("stack: the shapes {} and {} differ", shape, tensor.shape());
+      pieces.push_back(reshape(tensor, lengths));
+    }
+    return concatenate(pieces, axis);
+  });
+}
+
+Tensor pad(const Tensor& x, const std::vector<Padding>& padding, const Operand& value) {
+  if (std::ssize(padding) != x.rank()) {
+    fail("pad: there are {} paddings, but {} has {} axes", padding.size(), x.shape(), x.rank());
+  }
+  for (const auto [before, after] : padding) {
+    if (std::min(before, after) < 0 || std::max(before, after) > kLongestAxis) {
+      fail("pad: found the padding ({}, {}); expected 0 to 2^59 (slice cuts an axis)", before,
+           after);
+    }
+  }
+  const Tensor fill = to_tensor("pad", value, x.dtype());
+  if (fill.rank() != 0) fail("pad: the value has the shape {}; expected a scalar", fill.shape());
+  const Shape shape = padded_shape(x.shape(), padding);
+  if (shape == x.shape()) return x;
+  if (x.shape().elements() == 0) return placed_like(x, broadcast_to(fill, shape));
+  return bind(kPad, Borders{padding}, {x, fill});
+}
+
+}  // namespace topos

@@ -1,0 +1,90 @@
+// A pool is a reduction over a view of the padded image.
+
+#include <limits>
+
+#include "core/ops/unfold.hpp"
+
+namespace topos {
+
+using namespace detail;
+
+namespace {
+
+class Pooling {
+ public:
+  Pooling(std::string_view operation, const Tensor& x, const Shape& window,
+          const PoolOptions& options)
+      : given_(operation, x.shape(), window, options.slides, options.padding), extended_(given_) {
+    for (int axis = 0; axis < window.rank(); ++axis) {
+      if (options.slides.empty()) extended_.slides[axis].stride = window[axis];
+      Padding& padding = extended_.padding[axis];
+      const std::int64_t span = extended_.span(axis);
+      if (std::min(padding.before, padding.after) < 0 ||
+          std::max(padding.before, padding.after) >= span) {
+        fail("{}: the padding is ({}, {}); expected 0 up to the {} positions that a window spans",
+             operation, padding.before, padding.after, span);
+      }
+      if (!options.ceil_mode) continue;
+      const std::int64_t stride = extended_.slides[axis].stride;
+      const std::int64_t before_end = padding.before + x.shape()[axis + 2];
+      const std::int64_t room = std::max<std::int64_t>(before_end + padding.after - span, 0);
+      const std::int64_t last_start = (room + stride - 1) / stride * stride;
+      if (last_start < before_end) padding.after = last_start + span - before_end;
+    }
+  }
+
+  /// Reduces each window of a channels-last image.
+  template <class Reduce>
+  Tensor reduce(const Tensor& image, const Operand& fill, Reduce over) const {
+    return reduce_padded(extended_.padded(image, fill), over);
+  }
+
+  /// How many elements each window of an image of `shape` has. What `ceil_mode` adds never counts.
+  Tensor counts(const Shape& shape, DType dtype, bool count_padding) const {
+    const Tensor inside = ones(with_axis(with_axis(shape, 0, {1}), shape.rank() - 1, {1}), dtype);
+    Geometry beyond = extended_;
+    for (int axis = 0; axis < beyond.rank(); ++axis) {
+      beyond.padding[axis] = {0, extended_.padding[axis].after - given_.padding[axis].after};
+    }
+    return reduce_padded(beyond.padded(given_.padded(inside, count_padding), 0), add_up);
+  }
+
+  static Tensor add_up(const Tensor& patches, const Axes& taps) { return sum(patches, taps); }
+
+ private:
+  template <class Reduce>
+  Tensor reduce_padded(const Tensor& image, Reduce over) const {
+    Axes taps;
+    for (int axis = 0; axis < given_.rank(); ++axis) taps.push_back(1 + given_.rank() + axis);
+    return over(extended_.patches(image), taps);
+  }
+
+  Geometry given_;
+  Geometry extended_;
+};
+
+}  // namespace
+
+Tensor max_pool(const Tensor& x, const Shape& window, const PoolOptions& options) {
+  kNumbers.check("max_pool", x.dtype());
+  const Pooling pooling("max_pool", x, window, options);
+  return as_one_operation([&] {
+    // The cast saturates to the lowest value of an integer dtype.
+    const Tensor lowest = cast(scalar(-std::numeric_limits<float>::infinity()), x.dtype());
+    return channels_first(
+        pooling.reduce(channels_last(x), lowest,
+                       [](const Tensor& patches, const Axes& taps) { return max(patches, taps); }));
+  });
+}
+
+Tensor avg_pool(const Tensor& x, const Shape& window, const PoolOptions& options) {
+  kFloats.check("avg_pool", x.dtype());
+  const Pooling pooling("avg_pool", x, window, options);
+  return as_one_operation([&] {
+    const Tensor image = cast(channels_last(x), compute_dtype(x.dtype()));
+    const Tensor counts = pooling.counts(image.shape(), image.dtype(), options.count_padding);
+    return channels_first(cast(pooling.reduce(image, 0, Pooling::add_up) / counts, x.dtype()));
+  });
+}
+
+}  // namespace topos

@@ -1,0 +1,169 @@
+#include "topos/statistics.hpp"
+
+#include <limits>
+
+#include "core/ops/support.hpp"
+
+namespace topos {
+
+using namespace detail;
+
+namespace {
+
+constexpr ReduceOptions kKeep{.keepdims = true};
+
+/// Runs `body` on floating `x` in its compute dtype, and rounds the result once.
+Tensor in_compute_dtype(std::string_view operation, const Tensor& x, const Axes& axes,
+                        FunctionRef<Tensor(const Tensor&)> body) {
+  kFloats.check(operation, x.dtype());
+  resolve_axes(operation, axes, x.shape());
+  return as_one_operation([&] { return cast(body(cast(x, compute_dtype(x.dtype()))), x.dtype()); });
+}
+
+std::int64_t count_over(const Shape& shape, const Axes& axes) {
+  std::int64_t count = 1;
+  for (const int axis : axes) count *= shape[axis];
+  return count;
+}
+
+Tensor average(const Tensor& x, const Axes& axes, ReduceOptions options) {
+  return sum(x, axes, options) / count_over(x.shape(), axes);
+}
+
+Tensor finite_or_zero(const Tensor& x) {
+  return where(abs(x) < std::numeric_limits<double>::infinity(), x, 0);
+}
+
+/// A rounded sum over n can miss the value that n equal elements have, so the average distance
+/// from that first estimate is added to it.
+Tensor corrected_mean(const Tensor& x, const Axes& axes, ReduceOptions options) {
+  const Tensor estimate = average(x, axes, kKeep);
+  const Tensor correction = finite_or_zero(average(x - estimate, axes, options));
+  return reshape(estimate, correction.shape()) + correction;
+}
+
+Tensor mean_square_distance(const Tensor& x, const Tensor& centre, const Axes& axes,
+                            ReduceOptions options) {
+  const Tensor distance = x - centre;
+  return average(distance * distance, axes, options);
+}
+
+Tensor first_extreme(std::string_view operation, const Tensor& x, int axis, ReduceOptions options,
+                     bool highest) {
+  axis = resolve_axis(operation, axis, x.shape());
+  const std::int64_t length = x.shape()[axis];
+  if (length == 0)
+    fail("{}: axis {} of {} is empty, so there is no position", operation, axis, x.shape());
+  return as_one_operation([&] {
+    const Tensor extreme = highest ? max(x, {axis}, kKeep) : min(x, {axis}, kKeep);
+    const Tensor is_nan = x != x;  // NOLINT(misc-redundant-expression)
+    return min(where((x == extreme) | is_nan, along_axis(iota(length), axis, x.rank()), length),
+               {axis}, options);
+  });
+}
+
+/// The channel axis counted from the first, once each of `vectors` is known to fit it.
+int checked_channel_axis(const Tensor& x, std::initializer_list<Tensor> vectors,
+                         BatchNormOptions options) {
+  kFloats.check("batch_norm", x.dtype());
+  const int axis = resolve_axis("batch_norm", options.channel_axis, x.shape());
+  for (const Tensor& vector : vectors) {
+    check_same_dtype("batch_norm", x.dtype(), vector.dtype());
+    if (vector.shape() != Shape{x.shape()[axis]}) {
+      fail("batch_norm: a parameter has the shape {}; expected [{}], the channels of {}",
+           vector.shape(), x.shape()[axis], x.shape());
+    }
+  }
+  return axis;
+}
+
+/// All but `x` are vectors, and any of them may already be in the compute dtype.
+Tensor normalised(const Tensor& x, int axis, const Tensor& scale, const Tensor& shift,
+                  const Tensor& mean, const Tensor& variance, double epsilon) {
+  const auto wide = [](const Tensor& t) { return cast(t, compute_dtype(t.dtype())); };
+  const auto by_channel = [&](const Tensor& vector) {
+    return along_axis(wide(vector), axis, x.rank());
+  };
+  const Tensor gain = wide(scale) / sqrt(wide(variance) + epsilon);
+  return cast((wide(x) - by_channel(mean)) * by_channel(gain) + by_channel(shift), x.dtype());
+}
+
+}  // namespace
+
+Tensor mean(const Tensor& x) { return mean(x, all_axes(x)); }
+Tensor variance(const Tensor& x) { return variance(x, all_axes(x)); }
+
+Tensor mean(const Tensor& x, const Axes& axes, ReduceOptions options) {
+  return in_compute_dtype("mean", x, axes,
+                          [&](const Tensor& wide) { return corrected_mean(wide, axes, options); });
+}
+
+Tensor variance(const Tensor& x, const Axes& axes, ReduceOptions options) {
+  return in_compute_dtype("variance", x, axes, [&](const Tensor& wide) {
+    return mean_square_distance(wide, corrected_mean(wide, axes, kKeep), axes, options);
+  });
+}
+
+Tensor argmax(const Tensor& x, int axis, ReduceOptions options) {
+  return first_extreme("argmax", x, axis, options, true);
+}
+Tensor argmin(const Tensor& x, int axis, ReduceOptions options) {
+  return first_extreme("argmin", x, axis, options, false);
+}
+
+Tensor logsumexp(const Tensor& x, const Axes& axes, ReduceOptions options) {
+  return in_compute_dtype("logsumexp", x, axes, [&](const Tensor& wide) {
+    if (count_over(x.shape(), axes) == 0) return log(sum(wide, axes, options));
+    const Tensor shift = finite_or_zero(max(wide, axes, kKeep));
+    const Tensor shifted = log(sum(exp(wide - shift), axes, options));
+    return shifted + reshape(shift, shifted.shape());
+  });
+}
+
+Tensor softmax(const Tensor& x, int axis) {
+  return in_compute_dtype("softmax", x, {axis}, [&](const Tensor& wide) {
+    if (x.shape().elements() == 0) return wide;
+    const Tensor weights = exp(wide - max(wide, {axis}, kKeep));
+    return weights / sum(weights, {axis}, kKeep);
+  });
+}
+
+Tensor log_softmax(const Tensor& x, int axis) {
+  return in_compute_dtype("log_softmax", x, {axis}, [&](const Tensor& wide) {
+    if (x.shape().elements() == 0) return wide;
+    const Tensor shifted = wide - max(wide, {axis}, kKeep);
+    return shifted - log(sum(exp(shifted), {axis}, kKeep));
+  });
+}
+
+Tensor batch_norm(const Tensor& x, const Tensor& scale, const Tensor& shift, const Tensor& mean,
+                  const Tensor& variance, BatchNormOptions options) {
+  const int axis = checked_channel_axis(x, {scale, shift, mean, variance}, options);
+  return as_one_operation(
+      [&] { return normalised(x, axis, scale, shift, mean, variance, options.epsilon); });
+}
+
+BatchNormTraining batch_norm_training(const Tensor& x, const Tensor& scale, const Tensor& shift,
+                                      BatchNormOptions options) {
+  const int axis = checked_channel_axis(x, {scale, shift}, options);
+  Axes others = all_axes(x);
+  others.erase(others.begin() + axis);
+  const std::int64_t count = count_over(x.shape(), others);
+  if (count < 2) {
+    fail("batch_norm: training needs more than one value a channel, but {} has {}", x.shape(),
+         count);
+  }
+  const std::vector<Tensor> all = as_one_operation_of_many([&] {
+    const Tensor wide = cast(x, compute_dtype(x.dtype()));
+    const Tensor centre = corrected_mean(wide, others, {});
+    const Tensor spread =
+        mean_square_distance(wide, along_axis(centre, axis, x.rank()), others, {});
+    return std::vector{
+        normalised(x, axis, scale, shift, centre, spread, options.epsilon), cast(centre, x.dtype()),
+        cast(spread, x.dtype()),
+        cast(spread * (static_cast<double>(count) / static_cast<double>(count - 1)), x.dtype())};
+  });
+  return {all[0], all[1], all[2], all[3]};
+}
+
+}  // namespace topos

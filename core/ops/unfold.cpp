@@ -1,0 +1,112 @@
+#include "core/ops/unfold.hpp"
+
+#include <algorithm>
+
+namespace topos {
+namespace detail {
+namespace {
+
+constexpr Primitive kUnfold{
+    .name = "unfold",
+    .family = Family::view,
+    .forms = [](const Primitive&, const Attributes& attributes,
+                std::span<const Form> operands) -> std::vector<Form> {
+      const auto& [axis, size, slide] = std::get<Window>(attributes);
+      std::vector<std::int64_t> lengths = operands[0].shape.lengths();
+      lengths[axis] = (lengths[axis] - window_span("unfold", size, slide)) / slide.stride + 1;
+      lengths.push_back(size);
+      return {{operands[0].dtype, lengths}};
+    },
+    .strides = [](const Attributes& attributes, const Shape& operand) -> Strides {
+      const auto& [axis, size, slide] = std::get<Window>(attributes);
+      Strides view = Strides::row_major(operand);
+      // A step past the end is never taken, and may be too large to multiply.
+      const auto step = [&, length = operand[axis], unit = view.strides[axis]](std::int64_t by) {
+        return std::min(by, length) * unit;
+      };
+      view.strides[axis] = step(slide.stride);
+      view.strides.push_back(step(slide.dilation));
+      return view;
+    },
+};
+
+}  // namespace
+
+std::int64_t window_span(std::string_view operation, std::int64_t size, Slide slide) {
+  if (size < 1 || slide.stride < 1 || slide.dilation < 1 || slide.stride > kLongestAxis ||
+      slide.dilation > kLongestAxis / size) {
+    fail("{}: a window has the size {}, stride {} and dilation {}; expected each from 1 to 2^59",
+         operation, size, slide.stride, slide.dilation);
+  }
+  return (size - 1) * slide.dilation + 1;
+}
+
+Geometry::Geometry(std::string_view operation_name, const Shape& image, const Shape& window_shape,
+                   std::vector<Slide> given_slides, std::vector<Padding> given_padding)
+    : operation(operation_name),
+      window(window_shape),
+      slides(std::move(given_slides)),
+      padding(std::move(given_padding)) {
+  if (rank() < 1 || image.rank() != rank() + 2) {
+    fail(
+        "{}: the image is {}, but the window is {}; expected a batch, channels, and one axis for "
+        "each of the window's",
+        operation, image, window);
+  }
+  if (slides.empty()) slides.resize(rank());
+  if (padding.empty()) padding.resize(rank());
+  if (std::ssize(slides) != rank() || std::ssize(padding) != rank()) {
+    fail("{}: there are {} slides and {} paddings for {} spatial axes", operation, slides.size(),
+         padding.size(), rank());
+  }
+  for (int axis = 0; axis < rank(); ++axis) span(axis);
+}
+
+Tensor Geometry::padded(const Tensor& image, const Operand& fill) const {
+  std::vector<Padding> borders(image.rank());
+  std::ranges::copy(padding, borders.begin() + 1);
+  return pad(image, borders, fill);
+}
+
+Tensor Geometry::patches(const Tensor& image) const {
+  Tensor windows = image;
+  for (int axis = 0; axis < rank(); ++axis) {
+    if (span(axis) > image.shape()[axis + 1]) {
+      fail("{}: a window spans {} positions, but spatial axis {} has {} with its padding",
+           operation, span(axis), axis, image.shape()[axis + 1]);
+    }
+    windows = unfold(windows, axis + 1, window[axis], slides[axis]);
+  }
+  return move_axis(windows, rank() + 1, windows.rank() - 1);
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+Tensor unfold(const Tensor& x, int axis, std::int64_t size, Slide slide) {
+  axis = resolve_axis("unfold", axis, x.shape());
+  if (const std::int64_t span = window_span("unfold", size, slide); span > x.shape()[axis]) {
+    fail("unfold: a window spans {} positions, but axis {} of {} has fewer", span, axis, x.shape());
+  }
+  return bind(kUnfold, Window{axis, size, slide}, {x});
+}
+
+Tensor fold(const Tensor& windows, int axis, std::int64_t length, Slide slide) {
+  if (windows.rank() < 2)
+    fail("fold: the windows have the shape {}; expected two axes or more", windows.shape());
+  const Shape outer = with_axis(windows.shape(), windows.rank() - 1, {});
+  axis = resolve_axis("fold", axis, outer);
+  const std::int64_t span = window_span("fold", windows.shape()[-1], slide);
+  if (length < span || (length - span) / slide.stride + 1 != outer[axis]) {
+    fail("fold: an axis of {} does not unfold to {} windows that span {}, {} apart", length,
+         outer[axis], span, slide.stride);
+  }
+  return as_one_operation([&] {
+    return scatter_add(zeros(with_axis(outer, axis, {length}), windows.dtype()),
+                       unfold(iota(length), 0, windows.shape()[-1], slide),
+                       move_axis(windows, windows.rank() - 1, axis + 1), axis, OutOfRange::clamp);
+  });
+}
+
+}  // namespace topos
