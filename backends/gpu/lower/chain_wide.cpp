@@ -21,7 +21,7 @@ constexpr int kResidentBlocks = 2;
 /// The neurons that a thread copies or tests at a time.
 constexpr int kStrip = 8;
 /// The two workspaces take at most this share of the device. More records go in several passes.
-constexpr std::size_t kShareOfMemory = 8;
+constexpr std::size_t kWideShareOfMemory = 8;
 
 class WideLowering {
  public:
@@ -48,7 +48,7 @@ class WideLowering {
     const ChainStep& step = chain_.step;
     const std::size_t slot_bytes = chain_.width * size_of(step.dtype);
     const std::int64_t tiles_that_fit = std::max<std::int64_t>(
-        builder_.limits().memory_bytes / kShareOfMemory / (2 * slot_bytes * tile_slots_), 1);
+        builder_.limits().memory_bytes / kWideShareOfMemory / (2 * slot_bytes * tile_slots_), 1);
     const std::int64_t passes = parts(step.records, tiles_that_fit * tile_slots_);
     const std::int64_t slots = parts(step.records, passes * tile_slots_) * tile_slots_;
     const std::vector<std::int64_t> boundaries = chain_.boundaries(2, 2);
