@@ -13,10 +13,11 @@ namespace topos::cli {
 namespace {
 
 constexpr const char* kOverview = R"(MODEL is one of
+  FILE.onnx             an ONNX model, up to opset 26
   a folder              its .mtx or .tsv files are layers, ordered by the last number in each name
   random:WIDTHxDEPTH    signed random weights, 32 to a neuron; every record stays alive
   radixnet:WIDTHxDEPTH  the Sparse DNN Graph Challenge's structure; about 2% of records survive
-Each layer computes clamp(Y W + bias, 0, cap).
+In the last three, each layer computes clamp(Y W + bias, 0, cap).
 
 Exit status: 0 done, 1 a device disagrees, 2 bad input or usage, 3 a device or system fault.)";
 
@@ -90,13 +91,15 @@ class CommandOptions {
   }
 
   void model() {
-    app_.add_option("MODEL", arguments_.model, "A folder of layers, or a generated network")
+    app_.add_option("MODEL", arguments_.model,
+                    "An ONNX file, a folder of layers or a generated network")
         ->type_name("")
         ->required();
     CLI::Option* const input = repeatable(
-        "--input", "[NAME=]FILE", ".npy, .safetensors, .mtx or .tsv (default: generated records)",
+        "--input", "[NAME=]FILE", ".npy, .safetensors, .pb, .mtx or .tsv (default: generated)",
         [&inputs = arguments_.inputs](const std::string& text) { inputs.push_back(text); });
-    count("--batch", fmt::format("How many records to generate (default: {})", kDefaultBatch),
+    count("--batch",
+          fmt::format("How many records to generate (default: {}; for ONNX, 1)", kDefaultBatch),
           arguments_.batch)
         ->excludes(input);
     count("--layers", "Take only the first N layers", arguments_.layers);
@@ -181,7 +184,8 @@ void declare_commands(CLI::App& app, Arguments& arguments) {
 
 std::variant<Arguments, Help> parse_arguments(int count, const char* const* words) {
   Arguments arguments;
-  CLI::App app("Runs sparse networks with the same bits on CPU, CUDA and HIP.", "topos");
+  CLI::App app("Runs sparse networks and ONNX models with the same bits on CPU, CUDA and HIP.",
+               "topos");
   app.set_version_flag("--version",
                        fmt::format("topos {} (numerics {})", TOPOS_VERSION, kNumericsVersion));
   app.require_subcommand(0, 1);

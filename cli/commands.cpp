@@ -140,8 +140,10 @@ RunReport run(const Arguments& arguments) {
     results = timed.results();
   }
   const std::vector<Tensor> ordered = in_order(workload.model, results);
-  report.rows = ordered.front().shape()[0];
-  report.alive_rows = alive_rows(ordered.front());
+  if (workload.subject.network) {
+    report.rows = ordered.front().shape()[0];
+    report.alive_rows = alive_rows(ordered.front());
+  }
   if (arguments.check) {
     const std::vector<Tensor> expected = reference_results(workload);
     report.check = {digest(expected), compare(ordered, expected, arguments.numerics)};

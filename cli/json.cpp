@@ -32,10 +32,13 @@ Json json_of(const NamedForm& form) {
 Json begin_report(const char* command, const Subject& subject) {
   Json json = begin_report(command, subject.numerics);
   json["model"] = subject.model;
-  json["layers"] = subject.layers;
   json["weights"] = subject.weights;
-  json["bias"] = shortest(subject.bias);
-  json["cap"] = shortest(subject.cap);  // Infinity is written as null.
+  if (const auto& network = subject.network) {
+    json["layers"] = network->layers;
+    json["bias"] = shortest(network->bias);
+    json["cap"] = shortest(network->cap);  // Infinity is written as null.
+  }
+  json["inputs"] = Json::array();
   for (const NamedForm& input : subject.inputs) {
     Json& entry = json["inputs"].emplace_back(json_of(input));
     entry["generated"] = !input.file;
@@ -65,10 +68,12 @@ Json begin_report(const char* command, const Measurement& measurement, const cha
   json["first_call_seconds"] = measurement.first_call_seconds;
   json[seconds_key] = call.seconds;
   json["launches"] = call.launches;
-  json["nominal_edges"] = measurement.subject.nominal_edges;
   json["executed_edges"] = call.executed_edges;
-  json["nominal_edges_per_second"] = measurement.subject.nominal_edges / call.seconds;
   json["executed_edges_per_second"] = call.executed_edges / call.seconds;
+  if (const auto& network = measurement.subject.network) {
+    json["nominal_edges"] = network->nominal_edges;
+    json["nominal_edges_per_second"] = network->nominal_edges / call.seconds;
+  }
   for (const NamedForm& output : measurement.outputs) json["outputs"].push_back(json_of(output));
   json["digest"] = measurement.digest;
   return json;
@@ -93,8 +98,10 @@ Json json_of(const DevicesReport& report) {
 Json json_of(const RunReport& report) {
   Json json = begin_report("run", report.measurement, "seconds");
   json["warm"] = report.warm;
-  json["alive"] = report.alive_rows.size();
-  json["alive_rows"] = report.alive_rows;
+  if (report.measurement.subject.network) {
+    json["alive"] = report.alive_rows.size();
+    json["alive_rows"] = report.alive_rows;
+  }
   json["output_file"] = or_null(report.output_file);
   Json& check = json["check"];
   if (report.check) {

@@ -23,14 +23,19 @@ struct NamedForm {
 
 /// A model and the inputs that it was given.
 struct Subject {
+  /// What only a sparse network has.
+  struct Network {
+    std::int64_t layers = 0;
+    float bias = 0;
+    float cap = 0;
+    /// Records times stored weights: the work of a call that skips none.
+    std::int64_t nominal_edges = 0;
+  };
+
   std::string model;
-  std::int64_t layers = 0;
   std::int64_t weights = 0;
-  float bias = 0;
-  float cap = 0;
+  std::optional<Network> network;
   std::vector<NamedForm> inputs;
-  /// Records times stored weights: the work of a call that skips none.
-  std::int64_t nominal_edges = 0;
   Numerics numerics = Numerics::exact;
 };
 
@@ -70,7 +75,7 @@ struct RunReport {
   /// False if the first call was the only one.
   bool warm = false;
   std::int64_t rows = 0;
-  /// The rows of the result that are not all zero, counted from 1.
+  /// The rows of a sparse network's result that are not all zero, counted from 1.
   std::vector<std::int64_t> alive_rows;
   std::optional<std::string> output_file;
   std::optional<Check> check;

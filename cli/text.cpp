@@ -53,10 +53,13 @@ std::string_view agreement(Numerics numerics) {
 }
 
 std::string text_of(const Subject& subject) {
-  std::string text =
-      line("model", "{}: {}, {}, bias {}, {}", subject.model, counted(subject.layers, "layer"),
-           counted(subject.weights, "weight"), subject.bias,
-           std::isinf(subject.cap) ? "no cap" : fmt::format("cap {}", subject.cap));
+  std::string size = counted(subject.weights, "weight");
+  if (const auto& network = subject.network) {
+    size =
+        fmt::format("{}, {}, bias {}, {}", counted(network->layers, "layer"), size, network->bias,
+                    std::isinf(network->cap) ? "no cap" : fmt::format("cap {}", network->cap));
+  }
+  std::string text = line("model", "{}: {}", subject.model, size);
   for (const NamedForm& input : subject.inputs) {
     text += line("input", "{}, {}", described(input),
                  input.file ? "from " + *input.file : "generated from a fixed random seed");
@@ -75,9 +78,11 @@ std::string text_of(const Measurement& measurement, const std::string& time) {
   text += line("time", "{} {}{}", duration(call.seconds), time,
                is_emulated(device.id) ? "; emulated, so no GPU's time" : "");
   text += line("launches", "{}", call.launches);
-  for (const auto& [label, edges] : {std::pair{"nominal", measurement.subject.nominal_edges},
-                                     std::pair{"executed", call.executed_edges}}) {
-    text += line(label, "{} edges per second ({} edges)", scaled(edges / call.seconds), edges);
+  if (const auto& network = measurement.subject.network) {
+    for (const auto& [label, edges] : {std::pair{"nominal", network->nominal_edges},
+                                       std::pair{"executed", call.executed_edges}}) {
+      text += line(label, "{} edges per second ({} edges)", scaled(edges / call.seconds), edges);
+    }
   }
   for (const NamedForm& output : measurement.outputs)
     text += line("output", "{}", described(output));
@@ -107,7 +112,9 @@ std::string text_of(const RunReport& report) {
 
   std::string text =
       text_of(report.measurement, report.warm ? "for a second, warm call" : "for the first call");
-  text += line("alive", "{} of {} rows{}", alive.size(), report.rows, which);
+  if (report.measurement.subject.network) {
+    text += line("alive", "{} of {} rows{}", alive.size(), report.rows, which);
+  }
   if (report.output_file) text += line("saved", "{}", *report.output_file);
   if (report.check && report.check->comparison.ok()) {
     text += line("check", "ok: {} the reference", agreement(report.measurement.subject.numerics));

@@ -85,9 +85,16 @@ io::NamedTensors load_inputs(const io::Model& model, const InputFiles& files) {
   return inputs;
 }
 
-io::NamedTensors generate_inputs(const io::Model& model, std::int64_t batch) {
+io::NamedTensors generate_inputs(const io::Model& model, const Arguments& arguments) {
+  const std::vector<std::string> dynamic = model.dynamic_dimensions();
+  if (arguments.batch && dynamic.empty()) {
+    throw InputError(fmt::format("--batch: the model has no dynamic dimension; it takes {}",
+                                 listed(model.inputs())));
+  }
+  const std::int64_t batch =
+      arguments.batch.value_or(model.network() != nullptr ? kDefaultBatch : 1);
   io::Lengths lengths;
-  for (const std::string& name : model.dynamic_dimensions()) lengths[name] = batch;
+  for (const std::string& name : dynamic) lengths[name] = batch;
   return model.generate_inputs(lengths);
 }
 
@@ -99,12 +106,15 @@ Subject describe(const Arguments& arguments, const io::Model& model, const io::N
         subject.inputs.emplace_back(NamedForm{port.name, port.dtype, inputs.at(port.name).shape()});
     if (files.contains(port.name)) form.file = files.at(port.name);
   }
-  const io::SparseNetwork& network = *model.network();
-  subject.layers = std::ssize(network.layers);
-  for (const SparseTensor& layer : network.layers) subject.weights += layer.entries();
-  subject.bias = network.bias;
-  subject.cap = network.cap;
-  subject.nominal_edges = subject.inputs.front().shape[0] * subject.weights;
+  for (const auto& [name, weight] : model.weights()) {
+    const auto* const sparse = std::get_if<SparseTensor>(&weight);
+    subject.weights +=
+        sparse != nullptr ? sparse->entries() : std::get<Tensor>(weight).shape().elements();
+  }
+  if (const io::SparseNetwork* const network = model.network()) {
+    subject.network = {std::ssize(network->layers), network->bias, network->cap,
+                       subject.inputs.front().shape[0] * subject.weights};
+  }
   return subject;
 }
 
@@ -124,8 +134,7 @@ Workload load_workload(const Arguments& arguments) {
   const InputFiles files =
       generated ? InputFiles{} : assign_files(arguments.inputs, model.inputs());
   const io::NamedTensors inputs =
-      generated ? generate_inputs(model, arguments.batch.value_or(kDefaultBatch))
-                : load_inputs(model, files);
+      generated ? generate_inputs(model, arguments) : load_inputs(model, files);
 
   progress.reset();
   for (const std::string& warning : warnings) fmt::print(stderr, "topos: warning: {}\n", warning);

@@ -1,5 +1,7 @@
 find_package(nlohmann_json REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Protobuf REQUIRED)
+find_package(ONNX REQUIRED)
 
 add_library(topos_io
   formats/binary.cpp
@@ -17,6 +19,7 @@ add_library(topos_io
   models/radixnet.cpp
   models/random_network.cpp
   models/records.cpp)
+add_subdirectory(onnx)
 add_library(topos::io ALIAS topos_io)
 topos_target(topos_io)
 target_include_directories(topos_io PUBLIC
@@ -24,4 +27,4 @@ target_include_directories(topos_io PUBLIC
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(topos_io
   PUBLIC topos::gpu
-  PRIVATE fmt::fmt OpenMP::OpenMP_CXX $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE fmt::fmt onnx_proto OpenMP::OpenMP_CXX $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -16,6 +16,7 @@ add_subdirectory(core)
 add_subdirectory(devices)
 add_subdirectory(io)
 add_subdirectory(kernels)
+add_subdirectory(onnx)
 
 topos_add_shards(all SHARDS 8)
 topos_add_shards(emu32 SHARDS 2 FILTER "Api*" ENVIRONMENT TOPOS_DEVICE=emu32)

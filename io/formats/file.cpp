@@ -33,6 +33,13 @@ void InputFile::read(std::span<std::byte> into) {
   remaining_ -= into.size();
 }
 
+void InputFile::skip(std::uint64_t bytes) {
+  if (fseeko(stream_.get(), static_cast<off_t>(bytes), SEEK_CUR) != 0) {
+    detail::fail<DeviceError>("{}: cannot read: {}", name_, last_error());
+  }
+  remaining_ -= bytes;
+}
+
 std::string InputFile::read_text(std::uint64_t bytes) {
   std::string text(bytes, '\0');
   read(std::as_writable_bytes(std::span(text)));

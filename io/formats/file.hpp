@@ -29,6 +29,8 @@ class InputFile {
   std::uint64_t remaining() const { return remaining_; }
 
   void read(std::span<std::byte> into);
+  /// `bytes` is at most `remaining()`.
+  void skip(std::uint64_t bytes);
   std::string read_text(std::uint64_t bytes);
 
   /// Throws an InputError that starts with the file's name.

@@ -3,6 +3,7 @@
 #include "io/formats/formats.hpp"
 
 #include "io/formats/binary.hpp"
+#include "io/onnx/graph.hpp"
 
 namespace topos::io {
 
@@ -31,6 +32,8 @@ Format format_of(const fs::path& path) {
   if (extension == ".tsv") return Format::tsv;
   if (extension == ".npy") return Format::npy;
   if (extension == ".safetensors") return Format::safetensors;
+  if (extension == ".pb") return Format::pb;
+  if (extension == ".onnx") return Format::onnx;
   return Format::unknown;
 }
 
@@ -54,7 +57,8 @@ NamedTensors load_tensors(const fs::path& path, const TextOptions& options) {
   const Format format = format_of(path);
   if (format == Format::safetensors) return read_safetensors(path);
   if (format == Format::npy) return {{"", read_npy(path)}};
-  if (!is_text(format)) fail_extension(path, ".npy, .safetensors, .mtx or .tsv");
+  if (format == Format::pb) return {{"", onnx::read_tensor(path)}};
+  if (!is_text(format)) fail_extension(path, ".npy, .safetensors, .pb, .mtx or .tsv");
   return {{"", to_dense(read_text_matrix(path, options))}};
 }
 

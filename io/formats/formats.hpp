@@ -7,7 +7,7 @@
 
 namespace topos::io {
 
-enum class Format : std::uint8_t { unknown, matrix_market, tsv, npy, safetensors };
+enum class Format : std::uint8_t { unknown, matrix_market, tsv, npy, safetensors, pb, onnx };
 
 /// The format that a path's extension names, in either case.
 Format format_of(const std::filesystem::path& path);

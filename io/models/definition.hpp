@@ -18,6 +18,8 @@ struct ModelDefinition {
   /// Uncommitted, so that they follow the inputs to any device.
   std::map<std::string, Model::Weight> weights;
   std::optional<SparseNetwork> network;
+  /// The inputs whose elements `function` reads while it is traced, because they decide shapes.
+  std::vector<std::string> shape_inputs;
   /// Takes inputs that match `inputs`.
   std::function<NamedTensors(const NamedTensors&)> function;
   /// Makes an input of this shape from a seed.

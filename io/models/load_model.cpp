@@ -7,8 +7,10 @@
 #include <unistd.h>
 
 #include "core/tensor/fail.hpp"
+#include "io/formats/formats.hpp"
 #include "io/models/definition.hpp"
 #include "io/models/networks.hpp"
+#include "io/onnx/define.hpp"
 
 namespace topos::io {
 
@@ -88,8 +90,10 @@ Source open_source(const fs::path& source, const ModelOptions& options) {
 
   std::error_code error;
   if (!fs::is_directory(source, error)) {
-    detail::fail("{}: {}; expected a folder of layers, random:WIDTHxDEPTH or radixnet:WIDTHxDEPTH",
-                 name, error ? error.message() : "not a folder");
+    detail::fail(
+        "{}: {}; expected a folder of layers, a .onnx file, random:WIDTHxDEPTH or "
+        "radixnet:WIDTHxDEPTH",
+        name, error ? error.message() : "not a folder");
   }
   return {{.layers = load_layers(source, options)}};
 }
@@ -137,6 +141,14 @@ Model load_model(const fs::path& source, const ModelOptions& options) {
   }
   if (options.device) synchronize(*options.device);  // Finds an absent device before a long load.
 
+  if (std::error_code error;
+      format_of(source) == Format::onnx && !fs::is_directory(source, error)) {
+    if (options.layers || options.bias || options.cap) {
+      detail::fail("{}: layers, bias and cap are options of sparse networks, not of ONNX models",
+                   source.string());
+    }
+    return {onnx::define_model(source), options};
+  }
   auto [network, draw] = open_source(source, options);
   network.bias = options.bias.value_or(network.bias);
   network.cap = options.cap.value_or(network.cap);

@@ -1,7 +1,11 @@
 #include <algorithm>
+#include <list>
+#include <mutex>
 #include <set>
 
+#include "core/program/trace.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/state.hpp"
 #include "io/formats/file.hpp"
 #include "io/models/definition.hpp"
 
@@ -22,8 +26,7 @@ bool fits(const Port& port, const Tensor& tensor, Lengths& lengths) {
   return true;
 }
 
-/// Checks `inputs`, and returns the lengths that they give the dynamic dimensions.
-Lengths match_inputs(const std::vector<Port>& ports, const NamedTensors& inputs) {
+void check_inputs(const std::vector<Port>& ports, const NamedTensors& inputs) {
   for (const auto& [name, tensor] : inputs) {
     if (std::ranges::find(ports, name, &Port::name) != ports.end()) continue;
     std::vector<std::string> expected(ports.size());
@@ -41,7 +44,6 @@ Lengths match_inputs(const std::vector<Port>& ports, const NamedTensors& inputs)
                    tensor.shape());
     }
   }
-  return lengths;
 }
 
 Shape shape_at(const Port& port, const Lengths& lengths) {
@@ -67,14 +69,49 @@ std::string to_string(const Port& port) {
 }
 
 struct Model::Shared {
+  using ModelSite = Site<decltype(ModelDefinition::function)>;
+  static constexpr std::size_t kMostSites = 16;
+
+  /// The site for the values that `inputs` give the shape inputs. Most models have none of those,
+  /// and so one site.
+  ModelSite site_for(const NamedTensors& inputs) const {
+    check_inputs(definition.inputs, inputs);
+    NamedTensors fixed;
+    std::string key;
+    for (const std::string& name : definition.shape_inputs) {
+      const Tensor& given = inputs.at(name);
+      if (detail::is_traced(given)) {
+        detail::fail("model: the input {} decides a shape, so it cannot be traced; capture it",
+                     excerpt(name));
+      }
+      fixed[name] = detail::host_tensor(given.dtype(), given.shape(), detail::host_buffer(given));
+      key += digest({fixed[name]});
+    }
+
+    const std::lock_guard lock(mutex);
+    const auto known = std::ranges::find(sites, key, &decltype(sites)::value_type::first);
+    if (known != sites.end()) {
+      sites.splice(sites.begin(), sites, known);
+      return known->second;
+    }
+    const auto specialised = [function = definition.function, fixed](NamedTensors arguments) {
+      for (const auto& [name, tensor] : fixed) arguments[name] = tensor;
+      return function(arguments);
+    };
+    if (sites.size() == kMostSites) sites.pop_back();
+    return sites.emplace_front(key, ModelSite(specialised, options)).second;
+  }
+
   ModelDefinition definition;
-  Site<decltype(ModelDefinition::function)> site;
+  JitOptions options;
+  mutable std::mutex mutex;
+  /// The most recently used comes first.
+  mutable std::list<std::pair<std::string, ModelSite>> sites;
 };
 
-Model::Model(ModelDefinition definition, const ModelOptions& options) : device_(options.device) {
-  auto site = jit(definition.function, {.numerics = options.numerics});
-  shared_ = std::make_shared<const Shared>(Shared{std::move(definition), std::move(site)});
-}
+Model::Model(ModelDefinition definition, const ModelOptions& options)
+    : shared_(new Shared{std::move(definition), {.numerics = options.numerics}}),
+      device_(options.device) {}
 
 const std::vector<Port>& Model::inputs() const { return shared_->definition.inputs; }
 
@@ -107,7 +144,6 @@ Model Model::to(DeviceId device) const {
 }
 
 NamedTensors Model::prepared(const NamedTensors& inputs) const {
-  match_inputs(this->inputs(), inputs);
   NamedTensors placed = inputs;
   for (auto& [name, tensor] : placed) {
     // A traced input runs wherever the enclosing program does.
@@ -118,22 +154,23 @@ NamedTensors Model::prepared(const NamedTensors& inputs) const {
 }
 
 NamedTensors Model::operator()(const NamedTensors& inputs) const {
-  return shared_->site(prepared(inputs));
+  return shared_->site_for(inputs)(prepared(inputs));
 }
 
 std::map<std::string, Shape> Model::output_shapes(const NamedTensors& inputs) const {
-  const Lengths lengths = match_inputs(this->inputs(), inputs);
+  detail::Trace discarded;  // So that the call is recorded rather than run.
   std::map<std::string, Shape> shapes;
-  for (const Port& port : outputs()) shapes[port.name] = shape_at(port, lengths);
+  for (const auto& [name, result] : shared_->site_for(inputs)(inputs))
+    shapes[name] = result.shape();
   return shapes;
 }
 
 ProgramListing Model::program(const NamedTensors& inputs) const {
-  return shared_->site.program(prepared(inputs));
+  return shared_->site_for(inputs).program(prepared(inputs));
 }
 
 PlanSummary Model::plan(const NamedTensors& inputs) const {
-  return shared_->site.plan(prepared(inputs));
+  return shared_->site_for(inputs).plan(prepared(inputs));
 }
 
 void Model::warm(const Lengths& lengths) const {

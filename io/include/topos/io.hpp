@@ -37,8 +37,8 @@ struct TextOptions {
 /// are kept, and so are repeated entries, in the order of the file.
 SparseTensor load_sparse(const std::filesystem::path& path, const TextOptions& options = {});
 
-/// Reads a `.npy` file, a `.safetensors` file of one tensor, or a `.mtx` or `.tsv` file, whose
-/// repeated entries are added.
+/// Reads a `.npy` file, an ONNX `.pb` tensor, a `.safetensors` file of one tensor, or a `.mtx` or
+/// `.tsv` file, whose repeated entries are added.
 Tensor load_tensor(const std::filesystem::path& path, const TextOptions& options = {});
 
 /// Reads every tensor of a `.safetensors` file. Any other file gives one tensor, named "".
@@ -101,7 +101,8 @@ struct ModelDefinition;
 /// and its plans for different shapes and devices, share one set of weights. Called inside a trace,
 /// it becomes part of that program.
 ///
-/// A sparse network has the input "x", the output "y" and the dynamic dimension "batch".
+/// A sparse network has the input "x", the output "y" and the dynamic dimension "batch". An ONNX
+/// model's input that decides a shape is read at each call, and each of its values is traced anew.
 class Model {
  public:
   using Weight = std::variant<Tensor, SparseTensor>;
@@ -141,8 +142,8 @@ class Model {
   std::optional<DeviceId> device_;
 };
 
-/// Loads a folder of layers, whose `.mtx` and `.tsv` files are ordered by the last number in their
-/// names, or generates `random:WIDTHxDEPTH` or `radixnet:WIDTHxDEPTH`.
+/// Loads a `.onnx` file, or a folder of layers, whose `.mtx` and `.tsv` files are ordered by the
+/// last number in their names; or generates `random:WIDTHxDEPTH` or `radixnet:WIDTHxDEPTH`.
 Model load_model(const std::filesystem::path& source, const ModelOptions& options = {});
 
 }  // namespace topos::io

@@ -1,0 +1,120 @@
+#include <cmath>
+#include <numbers>
+
+#include "io/onnx/operators/support.hpp"
+
+namespace topos::io::onnx {
+
+namespace {
+
+Tensor softplus(const Tensor& x) { return relu(x) + log1p(exp(-abs(x))); }
+
+Tensor celu_of(Call& call, const Tensor& x) {
+  const double alpha = call.real("alpha", 1);
+  return relu(x) + minimum(alpha * expm1(x / alpha), 0);
+}
+
+Tensor elu_of(Call& call, const Tensor& x) {
+  return where(x < 0, call.real("alpha", 1) * expm1(x), x);
+}
+
+Tensor selu_of(Call& call, const Tensor& x) {
+  constexpr float kAlpha = 1.67326319217681884765625F;
+  constexpr float kGamma = 1.05070102214813232421875F;
+  return call.real("gamma", kGamma) * where(x > 0, x, call.real("alpha", kAlpha) * expm1(x));
+}
+
+Tensor gelu_of(Call& call, const Tensor& x) {
+  constexpr double kCubicTerm = 0.044715;
+  constexpr double kSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  const bool approximate = call.choice<bool>("approximate", {{"none", false}, {"tanh", true}});
+  const Tensor gate =
+      approximate ? tanh(kSlope * (x + kCubicTerm * (x * x * x))) : erf(x / std::numbers::sqrt2);
+  return 0.5 * x * (1 + gate);
+}
+
+Tensor hard_sigmoid_of(Call& call, const Tensor& x) {
+  return clamp(call.real("alpha", 0.2F) * x + call.real("beta", 0.5F), 0, 1);
+}
+
+Tensor hard_swish_of(Call& /*call*/, const Tensor& x) { return x * clamp(x / 6 + 0.5, 0, 1); }
+
+Tensor leaky_relu_of(Call& call, const Tensor& x) {
+  return where(x < 0, call.real("alpha", 0.01F) * x, x);
+}
+
+Tensor shrink_of(Call& call, const Tensor& x) {
+  const double bias = call.real("bias", 0);
+  const double threshold = call.real("lambd", 0.5F);
+  const Tensor real = is_floating(x.dtype()) ? x : cast(x, DType::f64);
+  return where(real < -threshold, real + bias, where(real > threshold, real - bias, 0));
+}
+
+Tensor swish_of(Call& call, const Tensor& x) { return x * sigmoid(call.real("alpha", 1) * x); }
+
+Tensor thresholded_relu_of(Call& call, const Tensor& x) {
+  return where(x > call.real("alpha", 1), x, 0);
+}
+
+Tensor lower_prelu(Call& call) {
+  const Tensor x = call.input(0);
+  return where(x < 0, broadcast_to(call.input(1), x.shape()) * x, x);
+}
+
+Tensor hardmax(const Tensor& x, int axis) {
+  return cast(positions(x.shape(), axis) == argmax(x, axis, {.keepdims = true}), x.dtype());
+}
+
+/// Before opset 13, these operators take all the axes from "axis" on as one.
+Lower over_axis(Tensor (*operation)(const Tensor&, int)) {
+  return [operation](Call& call) {
+    const Tensor x = call.input(0);
+    if (call.opset() >= 13) return operation(x, call.axis(-1, x.rank()));
+    return reshape(operation(as_matrix(x, call.axis(1, x.rank())), 1), x.shape());
+  };
+}
+
+Results lower_dropout(Call& call) {
+  const Tensor x = call.input(0);
+  if (call.opset() < 12) {
+    call.attribute<double>("ratio");
+  } else {
+    call.attribute<std::int64_t>("seed");
+    const std::optional<Tensor> ratio = call.optional_input(1);
+    const std::optional<Tensor> training = call.optional_input(2);
+    if (training && read_integer(*training) != 0 && (!ratio || read_real(*ratio) != 0)) {
+      fail("training_mode is not supported, unless the ratio is 0");
+    }
+  }
+  return {x, ones(x.shape(), call.opset() < 10 ? x.dtype() : DType::boolean)};
+}
+
+}  // namespace
+
+Operators activation_operators() {
+  return {
+      {"Celu", 12, formula(celu_of)},
+      {"Dropout", 7, lower_dropout, {Use::data, Use::known, Use::known}},
+      {"Elu", 1, formula(elu_of)},
+      {"Gelu", 20, formula(gelu_of)},
+      {"HardSigmoid", 1, formula(hard_sigmoid_of)},
+      {"HardSwish", 14, formula(hard_swish_of)},
+      {"Hardmax", 1, over_axis(hardmax)},
+      {"LeakyRelu", 1, formula(leaky_relu_of)},
+      {"LogSoftmax", 1, over_axis(log_softmax)},
+      {"Mish", 18, formula([](Call&, const Tensor& x) { return x * tanh(softplus(x)); })},
+      {"PRelu", 7, lower_prelu},
+      {"Relu", 1, unary(relu)},
+      {"Selu", 6, formula(selu_of)},
+      {"Shrink", 9, formula(shrink_of)},
+      {"Sigmoid", 1, unary(sigmoid)},
+      {"Softmax", 1, over_axis(softmax)},
+      {"Softplus", 1, formula([](Call&, const Tensor& x) { return softplus(x); })},
+      {"Softsign", 1, formula([](Call&, const Tensor& x) { return x / (1 + abs(x)); })},
+      {"Swish", 24, formula(swish_of)},
+      {"Tanh", 1, unary(tanh)},
+      {"ThresholdedRelu", 10, formula(thresholded_relu_of)},
+  };
+}
+
+}  // namespace topos::io::onnx

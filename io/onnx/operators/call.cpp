@@ -1,0 +1,110 @@
+#include "io/onnx/operators/call.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "io/formats/file.hpp"
+#include "io/onnx/operators/support.hpp"
+
+namespace topos::io::onnx {
+
+Call::Call(const Node& node, int opset, std::vector<std::optional<Tensor>> inputs,
+           const SparseWeights& sparse_weights)
+    : node_(node), opset_(opset), inputs_(std::move(inputs)), sparse_weights_(sparse_weights) {}
+
+std::optional<Tensor> Call::optional_input(std::size_t index) {
+  inputs_read_.insert(index);
+  return index < inputs_.size() ? inputs_[index] : std::nullopt;
+}
+
+Tensor Call::input(std::size_t index) {
+  const std::optional<Tensor> tensor = optional_input(index);
+  if (!tensor) fail("input {} is missing", index);
+  return *tensor;
+}
+
+std::vector<Tensor> Call::inputs() {
+  std::vector<Tensor> all{input(0)};
+  while (all.size() < inputs_.size()) all.push_back(input(all.size()));
+  return all;
+}
+
+std::optional<SparseTensor> Call::sparse_input(std::size_t index, bool transposed) const {
+  if (current_numerics() != Numerics::fast) return std::nullopt;
+  return sparse_weights_.find(node_.inputs.at(index), transposed);
+}
+
+std::optional<Integers> Call::list(std::string_view name, int moved, std::size_t index) {
+  if (opset_ < moved) return attribute<Integers>(name);
+  const std::optional<Tensor> tensor = optional_input(index);
+  return tensor ? std::optional(read_integers(*tensor)) : std::nullopt;
+}
+
+Integers Call::required_list(std::string_view name, int moved, std::size_t index) {
+  return opset_ < moved ? required<Integers>(name) : read_integers(input(index));
+}
+
+bool Call::wants_output(std::size_t index) const {
+  return index < node_.outputs.size() && !node_.outputs[index].empty();
+}
+
+std::int64_t Call::integer(std::string_view name, std::int64_t otherwise) {
+  return attribute<std::int64_t>(name).value_or(otherwise);
+}
+
+double Call::real(std::string_view name, float otherwise) {
+  return attribute<double>(name).value_or(otherwise);
+}
+
+bool Call::flag(std::string_view name, bool otherwise) {
+  const std::int64_t value = integer(name, otherwise ? 1 : 0);
+  if (value != 0 && value != 1) fail("expected {} to be 0 or 1, found {}", name, value);
+  return value == 1;
+}
+
+int Call::axis(std::int64_t otherwise, int rank) {
+  return to_axis(integer("axis", otherwise), rank);
+}
+
+void Call::check_all_understood(std::size_t outputs_given) const {
+  for (const auto& [name, value] : node_.attributes) {
+    if (!attributes_read_.contains(name)) {
+      fail("the attribute {} is not supported at opset {}", excerpt(name), opset_);
+    }
+  }
+  for (std::size_t index = 0; index < inputs_.size(); ++index) {
+    if (inputs_[index] && !inputs_read_.contains(index)) {
+      fail("input {} is not supported at opset {}", index, opset_);
+    }
+  }
+  for (std::size_t index = outputs_given; index < output_count(); ++index) {
+    if (wants_output(index)) fail("output {} is not supported at opset {}", index, opset_);
+  }
+}
+
+const Attribute* Call::find(std::string_view name, std::size_t type) {
+  constexpr std::array<const char*, std::variant_size_v<Attribute>> kTypes{
+      "an integer", "a float", "a string", "a tensor", "a list of integers", "a list of floats"};
+  const auto found = node_.attributes.find(name);
+  if (found == node_.attributes.end()) return nullptr;
+  if (found->second.index() != type) {
+    fail("expected {} to be {}, found {}", name, kTypes[type], kTypes[found->second.index()]);
+  }
+  attributes_read_.insert(found->first);
+  return &found->second;
+}
+
+std::size_t Call::choose(std::string_view name, const std::vector<std::string_view>& words) {
+  const std::optional<std::string> given = attribute<std::string>(name);
+  if (!given) return 0;
+  const auto found = std::ranges::find(words, *given);
+  if (found == words.end()) {
+    fail("the {} {} is not supported; expected one of {}", name, excerpt(*given),
+         fmt::join(words, ", "));
+  }
+  return found - words.begin();
+}
+
+void Call::fail_missing(std::string_view name) { fail("the attribute {} is missing", name); }
+
+}  // namespace topos::io::onnx

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <set>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "io/onnx/graph.hpp"
+#include "io/onnx/sparse_weights.hpp"
+
+namespace topos::io::onnx {
+
+/// One node as its operator sees it. It notes which inputs and attributes are asked for, so that
+/// any other is an error rather than ignored.
+class Call {
+ public:
+  Call(const Node& node, int opset, std::vector<std::optional<Tensor>> inputs,
+       const SparseWeights& sparse_weights);
+
+  int opset() const { return opset_; }
+
+  Tensor input(std::size_t index);
+  std::optional<Tensor> optional_input(std::size_t index);
+  /// Every input, of which there must be one or more.
+  std::vector<Tensor> inputs();
+  /// Under `fast`, the input in CSR form if it is a weight that is mostly zeros.
+  std::optional<SparseTensor> sparse_input(std::size_t index, bool transposed) const;
+
+  /// A list that was the attribute `name` before opset `moved`, and is a known input since.
+  std::optional<Integers> list(std::string_view name, int moved, std::size_t index);
+  Integers required_list(std::string_view name, int moved, std::size_t index);
+
+  std::size_t output_count() const { return node_.outputs.size(); }
+  bool wants_output(std::size_t index) const;
+
+  /// `T` is one of the types of Attribute.
+  template <class T>
+  std::optional<T> attribute(std::string_view name) {
+    const Attribute* const found = find(name, Attribute(std::in_place_type<T>).index());
+    return found != nullptr ? std::optional(std::get<T>(*found)) : std::nullopt;
+  }
+
+  template <class T>
+  T required(std::string_view name) {
+    std::optional<T> value = attribute<T>(name);
+    if (!value) fail_missing(name);
+    return *std::move(value);
+  }
+
+  std::int64_t integer(std::string_view name, std::int64_t otherwise);
+  double real(std::string_view name, float otherwise);
+  bool flag(std::string_view name, bool otherwise = false);
+  /// The attribute "axis", counted from the first of `rank` axes.
+  int axis(std::int64_t otherwise, int rank);
+
+  /// What a string attribute stands for. The first of `meanings` is the default.
+  template <class T>
+  T choice(std::string_view name, std::initializer_list<std::pair<std::string_view, T>> meanings) {
+    std::vector<std::string_view> words;
+    for (const auto& [word, meaning] : meanings) words.push_back(word);
+    return meanings.begin()[choose(name, words)].second;
+  }
+
+  /// Throws InputError for an input or attribute that the operator did not ask for, or an output
+  /// that it did not give.
+  void check_all_understood(std::size_t outputs_given) const;
+
+ private:
+  const Attribute* find(std::string_view name, std::size_t type);
+  std::size_t choose(std::string_view name, const std::vector<std::string_view>& words);
+  [[noreturn]] static void fail_missing(std::string_view name);
+
+  const Node& node_;
+  int opset_;
+  std::vector<std::optional<Tensor>> inputs_;
+  const SparseWeights& sparse_weights_;
+  std::set<std::size_t> inputs_read_;
+  std::set<std::string_view> attributes_read_;
+};
+
+}  // namespace topos::io::onnx

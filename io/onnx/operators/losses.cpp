@@ -1,0 +1,50 @@
+#include "io/onnx/operators/support.hpp"
+
+namespace topos::io::onnx {
+
+namespace {
+
+enum class LossReduction : std::uint8_t { mean, sum, none };
+
+/// `scores` are logarithms of probabilities, [batch, classes, ...].
+Tensor negative_log_likelihood(Call& call, const Tensor& scores) {
+  check_rank(scores, 2);
+  const Tensor targets = cast(call.input(1), DType::i64);
+  check_rank(targets, scores.rank() - 1, scores.rank() - 1);
+  const std::optional<std::int64_t> ignored = call.attribute<std::int64_t>("ignore_index");
+  const Tensor counts = ignored ? targets != *ignored : ones(targets.shape(), DType::boolean);
+  const Tensor classes = where(counts, targets, 0);
+
+  Integers lengths = targets.shape().lengths();
+  lengths.insert(lengths.begin() + 1, 1);
+  const Tensor picked =
+      reshape(take_along_axis(scores, reshape(classes, lengths), 1), targets.shape());
+  Tensor weights = cast(counts, scores.dtype());
+  if (const auto table = call.optional_input(2)) {
+    weights = where(counts, take(reshape(widened(*table), {scores.shape()[1]}), classes), 0);
+  }
+  Tensor losses = where(counts, -picked * weights, 0);
+
+  const auto reduction = call.choice<LossReduction>(
+      "reduction",
+      {{"mean", LossReduction::mean}, {"sum", LossReduction::sum}, {"none", LossReduction::none}});
+  if (reduction == LossReduction::none) return losses;
+  return reduction == LossReduction::sum ? sum(losses) : sum(losses) / sum(weights);
+}
+
+Results lower_softmax_cross_entropy_loss(Call& call) {
+  const Tensor x = call.input(0);
+  const Tensor scores = log_softmax(widened(x), 1);
+  return {cast(negative_log_likelihood(call, scores), x.dtype()), cast(scores, x.dtype())};
+}
+
+}  // namespace
+
+Operators loss_operators() {
+  return {
+      {"NegativeLogLikelihoodLoss", 12, formula(negative_log_likelihood)},
+      {"SoftmaxCrossEntropyLoss", 12, lower_softmax_cross_entropy_loss},
+  };
+}
+
+}  // namespace topos::io::onnx

@@ -1,0 +1,290 @@
+// Resizes one axis at a time. Which elements each output reads, and with what weights, depends on
+// the lengths alone, so those tables are made on the host.
+
+#include <algorithm>
+#include <cmath>
+
+#include "io/onnx/operators/support.hpp"
+
+namespace topos::io::onnx {
+
+namespace {
+
+/// Bounds the tables, which have an entry for each position of a resized axis.
+constexpr double kLongestResized = 1 << 24;
+
+enum class Interpolation : std::uint8_t { nearest, linear, cubic };
+enum class Rounding : std::uint8_t { half_down, half_up, floor, ceil };
+enum class Aspect : std::uint8_t { stretch, not_larger, not_smaller };
+enum class Mapping : std::uint8_t {
+  half_pixel,
+  half_pixel_symmetric,
+  pytorch_half_pixel,
+  align_corners,
+  asymmetric,
+  tf_half_pixel_for_nn,
+  tf_crop_and_resize,
+};
+
+/// The defaults are those of Upsample, and of Resize at opset 10.
+struct Method {
+  Interpolation interpolation = Interpolation::nearest;
+  Mapping mapping = Mapping::asymmetric;
+  Rounding rounding = Rounding::floor;
+  double cubic_coefficient = 0;
+  bool exclude_outside = false;
+  bool antialias = false;
+  double extrapolation = 0;
+};
+
+/// What becomes of one axis.
+struct Stretch {
+  int axis = 0;
+  double from = 0;
+  /// The length times the scale, and that as a whole number.
+  double scaled = 0;
+  double to = 0;
+  /// The part that tf_crop_and_resize keeps.
+  double start = 0;
+  double end = 1;
+
+  /// Multiplies first, so that a result that should be whole is.
+  double unscaled(double position) const { return position * from / scaled; }
+};
+
+double source_of(double position, const Stretch& stretch, Mapping mapping) {
+  const double last = stretch.from - 1;
+  const double centred = stretch.unscaled(position + 0.5) - 0.5;
+  switch (mapping) {
+    case Mapping::half_pixel:
+      break;
+    case Mapping::half_pixel_symmetric:
+      return stretch.from / 2 * (1 - stretch.to / stretch.scaled) + centred;
+    case Mapping::pytorch_half_pixel:
+      return stretch.to > 1 ? centred : 0;
+    case Mapping::align_corners:
+      return stretch.to > 1 ? position * last / (stretch.to - 1) : 0;
+    case Mapping::asymmetric:
+      return stretch.unscaled(position);
+    case Mapping::tf_half_pixel_for_nn:
+      return stretch.unscaled(position + 0.5);
+    case Mapping::tf_crop_and_resize:
+      if (stretch.to == 1) return (stretch.start + stretch.end) / 2 * last;
+      return stretch.start * last +
+             position * (stretch.end - stretch.start) * last / (stretch.to - 1);
+  }
+  return centred;
+}
+
+double nearest_to(double source, Rounding rounding) {
+  if (rounding == Rounding::half_down) return std::ceil(source - 0.5);
+  if (rounding == Rounding::half_up) return std::floor(source + 0.5);
+  return rounding == Rounding::floor ? std::floor(source) : std::ceil(source);
+}
+
+/// The triangle, or Keys's cubic.
+double filter_at(double distance, const Method& method) {
+  if (method.interpolation == Interpolation::linear) return std::max(1 - distance, 0.0);
+  const double a = method.cubic_coefficient;
+  if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+  return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
+}
+
+/// Positions beyond the ends read the elements at the ends.
+Tensor read_at(const Tensor& x, const Reals& places, const Stretch& stretch) {
+  Integers indices;
+  for (const double place : places) {
+    indices.push_back(static_cast<std::int64_t>(std::clamp(place, 0.0, stretch.from - 1)));
+  }
+  return take(x, tensor(indices, {std::ssize(indices)}), stretch.axis, OutOfRange::clamp);
+}
+
+Tensor interpolate(const Tensor& x, const Reals& sources, const Stretch& stretch,
+                   const Method& method) {
+  const double blur = method.antialias ? std::max(stretch.from / stretch.scaled, 1.0) : 1;
+  const int radius = method.interpolation == Interpolation::cubic ? 2 : 1;
+  const auto reach = static_cast<std::int64_t>(std::ceil(radius * blur));
+  const std::int64_t taps = 2 * reach;
+
+  Reals places;
+  Reals weights;
+  for (const double source : sources) {
+    double total = 0;
+    for (std::int64_t tap = 1 - reach; tap <= reach; ++tap) {
+      const double place = places.emplace_back(std::floor(source) + tap);
+      const bool excluded = method.exclude_outside && (place < 0 || place >= stretch.from);
+      total +=
+          weights.emplace_back(excluded ? 0 : filter_at(std::abs(place - source) / blur, method));
+    }
+    for (double& weight : std::span(weights).last(taps)) weight /= total;
+  }
+
+  const int axis = stretch.axis;
+  const Tensor weight = cast(tensor(weights, {std::ssize(weights)}), x.dtype());
+  const Tensor terms = read_at(x, places, stretch) * along_axis(weight, axis, x.rank());
+  return sum(reshape(terms, joined({lengths_between(x, 0, axis),
+                                    {std::ssize(sources), taps},
+                                    lengths_between(x, axis + 1, x.rank())})),
+             {axis + 1});
+}
+
+Reals sources_of(const Stretch& stretch, Mapping mapping) {
+  if (!(stretch.to >= 1 && stretch.to <= kLongestResized) || stretch.from == 0 ||
+      stretch.from > kLongestResized) {
+    fail("axis {} would go from {} to {}; expected lengths from 1 to {}", stretch.axis,
+         stretch.from, stretch.to, kLongestResized);
+  }
+  Reals sources(static_cast<std::size_t>(stretch.to));
+  for (std::size_t position = 0; position < sources.size(); ++position) {
+    sources[position] = source_of(position, stretch, mapping);
+    if (!std::isfinite(sources[position])) fail("expected a finite roi");
+  }
+  return sources;
+}
+
+Tensor resize(const Tensor& image, const std::vector<Stretch>& stretches, const Method& method) {
+  const bool nearest = method.interpolation == Interpolation::nearest;
+  if (!nearest && !is_floating(image.dtype())) {
+    fail("interpolating {} is not supported, except in the mode nearest", image.dtype());
+  }
+  Tensor x = nearest ? image : widened(image);
+  Tensor inside = scalar(true);
+  for (const Stretch& stretch : stretches) {
+    if (stretch.scaled == stretch.from && stretch.start == 0 && stretch.end == 1) continue;
+    Reals sources = sources_of(stretch, method.mapping);
+    const Tensor source =
+        along_axis(tensor(sources, {std::ssize(sources)}), stretch.axis, x.rank());
+    inside = inside & (source >= 0) & (source <= stretch.from - 1);
+    if (nearest) {
+      for (double& place : sources) place = nearest_to(place, method.rounding);
+    }
+    x = nearest ? read_at(x, sources, stretch) : interpolate(x, sources, stretch, method);
+  }
+  if (method.mapping == Mapping::tf_crop_and_resize) {
+    x = where(inside, x, cast(scalar(method.extrapolation), x.dtype()));
+  }
+  return cast(x, image.dtype());
+}
+
+std::vector<Stretch> by_scales(const Tensor& x, const Axes& axes, const Reals& scales) {
+  check_count("scales", scales.size(), axes.size());
+  std::vector<Stretch> stretches;
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const auto from = static_cast<double>(x.shape()[axes[i]]);
+    // The scale is an f32, so 10 * 0.7 reaches 7 only if the product is rounded to f32 too.
+    const double scaled = from * scales[i];
+    stretches.push_back({axes[i], from, scaled, std::floor(static_cast<float>(scaled))});
+  }
+  return stretches;
+}
+
+std::vector<Stretch> by_sizes(const Tensor& x, const Axes& axes, const Integers& sizes,
+                              Aspect aspect) {
+  check_count("sizes", sizes.size(), axes.size());
+  std::vector<Stretch> stretches;
+  Reals scales;
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const auto from = static_cast<double>(x.shape()[axes[i]]);
+    const auto to = static_cast<double>(sizes[i]);
+    stretches.push_back({axes[i], from, to, to});
+    scales.push_back(to / from);
+  }
+  if (aspect == Aspect::stretch) return stretches;
+  const auto [least, most] = std::ranges::minmax(scales);
+  for (Stretch& stretch : stretches) {
+    stretch.scaled = stretch.from * (aspect == Aspect::not_larger ? least : most);
+    stretch.to = std::round(stretch.scaled);
+  }
+  return stretches;
+}
+
+/// Upsample, and Resize at opset 10.
+Tensor lower_upsample(Call& call) {
+  const Tensor x = call.input(0);
+  const Reals scales =
+      call.opset() < 9 ? call.required<Reals>("scales") : read_reals(call.input(1));
+  const Method method{call.choice<Interpolation>(
+      "mode", {{"nearest", Interpolation::nearest}, {"linear", Interpolation::linear}})};
+  const std::vector<Stretch> stretches = by_scales(x, axes_between(0, x.rank()), scales);
+  if (method.interpolation == Interpolation::nearest &&
+      std::ranges::any_of(scales, [](double scale) { return scale < 1; })) {
+    fail("shrinking in the mode nearest is not supported before opset 11, which defines it");
+  }
+  return resize(x, stretches, method);
+}
+
+Method method_of(Call& call) {
+  return {
+      call.choice<Interpolation>("mode", {{"nearest", Interpolation::nearest},
+                                          {"linear", Interpolation::linear},
+                                          {"cubic", Interpolation::cubic}}),
+      call.choice<Mapping>("coordinate_transformation_mode",
+                           {{"half_pixel", Mapping::half_pixel},
+                            {"half_pixel_symmetric", Mapping::half_pixel_symmetric},
+                            {"pytorch_half_pixel", Mapping::pytorch_half_pixel},
+                            {"align_corners", Mapping::align_corners},
+                            {"asymmetric", Mapping::asymmetric},
+                            {"tf_half_pixel_for_nn", Mapping::tf_half_pixel_for_nn},
+                            {"tf_crop_and_resize", Mapping::tf_crop_and_resize}}),
+      call.choice<Rounding>("nearest_mode", {{"round_prefer_floor", Rounding::half_down},
+                                             {"round_prefer_ceil", Rounding::half_up},
+                                             {"floor", Rounding::floor},
+                                             {"ceil", Rounding::ceil}}),
+      call.real("cubic_coeff_a", -0.75F),
+      call.flag("exclude_outside"),
+      call.opset() >= 18 && call.flag("antialias"),
+      call.real("extrapolation_value", 0),
+  };
+}
+
+Tensor lower_resize(Call& call) {
+  if (call.opset() < 11) return lower_upsample(call);
+  const Tensor x = call.input(0);
+  const Method method = method_of(call);
+  // An input that is left out is sometimes written as an empty one.
+  const auto list_at = [&](std::size_t index) {
+    return call.optional_input(index).value_or(tensor<std::int64_t>({}, {0}));
+  };
+  const Reals roi = read_reals(list_at(1));
+  const Reals scales = read_reals(list_at(2));
+  const Integers sizes = read_integers(list_at(3));
+  if (scales.empty() == sizes.empty()) fail("expected either scales or sizes");
+
+  Axes axes = axes_between(0, x.rank());
+  Aspect aspect = Aspect::stretch;
+  if (call.opset() >= 18) {
+    if (const auto given = call.attribute<Integers>("axes")) axes = to_axes(*given, x.rank());
+    aspect =
+        call.choice<Aspect>("keep_aspect_ratio_policy", {{"stretch", Aspect::stretch},
+                                                         {"not_larger", Aspect::not_larger},
+                                                         {"not_smaller", Aspect::not_smaller}});
+  }
+  std::vector<Stretch> stretches =
+      sizes.empty() ? by_scales(x, axes, scales) : by_sizes(x, axes, sizes, aspect);
+  // Releases of that time divided by the fractional length; later ones and runtimes by the whole.
+  if (method.mapping == Mapping::align_corners && call.opset() < 19 &&
+      std::ranges::any_of(stretches, [](const Stretch& each) { return each.scaled != each.to; })) {
+    fail("align_corners with a fractional length is not supported before opset 19; give sizes");
+  }
+  if (method.mapping == Mapping::tf_crop_and_resize) {
+    // The definition and its reference implementation disagree on the lengths.
+    if (sizes.empty()) fail("tf_crop_and_resize with scales is not supported; give sizes");
+    check_count("values in roi", roi.size(), 2 * axes.size());
+    for (std::size_t i = 0; i < axes.size(); ++i) {
+      stretches[i].start = roi[i];
+      stretches[i].end = roi[axes.size() + i];
+    }
+  }
+  return resize(x, stretches, method);
+}
+
+}  // namespace
+
+Operators resize_operators() {
+  return {
+      {"Resize", 10, lower_resize, {Use::data, Use::known, Use::known, Use::known}},
+      {"Upsample", 7, lower_upsample, {Use::data, Use::known}},
+  };
+}
+
+}  // namespace topos::io::onnx

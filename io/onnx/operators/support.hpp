@@ -1,0 +1,63 @@
+#pragma once
+
+// What the operators share.
+
+#include <string_view>
+
+#include "core/tensor/fail.hpp"
+#include "io/onnx/operators/call.hpp"
+#include "io/onnx/operators/table.hpp"
+
+namespace topos::io::onnx {
+
+using detail::fail;
+
+// These read a tensor that is not traced, such as an input whose Use is `known`.
+
+Integers read_integers(const Tensor& tensor);
+Reals read_reals(const Tensor& tensor);
+std::int64_t read_integer(const Tensor& tensor);
+double read_real(const Tensor& tensor);
+
+/// True for a tensor of one element that can be read now.
+bool is_known_number(const Tensor& tensor);
+
+/// Counts an axis from the first. Throws InputError if there is no such axis, or one is repeated.
+int to_axis(std::int64_t axis, int rank);
+Axes to_axes(const Integers& axes, int rank);
+/// `first`, ..., `last - 1`.
+Axes axes_between(int first, int last);
+
+/// The lengths of the axes from `first` up to `last`.
+Integers lengths_between(const Tensor& x, int first, int last);
+Integers joined(std::initializer_list<Integers> parts);
+std::int64_t product_of(const Integers& lengths);
+
+void check_rank(const Tensor& x, int least, int most = std::numeric_limits<int>::max());
+void check_count(std::string_view what, std::size_t found, std::size_t expected);
+
+/// Throws unless `value` is from `least` to 2^31, so that arithmetic on lengths cannot overflow.
+std::int64_t bounded(std::string_view what, std::int64_t value, std::int64_t least);
+
+/// A tensor of one element, as a scalar.
+Tensor as_scalar(const Tensor& x);
+/// `x` as a matrix whose rows are its axes before `axis`.
+Tensor as_matrix(const Tensor& x, int axis);
+/// A vector, shaped to broadcast along `axis` of `rank` axes.
+Tensor along_axis(const Tensor& vector, int axis, int rank);
+/// Each element's position on `axis`, shaped to broadcast against `shape`.
+Tensor positions(const Shape& shape, int axis);
+
+/// f16 and bf16 as f32, so that an operator made of several operations rounds once.
+Tensor widened(const Tensor& x);
+
+/// The value that no element of `dtype` is below, or above, as a scalar.
+Tensor lowest_of(DType dtype);
+Tensor highest_of(DType dtype);
+
+/// An operator that is one operation on its input.
+Lower unary(Tensor (*operation)(const Tensor&));
+/// An operator that is a formula in its `widened` first input.
+Lower formula(Tensor (*of)(Call&, const Tensor&));
+
+}  // namespace topos::io::onnx

@@ -1,0 +1,250 @@
+// Turns protobuf messages into a Graph. ONNX's own checker and schemas are not used: an installed
+// library is often older than the models that it can nonetheless parse.
+
+#include <limits>
+#include <set>
+#include <span>
+#include <unordered_set>
+
+#include <onnx/onnx_pb.h>
+
+#include "io/onnx/context.hpp"
+#include "io/onnx/dtypes.hpp"
+#include "io/onnx/external.hpp"
+#include "io/onnx/graph.hpp"
+#include "io/onnx/operators/table.hpp"
+
+namespace topos::io::onnx {
+
+namespace fs = std::filesystem;
+namespace proto = ::ONNX_NAMESPACE;
+using detail::fail;
+
+namespace {
+
+template <class Message>
+Message parse(const fs::path& path, std::string_view kind) {
+  InputFile file(path);
+  if (file.remaining() > std::numeric_limits<int>::max()) {
+    file.fail("found {} bytes, but protobuf holds less than 2 GiB", file.remaining());
+  }
+  Message message;
+  if (!message.ParseFromString(file.read_text(file.remaining()))) {
+    file.fail("expected an ONNX {}, but the file is cut short or of another kind", kind);
+  }
+  return message;
+}
+
+/// Elements of a narrow dtype are each held in the low bytes of a wider number.
+template <class Field>
+Tensor from_numbers(const Field& numbers, const Stored& stored) {
+  if (numbers.size() != stored.shape.elements()) {
+    fail("{}{} has {} elements, but {} are given", stored.dtype, stored.shape,
+         stored.shape.elements(), numbers.size());
+  }
+  std::vector<std::byte> bytes;
+  bytes.reserve(stored.bytes());
+  for (const auto& number : numbers) {
+    const auto low = std::as_bytes(std::span(&number, 1)).first(size_of(stored.dtype));
+    bytes.insert(bytes.end(), low.begin(), low.end());
+  }
+  return from_bytes(bytes, stored.dtype, stored.shape);
+}
+
+Tensor to_tensor(const proto::TensorProto& tensor, const fs::path& file) {
+  const Stored stored{dtype_of(tensor.data_type()),
+                      Integers(tensor.dims().begin(), tensor.dims().end())};
+  if (tensor.has_segment()) fail("a tensor in segments is not supported");
+  if (tensor.data_location() == proto::TensorProto::EXTERNAL) {
+    std::map<std::string, std::string> entries;
+    for (const auto& entry : tensor.external_data()) entries[entry.key()] = entry.value();
+    return read_external(fs::absolute(file).parent_path(), entries, stored);
+  }
+  if (const std::string& raw = tensor.raw_data(); !raw.empty()) {
+    if (raw.size() != stored.bytes()) {
+      fail("{}{} takes {} bytes, but {} are given", stored.dtype, stored.shape, stored.bytes(),
+           raw.size());
+    }
+    return from_bytes(std::as_bytes(std::span(raw)), stored.dtype, stored.shape);
+  }
+  switch (stored.dtype) {
+    case DType::f32:
+      return from_numbers(tensor.float_data(), stored);
+    case DType::f64:
+      return from_numbers(tensor.double_data(), stored);
+    case DType::i64:
+      return from_numbers(tensor.int64_data(), stored);
+    case DType::u32:
+    case DType::u64:
+      return from_numbers(tensor.uint64_data(), stored);
+    default:
+      return from_numbers(tensor.int32_data(), stored);
+  }
+}
+
+Attribute to_attribute(const proto::AttributeProto& attribute, const fs::path& file) {
+  if (!attribute.ref_attr_name().empty()) fail("a reference is not supported");
+  switch (attribute.type()) {
+    case proto::AttributeProto::INT:
+      return attribute.i();
+    case proto::AttributeProto::FLOAT:
+      return double{attribute.f()};
+    case proto::AttributeProto::STRING:
+      return attribute.s();
+    case proto::AttributeProto::TENSOR:
+      return to_tensor(attribute.t(), file);
+    case proto::AttributeProto::INTS:
+      return Integers(attribute.ints().begin(), attribute.ints().end());
+    case proto::AttributeProto::FLOATS:
+      return Reals(attribute.floats().begin(), attribute.floats().end());
+    default:
+      fail("the type {} is not supported",
+           proto::AttributeProto::AttributeType_Name(attribute.type()));
+  }
+}
+
+Port to_port(const proto::ValueInfoProto& value) {
+  if (!value.type().has_tensor_type()) fail("a sequence, map or optional is not supported");
+  const auto& type = value.type().tensor_type();
+  Port port{value.name(), dtype_of(type.elem_type())};
+  for (const auto& dimension : type.shape().dim()) {
+    if (dimension.has_dim_value() && dimension.dim_value() >= 0) {
+      port.shape.emplace_back(dimension.dim_value());
+    } else if (!dimension.dim_param().empty() && dimension.dim_param() != "?") {
+      port.shape.emplace_back(dimension.dim_param());
+    } else {
+      port.shape.emplace_back(fmt::format("{}.{}", port.name, port.shape.size()));
+    }
+  }
+  return port;
+}
+
+bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+int opset_of(const proto::ModelProto& model) {
+  std::int64_t opset = 0;
+  for (const auto& entry : model.opset_import()) {
+    if (is_standard(entry.domain())) opset = entry.version();
+  }
+  if (opset < 0 || opset > kNewestOpset) {
+    fail("opset {} is not supported; expected at most {}", opset, kNewestOpset);
+  }
+  return static_cast<int>(opset);
+}
+
+/// Comes before any other check, so that one message says all that a model needs.
+void check_operators(const proto::GraphProto& graph, int opset) {
+  std::set<std::string> missing;
+  for (const proto::NodeProto& node : graph.node()) {
+    const Operator* const op = find_operator(node.op_type());
+    if (!is_standard(node.domain())) {
+      missing.insert(excerpt(node.domain() + "." + node.op_type()));
+    } else if (op == nullptr) {
+      missing.insert(excerpt(node.op_type()));
+    } else if (opset < op->since) {
+      missing.insert(fmt::format("{} at opset {} (expected {} or later)", excerpt(op->name), opset,
+                                 op->since));
+    }
+  }
+  if (!missing.empty()) fail("these operators are not supported: {}", fmt::join(missing, ", "));
+}
+
+class GraphReader {
+ public:
+  GraphReader(fs::path file, int opset) : file_(std::move(file)), graph_{.opset = opset} {}
+
+  Graph read(proto::GraphProto& source) && {
+    if (source.sparse_initializer_size() > 0) fail("sparse initializers are not supported");
+    for (proto::TensorProto& tensor : *source.mutable_initializer()) {
+      within("the initializer " + excerpt(tensor.name()), [&] { add_initializer(tensor); });
+    }
+    for (const proto::ValueInfoProto& value : source.input()) {
+      within("the input " + excerpt(value.name()), [&] { add_input(value); });
+    }
+    for (const proto::NodeProto& node : source.node()) {
+      const std::string name =
+          node.name().empty() ? fmt::to_string(graph_.nodes.size()) : excerpt(node.name());
+      const std::string label = fmt::format("node {} ({})", name, node.op_type());
+      within(label, [&] { add_node(node, label); });
+    }
+    for (const proto::ValueInfoProto& value : source.output()) {
+      within("the output " + excerpt(value.name()), [&] {
+        graph_.outputs.push_back(to_port(value));
+        check_defined(value.name());
+      });
+    }
+    if (graph_.outputs.empty()) fail("expected a graph with an output, found none");
+    return std::move(graph_);
+  }
+
+ private:
+  void define(const std::string& name) {
+    if (name.empty()) fail("expected a name, found none");
+    if (!defined_.insert(name).second) fail("the value {} is defined twice", excerpt(name));
+  }
+
+  void check_defined(const std::string& name) const {
+    if (!defined_.contains(name)) fail("nothing before it defines the value {}", excerpt(name));
+  }
+
+  void add_initializer(proto::TensorProto& tensor) {
+    define(tensor.name());
+    graph_.initializers[tensor.name()] = to_tensor(tensor, file_);
+    proto::TensorProto().Swap(&tensor);  // So that the weights are not all held twice.
+  }
+
+  /// Older models list their initializers among the inputs.
+  void add_input(const proto::ValueInfoProto& value) {
+    if (graph_.initializers.contains(value.name())) return;
+    define(value.name());
+    graph_.inputs.push_back(to_port(value));
+    if (!value.type().tensor_type().has_shape()) fail("an unknown rank is not supported");
+  }
+
+  void add_node(const proto::NodeProto& source, const std::string& label) {
+    Node node{label,
+              find_operator(source.op_type()),
+              {source.input().begin(), source.input().end()},
+              {source.output().begin(), source.output().end()}};
+    for (const std::string& name : node.inputs) {
+      if (!name.empty()) check_defined(name);
+    }
+    for (const std::string& name : node.outputs) {
+      if (!name.empty()) define(name);
+    }
+    for (const proto::AttributeProto& attribute : source.attribute()) {
+      within("the attribute " + excerpt(attribute.name()), [&] {
+        if (!node.attributes.emplace(attribute.name(), to_attribute(attribute, file_)).second) {
+          fail("it is given twice");
+        }
+      });
+    }
+    graph_.nodes.push_back(std::move(node));
+  }
+
+  fs::path file_;
+  Graph graph_;
+  std::unordered_set<std::string> defined_;
+};
+
+}  // namespace
+
+Graph read_graph(const fs::path& path) {
+  auto model = parse<proto::ModelProto>(path, "model");
+  return within(path.string(), [&] {
+    if (!model.has_graph()) fail("expected an ONNX model, but the file holds no graph");
+    const int opset = opset_of(model);
+    check_operators(model.graph(), opset);
+    return GraphReader(path, opset).read(*model.mutable_graph());
+  });
+}
+
+Tensor read_tensor(const fs::path& path) {
+  const auto tensor = parse<proto::TensorProto>(path, "tensor");
+  return within(path.string(), [&] {
+    if (!tensor.has_data_type()) fail("expected an ONNX tensor, but the file names no dtype");
+    return to_tensor(tensor, path);
+  });
+}
+
+}  // namespace topos::io::onnx

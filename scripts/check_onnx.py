@@ -1,0 +1,154 @@
+#!/usr/bin/env python3
+"""Checks the ONNX import against what CI cannot hold: current node tests and real models.
+
+Needs a release build, and `pip install onnx onnxruntime onnxscript safetensors timm`.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Inputs = dict[str, NDArray[Any]]
+Case = tuple[Path, Inputs]
+
+PROGRAMS = Path(__file__).resolve().parent.parent / "build/release/bin"
+NEWEST_OPSET = 26
+# A share of the largest magnitude in each of ONNX Runtime's results.
+TOLERANCE = 1e-4
+
+
+def write_node_tests(folder: Path) -> None:
+    """Writes the installed onnx package's cases in the layout of its older releases."""
+    import onnx
+    from onnx.backend.test.case.node import collect_testcases
+
+    for case in collect_testcases(None):
+        if any(entry.version > NEWEST_OPSET for entry in case.model.opset_import):
+            continue
+        data = folder / case.name / "test_data_set_0"
+        data.mkdir(parents=True)
+        onnx.save(case.model, data.parent / "model.onnx")
+        for stem, values in zip(("input", "output"), case.data_sets[0], strict=True):
+            for index, value in enumerate(values):
+                if isinstance(value, np.ndarray | np.generic):
+                    value = onnx.numpy_helper.from_array(np.asarray(value))
+                if isinstance(value, onnx.TensorProto):
+                    (data / f"{stem}_{index}.pb").write_bytes(value.SerializeToString())
+
+
+def check_nodes(folder: Path) -> bool:
+    write_node_tests(folder)
+    command = [str(PROGRAMS / "topos_tests"), "--gtest_filter=*OnnxNodes*"]
+    environment = os.environ | {"TOPOS_ONNX_NODE_TESTS": str(folder)}
+    return subprocess.run(command, env=environment, check=False).returncode == 0
+
+
+def export(module: Any, shape: tuple[int, ...], folder: Path, **options: bool) -> Case:
+    import torch
+
+    path = folder / "model.onnx"
+    x = torch.randn(shape)
+    torch.onnx.export(module.eval(), (x,), path, input_names=["x"], verbose=False, **options)
+    return path, {"x": x.numpy()}
+
+
+def image_model(name: str, pretrained: bool, **options: bool) -> Callable[[Path], Case]:
+    def make(folder: Path) -> Case:
+        import timm
+        import torch
+
+        torch.manual_seed(0)
+        return export(timm.create_model(name, pretrained), (1, 3, 224, 224), folder, **options)
+
+    return make
+
+
+def encoder(**options: bool) -> Callable[[Path], Case]:
+    def make(folder: Path) -> Case:
+        import torch
+
+        torch.manual_seed(0)
+        layer = torch.nn.TransformerEncoderLayer(128, 4, 256, activation="gelu", batch_first=True)
+        return export(torch.nn.TransformerEncoder(layer, 2), (2, 24, 128), folder, **options)
+
+    return make
+
+
+def minilm(_folder: Path) -> Case:
+    from huggingface_hub import hf_hub_download
+
+    path = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    ids = np.random.default_rng(0).integers(30522, size=(2, 32))
+    mask = np.ones_like(ids)
+    mask[1, 20:] = 0
+    return path, {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+
+
+# Without constant folding, the older exporter keeps each batch norm as a node.
+MODELS: dict[str, Callable[[Path], Case]] = {
+    "resnet18": image_model("resnet18.a1_in1k", True, dynamo=False, do_constant_folding=False),
+    "resnet50": image_model("resnet50.a1_in1k", True, dynamo=False, do_constant_folding=False),
+    "minilm": minilm,
+    "convnext": image_model("convnext_atto", False, dynamo=True),
+    "convnext-script": image_model("convnext_atto", False, dynamo=False),
+    "densenet": image_model("densenet121", False, dynamo=True),
+    "densenet-script": image_model("densenet121", False, dynamo=False),
+    "encoder": encoder(dynamo=True),
+    "encoder-script": encoder(dynamo=False),
+}
+
+
+def check_model(name: str, folder: Path) -> bool:
+    import onnxruntime
+    from safetensors.numpy import load_file, save_file
+
+    path, inputs = MODELS[name](folder)
+    inputs_file, results_file = folder / "inputs.safetensors", folder / "results.safetensors"
+    save_file(inputs, inputs_file)
+    command = [str(PROGRAMS / "topos"), "run", str(path), "--output", str(results_file)]
+    for input_name in inputs:
+        command += ["--input", f"{input_name}={inputs_file}"]
+    if subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode != 0:
+        return False
+
+    found = load_file(results_file)
+    session = onnxruntime.InferenceSession(path)
+    agrees = True
+    for output, expected in zip(session.get_outputs(), session.run(None, inputs), strict=True):
+        result = found[output.name]
+        error = np.inf
+        if result.shape == expected.shape:
+            error = np.abs(result - expected).max() / np.abs(expected).max()
+        print(f"{name}: {output.name} {list(result.shape)} differs by {error:.1e}", flush=True)
+        agrees &= bool(error <= TOLERANCE)
+    return agrees
+
+
+def main() -> int:
+    names = ["nodes", *MODELS]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checks", nargs="*", help=f"some of {', '.join(names)} (default: all)")
+    chosen = parser.parse_args().checks or names
+    if unknown := set(chosen) - set(names):
+        parser.error(f"there is no check {', '.join(sorted(unknown))}")
+
+    failed = []
+    for name in chosen:
+        with tempfile.TemporaryDirectory() as text:
+            folder = Path(text)
+            if not (check_nodes(folder) if name == "nodes" else check_model(name, folder)):
+                failed.append(name)
+    print(f"failed: {', '.join(failed)}" if failed else "all agree")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,19 @@
+target_sources(topos_tests PRIVATE
+  files_test.cpp
+  models_test.cpp
+  node_test.cpp)
+target_link_libraries(topos_tests PRIVATE topos::io)
+if(TOPOS_CLI)
+  target_sources(topos_tests PRIVATE command_test.cpp)
+endif()
+
+# The manual's list of operators is compiled in, so that the tests need no source tree.
+set(manual ${PROJECT_SOURCE_DIR}/docs/onnx.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${manual})
+file(READ ${manual} text)
+string(REGEX MATCH "## Operators\n[^#]*" section "${text}")
+string(REGEX MATCHALL "`[A-Z][A-Za-z0-9]*`" names "${section}")
+list(JOIN names ", " names)
+string(REPLACE "`" "\"" names "${names}")
+file(CONFIGURE OUTPUT documented_operators.inc CONTENT "${names}\n")
+target_include_directories(topos_tests PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

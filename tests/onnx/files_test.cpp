@@ -1,0 +1,149 @@
+#include <gmock/gmock.h>
+
+#include "tests/onnx/writer.hpp"
+#include "tests/support/data.hpp"
+
+namespace topos::test::onnx {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+class OnnxFiles : public OnnxTest {
+ protected:
+  /// Expects loading the graph, or else tracing it, to fail for `cause`.
+  void expect_refused(const std::string& graph, const std::string& cause, int opset = 20) const {
+    const std::string path = save(graph, opset);
+    const auto attempt = [&] {
+      const io::Model model = io::load_model(path);
+      model.output_shapes(model.generate_inputs({}));
+    };
+    EXPECT_THAT(thrown(attempt), AllOf(StartsWith(path), HasSubstr(cause)));
+  }
+
+  static std::string around(const std::string& nodes) {
+    return input("x", {2, 3}) + nodes + output("y");
+  }
+
+  static std::string with_weight(const std::string& message) {
+    return initializer("w", message) + node("Neg", {"w"}, {"y"}) + output("y");
+  }
+
+  static std::string external(const std::map<std::string, std::string>& entries,
+                              std::int64_t length = 2) {
+    return with_weight(tensor_header(kFloat, {length}) + external_data(entries));
+  }
+};
+
+TEST_F(OnnxFiles, UnsupportedOperatorsAreListedTogetherBeforeAnyOtherFault) {
+  expect_refused(input("x", {2}, kInt16) + node("LSTM", {"x"}, {"a"}) + node("If", {"a"}, {"b"}) +
+                     node("If", {"b"}, {"c"}) + node("Relu", {"c"}, {"d"}, domain("com.example")) +
+                     node("Gelu", {"d"}, {"y"}) + output("y"),
+                 R"(not supported: "Gelu" at opset 17 (expected 20 or later), "If", "LSTM", )"
+                 R"("com.example.Relu")",
+                 17);
+}
+
+TEST_F(OnnxFiles, ANewerOpsetIsRefused) {
+  expect_refused(around(node("Relu", {"x"}, {"y"})), "opset 27 is not supported", 27);
+}
+
+TEST_F(OnnxFiles, UnsupportedDTypesAreNamed) {
+  expect_refused(input("x", {2}, kInt16) + output("x", kInt16), R"(input "x": the dtype int16)");
+  expect_refused(around(node("Cast", {"x"}, {"y"}, attribute("to", 17))), "dtype float8e4m3fn");
+}
+
+TEST_F(OnnxFiles, WhatAnOperatorDoesNotUnderstandIsAnError) {
+  expect_refused(around(node("Relu", {"x"}, {"y"}, attribute("leak", 1))),
+                 R"(node 0 (Relu): the attribute "leak" is not supported)");
+  expect_refused(around(node("ReduceMax", {"x"}, {"y"}, list_attribute("axes", {0}))),
+                 R"(the attribute "axes" is not supported at opset 20)");
+  expect_refused(around(node("Softmax", {"x"}, {"y"}, attribute("axis", "last"))),
+                 "expected axis to be an integer, found a string");
+  expect_refused(around(node("Gelu", {"x"}, {"y"}, attribute("approximate", "fast"))),
+                 R"(the approximate "fast" is not supported; expected one of none, tanh)");
+  expect_refused(around(node("Relu", {"x", "x"}, {"y"})), "input 1 is not supported");
+  expect_refused(around(node("Relu", {"x"}, {"y", "z"})), "output 1 is not supported");
+  expect_refused(around(node("Add", {"x"}, {"y"})), "input 1 is missing");
+  expect_refused(around(node("Concat", {"x"}, {"y"})), "the attribute axis is missing");
+}
+
+TEST_F(OnnxFiles, ImpossibleArgumentsNameTheirNode) {
+  const auto with_list = [](const std::string& op, const std::vector<std::int64_t>& list) {
+    return around(initializer("list", integers(list)) + node(op, {"x", "list"}, {"y"}));
+  };
+  constexpr std::int64_t kHuge = std::numeric_limits<std::int64_t>::max();
+  expect_refused(with_list("Reshape", {4, -1}),
+                 "(Reshape): the shape [2, 3] cannot become [4, -1]");
+  expect_refused(with_list("Reshape", {-1, -1}), "(Reshape)");
+  expect_refused(with_list("Squeeze", {1}), "expected axis 1 to have length 1");
+  expect_refused(with_list("Unsqueeze", {kHuge}), "there is no axis");
+  expect_refused(with_list("Tile", {kHuge, 1}), "(Tile)");
+  expect_refused(with_list("Pad", {0, kHuge, 0, kHuge}), "expected a pad from");
+  expect_refused(with_list("Pad", {0, -2, 0, -2}), "expected a pad from -1");
+  expect_refused(with_list("Split", {1}), "the parts [1] do not make up a length of 2");
+  expect_refused(with_list("Gather", {2}), "the index 2 is out of range");
+}
+
+TEST_F(OnnxFiles, AGraphMustDefineEachValueOnceBeforeItsUse) {
+  expect_refused(around(node("Relu", {"y"}, {"y"})), R"(nothing before it defines the value "y")");
+  expect_refused(around(node("Relu", {"x"}, {"x"})), R"("x" is defined twice)");
+  expect_refused(around(""), R"(the output "y": nothing before it defines)");
+  expect_refused(input("x", {2}), "expected a graph with an output");
+  expect_refused(input("x", {2}) + output("x", kInt64), "declared as i64, but the graph gives f32");
+}
+
+TEST_F(OnnxFiles, SizesAreCheckedBeforeAllocation) {
+  constexpr std::int64_t kTerabytes = std::int64_t{1} << 40;
+  const std::string header = tensor_header(kFloat, {kTerabytes});
+  expect_refused(with_weight(header + field(9, "1234")), "but 4 are given");
+  expect_refused(with_weight(header), "but 0 are given");
+  expect_refused(with_weight(tensor_header(kFloat, {-1})), R"(the initializer "w")");
+  folder.write("model/w.bin", "12345678");
+  expect_refused(external({{"location", "w.bin"}}, kTerabytes), "but it has 8 in all");
+  expect_refused(external({{"location", "w.bin"}, {"offset", "1"}}), "8 bytes from offset 1");
+  expect_refused(external({{"location", "w.bin"}, {"offset", "-1"}}), "a number of bytes");
+  expect_refused(external({{"location", "w.bin"}, {"length", "4"}}), "its external data has 4");
+}
+
+TEST_F(OnnxFiles, ExternalDataIsReadFromItsOffset) {
+  folder.write("model/data/w.bin", raw_bytes(tensor<float>({1, 2, 3, 4}, {4})));
+  const io::Model model = load(external({{"location", "data/w.bin"}, {"offset", "4"}}));
+  EXPECT_THAT(model({}).at("y").to_vector<float>(), ElementsAre(-2, -3));
+}
+
+TEST_F(OnnxFiles, ExternalDataStaysInTheModelsFolder) {
+  const std::string outside = folder.write("model-other/w.bin", "12345678");
+  expect_refused(external({{"location", "absent.bin"}}), "absent.bin: cannot read");
+  std::filesystem::create_symlink(outside, folder / "model/link.bin");
+  for (const std::string& location : Names{outside, "../model-other/w.bin", "link.bin", ""}) {
+    expect_refused(external({{"location", location}}), "inside the model's folder");
+  }
+}
+
+TEST_F(OnnxFiles, AFileThatIsCutAnywhereIsAnError) {
+  const std::string whole = model_message(around(node("Relu", {"x"}, {"y"})));
+  for (std::size_t length = 0; length < whole.size(); ++length) {
+    const std::string path = folder.write("cut.onnx", whole.substr(0, length));
+    EXPECT_THAT(thrown([&] { io::load_model(path); }),
+                StartsWith(path + ": expected an ONNX model"));
+  }
+}
+
+TEST_F(OnnxFiles, TensorsAreReadFromTypedFieldsToo) {
+  constexpr std::int64_t kHalfOne = 0x3C00;
+  constexpr std::int64_t kHalfMinusTwo = 0xC000;
+  const Tensor halves = io::load_tensor(folder.write(
+      "h.pb", tensor_header(kFloat16, {2}) + field(5, kHalfOne) + field(5, kHalfMinusTwo)));
+  EXPECT_THAT(doubles(halves), ElementsAre(1, -2));
+  const Tensor whole =
+      io::load_tensor(folder.write("i.pb", tensor_header(kInt64, {}) + field(7, -5)));
+  EXPECT_EQ(whole.item<std::int64_t>(), -5);
+  EXPECT_THAT(thrown([&] { io::load_tensor(folder.write("e.pb", "")); }),
+              HasSubstr("e.pb: expected an ONNX tensor"));
+}
+
+}  // namespace
+}  // namespace topos::test::onnx
