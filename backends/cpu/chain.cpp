@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <limits>
 #include <numeric>
 
 #include <fmt/format.h>
@@ -17,7 +16,7 @@
 namespace topos::detail::cpu {
 namespace {
 
-/// The most records in a tile: four vectors of sixteen, and the bits of a mask.
+/// No tile has more records than a mask has bits.
 constexpr std::int64_t kMostRecords = 64;
 
 /// Checkpoints stand this many layers after the first at which a record may be dropped. They thin
@@ -34,14 +33,14 @@ class ChainKernel final : public Kernel {
  public:
   ChainKernel(const ChainStep& step, const Context& context)
       : step_(step),
-        loops_(std::get<ChainLoops<T>>(chain_loops(context.target))),
+        loops_(std::get<ChainLoops<T>>(chain_loops(context.target, step.records))),
         dead_(analyse_dead_records(context.plan, context.constants, step)),
         widest_(widest(step)),
         checkpoint_at_(step.layers.size()) {
     // Narrower tiles, where that gives every thread one.
     const std::int64_t vectors =
         divide_up(divide_up(step.records, loops_.lanes), available_threads());
-    stride_ = std::min<std::int64_t>(vectors, kMostVectors) * loops_.lanes;
+    stride_ = std::min<std::int64_t>(vectors, loops_.most_vectors) * loops_.lanes;
 
     std::vector<std::optional<PackedLayer<T>>> packed(step.layers.size());
     parallel(std::ssize(packed), std::ssize(packed) * widest_ * kMostRecords, [&](Tasks& tasks) {
@@ -254,11 +253,6 @@ class ChainKernel final : public Kernel {
 };
 
 }  // namespace
-
-std::optional<std::string> chain_refusal(const ChainStep& step) {
-  if (widest(step) * kMostRecords <= std::numeric_limits<std::uint32_t>::max()) return std::nullopt;
-  return fmt::format("a layer of {} features is too wide for a tile", widest(step));
-}
 
 std::unique_ptr<Kernel> make_kernel(const ChainStep& step, const Context& context) {
   if (step.dtype == DType::f32) return std::make_unique<ChainKernel<float>>(step, context);

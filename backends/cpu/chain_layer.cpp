@@ -80,11 +80,12 @@ auto sort_into_bundles(const LayerAnalysis& layer, int bundle_size) {
     const auto first = layer.members.begin() + layer.group_offsets[group];
     const auto last = layer.members.begin() + layer.group_offsets[group + 1];
     const std::int64_t terms = layer.lines->offsets()[*first + 1] - layer.lines->offsets()[*first];
-    const auto rest = terms > kDotChunk ? first : last - (last - first) % bundle_size;
+    const bool alone =
+        terms > kDotChunk || layer.lines->width() - 1 > std::numeric_limits<std::uint16_t>::max();
+    const auto rest = alone ? first : last - (last - first) % bundle_size;
     std::copy(first, rest, std::back_inserter(classes[{Kind::shared, terms}]));
-    std::copy(
-        rest, last,
-        std::back_inserter(classes[{terms > kDotChunk ? Kind::single : Kind::interleaved, terms}]));
+    std::copy(rest, last,
+              std::back_inserter(classes[{alone ? Kind::single : Kind::interleaved, terms}]));
   }
   for (auto& [key, outputs] : classes) {
     if (key.first != Kind::interleaved) continue;
@@ -101,7 +102,7 @@ auto sort_into_bundles(const LayerAnalysis& layer, int bundle_size) {
 template <class T>
 PackedLayer<T>::PackedLayer(const ChainStep& chain, std::size_t layer, std::int64_t stride,
                             const Context& context)
-    : loops_(std::get<ChainLoops<T>>(chain_loops(context.target))),
+    : loops_(std::get<ChainLoops<T>>(chain_loops(context.target, chain.records))),
       tile_elements_(chain.layers[layer].outputs * stride) {
   using Kind = typename Run<T>::Kind;
   // A run is also a task for a thread, so none is much longer than this.
@@ -117,11 +118,15 @@ PackedLayer<T>::PackedLayer(const ChainStep& chain, std::size_t layer, std::int6
   const LayerAnalysis analysis = analyse_layer(context.plan, context.constants, chain, layer);
   const Pattern& lines = *analysis.lines;
   const auto classes = sort_into_bundles<Kind>(analysis, loops_.bundle_size);
+  std::int64_t single_weights = 0;
   for (const auto& [key, outputs] : classes) {
+    if (key.first == Kind::single) single_weights += key.second * std::ssize(outputs);
     if (key.first == Kind::shared) shared_weights_ += key.second * std::ssize(outputs);
   }
   // Reserved in full, so that the runs' pointers stay valid.
-  sources_.reserve(lines.entries() - shared_weights_ + shared_weights_ / loops_.bundle_size);
+  single_sources_.reserve(single_weights);
+  bundle_sources_.reserve(lines.entries() - single_weights - shared_weights_ +
+                          shared_weights_ / loops_.bundle_size);
   weights_.reserve(lines.entries());
   targets_.reserve(lines.height());
   biases_.reserve(lines.height());
@@ -131,23 +136,26 @@ PackedLayer<T>::PackedLayer(const ChainStep& chain, std::size_t layer, std::int6
     const std::size_t size = kind == Kind::single ? 1 : loops_.bundle_size;
     for (std::size_t first = 0; first < outputs.size(); first += size) {
       if (first == 0 || runs_.back().bundles * terms * size >= kWeightsInARun) {
-        runs_.push_back({kind, 0, terms, std::to_address(sources_.end()),
-                         std::to_address(weights_.end()), std::to_address(targets_.end()),
-                         std::to_address(biases_.end()), epilogue.low, epilogue.high});
+        runs_.push_back({kind, 0, terms, stride, std::to_address(bundle_sources_.end()),
+                         std::to_address(single_sources_.end()), std::to_address(weights_.end()),
+                         std::to_address(targets_.end()), std::to_address(biases_.end()),
+                         epilogue.low, epilogue.high});
       }
       ++runs_.back().bundles;
       const auto bundle = std::span(outputs).subspan(first, size);
       for (std::int64_t k = 0; k < terms; ++k) {
         for (const std::int32_t output : bundle) {
           const std::int64_t entry = lines.offsets()[output] + k;
-          if (kind != Kind::shared || output == bundle.front()) {
-            sources_.push_back(static_cast<std::uint32_t>(lines.columns()[entry] * stride));
+          if (kind == Kind::single) {
+            single_sources_.push_back(lines.columns()[entry]);
+          } else if (kind == Kind::interleaved || output == bundle.front()) {
+            bundle_sources_.push_back(static_cast<std::uint16_t>(lines.columns()[entry]));
           }
           weights_.push_back(analysis.weights->data<T>()[entry]);
         }
       }
       for (const std::int32_t output : bundle) {
-        targets_.push_back(static_cast<std::uint32_t>(output * stride));
+        targets_.push_back(output);
         biases_.push_back(epilogue.biases[epilogue.biases.size() == 1 ? 0 : output]);
       }
     }
@@ -156,7 +164,8 @@ PackedLayer<T>::PackedLayer(const ChainStep& chain, std::size_t layer, std::int6
 
 template <class T>
 void PackedLayer<T>::apply(const Frame& frame, const T* in, T* out, int vectors) const {
-  parallel(std::ssize(runs_), weights() * vectors * loops_.lanes, [&](Tasks& tasks) {
+  // A term costs about as much as eight elements of a map, however few its lanes.
+  parallel(std::ssize(runs_), weights() * vectors * 8, [&](Tasks& tasks) {
     while (const auto task = tasks.next()) loops_.run(runs_[*task], in, out, vectors);
   });
   auto* tile = reinterpret_cast<std::byte*>(out);

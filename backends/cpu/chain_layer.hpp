@@ -28,9 +28,10 @@ class PackedLayer {
   ChainLoops<T> loops_;
   std::int64_t tile_elements_;
   std::int64_t shared_weights_ = 0;
-  /// The runs point into the four arrays.
+  /// The runs point into the arrays below.
   std::vector<Run<T>> runs_;
-  std::vector<std::uint32_t> sources_, targets_;
+  std::vector<std::uint16_t> bundle_sources_;
+  std::vector<std::int32_t> single_sources_, targets_;
   std::vector<T> weights_, biases_;
   /// An activation that the runs cannot apply themselves, indexed by position in the tile.
   std::optional<Strips> activation_;

@@ -11,14 +11,10 @@
 namespace topos::detail::cpu {
 namespace {
 
-std::optional<std::string> refusal(const Step& candidate) {
-  return chain_refusal(std::get<ChainStep>(candidate.work));
-}
-
 class Kernels final : public Executable {
  public:
   Kernels(const ClosedProgram& closed, DeviceId device, HostBackend::Work& work)
-      : plan_(make_plan(closed.program, {refusal})),
+      : plan_(make_plan(closed.program, Repertoire{})),
         device_(device),
         target_(chosen_target()),
         constants_(host_constants(closed)),

@@ -56,7 +56,4 @@ std::unique_ptr<Kernel> make_kernel(const MatmulStep& step, const Context& conte
 std::unique_ptr<Kernel> make_kernel(const SparseStep& step, const Context& context);
 std::unique_ptr<Kernel> make_kernel(const ChainStep& step, const Context& context);
 
-/// Why the chain kernel cannot take `step`, if it cannot.
-std::optional<std::string> chain_refusal(const ChainStep& step);
-
 }  // namespace topos::detail::cpu

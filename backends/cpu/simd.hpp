@@ -59,7 +59,7 @@ struct ProductLoops {
 };
 
 /// Outputs of one chain layer that have the same number of terms, in bundles that are summed
-/// together. Positions are element offsets into a tile.
+/// together.
 template <class T>
 struct Run {
   enum class Kind : std::uint8_t {
@@ -67,16 +67,19 @@ struct Run {
     shared,
     /// `bundle_size` outputs, with a source and a weight each for each term.
     interleaved,
-    /// One output, which may have more than kDotChunk terms.
+    /// One output, which may have more than kDotChunk terms, and more inputs than 16 bits count.
     single,
   };
 
   Kind kind;
   std::int64_t bundles, terms;
-  const std::uint32_t* sources;
+  /// How far apart a tile's features lie.
+  std::int64_t stride;
+  const std::uint16_t* bundle_sources;
+  const std::int32_t* single_sources;
   const T* weights;
   /// One of each for each output.
-  const std::uint32_t* targets;
+  const std::int32_t* targets;
   const T* biases;
   /// A sum plus its bias is `low` if it is at most that, and then `high` if it is at least that.
   T low, high;
@@ -85,7 +88,7 @@ struct Run {
 /// A tile holds each feature's records side by side, features `stride` apart.
 template <class T>
 struct ChainLoops {
-  int lanes;
+  int lanes, most_vectors;
   int bundle_size;
   void (*run)(const Run<T>& run, const T* in, T* out, int vectors);
   /// Bit r is set if record r has a feature that is not a zero.
@@ -109,6 +112,6 @@ Target chosen_target();
 
 LoopFinder loop_finder(Target target);
 AllProductLoops product_loops(Target target);
-AllChainLoops chain_loops(Target target);
+AllChainLoops chain_loops(Target target, std::int64_t records);
 
 }  // namespace topos::detail::cpu

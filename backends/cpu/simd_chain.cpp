@@ -16,38 +16,42 @@ HWY_BEFORE_NAMESPACE();
 namespace topos::detail::cpu::HWY_NAMESPACE {
 namespace {
 
-/// A bundle's sums fill half the registers.
+/// A bundle's sums fill about half the registers.
 constexpr int kBundleSize = kRegisters / 2 / kMostVectors;
 
-template <class T, int kVectors>
-HWY_INLINE void finish(Sums<T, kVectors> sums, const Run<T>& run, std::int64_t output, T* out) {
-  const Tag<T> tag;
-  const Vector<T> low = hn::Set(tag, run.low);
-  const Vector<T> high = hn::Set(tag, run.high);
+/// The weights stream from the last cache or from memory, faster than the processor's own
+/// prefetcher keeps up with while the tile is being gathered from. This many entries ahead is best.
+constexpr int kPrefetchDistance = 1024;
+
+template <class D, int kVectors, class T>
+HWY_INLINE void finish(Sums<D, kVectors> sums, const Run<T>& run, std::int64_t output, T* out) {
+  const hn::Vec<D> low = hn::Set(D{}, run.low);
+  const hn::Vec<D> high = hn::Set(D{}, run.high);
   TOPOS_UNROLL
-  for (Vector<T>& sum : sums.vectors) {
-    sum = hn::Add(sum, hn::Set(tag, run.biases[output]));
+  for (hn::Vec<D>& sum : sums.vectors) {
+    sum = hn::Add(sum, hn::Set(D{}, run.biases[output]));
     sum = hn::IfThenElse(hn::Le(sum, low), low, sum);
     sum = hn::IfThenElse(hn::Ge(sum, high), high, sum);
   }
-  sums.store(out + run.targets[output]);
+  sums.store(out + run.targets[output] * run.stride);
 }
 
-template <class T, int kVectors, bool kShared>
+template <class Row, bool kShared, class T>
 void run_bundles(const Run<T> run, const T* in, T* out) {
-  using Row = Sums<T, kVectors>;
-  const std::uint32_t* source = run.sources;
+  const std::uint16_t* source = run.bundle_sources;
   const T* weight = run.weights;
   for (std::int64_t bundle = 0; bundle < run.bundles; ++bundle) {
     Row sums[kBundleSize];
     for (std::int64_t k = 0; k < run.terms; ++k) {
+      __builtin_prefetch(weight + kPrefetchDistance, 0, 2);
+      __builtin_prefetch(source + kPrefetchDistance, 0, 2);
       if constexpr (kShared) {
-        const Row terms(in + *source++);
+        const Row terms(in + *source++ * run.stride);
         TOPOS_UNROLL
         for (Row& sum : sums) sum.accumulate(*weight++, terms);
       } else {
         TOPOS_UNROLL
-        for (Row& sum : sums) sum.accumulate(*weight++, Row(in + *source++));
+        for (Row& sum : sums) sum.accumulate(*weight++, Row(in + *source++ * run.stride));
       }
     }
     TOPOS_UNROLL
@@ -55,58 +59,59 @@ void run_bundles(const Run<T> run, const T* in, T* out) {
   }
 }
 
-template <class T, int kVectors>
+template <class Row, class T>
 void run_singles(const Run<T> run, const T* in, T* out) {
   for (std::int64_t output = 0; output < run.bundles; ++output) {
     const std::int64_t first = output * run.terms;
-    finish(sparse_dot<T, kVectors>(run.sources + first, run.weights + first, run.terms, in, 1), run,
-           output, out);
+    finish(
+        sparse_dot<Row>(run.single_sources + first, run.weights + first, run.terms, in, run.stride),
+        run, output, out);
   }
 }
 
-template <class T, int kVectors = kMostVectors>
+template <class D, int kVectors, class T>
 void run_any(const Run<T>& run, const T* in, T* out, int vectors) {
   if constexpr (kVectors > 1) {
-    if (vectors < kVectors) return run_any<T, kVectors - 1>(run, in, out, vectors);
+    if (vectors < kVectors) return run_any<D, kVectors - 1>(run, in, out, vectors);
   }
   switch (run.kind) {
     case Run<T>::Kind::shared:
-      return run_bundles<T, kVectors, true>(run, in, out);
+      return run_bundles<Sums<D, kVectors>, true>(run, in, out);
     case Run<T>::Kind::interleaved:
-      return run_bundles<T, kVectors, false>(run, in, out);
+      return run_bundles<Sums<D, kVectors>, false>(run, in, out);
     case Run<T>::Kind::single:
-      return run_singles<T, kVectors>(run, in, out);
+      return run_singles<Sums<D, kVectors>>(run, in, out);
   }
 }
 
-template <class T>
+template <class D, class T>
 std::uint64_t alive(const T* tile, std::int64_t stride, std::int64_t features, int vectors) {
   // Where few records die, the first features settle it.
   constexpr std::int64_t kFeaturesBetweenLooks = 32;
-  const Tag<T> tag;
+  const D tag;
   std::uint64_t found = 0;
   for (int v = 0; v < vectors; ++v) {
-    auto zero = hn::FirstN(tag, kLanes<T>);
+    auto zero = hn::FirstN(tag, kLanes<D>);
     for (std::int64_t first = 0; first < features && !hn::AllFalse(tag, zero);
          first += kFeaturesBetweenLooks) {
       for (std::int64_t i = first; i < std::min(features, first + kFeaturesBetweenLooks); ++i) {
         zero =
-            hn::And(zero, hn::Eq(hn::LoadU(tag, tile + i * stride + v * kLanes<T>), hn::Zero(tag)));
+            hn::And(zero, hn::Eq(hn::LoadU(tag, tile + i * stride + v * kLanes<D>), hn::Zero(tag)));
       }
     }
     std::uint8_t bytes[8]{};
     hn::StoreMaskBits(tag, hn::Not(zero), bytes);
-    found |= math::bit_cast<std::uint64_t>(std::to_array(bytes)) << (v * kLanes<T>);
+    found |= math::bit_cast<std::uint64_t>(std::to_array(bytes)) << (v * kLanes<D>);
   }
   return found;
 }
 
-template <class T>
+template <class D, class T>
 void pack(const T* tile, std::int64_t stride, std::int64_t features, std::uint64_t chosen, T* out,
           std::int64_t out_stride) {
-  const Tag<T> tag;
-  for (; chosen != 0; chosen >>= kLanes<T>, tile += kLanes<T>) {
-    const std::uint64_t bits = chosen & ((std::uint64_t{1} << kLanes<T>)-1);
+  const D tag;
+  for (; chosen != 0; chosen >>= kLanes<D>, tile += kLanes<D>) {
+    const std::uint64_t bits = chosen & ((std::uint64_t{1} << kLanes<D>)-1);
     if (bits == 0) continue;
     const auto mask = hn::LoadMaskBits(tag, reinterpret_cast<const std::uint8_t*>(&bits));
     for (std::int64_t i = 0; i < features; ++i) {
@@ -116,20 +121,34 @@ void pack(const T* tile, std::int64_t stride, std::int64_t features, std::uint64
   }
 }
 
+template <class D, int kVectors, class T = hn::TFromD<D>>
+constexpr ChainLoops<T> kLoops{kLanes<D>,   kVectors,  kBundleSize, run_any<D, kVectors, T>,
+                               alive<D, T>, pack<D, T>};
+
+/// Few records take narrow vectors, which keeps their tiles small. Otherwise a feature's records
+/// take up to 192 bytes: with more, two tiles of a thousand features crowd the weights out of L2.
 template <class T>
-constexpr ChainLoops<T> kLoops{kLanes<T>, kBundleSize, run_any<T>, alive<T>, pack<T>};
+ChainLoops<T> loops_for(std::int64_t records) {
+  using Quarter = hn::CappedTag<T, 16 / sizeof(T)>;
+  constexpr int kVectors = std::min<int>(kMostVectors, 192 / sizeof(T) / kLanes<Tag<T>>);
+  if (records == 1) return kLoops<hn::CappedTag<T, 1>, 1>;
+  return records <= kLanes<Quarter> ? kLoops<Quarter, 1> : kLoops<Tag<T>, kVectors>;
+}
 
 }  // namespace
 
-void get_chain_loops(AllChainLoops& loops) { loops = {kLoops<float>, kLoops<double>}; }
+void get_chain_loops(std::int64_t records, AllChainLoops& loops) {
+  loops = {loops_for<float>(records), loops_for<double>(records)};
+}
 
 }  // namespace topos::detail::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-topos::detail::cpu::AllChainLoops topos::detail::cpu::chain_loops(Target target) {
+topos::detail::cpu::AllChainLoops topos::detail::cpu::chain_loops(Target target,
+                                                                  std::int64_t records) {
   AllChainLoops loops;
-  TOPOS_FOR_TARGET(target, get_chain_loops)(loops);
+  TOPOS_FOR_TARGET(target, get_chain_loops)(records, loops);
   return loops;
 }
 #endif

@@ -23,12 +23,12 @@ void dense_tile(const DenseTile<T>& tile, int vectors) {
   if constexpr (kVectors > 1) {
     if (vectors < kVectors) return dense_tile<T, kVectors - 1>(tile, vectors);
   }
-  using Row = Sums<T, kVectors>;
+  using Row = Sums<Tag<T>, kVectors>;
   Row sums[kTileRows];
   const T* right = tile.right;
   for (const std::int64_t offset : std::span(tile.offsets, tile.depth)) {
     const Row terms(right);
-    right += kVectors * kLanes<T>;
+    right += kVectors * kLanes<Tag<T>>;
     TOPOS_UNROLL
     for (int row = 0; row < kTileRows; ++row) sums[row].accumulate(tile.left[row][offset], terms);
   }
@@ -48,8 +48,8 @@ void sparse_rows(const SparseRows<T>& given, int vectors) {
   const SparseRows<T> rows = given;  // A copy, which the stores cannot alias.
   for (std::int64_t row = 0; row < rows.rows; ++row) {
     const std::int64_t first = rows.offsets[row];
-    sparse_dot<T, kVectors>(rows.columns + first, rows.values + first,
-                            rows.offsets[row + 1] - first, rows.dense, rows.dense_stride)
+    sparse_dot<Sums<Tag<T>, kVectors>>(rows.columns + first, rows.values + first,
+                                       rows.offsets[row + 1] - first, rows.dense, rows.dense_stride)
         .store(rows.out + row * rows.out_stride);
   }
 }
@@ -91,7 +91,7 @@ void sparse_rows_of_one(const SparseRows<T>& given) {
 }
 
 template <class T>
-constexpr ProductLoops<T> kLoops{kLanes<T>, kTileVectors, dense_tile<T>, sparse_rows<T>,
+constexpr ProductLoops<T> kLoops{kLanes<Tag<T>>, kTileVectors, dense_tile<T>, sparse_rows<T>,
                                  sparse_rows_of_one<T>};
 
 }  // namespace

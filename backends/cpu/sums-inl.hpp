@@ -25,48 +25,49 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 template <class T>
 using Tag = hn::ScalableTag<T>;
-template <class T>
-using Vector = hn::Vec<Tag<T>>;
-template <class T>
-inline constexpr int kLanes = hn::MaxLanes(Tag<T>{});
+template <class D>
+inline constexpr int kLanes = hn::MaxLanes(D{});
 inline constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || !HWY_ARCH_X86 ? 32 : 16;
 
 /// a * b + c with one rounding. Highway's own rounds twice where the processor has no such
 /// instruction, and does not take every integer.
-template <class T>
-HWY_INLINE Vector<T> multiply_add(Vector<T> a, Vector<T> b, Vector<T> c) {
+template <class D, class V>
+HWY_INLINE V multiply_add(D tag, V a, V b, V c) {
+  using T = hn::TFromD<D>;
   if constexpr (math::Floating<T> && HWY_NATIVE_FMA) {
     return hn::MulAdd(a, b, c);
   } else {
-    T x[kLanes<T>], y[kLanes<T>], z[kLanes<T>];
-    hn::StoreU(a, Tag<T>{}, x);
-    hn::StoreU(b, Tag<T>{}, y);
-    hn::StoreU(c, Tag<T>{}, z);
-    for (int i = 0; i < kLanes<T>; ++i) z[i] = math::fma(x[i], y[i], z[i]);
-    return hn::LoadU(Tag<T>{}, z);
+    T x[kLanes<D>], y[kLanes<D>], z[kLanes<D>];
+    hn::StoreU(a, tag, x);
+    hn::StoreU(b, tag, y);
+    hn::StoreU(c, tag, z);
+    for (int i = 0; i < kLanes<D>; ++i) z[i] = math::fma(x[i], y[i], z[i]);
+    return hn::LoadU(tag, z);
   }
 }
 
 /// The running sums of one output for `kVectors` vectors of records or columns, from +0.
-template <class T, int kVectors>
+template <class D, int kVectors>
 struct Sums {
-  Vector<T> vectors[kVectors];
+  using T = hn::TFromD<D>;
+
+  hn::Vec<D> vectors[kVectors];
 
   HWY_INLINE Sums() {
     TOPOS_UNROLL
-    for (int v = 0; v < kVectors; ++v) vectors[v] = hn::Zero(Tag<T>{});
+    for (int v = 0; v < kVectors; ++v) vectors[v] = hn::Zero(D{});
   }
 
   HWY_INLINE explicit Sums(const T* elements) {
     TOPOS_UNROLL
-    for (int v = 0; v < kVectors; ++v) vectors[v] = hn::LoadU(Tag<T>{}, elements + v * kLanes<T>);
+    for (int v = 0; v < kVectors; ++v) vectors[v] = hn::LoadU(D{}, elements + v * kLanes<D>);
   }
 
   HWY_INLINE void accumulate(T weight, const Sums& terms) {
-    const Vector<T> factor = hn::Set(Tag<T>{}, weight);
+    const hn::Vec<D> factor = hn::Set(D{}, weight);
     TOPOS_UNROLL
     for (int v = 0; v < kVectors; ++v)
-      vectors[v] = multiply_add<T>(factor, terms.vectors[v], vectors[v]);
+      vectors[v] = multiply_add(D{}, factor, terms.vectors[v], vectors[v]);
   }
 
   HWY_INLINE void add(const Sums& other) {
@@ -76,16 +77,15 @@ struct Sums {
 
   HWY_INLINE void store(T* elements) const {
     TOPOS_UNROLL
-    for (int v = 0; v < kVectors; ++v) hn::StoreU(vectors[v], Tag<T>{}, elements + v * kLanes<T>);
+    for (int v = 0; v < kVectors; ++v) hn::StoreU(vectors[v], D{}, elements + v * kLanes<D>);
   }
 };
 
 /// A whole sparse dot product, of any length: term k is `weights[k]` times the records at
 /// `dense + sources[k] * stride`.
-template <class T, int kVectors, class Source>
-HWY_INLINE Sums<T, kVectors> sparse_dot(const Source* sources, const T* weights, std::int64_t terms,
-                                        const T* dense, std::int64_t stride) {
-  using Row = Sums<T, kVectors>;
+template <class Row, class T>
+HWY_INLINE Row sparse_dot(const std::int32_t* sources, const T* weights, std::int64_t terms,
+                          const T* dense, std::int64_t stride) {
   Row total;
   std::int64_t k = 0;
   for (; k < std::min(terms, kDotChunk); ++k)

@@ -34,7 +34,7 @@ struct Location {
 /// The fused patterns that one consumer of plans can run.
 struct Repertoire {
   /// Why the consumer passes over a candidate, or nothing if it takes it. Its equations then become
-  /// ordinary steps.
+  /// ordinary steps. Without it, the consumer takes every candidate.
   std::function<std::optional<std::string>(const Step& candidate)> refusal;
 };
 

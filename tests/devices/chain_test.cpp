@@ -79,7 +79,7 @@ class Chain : public DeviceTest {
 
 TEST_P(Chain, RandomLayersAgreeAtEveryBatchSize) {
   const Layers layers = square_layers(4, 70, 9);
-  for (const std::int64_t records : {1, 17, 64, 333}) {
+  for (const std::int64_t records : {1, 3, 17, 64, 333}) {
     SCOPED_TRACE(records);
     expect_chain(
         layers, [](const Tensor& y) { return clamp(y + 0.1, 0, 1.5); },
