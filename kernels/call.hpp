@@ -20,8 +20,8 @@ TOPOS_FN void write_table(const TableWrite& write) {
 
 /// One thread passes an argument's fault on to a call that has none yet.
 TOPOS_FN void inherit_fault(const FaultInheritance& words) {
-  if (*words.to == kNoFault && *words.from != kNoFault) {
-    *words.to = *words.from & ~kOwnFault;
+  if (words.to->word == kNoFault && words.from->word != kNoFault) {
+    *words.to = {words.from->word & ~kOwnFault, words.from->index};
   }
 }
 

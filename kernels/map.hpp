@@ -67,6 +67,17 @@ TOPOS_FN void require(const Memory& memory, const RequireOperands& operands) {
   }
 }
 
+/// One thread notes the index at fault, if the check before it was the call's first to fail.
+template <class Config>
+TOPOS_FN void name_index(const Memory& memory, const RequireOperands& operands) {
+  Fault& fault = *memory.at<Fault>(operands.word);
+  const u64 position = fault.word - (kOwnFault | memory.number(operands.position));
+  if (thread_in_grid() == 0 && fault.word != kNoFault && position < Config::kElements) {
+    fault.index =
+        value_at(typename Config::Value(memory), static_cast<typename Config::Index>(position));
+  }
+}
+
 /// Adds, in turn, the `kChunks` partial results that a product left one after another, and stores
 /// the sum. With one chunk it only applies the store expression.
 template <class Config>

@@ -53,9 +53,15 @@ struct TableWrite {
 inline constexpr u64 kNoFault = ~u64{0};
 inline constexpr u64 kOwnFault = u64{1} << 63;
 
+struct Fault {
+  u64 word;
+  /// The index that was out of range, if the word names a check of indices.
+  i64 index;
+};
+
 struct FaultInheritance {
-  u64* to;
-  const u64* from;
+  Fault* to;
+  const Fault* from;
 };
 
 /// For the families that reach all their inputs through expressions.
@@ -64,7 +70,7 @@ struct DenseOperands {
 };
 
 struct RequireOperands {
-  /// The call's error word.
+  /// The call's `Fault`, which starts with its error word.
   Reference word;
   /// Not an address: its slot holds the position of the plan's first condition, and its offset is
   /// where this condition starts after that.

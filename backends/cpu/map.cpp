@@ -29,7 +29,9 @@ class MapKernel final : public Kernel {
 class RequireKernel final : public Kernel {
  public:
   RequireKernel(const RequireStep& step, Target target)
-      : step_(step), condition_(step.condition, target, step.shape.elements()) {}
+      : step_(step), condition_(step.condition, target, step.shape.elements()) {
+    if (step.indices) indices_.emplace(*step.indices, target, 1);
+  }
 
   void run(const Frame& frame, std::byte* /*result*/) const override {
     const std::int64_t elements = step_.shape.elements();
@@ -49,7 +51,10 @@ class RequireKernel final : public Kernel {
         return;
       }
     });
-    if (first_false < elements) fail_require(step_.message, step_.shape, first_false);
+    if (first_false == elements) return;
+    std::int64_t index = 0;
+    if (indices_) Strips::Evaluator(*indices_, frame).write(first_false, 1, &index);
+    fail_require(step_.message, step_.shape, first_false, index);
   }
 
   std::string remark() const override { return "strips"; }
@@ -57,6 +62,7 @@ class RequireKernel final : public Kernel {
  private:
   const RequireStep& step_;
   Strips condition_;
+  std::optional<Strips> indices_;
 };
 
 }  // namespace

@@ -48,10 +48,7 @@ struct Indices {
     }
     nearest = clamp(wide, 0, length - 1);
     inside = (wide >= 0) & (wide < length);
-    if (policy == OutOfRange::error) {
-      require(inside,
-              fmt::format("each index of {} is at least 0 and below {}", operation, length));
-    }
+    if (policy == OutOfRange::error) require_indices(operation, inside, wide, length);
   }
 
   Tensor nearest, inside;

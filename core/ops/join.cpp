@@ -56,8 +56,13 @@ Tensor concatenate(const std::vector<Tensor>& tensors, int axis) {
     }
     if (tensor.shape()[axis] > 0) pieces.push_back(tensor);
   }
-  if (pieces.size() < 2) return pieces.empty() ? first : pieces.front();
-  return bind_all(kConcatenate, Along{axis}, pieces).front();
+  if (pieces.empty()) pieces.push_back(first);
+  Tensor joined =
+      pieces.size() == 1 ? pieces.front() : bind_all(kConcatenate, Along{axis}, pieces).front();
+  for (const Tensor& tensor : tensors) {
+    if (!joined.committed()) joined = placed_like(tensor, joined);
+  }
+  return joined;
 }
 
 Tensor stack(const std::vector<Tensor>& tensors, int axis) {

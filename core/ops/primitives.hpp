@@ -24,8 +24,9 @@ extern const Primitive kPlace;
 extern const Primitive kCall;
 
 /// Throws the RequireError that every device gives when the condition of a `require`, of this
-/// shape, is first false at this row-major position.
-[[noreturn]] void fail_require(const std::string& message, const Shape& shape,
-                               std::int64_t position);
+/// shape, is first false at this row-major position. For a check of indices, `index` is the one
+/// there.
+[[noreturn]] void fail_require(const Message& message, const Shape& shape, std::int64_t position,
+                               std::int64_t index);
 
 }  // namespace topos::detail

@@ -17,10 +17,23 @@ constexpr Primitive kRequire{
 
 }  // namespace
 
-void detail::fail_require(const std::string& message, const Shape& shape, std::int64_t position) {
-  if (shape.rank() == 0) fail<RequireError>("require: {}", message);
-  fail<RequireError>("require: {} (false at {} of {})", message, position_text(shape, position),
-                     shape);
+void detail::fail_require(const Message& message, const Shape& shape, std::int64_t position,
+                          std::int64_t index) {
+  const bool of_indices = !message.operation.empty();
+  const std::string place = shape.rank() == 0
+                                ? ""
+                                : fmt::format(" ({}at {} of {})", of_indices ? "" : "false ",
+                                              position_text(shape, position), shape);
+  if (!of_indices) fail<RequireError>("require: {}{}", message.text, place);
+  fail<RequireError>("{}: the index {}{} is out of range; {}", message.operation, index, place,
+                     message.text);
+}
+
+void detail::require_indices(std::string_view operation, const Tensor& inside,
+                             const Tensor& indices, std::int64_t length) {
+  const std::string expected =
+      length == 0 ? "the axis is empty" : fmt::format("expected 0 to {}", length - 1);
+  bind_all(kRequire, Message{expected, std::string(operation)}, std::array{inside, indices});
 }
 
 void require(const Tensor& condition, std::string_view message) {

@@ -52,6 +52,10 @@ inline Tensor placed_like(const Tensor& source, const Tensor& result) {
 /// Throws InputError unless the two factors have one numeric dtype and the same inner length.
 void check_factors(const Form& left, const Form& right);
 
+/// Checks, when the program runs, that the i64 `indices` are all `inside` an axis of `length`.
+void require_indices(std::string_view operation, const Tensor& inside, const Tensor& indices,
+                     std::int64_t length);
+
 /// The operand's tensor, or its number as a scalar of `dtype`.
 Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype);
 

@@ -63,6 +63,10 @@ Geometry::Geometry(std::string_view operation_name, const Shape& image, const Sh
 }
 
 Tensor Geometry::padded(const Tensor& image, const Operand& fill) const {
+  for (const auto [before, after] : padding) {
+    if (std::min(before, after) < 0)
+      fail("{}: the padding is ({}, {}); expected 0 or more", operation, before, after);
+  }
   std::vector<Padding> borders(image.rank());
   std::ranges::copy(padding, borders.begin() + 1);
   return pad(image, borders, fill);

@@ -1,7 +1,8 @@
 #include "core/plan/chain_analysis.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <bit>
+#include <string_view>
 
 #include "core/ops/primitives.hpp"
 #include "core/program/trace.hpp"
@@ -16,21 +17,37 @@ const Tensor& constant(const Plan& plan, std::span<const Tensor> constants, Valu
   return constants[plan.locations[value].index];
 }
 
+/// Groups stand in the order of their first outputs, so that neighbours stay neighbours.
 void find_groups(LayerAnalysis& layer) {
+  constexpr std::int32_t kNone = -1;
   const Pattern& lines = *layer.lines;
   const auto line = [&](std::int32_t output) {
-    return std::span(lines.columns())
-        .subspan(lines.offsets()[output], lines.offsets()[output + 1] - lines.offsets()[output]);
+    return std::string_view(
+        reinterpret_cast<const char*>(lines.columns().data() + lines.offsets()[output]),
+        (lines.offsets()[output + 1] - lines.offsets()[output]) * sizeof(std::int32_t));
   };
-  layer.members.resize(lines.height());
-  std::iota(layer.members.begin(), layer.members.end(), 0);
-  std::ranges::stable_sort(layer.members, std::ranges::lexicographical_compare, line);
-  for (std::int32_t i = 0; i < lines.height(); ++i) {
-    if (i == 0 || !std::ranges::equal(line(layer.members[i - 1]), line(layer.members[i]))) {
-      layer.group_offsets.push_back(i);
+  // An open hash table holds the latest output of each group, and each output names the next.
+  std::vector<std::int32_t> latest(std::bit_ceil(2 * static_cast<std::size_t>(lines.height())),
+                                   kNone);
+  std::vector<std::int32_t> next(lines.height(), kNone);
+  std::vector<std::int32_t> firsts;
+  for (std::int32_t output = 0; output < lines.height(); ++output) {
+    std::size_t slot = std::hash<std::string_view>{}(line(output)) % latest.size();
+    while (latest[slot] != kNone && line(latest[slot]) != line(output))
+      slot = (slot + 1) % latest.size();
+    if (latest[slot] == kNone) {
+      firsts.push_back(output);
+    } else {
+      next[latest[slot]] = output;
     }
+    latest[slot] = output;
   }
-  layer.group_offsets.push_back(lines.height());
+  layer.group_offsets = {0};
+  for (const std::int32_t first : firsts) {
+    for (std::int32_t output = first; output != kNone; output = next[output])
+      layer.members.push_back(output);
+    layer.group_offsets.push_back(static_cast<std::int32_t>(layer.members.size()));
+  }
 }
 
 /// True if `holds` for the bits of each element's magnitude, and those of infinity. Comparing bits

@@ -32,11 +32,6 @@ struct Use {
   bool operator==(const Use&) const = default;
 };
 
-bool is_light(Family family) {
-  return family == Family::elementwise || family == Family::view || family == Family::iota ||
-         family == Family::gather;
-}
-
 class Fuser {
  public:
   Fuser(const Graph& graph, std::vector<Candidate> elected)
@@ -82,8 +77,9 @@ class Fuser {
       stored_[*candidate->step.result] = true;
       for (const ValueId value : reads(candidate->step)) stored_[value] = true;
     } else if (equation.family() == Family::require) {
-      const ValueId condition = equation.operands[0];
-      if (elements(condition) > 0) demand(condition, {new_sink({}), whole(condition)});
+      for (const ValueId operand : equation.operands) {
+        if (elements(operand) > 0) demand(operand, {new_sink({}), whole(operand)});
+      }
     } else if (!wanted(equation.results[0])) {
       return;
     } else if (is_light(equation.family())) {
@@ -231,9 +227,10 @@ class Fuser {
     if (equation.family() == Family::require) {
       const ValueId condition = equation.operands[0];
       if (elements(condition) == 0) return {};
-      return Step{RequireStep{graph_.form(condition).shape,
-                              std::get<Message>(equation.attributes).text,
-                              load(condition, whole(condition))}};
+      RequireStep step{graph_.form(condition).shape, std::get<Message>(equation.attributes),
+                       load(condition, whole(condition))};
+      if (equation.operands.size() > 1) step.indices = load(equation.operands[1], whole(condition));
+      return Step{std::move(step)};
     }
     const ValueId result = equation.results[0];
     if (filler_[result] == nullptr) return {};

@@ -42,6 +42,12 @@ class Graph {
   PerValue<bool> constants_;
 };
 
+/// True for the families that can be part of an expression.
+constexpr bool is_light(Family family) {
+  return family == Family::elementwise || family == Family::view || family == Family::iota ||
+         family == Family::gather;
+}
+
 /// True for a view whose result has the same bytes as its operand.
 inline bool keeps_order(const Equation& equation) {
   return equation.family() == Family::view && equation.primitive->strides == nullptr;

@@ -64,7 +64,9 @@ std::vector<const Expression*> expressions(const Step& step) {
                         [](const ReduceStep& s) { return List{&s.load, &s.store}; },
                         [](const MatmulStep& s) { return List{&s.left, &s.right, &s.store}; },
                         [](const SparseStep& s) { return List{&s.store}; },
-                        [](const RequireStep& s) { return List{&s.condition}; },
+                        [](const RequireStep& s) {
+                          return s.indices ? List{&s.condition, &*s.indices} : List{&s.condition};
+                        },
                         [](const ChainStep& s) {
                           List list;
                           for (const ChainLayer& layer : s.layers)

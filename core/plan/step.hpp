@@ -116,8 +116,10 @@ struct ChainStep {
 /// `fail_require`.
 struct RequireStep {
   Shape shape;
-  std::string message;
+  Message message;
   Expression condition;
+  /// For a check of indices.
+  std::optional<Expression> indices;
 };
 
 struct Step {

@@ -35,7 +35,10 @@ std::string title(const Plan& plan, const Step& step) {
           },
           [](const SortStep& s) { return fmt::format("sort rows of {}", s.length); },
           [](const ScatterStep& s) { return fmt::format("scatter {} updates", s.count); },
-          [](const RequireStep& s) { return fmt::format("require {:?}", s.message); },
+          [](const RequireStep& s) {
+            return s.indices ? "check the indices of " + s.message.operation
+                             : fmt::format("require {:?}", s.message.text);
+          },
           [](const ReduceStep& s) {
             return fmt::format("reduce by {} over {} elements", s.combine->name, s.length);
           },

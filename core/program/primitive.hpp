@@ -73,8 +73,13 @@ enum class SparseSide : std::uint8_t {
   right,
 };
 
+/// What a failed check says.
 struct Message {
   std::string text;
+  /// If the check is of indices: the operation that takes them.
+  std::string operation;
+
+  auto operator<=>(const Message&) const = default;
 };
 
 struct Callee {
@@ -113,6 +118,7 @@ enum class Family : std::uint8_t {
   matmul,
   /// Operands: a pattern, its values and a dense matrix.
   sparse_matmul,
+  /// Operands: a condition and, for a check of indices, those i64 indices.
   require,
   call,
 };

@@ -96,7 +96,10 @@ std::string describe(const Primitive& primitive, const Attributes& attributes) {
             return fmt::format("{} over {}", r.combine->name, fmt::join(r.axes, ", "));
           },
           [](SparseSide side) { return std::string(side == SparseSide::left ? "left" : "right"); },
-          [](const Message& message) { return fmt::format("{:?}", message.text); },
+          [](const Message& message) {
+            return fmt::format("{}{}{:?}", message.operation, message.operation.empty() ? "" : ": ",
+                               message.text);
+          },
           // The result's form says all there is in the others.
           [](const auto&) { return std::string(); },
       },

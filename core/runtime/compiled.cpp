@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/ops/primitives.hpp"
 #include "core/plan/graph.hpp"
 #include "core/tensor/fail.hpp"
 
@@ -18,6 +19,22 @@ bool is_only_sparse_values(const Graph& graph, ValueId value) {
     const Equation& equation = graph.equation(reader);
     return equation.family() == Family::sparse_matmul && equation.operands[2] != value;
   });
+}
+
+/// A fault travels with the buffers that a call writes. So in a program that can fail, a result
+/// that would be an argument or a constant is copied.
+Program with_computed_results(Program program) {
+  if (std::ranges::none_of(program.equations, has_effect)) return program;
+  const Program original = program;
+  const Graph graph(original);
+  for (ValueId& output : program.outputs) {
+    const Form& form = graph.form(output);
+    if (form.is_pattern() || graph.producer(graph.storage(output)) != nullptr) continue;
+    const ValueId copy = program.forms.add(form);
+    program.equations.push_back(
+        {&kBroadcast, ToShape{form.shape}, {std::exchange(output, copy)}, {copy}});
+  }
+  return program;
 }
 
 }  // namespace
@@ -42,11 +59,12 @@ Compiled::Compiled(const ClosedProgram& closed, DeviceId device, Numerics numeri
   const ClosedProgram flat = fold_constants(
       prune({std::make_shared<const Program>(inline_calls(*closed.program)), closed.constants}),
       device, numerics);
-  const Graph graph(*flat.program);
+  const Program program = with_computed_results(*flat.program);
+  const Graph graph(program);
 
-  Program computed = *flat.program;
+  Program computed = program;
   computed.outputs.clear();
-  for (const ValueId output : flat.program->outputs) {
+  for (const ValueId output : program.outputs) {
     const ValueId storage = graph.storage(output);
     Result result{graph.form(output)};
     if (graph.producer(storage) != nullptr) {
@@ -68,8 +86,16 @@ Compiled::Compiled(const ClosedProgram& closed, DeviceId device, Numerics numeri
     const bool whole = !form.is_pattern() && !is_only_sparse_values(graph, argument);
     bytes_read_.push_back(whole ? form.bytes() : 0);
   }
-  executable_ = backend_.compile(
-      prune({std::make_shared<const Program>(std::move(computed)), flat.constants}), numerics);
+  const ClosedProgram work =
+      prune({std::make_shared<const Program>(std::move(computed)), flat.constants});
+  if (!work.program->equations.empty()) executable_ = backend_.compile(work, numerics);
+}
+
+PlanSummary Compiled::summary() const {
+  if (executable_) return executable_->summary();
+  return {fmt::format("plan for {}: no step, since every result is an argument or a constant\n",
+                      device_),
+          "digraph plan {\n}\n"};
 }
 
 std::vector<Tensor> Compiled::run(std::span<const Tensor> arguments) const {
@@ -84,7 +110,8 @@ std::vector<Tensor> Compiled::run(std::span<const Tensor> arguments) const {
     if (buffer->bytes() < bytes_read_[i]) buffer = backend_.resized(buffer, bytes_read_[i]);
     operands.emplace_back(std::move(buffer));
   }
-  const std::vector<BufferRef> outputs = executable_->run(operands);
+  const std::vector<BufferRef> outputs =
+      executable_ ? executable_->run(operands) : std::vector<BufferRef>();
 
   std::vector<Tensor> results;
   results.reserve(results_.size());

@@ -22,7 +22,7 @@ class Compiled {
   /// The values of a sparse argument may be shorter than their form.
   std::vector<Tensor> run(std::span<const Tensor> arguments) const;
 
-  PlanSummary summary() const { return executable_->summary(); }
+  PlanSummary summary() const;
 
  private:
   /// A result is a constant, or shares the buffer of an argument or of the executable's output.
@@ -39,6 +39,7 @@ class Compiled {
   /// For each argument, the bytes that the executable may read.
   std::vector<std::size_t> bytes_read_;
   std::vector<Result> results_;
+  /// Null if there is nothing to compute.
   std::unique_ptr<Executable> executable_;
 };
 

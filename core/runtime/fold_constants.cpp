@@ -6,6 +6,43 @@
 
 namespace topos::detail {
 
+namespace {
+
+/// Decides, for each value that depends on constants alone, whether it is worth keeping.
+class Keeping {
+ public:
+  explicit Keeping(const Program& program) : forms_(program.forms), sources_(program.forms.size()) {
+    for (const ValueId parameter : program.parameters) sources_[parameter] = elements(parameter);
+    for (const Equation& equation : program.equations) {
+      std::int64_t largest = 0;
+      for (const ValueId operand : equation.operands)
+        largest = std::max(largest, sources_[operand]);
+      for (const ValueId result : equation.results)
+        sources_[result] = is_light(equation.family()) ? largest : elements(result);
+    }
+  }
+
+  /// Reshapes, broadcasts and iotas cost nothing where they are read. Nor is elementwise work kept
+  /// that is far larger than the data it is made from, such as a mask of two iotas: fused into its
+  /// reader, it takes no memory.
+  bool keeps(const Equation& equation) const {
+    constexpr std::int64_t kAlwaysKept = 1 << 16;
+    if (keeps_order(equation) || equation.primitive == &kBroadcast ||
+        equation.family() == Family::iota)
+      return false;
+    return elements(equation.results[0]) <= std::max(sources_[equation.results[0]], kAlwaysKept);
+  }
+
+ private:
+  std::int64_t elements(ValueId value) const { return forms_[value].shape.elements(); }
+
+  const PerValue<Form>& forms_;
+  /// The elements of the largest stored value that each is made from.
+  PerValue<std::int64_t> sources_;
+};
+
+}  // namespace
+
 ClosedProgram fold_constants(const ClosedProgram& closed, DeviceId device, Numerics numerics) {
   const Program& program = *closed.program;
   if (program.constants == 0) return closed;
@@ -22,8 +59,7 @@ ClosedProgram fold_constants(const ClosedProgram& closed, DeviceId device, Numer
     early.equations.push_back(equation);
   }
 
-  // Reshapes, broadcasts and iotas stay in the late program, where they cost nothing and take no
-  // memory.
+  const Keeping keeping(program);
   Program late{.forms = program.forms, .parameters = early.parameters, .outputs = program.outputs};
   PerValue<bool> needed(program.forms.size());
   for (const ValueId output : program.outputs) needed[output] = true;
@@ -31,8 +67,7 @@ ClosedProgram fold_constants(const ClosedProgram& closed, DeviceId device, Numer
        ++equation) {
     if (!equation->results.empty() && known[equation->results[0]]) {
       if (!needed[equation->results[0]]) continue;
-      if (!keeps_order(*equation) && equation->primitive != &kBroadcast &&
-          equation->family() != Family::iota) {
+      if (keeping.keeps(*equation)) {
         early.outputs.insert(early.outputs.end(), equation->results.begin(),
                              equation->results.end());
         continue;

@@ -46,9 +46,9 @@ TEST(ApiIndexing, IndicesOutOfRangeFollowThePolicy) {
   EXPECT_THAT(scatter_add(x, indices, ints({1, 2, 4}), 0, OutOfRange::clamp).to_vector<int>(),
               ElementsAre(14, 21, 32));
   EXPECT_THAT(thrown<RequireError>([&] { scatter(x, indices, x).to_vector<int>(); }),
-              HasSubstr("each index of scatter"));
+              HasSubstr("scatter: the index 3"));
   EXPECT_THAT(thrown<RequireError>([&] { take(ints({}), indices).to_vector<int>(); }),
-              HasSubstr("below 0"));
+              HasSubstr("the axis is empty"));
 }
 
 TEST(ApiIndexing, ScatterKeepsTheLastUpdateAndAddsInOrder) {
@@ -65,7 +65,7 @@ TEST(ApiIndexing, ADynamicSliceStartsWhereATensorSays) {
   EXPECT_THAT(dynamic_update(x, 0, scalar(1), ints({8, 9})).to_vector<int>(),
               ElementsAre(0, 8, 9, 3, 4));
   EXPECT_THAT(thrown<RequireError>([&] { dynamic_slice(x, 0, scalar(4), 2).to_vector<int>(); }),
-              HasSubstr("dynamic_slice is at least 0 and below 4"));
+              HasSubstr("dynamic_slice: the index 4 is out of range; expected 0 to 3"));
 }
 
 TEST(ApiIndexing, SortingIsStableAndPutsNaNLast) {

@@ -101,6 +101,15 @@ TEST(ApiJit, CapturedTensorsAreSnapshotsAndWorkOnThemIsDoneOnce) {
   EXPECT_EQ(counters(default_device()).launches - before, 1);
 }
 
+TEST(ApiJit, ALargeMaskOfIotasIsNeverStored) {
+  const auto below = jit([](const Tensor& x) {
+    return sum(where(reshape(iota(1000), {1000, 1}) < iota(1000), x, 0));
+  });
+  const std::int64_t before = counters("cpu").live_bytes;
+  EXPECT_EQ(below(scalar(2).to("cpu")).item<int>(), 999'000);
+  EXPECT_LT(counters("cpu").live_bytes - before, 100'000);
+}
+
 TEST(ApiJit, NewCapturedValuesCompileNothing) {
   const Tensor x = tensor<float>({1, 2, 3, 4, 5}, {5});
   const auto scaled = [&](double by) {

@@ -88,6 +88,16 @@ TEST_P(Dense, RequireNamesTheFirstFailureOfTheFirstCheck) {
   EXPECT_EQ(run().back(), 2);
 }
 
+TEST_P(Dense, AResultThatIsAnArgumentStillCarriesTheFault) {
+  const auto guarded = jit([](const Tensor& x) {
+    require(x > 0, "positive");
+    return std::pair{x, x + 1};
+  });
+  EXPECT_EQ(guarded(scalar(3).to(device())).first.item<int>(), 3);
+  EXPECT_EQ(thrown<RequireError>([&] { guarded(scalar(0).to(device())).first.item<int>(); }),
+            "require: positive");
+}
+
 TEST_P(Dense, RequireThrowsWhenThereIsNoResultToRead) {
   EXPECT_EQ(thrown<RequireError>([&] { require(scalar(false).to(device()), "it \"holds\" {}"); }),
             "require: it \"holds\" {}");

@@ -40,7 +40,13 @@ TEST_P(Indexing, AnIndexOutOfRangeIsTheSameErrorEverywhere) {
     take(ones({3}).to(device()), tensor<int>({0, 3, 4}, {3})).to_vector<float>();
   };
   EXPECT_EQ(thrown<RequireError>(read),
-            "require: each index of take is at least 0 and below 3 (false at [1] of [3])");
+            "take: the index 3 (at [1] of [3]) is out of range; expected 0 to 2");
+  // A later call passes the fault on, and its own check does not hide it.
+  const auto twice = [&] {
+    take(take(ones({3}).to(device()), tensor<int>({-7}, {1})), scalar(5)).item<float>();
+  };
+  EXPECT_EQ(thrown<RequireError>(twice),
+            "take: the index -7 (at [0] of [1]) is out of range; expected 0 to 2");
 }
 
 TEST_P(Indexing, ScattersWithManyRepeatsAgree) {

@@ -103,7 +103,8 @@ TEST_P(Order, TheDigestOfAMixedProgramIsPinned) {
     return std::vector{sum(tanh(matmul(x, w) * 0.1), {0}), sum(exp(matmul(m, x)))};
   });
   const Tensor x = random.tensor({1100, 40});
-  EXPECT_EQ(digest(program(x.to(device()), random.tensor({30, 1100}))), "e1c1559f2e8a3ae781f5c9fe212e8c27");
+  EXPECT_EQ(digest(program(x.to(device()), random.tensor({30, 1100}))),
+            "e1c1559f2e8a3ae781f5c9fe212e8c27");
 }
 
 #if defined(__x86_64__)

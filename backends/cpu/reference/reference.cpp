@@ -72,7 +72,7 @@ class Interpreter final : public Executable {
             {form.dtype, form.shape, host_data(*std::get<BufferRef>(values[operand]))});
       }
     }
-    if (equation.family() == Family::require) return check(equation, operands[0]);
+    if (equation.family() == Family::require) return check(equation, operands);
     auto result = std::make_shared<HostBuffer>(graph_.form(equation.results[0]).bytes());
     compute(equation, pattern, operands, *result);
     values[equation.results[0]] = BufferRef(std::move(result));
@@ -123,13 +123,14 @@ class Interpreter final : public Executable {
     }
   }
 
-  static void check(const Equation& equation, const Array& condition) {
+  static void check(const Equation& equation, std::span<const Array> operands) {
+    const Array& condition = operands[0];
     const std::span truths(static_cast<const bool*>(condition.data), condition.shape.elements());
     const auto failed = std::ranges::find(truths, false);
-    if (failed != truths.end()) {
-      fail_require(std::get<Message>(equation.attributes).text, condition.shape,
-                   failed - truths.begin());
-    }
+    if (failed == truths.end()) return;
+    const std::int64_t position = failed - truths.begin();
+    fail_require(std::get<Message>(equation.attributes), condition.shape, position,
+                 operands.size() > 1 ? operands[1].as<std::int64_t>()[position] : 0);
   }
 
   ProgramRef program_;

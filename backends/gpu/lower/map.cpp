@@ -9,6 +9,7 @@ constexpr KernelFamily<kernels::DenseOperands> kMap{"map", "map", "DenseOperands
 constexpr KernelFamily<kernels::DenseOperands> kMapTransposing{"map", "map_transposing",
                                                                "DenseOperands"};
 constexpr KernelFamily<kernels::RequireOperands> kRequire{"map", "require", "RequireOperands"};
+constexpr KernelFamily<kernels::RequireOperands> kNameIndex{"map", "name_index", "RequireOperands"};
 constexpr KernelFamily<kernels::CopyOperands> kAddChunks{"map", "add_chunks", "CopyOperands"};
 
 template <class Operands>
@@ -104,8 +105,13 @@ void lower(ScheduleBuilder& builder, const RequireStep& step, Reference /*no res
   if (step.shape.elements() == 0) return;
   const auto [kernel, shape] =
       instantiate(builder, kRequire, step.shape.elements(), builder.bind(step.condition));
-  builder.launch(kernel, shape,
-                 {{kErrorWordSlot, 0}, builder.condition({step.message, step.shape})});
+  const kernels::RequireOperands operands{{kErrorWordSlot, 0},
+                                          builder.condition({step.message, step.shape})};
+  builder.launch(kernel, shape, operands);
+  if (!step.indices) return;
+  builder.launch(
+      instantiate(builder, kNameIndex, step.shape.elements(), builder.bind(*step.indices)).kernel,
+      launch_over(builder.limits(), 1), operands);
 }
 
 }  // namespace topos::detail::gpu

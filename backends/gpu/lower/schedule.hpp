@@ -84,7 +84,7 @@ struct DataBinding {
 
 /// What a failed `require` reports.
 struct Condition {
-  std::string message;
+  Message message;
   Shape shape;
 };
 

@@ -10,12 +10,12 @@ Context::Context(DeviceId device_id, const Device& card)
 }
 
 void Context::wait_and_check(Submission& submission, const ErrorWord* error) {
-  std::uint64_t word = kernels::kNoFault;
+  kernels::Fault fault{kernels::kNoFault};
   if (error != nullptr && !error->is_clear) {
-    submission.stream().download(&word, submission.use(*error->word), sizeof(word));
+    submission.stream().download(&fault, submission.use(*error->word), sizeof(fault));
   }
   submission.wait();
-  if (word != kernels::kNoFault) conditions.raise(word);
+  if (fault.word != kernels::kNoFault) conditions.raise(fault);
   if (error != nullptr) error->is_clear = true;
 }
 

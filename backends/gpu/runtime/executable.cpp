@@ -128,12 +128,12 @@ ErrorWordRef GpuExecutable::error_word_for(Submission& submission,
   if (schedule_.conditions.empty() && inherited.size() <= 1) {
     return inherited.empty() ? nullptr : inherited.front();
   }
-  const DeviceBufferRef word = submission.allocate(sizeof(kernels::kNoFault));
+  const DeviceBufferRef word = submission.allocate(sizeof(kernels::Fault));
   submission.stream().fill(word->data(), static_cast<std::uint8_t>(kernels::kNoFault),
                            word->bytes());
   for (const ErrorWordRef& error : inherited) {
-    const kernels::FaultInheritance words{word->data<std::uint64_t>(),
-                                          submission.use<std::uint64_t>(*error->word)};
+    const kernels::FaultInheritance words{word->data<kernels::Fault>(),
+                                          submission.use<kernels::Fault>(*error->word)};
     submission.stream().launch(kernels_.inherit_fault, {}, words);
   }
   return std::make_shared<const ErrorWord>(word);

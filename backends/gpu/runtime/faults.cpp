@@ -26,11 +26,12 @@ std::uint64_t Conditions::enrol(std::span<const Condition> conditions) {
   return first_positions_[std::move(key)] = first;
 }
 
-void Conditions::raise(std::uint64_t word) {
-  const std::uint64_t position = word & ~kernels::kOwnFault;
+void Conditions::raise(kernels::Fault fault) {
+  const std::uint64_t position = fault.word & ~kernels::kOwnFault;
   const std::lock_guard lock(mutex_);
   const auto& [first, condition] = *std::prev(by_position_.upper_bound(position));
-  fail_require(condition.message, condition.shape, static_cast<std::int64_t>(position - first));
+  fail_require(condition.message, condition.shape, static_cast<std::int64_t>(position - first),
+               fault.index);
 }
 
 }  // namespace topos::detail::gpu

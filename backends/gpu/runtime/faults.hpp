@@ -19,7 +19,7 @@ namespace topos::detail::gpu {
 struct ErrorWord {
   explicit ErrorWord(DeviceBufferRef buffer) : word(std::move(buffer)) {}
 
-  /// See kernels/operands.hpp.
+  /// A `kernels::Fault`.
   DeviceBufferRef word;
   /// A download has seen that it holds no fault, so later calls need not carry it.
   mutable std::atomic<bool> is_clear = false;
@@ -35,10 +35,10 @@ class Conditions {
   std::uint64_t enrol(std::span<const Condition> conditions);
 
   /// Throws the RequireError that an error word stands for.
-  [[noreturn]] void raise(std::uint64_t word);
+  [[noreturn]] void raise(kernels::Fault fault);
 
  private:
-  using Key = std::vector<std::pair<std::string, std::vector<std::int64_t>>>;
+  using Key = std::vector<std::pair<Message, std::vector<std::int64_t>>>;
 
   std::mutex mutex_;
   std::map<Key, std::uint64_t> first_positions_;

@@ -11,7 +11,7 @@
 
 namespace topos {
 
-/// 0, 1, ..., `length - 1`. Inside a jitted function it takes no memory.
+/// 0, 1, ..., `length - 1`. Inside a jitted function, a long one takes no memory.
 Tensor iota(std::int64_t length, DType dtype = DType::i64);
 
 /// Joins tensors that differ only in the length of `axis`.
@@ -25,12 +25,13 @@ struct Padding {
   std::int64_t after = 0;
 };
 
-/// Surrounds `x` with the scalar `value`. There is one `Padding` for each axis, and none is negative.
+/// Surrounds `x` with the scalar `value`. There is one `Padding` for each axis, and none is
+/// negative.
 Tensor pad(const Tensor& x, const std::vector<Padding>& padding, const Operand& value = 0);
 
 /// What becomes of an index that is negative, or not below the length of its axis.
 enum class OutOfRange : std::uint8_t {
-  /// A RequireError that says where the first such index is.
+  /// A RequireError that names the first such index.
   error,
   /// It names the nearest position that exists.
   clamp,

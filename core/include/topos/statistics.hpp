@@ -11,7 +11,8 @@
 namespace topos {
 
 // `mean` and `variance` take floating point and use no cancelling formula: equal values have
-// exactly their own mean, and a variance of exactly 0. The variance is the biased one.
+// exactly their own mean, and a variance of exactly 0. The variance is the biased one. A sum
+// that overflows gives infinity.
 
 Tensor mean(const Tensor& x);
 Tensor mean(const Tensor& x, const Axes& axes, ReduceOptions options = {});
@@ -40,7 +41,8 @@ struct BatchNormOptions {
   double epsilon = 1e-5;
 };
 
-/// `(x - mean) * (scale / sqrt(variance + epsilon)) + shift`, with one element of each for a channel.
+/// `(x - mean) * (scale / sqrt(variance + epsilon)) + shift`, with one element of each for a
+/// channel.
 Tensor batch_norm(const Tensor& x, const Tensor& scale, const Tensor& shift, const Tensor& mean,
                   const Tensor& variance, BatchNormOptions options = {});
 

@@ -18,7 +18,8 @@ struct Slide {
   std::int64_t dilation = 1;
 };
 
-/// A view in which `axis` counts the windows of `size` that fit, and a new last axis runs over each.
+/// A view in which `axis` counts the windows of `size` that fit, and a new last axis runs over
+/// each.
 Tensor unfold(const Tensor& x, int axis, std::int64_t size, Slide slide = {});
 
 /// The transpose of `unfold`: each of the `length` positions of `axis` adds, from +0 and window by
@@ -33,8 +34,8 @@ struct ConvOptions {
   std::int64_t groups = 1;
 };
 
-/// Cross-correlation with `weights` of [outputs, channels / groups, taps...]. Each sum runs over the
-/// taps in row-major order, with the channels innermost.
+/// Cross-correlation with `weights` of [outputs, channels / groups, taps...]. Each sum runs over
+/// the taps in row-major order, with the channels innermost.
 Tensor conv(const Tensor& x, const Tensor& weights, const ConvOptions& options = {});
 
 /// The transpose of `conv` in its image, with `weights` of [channels, outputs / groups, taps...].
