@@ -123,6 +123,8 @@ TEST_F(OnnxModels, PadWrapsReflectsRepeatedlyAndRemoves) {
   EXPECT_THAT(doubles(apply("Pad", x, {integers({3, 3})}, attribute("mode", "reflect"))),
               ElementsAre(2, 3, 2, 1, 2, 3, 2, 1, 2));
   EXPECT_THAT(doubles(apply("Pad", x, {integers({-1, 2})})), ElementsAre(2, 3, 0, 0));
+  EXPECT_THAT(doubles(apply("Pad", x, {integers({-4, 3})})), ElementsAre(0, 0));
+  EXPECT_THAT(doubles(apply("Pad", x, {integers({3, -5})})), ElementsAre(0));
 }
 
 TEST_F(OnnxModels, SliceTakesTheExtremesThatExportersWrite) {

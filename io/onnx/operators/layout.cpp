@@ -197,13 +197,16 @@ Tensor lower_pad(Call& call) {
 
   std::vector<Padding> padding(x.rank());
   for (std::size_t i = 0; i < axes.size(); ++i) {
-    // A negative pad removes elements, and does so first.
+    // Negative pads remove elements first. If they want more, they take the other end's padding.
     const std::int64_t length = x.shape()[axes[i]];
-    const std::int64_t before = bounded("a pad", pads[i], -length);
-    const std::int64_t start = std::max<std::int64_t>(-before, 0);
-    const std::int64_t after = bounded("a pad", pads[axes.size() + i], start - length);
-    if (before < 0 || after < 0) x = slice(x, axes[i], start, length + after);
-    padding[axes[i]] = {before + start, std::max<std::int64_t>(after, 0)};
+    const std::int64_t before = bounded("a pad", pads[i], -kLargestArgument);
+    const std::int64_t after = bounded("a pad", pads[axes.size() + i], -length - before);
+    const std::int64_t total = before + length + after;
+    const std::int64_t start = std::clamp<std::int64_t>(-before, 0, length);
+    const std::int64_t stop = std::clamp(length + after, start, length);
+    if (stop - start < length) x = slice(x, axes[i], start, stop);
+    const std::int64_t leading = std::clamp<std::int64_t>(before, 0, total);
+    padding[axes[i]] = {leading, total - leading - (stop - start)};
   }
   if (mode == PadMode::constant) return pad(x, padding, value);
   for (const int axis : axes) x = extend(x, axis, padding[axis], mode);

@@ -20,7 +20,7 @@ Tensor scaled_by(const Tensor& x, double factor) { return factor == 1 ? x : x * 
 Tensor lower_gemm(Call& call) {
   check_rank(call.input(0), 2, 2);
   check_rank(call.input(1), 2, 2);
-  const Tensor product =
+  Tensor product =
       scaled_by(multiply(call, call.flag("transA"), call.flag("transB")), call.real("alpha", 1));
   const double beta = call.real("beta", 1);
   const std::optional<Tensor> bias = call.optional_input(2);

@@ -78,9 +78,8 @@ void check_count(std::string_view what, std::size_t found, std::size_t expected)
 }
 
 std::int64_t bounded(std::string_view what, std::int64_t value, std::int64_t least) {
-  constexpr std::int64_t kMost = std::int64_t{1} << 31;
-  if (value < least || value > kMost) {
-    fail("expected {} from {} to {}, found {}", what, least, kMost, value);
+  if (value < least || value > kLargestArgument) {
+    fail("expected {} from {} to {}, found {}", what, least, kLargestArgument, value);
   }
   return value;
 }

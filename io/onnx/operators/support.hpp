@@ -36,7 +36,10 @@ std::int64_t product_of(const Integers& lengths);
 void check_rank(const Tensor& x, int least, int most = std::numeric_limits<int>::max());
 void check_count(std::string_view what, std::size_t found, std::size_t expected);
 
-/// Throws unless `value` is from `least` to 2^31, so that arithmetic on lengths cannot overflow.
+/// Of a pad, stride or the like, so that arithmetic on lengths cannot overflow.
+inline constexpr std::int64_t kLargestArgument = std::int64_t{1} << 31;
+
+/// Throws unless `value` is from `least` to kLargestArgument.
 std::int64_t bounded(std::string_view what, std::int64_t value, std::int64_t least);
 
 /// A tensor of one element, as a scalar.
