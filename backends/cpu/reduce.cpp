@@ -16,6 +16,9 @@ namespace {
 
 /// Rows of at least this many elements fill a strip well enough by themselves.
 constexpr std::int64_t kWideRow = 32;
+/// A block of up to this many elements is loaded whole however wide its rows, as a pool's window
+/// is.
+constexpr std::int64_t kSmallBlock = 4096;
 /// Innermost reductions up to this long are turned, so that lanes are results.
 constexpr std::int64_t kShortFold = 64;
 /// The temporaries of a wide fold are one strip for each level of its tree.
@@ -124,7 +127,8 @@ struct Pass {
         (this->*fold)(source, tasks);
       });
     };
-    if (inner >= kWideRow) return each(outer * blocks() * divide_up(inner, kStrip), &Pass::wide);
+    if (inner >= kWideRow && length * inner > kSmallBlock)
+      return each(outer * blocks() * divide_up(inner, kStrip), &Pass::wide);
     if (inner == 1 && length <= kShortFold)
       return each(divide_up(outer, kResultsInATask), &Pass::turned);
     each(divide_up(outer * blocks(), kBlocksInATask), &Pass::narrow);

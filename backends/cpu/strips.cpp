@@ -39,6 +39,15 @@ void read_indexed(const Word* source, const Access& access, const std::int64_t* 
   });
 }
 
+/// See Strips::Node::period. Writing a load out pays only if several strips will read it.
+std::int64_t period_of(const Access& access, std::int64_t longest) {
+  if (access.is_uniform()) return 1;
+  if (longest < 4 * kStrip || access.axes.front().stride != 0) return 0;
+  std::int64_t period = 1;
+  for (const Access::Axis& axis : std::span(access.axes).subspan(1)) period *= axis.length;
+  return period <= kStrip ? period : 0;
+}
+
 }  // namespace
 
 Strips::Strips(const Expression& expression, Target target, std::int64_t longest)
@@ -53,22 +62,23 @@ Strips::Strips(const Expression& expression, Target target, std::int64_t longest
   std::vector<std::size_t> free_slots;
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     Node node{nodes[i], size_of(nodes[i].dtype)};
+    if (node.kind == Kind::load) node.period = period_of(node.access, longest);
     if (node.kind == Kind::result) result_size_ = node.size;
     if (node.kind == Kind::apply) {
       node.loop = loop_finder(target)(*nodes[i].primitive, nodes[node.operands.back()].dtype,
                                       nodes[i].dtype);
     }
-    // A uniform load is filled once, so it shares its slot with no other node.
-    if (free_slots.empty() || node.is_uniform_load()) free_slots.push_back(slots_++);
+    // A periodic load is filled once, so it shares its slot with no other node.
+    if (free_slots.empty() || node.period > 0) free_slots.push_back(slots_++);
     node.slot = free_slots.back();
     free_slots.pop_back();
     for (const std::size_t operand : node.operands) {
-      if (last_reader[operand] != i || nodes_[operand].is_uniform_load()) continue;
+      if (last_reader[operand] != i || nodes_[operand].period > 0) continue;
       free_slots.push_back(nodes_[operand].slot);
       last_reader[operand] = 0;
     }
-    slot_bytes_ =
-        std::max<std::size_t>(slot_bytes_, divide_up(length_ * node.size, kCacheLine) * kCacheLine);
+    slot_bytes_ = std::max<std::size_t>(
+        slot_bytes_, divide_up((length_ + node.period) * node.size, kCacheLine) * kCacheLine);
     nodes_.push_back(std::move(node));
   }
 }
@@ -93,11 +103,12 @@ Strips::Evaluator::Evaluator(const Strips& strips, const Frame& frame) : strips_
     const Node& node = strips.nodes_[i];
     if (!node.reads_value()) continue;
     places_[i].source = frame.address(node.value);
-    if (!node.is_uniform_load()) continue;
-    places_[i].strip = slot(i);
+    if (node.period == 0) continue;
     dispatch_width(node.size, [&]<class Word>(Word) {
-      std::fill_n(reinterpret_cast<Word*>(slot(i)), strips.length_,
-                  reinterpret_cast<const Word*>(places_[i].source)[node.access.offset]);
+      auto* words = reinterpret_cast<Word*>(slot(i));
+      const Word* values = read_view(reinterpret_cast<const Word*>(places_[i].source), node.access,
+                                     0, strips.length_ + node.period - 1, words);
+      places_[i].source = reinterpret_cast<const std::byte*>(values);
     });
   }
 }
@@ -126,7 +137,9 @@ const void* Strips::Evaluator::evaluate(std::int64_t begin, std::int64_t count,
       node.access.positions(begin,
                             {static_cast<std::int64_t*>(target), static_cast<std::size_t>(count)});
       places_[i].strip = target;
-    } else if (!node.is_uniform_load()) {
+    } else if (node.period > 0) {
+      places_[i].strip = places_[i].source + begin % node.period * node.size;
+    } else {
       places_[i].strip = dispatch_width(node.size, [&]<class Word>(Word) -> const void* {
         const auto* source = reinterpret_cast<const Word*>(places_[i].source);
         auto* words = static_cast<Word*>(target);

@@ -64,8 +64,9 @@ class Strips {
     std::size_t size;
     Loop loop = nullptr;
     std::size_t slot = 0;
-
-    bool is_uniform_load() const { return kind == Kind::load && access.is_uniform(); }
+    /// For a load whose values soon repeat, such as a scalar or a bias: after how many indices. It
+    /// is then written out once, and each strip is a window on that. Otherwise 0.
+    std::int64_t period = 0;
   };
 
   std::vector<Node> nodes_;
