@@ -61,6 +61,9 @@ def compiled_units(build: Path, files: set[Path]) -> list[Unit]:
     flags = {resolved(build, entry["file"]): entry["command"] for entry in entries}
     # A source is a file of the project, or one that CMake wrote to include those of a folder.
     options = ["-p", str(build), f"--config-file={ROOT / '.clang-tidy'}"]
+    # Clang has no omp.h without libomp. GCC's serves, but for one attribute's argument.
+    gcc_headers = output_of("g++", "-print-file-name=include").strip()
+    options += [f"--extra-arg=-idirafter{gcc_headers}", "--extra-arg=-D__malloc__(free)="]
     wanted = {path for path in files if path.suffix == ".cpp"}
     return [
         Unit(source, options, flags[source], inputs[source])
