@@ -14,8 +14,8 @@ namespace {
 using Sparse = Eigen::Map<const Eigen::SparseMatrix<float, Eigen::RowMajor, std::int32_t>>;
 using Dense = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
-/// The fastest of 16, 32, 64 and 128 on 1,024 neurons.
-constexpr int kBlockRecords = 64;
+/// Two blocks of 1,024 neurons then take 256 KiB, which a core's own cache holds.
+constexpr int kBlockRecords = 32;
 using Block = Eigen::Matrix<float, Eigen::Dynamic, kBlockRecords, Eigen::RowMajor>;
 
 Sparse view(const Csr& matrix) {

@@ -6,8 +6,8 @@ import numpy as np
 import scipy
 from problem import Floats, load, parse_options, report, require_agreement
 
-# The fastest of 32 to 1,024 on 1,024 neurons.
-BLOCK_RECORDS = 128
+# Small enough for the cache, and large enough to hide the interpreter's share of each call.
+BLOCK_RECORDS = 64
 
 
 def main() -> None:
