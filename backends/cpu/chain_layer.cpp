@@ -164,8 +164,8 @@ PackedLayer<T>::PackedLayer(const ChainStep& chain, std::size_t layer, std::int6
 
 template <class T>
 void PackedLayer<T>::apply(const Frame& frame, const T* in, T* out, int vectors) const {
-  // A term costs about as much as eight elements of a map, however few its lanes.
-  parallel(std::ssize(runs_), weights() * vectors * 8, [&](Tasks& tasks) {
+  // Threads must pass both tiles between their caches, so only a large layer repays them.
+  parallel(std::ssize(runs_), weights() * vectors, [&](Tasks& tasks) {
     while (const auto task = tasks.next()) loops_.run(runs_[*task], in, out, vectors);
   });
   auto* tile = reinterpret_cast<std::byte*>(out);

@@ -86,7 +86,8 @@ struct DeviceCounters {
   std::int64_t allocations = 0;
   /// Multiply-adds done by sparse products. Dropped records do not count.
   std::int64_t executed_edges = 0;
-  /// Bytes now held by tensors, packed weights and workspaces. Host devices share one count.
+  /// Bytes now held by tensors and workspaces, and on a GPU by patterns and packed weights too.
+  /// Host devices share one count.
   std::int64_t live_bytes = 0;
 };
 
