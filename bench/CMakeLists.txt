@@ -4,10 +4,12 @@ find_package(benchmark REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 add_library(topos_bench_common STATIC
+  common/dense.cpp
   common/harness.cpp
   common/measure.cpp
+  common/models.cpp
   common/networks.cpp
-  common/peer.cpp
+  common/problems.cpp
   common/products.cpp)
 topos_target(topos_bench_common)
 target_link_libraries(topos_bench_common

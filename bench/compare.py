@@ -12,21 +12,56 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
-# A peer's name, and the module that it needs.
-PYTHON_PEERS = {"scipy": "scipy", "pytorch": "torch"}
+# For each unit of work that the programs count, how many make one of its printed rate.
+RATES = {
+    "edges": (1e9, "G edges/s"),
+    "flops": (1e9, "GFLOP/s"),
+    "bytes": (1e9, "GB/s"),
+    "records": (1, "records/s"),
+}
+
+
+@dataclass(frozen=True)
+class PythonPeer:
+    """The script `peers/run_NAME.py`."""
+
+    name: str
+    module: str
+    families: tuple[str, ...]
+    runs_on_gpus: bool = False
+
+
+CLASSIFIERS = ("resnet18", "resnet50")
+PYTHON_PEERS = (
+    PythonPeer("scipy", "scipy", ("sparse_network",)),
+    PythonPeer("numpy", "numpy", ("matmul",)),
+    PythonPeer("onnxruntime", "onnxruntime", (*CLASSIFIERS, "minilm")),
+    PythonPeer("xla", "jax", ("batch_norm_pool",)),
+    PythonPeer("pytorch", "torch", ("sparse_network", "batch_norm_pool", *CLASSIFIERS), True),
+    PythonPeer("torch_compile", "torch", ("batch_norm_pool",), True),
+)
 
 
 @dataclass(frozen=True)
 class Timing:
     seconds: float
-    nominal_edges: float
-    executed_edges: float
+    unit: str
+    # What one run does, whoever runs it; and, of edges, how many this contender did not skip.
+    work: float
+    executed: float
+
+
+def timing_of(result: dict[str, Any]) -> Timing:
+    seconds = result["real_time"] / 1000
+    unit = next(unit for unit in RATES if unit in result)
+    executed = result.get("executed_edges", result[unit])
+    return Timing(seconds, unit, result[unit] * seconds, executed * seconds)
 
 
 # For each workload and contender, one timing a round.
@@ -47,69 +82,78 @@ class Contest:
         self.scratch = scratch
         self.kind = options.device.partition(":")[0]
         self.context: dict[str, Any] = {}
+        # What the programs and the Python peers both take.
+        self.common = [f"--device={options.device}"]
+        if options.models:
+            self.common.append(f"--models={options.models}")
 
     def program(self, *arguments: str) -> str:
         name = "topos_bench" if self.kind == "cpu" else f"topos_bench_{self.kind}"
-        common = [f"--device={self.options.device}"] + (["--smoke"] if self.options.smoke else [])
-        return output_of(self.options.programs / name, *common, *arguments)
+        smoke = ["--smoke"] if self.options.smoke else []
+        return output_of(self.options.programs / name, *self.common, *smoke, *arguments)
 
     def workloads(self) -> list[str]:
         names = self.program("--benchmark_list_tests").splitlines()
         found = [name.partition("/topos/")[0] for name in names if "/topos/" in name]
         return [name for name in found if re.search(self.options.filter, name)]
 
-    def results(self, prefix: str) -> list[dict[str, Any]]:
+    def results(self, prefix: str, *arguments: str) -> list[dict[str, Any]]:
         report = json.loads(
             self.program(
                 f"--benchmark_filter=^{prefix}/",
                 f"--benchmark_min_time={self.options.seconds}",
                 "--benchmark_format=json",
+                *arguments,
             )
         )
         self.context |= report["context"]
         return list(report["benchmarks"])
 
-    def python_peers(self) -> list[str]:
+    def python_peers(self) -> list[PythonPeer]:
         peers = []
-        for peer in PYTHON_PEERS if self.kind == "cpu" else ["pytorch"]:
-            needed = ("numpy", "safetensors", PYTHON_PEERS[peer])
+        for peer in PYTHON_PEERS:
+            if self.kind != "cpu" and not peer.runs_on_gpus:
+                continue
+            needed = sorted({"numpy", "safetensors", peer.module})
             if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
-                print(f"skipped: {peer}, for want of {', '.join(missing)}", file=sys.stderr)
+                print(f"skipped: {peer.name}, for want of {', '.join(missing)}", file=sys.stderr)
             else:
                 peers.append(peer)
         return peers
 
-    def one_round(self, workload: str, python_peers: list[str]) -> dict[str, Timing]:
-        timings = {}
-        for result in self.results(workload):
-            contender = result["name"].removeprefix(f"{workload}/").partition("/")[0]
-            seconds = result["real_time"] / 1000
-            timings[contender] = Timing(
-                seconds, result["nominal_edges"] * seconds, result["executed_edges"] * seconds
-            )
-        file = self.scratch / f"{workload}.safetensors"
-        for peer in python_peers if file.exists() else []:
-            result = json.loads(
-                output_of(
-                    sys.executable,
-                    HERE / "peers" / f"run_{peer}.py",
-                    file,
-                    f"--threads={self.context['threads']}",
-                    f"--device={self.options.device}",
-                    f"--seconds={self.options.seconds}",
-                )
-            )
-            self.context[f"version_of_{peer}"] = result["version"]
-            edges = timings["topos"].nominal_edges
-            timings[peer] = Timing(result["seconds"], edges, edges)
+    def seconds_of(self, peer: PythonPeer, file: Path) -> float:
+        output = output_of(
+            sys.executable,
+            HERE / "peers" / f"run_{peer.name}.py",
+            file,
+            f"--threads={self.context['threads']}",
+            f"--seconds={self.options.seconds}",
+            *self.common,
+        )
+        result = json.loads(output.splitlines()[-1])
+        self.context[f"version_of_{peer.name}"] = result["version"]
+        return float(result["seconds"])
+
+    def one_round(self, workload: str, python_peers: list[PythonPeer]) -> dict[str, Timing]:
+        folder = self.scratch / workload
+        export = [f"--export={self.scratch}"] if python_peers and not folder.exists() else []
+        timings = {
+            result["name"].removeprefix(f"{workload}/").partition("/")[0]: timing_of(result)
+            for result in self.results(workload, *export)
+        }
+        ours = timings["topos"]
+        for file in folder.glob("*.safetensors"):
+            for peer in python_peers:
+                if file.stem in peer.families:
+                    seconds = self.seconds_of(peer, file)
+                    timings[peer.name] = replace(ours, seconds=seconds, executed=ours.work)
         return timings
 
     def run(self) -> Timings:
         workloads = self.workloads()
         if not workloads:
             sys.exit(f"no workload matches '{self.options.filter}'")
-        if python_peers := self.python_peers():
-            self.program(f"--export={self.scratch}")
+        python_peers = self.python_peers()
         timings: Timings = {workload: defaultdict(list) for workload in workloads}
         for number in range(self.options.rounds):
             print(f"round {number + 1} of {self.options.rounds}", file=sys.stderr)
@@ -128,10 +172,12 @@ def print_table(heading: list[str], rows: list[list[str]]) -> None:
 def timing_row(rounds: list[Timing], ours: list[Timing]) -> list[str]:
     seconds = median(timing.seconds for timing in rounds)
     ratios = [peer.seconds / own.seconds for peer, own in zip(rounds, ours, strict=True)]
+    first = rounds[0]
+    scale, rate = RATES[first.unit]
     return [
         f"{seconds * 1e3:.4g}",
-        f"{rounds[0].nominal_edges / seconds / 1e9:.1f}",
-        f"{rounds[0].executed_edges / seconds / 1e9:.1f}",
+        f"{first.work / seconds / scale:,.1f} {rate}",
+        f"{first.executed / seconds / scale:,.1f} {rate}" if first.unit == "edges" else "",
         "" if rounds is ours else f"{median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})",
     ]
 
@@ -141,14 +187,7 @@ def print_report(context: dict[str, Any], timings: Timings, memory: list[dict[st
         if key in ("date", "device", "hardware", "software", "threads") or "version_of" in key:
             print(f"- {key.removeprefix('version_of_')}: {value}")
     print_table(
-        [
-            "Workload",
-            "Library",
-            "ms",
-            "Nominal G edges/s",
-            "Executed G edges/s",
-            "topos's speed-up",
-        ],
+        ["Workload", "Library", "ms", "Rate", "Executed", "topos's speed-up"],
         [
             [workload, contender, *timing_row(rounds, contenders["topos"])]
             for workload, contenders in timings.items()
@@ -170,6 +209,7 @@ def main() -> None:
     parser.add_argument("--programs", type=Path, required=True, help="where topos_bench lies")
     parser.add_argument("--device", default="cpu", help="cpu, cuda:N or hip:N")
     parser.add_argument("--filter", default="", help="a regular expression for workloads")
+    parser.add_argument("--models", type=Path, help="written by scripts/fetch_models.py")
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seconds", type=float, default=0.5, help="for each timing, at least")
     parser.add_argument("--smoke", action="store_true", help="tiny workloads")

@@ -19,28 +19,26 @@ constexpr int kBadUsage = 2;
 /// What CTest and Automake take to mean "skipped".
 constexpr int kSkipped = 77;
 
-struct Arguments {
-  Options options;
-  std::optional<std::filesystem::path> export_folder;
-};
-
 void print_help() {
   fmt::print(
       "  --device=ID      where topos runs\n"
       "  --smoke          tiny workloads, run once each\n"
-      "  --export=FOLDER  write the workloads of the Python peers, and time nothing\n\n");
+      "  --models=FOLDER  also time the models that scripts/fetch_models.py wrote there\n"
+      "  --export=FOLDER  write each timed workload there, for the Python peers\n\n");
   benchmark::PrintDefaultHelp();
 }
 
 /// Reads what Google Benchmark has left of the command line.
-Arguments parse(int argc, char** argv, DeviceKind home) {
-  Arguments parsed{.options = {.device = DeviceId(home)}};
+Options parse(int argc, char** argv, DeviceKind home) {
+  Options parsed{.device = DeviceId(home)};
   for (const std::string_view argument : std::span(argv, argc).subspan(1)) {
     const std::string_view value = argument.substr(argument.find('=') + 1);
     if (argument == "--smoke") {
-      parsed.options.smoke = true;
+      parsed.smoke = true;
     } else if (argument.starts_with("--device=")) {
-      parsed.options.device = value;
+      parsed.device = value;
+    } else if (argument.starts_with("--models=")) {
+      parsed.models = value;
     } else if (argument.starts_with("--export=")) {
       parsed.export_folder = value;
     } else {
@@ -48,7 +46,7 @@ Arguments parse(int argc, char** argv, DeviceKind home) {
     }
   }
   if (const char* data = std::getenv("TOPOS_DATA_DIR"); data != nullptr && *data != '\0') {
-    parsed.options.data = data;
+    parsed.data = data;
   }
   return parsed;
 }
@@ -59,8 +57,8 @@ void describe(const DeviceInfo& device, const std::vector<Case>& cases) {
                                              {"software", device.software},
                                              {"threads", std::to_string(omp_get_max_threads())}};
   for (const Case& each : cases) {
-    for (const Peer& peer : each.peers) {
-      context["version_of_" + peer.name] = peer.version;
+    for (const Case::Rival& rival : each.rivals) {
+      context["version_of_" + rival.name] = rival.version;
     }
   }
   for (const auto& [key, value] : context) {
@@ -74,9 +72,9 @@ class Runner {
 
   void add_timings(const Case& source) {
     add(source.name + "/topos", [&](benchmark::State& state) { trial(source).time_topos(state); });
-    for (const Peer& peer : source.peers) {
-      add(source.name + "/" + peer.name,
-          [&](benchmark::State& state) { trial(source).time_peer(state, peer); });
+    for (std::size_t rival = 0; rival < source.rivals.size(); ++rival) {
+      add(source.name + "/" + source.rivals[rival].name,
+          [&, rival](benchmark::State& state) { trial(source).time_rival(state, rival); });
     }
   }
 
@@ -118,6 +116,10 @@ class Runner {
   Trial& trial(const Case& source) {
     if (!trial_ || &trial_->source() != &source) {
       trial_.emplace(source, options_.device);
+      if (options_.export_folder && !source.python_family.empty()) {
+        trial_->save(*options_.export_folder / source.name /
+                     (source.python_family + ".safetensors"));
+      }
     }
     return *trial_;
   }
@@ -127,8 +129,7 @@ class Runner {
   bool failed_ = false;
 };
 
-int run(const Arguments& arguments, DeviceKind home, std::vector<Case> cases) {
-  const Options& options = arguments.options;
+int run(const Options& options, DeviceKind home, std::vector<Case> cases) {
   DeviceInfo device{options.device};
   try {
     device = device_info(options.device);
@@ -136,18 +137,10 @@ int run(const Arguments& arguments, DeviceKind home, std::vector<Case> cases) {
     fmt::print(stderr, "skipped: {}\n", absence.what());
     return kSkipped;
   }
-  if (arguments.export_folder) {
-    for (const Case& each : cases) {
-      if (each.exported) {
-        Trial(each, options.device).save(*arguments.export_folder / (each.name + ".safetensors"));
-      }
-    }
-    return EXIT_SUCCESS;
-  }
   if (options.device.kind() != home) {
     fmt::print(stderr, "skipped: the peers, which do not run on {}\n", to_string(options.device));
     for (Case& each : cases) {
-      each.peers.clear();
+      each.rivals.clear();
     }
   }
 
@@ -168,11 +161,11 @@ int run_benchmarks(int argc, char** argv, DeviceKind home,
                    const std::function<std::vector<Case>(const Options&)>& cases) {
   benchmark::Initialize(&argc, argv, print_help);
   try {
-    const Arguments arguments = parse(argc, argv, home);
-    if (!arguments.options.data) {
+    const Options options = parse(argc, argv, home);
+    if (!options.data) {
       fmt::print(stderr, "skipped: the challenge's data, as TOPOS_DATA_DIR is not set\n");
     }
-    return run(arguments, home, cases(arguments.options));
+    return run(options, home, cases(options));
   } catch (const InputError& error) {
     fmt::print(stderr, "{}\n", error.what());
     return kBadUsage;

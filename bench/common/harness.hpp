@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "bench/common/workload.hpp"
+#include "bench/common/cases.hpp"
 #include "topos/device.hpp"
 
 namespace topos::bench {
@@ -16,6 +16,10 @@ struct Options {
   bool smoke = false;
   /// Where the real data lie, from TOPOS_DATA_DIR.
   std::optional<std::filesystem::path> data;
+  /// Where the pretrained models lie.
+  std::optional<std::filesystem::path> models;
+  /// Where each case that is timed leaves `CASE/FAMILY.safetensors` for the Python peers.
+  std::optional<std::filesystem::path> export_folder;
 };
 
 /// The whole of a benchmark program. Each case is timed as `CASE/topos` and as `CASE/PEER`, and

@@ -7,19 +7,33 @@
 
 #include <fmt/core.h>
 
-#include "topos/io.hpp"
-
 namespace topos::bench {
 namespace {
 
-/// In a network whose records either die or saturate, the order of a sum can tip one that lies on
-/// the boundary. One record in this many may differ.
-constexpr std::int64_t kRecordsPerTippedRecord = 10'000;
+const char* name_of(Unit unit) {
+  switch (unit) {
+    case Unit::edges:
+      return "edges";
+    case Unit::flops:
+      return "flops";
+    case Unit::bytes:
+      return "bytes";
+    case Unit::records:
+      break;
+  }
+  return "records";
+}
 
-void report_edges(benchmark::State& state, std::int64_t nominal, std::int64_t executed) {
-  constexpr auto kRate = benchmark::Counter::kIsIterationInvariantRate;
-  state.counters["nominal_edges"] = benchmark::Counter(static_cast<double>(nominal), kRate);
-  state.counters["executed_edges"] = benchmark::Counter(static_cast<double>(executed), kRate);
+void report_rate(benchmark::State& state, const std::string& name, std::int64_t amount) {
+  state.counters[name] = benchmark::Counter(static_cast<double>(amount),
+                                            benchmark::Counter::kIsIterationInvariantRate);
+}
+
+void report_work(benchmark::State& state, Work work, std::int64_t executed_edges) {
+  report_rate(state, name_of(work.unit), work.amount);
+  if (work.unit == Unit::edges) {
+    report_rate(state, "executed_edges", executed_edges);
+  }
 }
 
 /// Sampled, so it may miss memory that is held for less than the interval.
@@ -34,9 +48,16 @@ std::int64_t peak_bytes_during(const std::function<void()>& work, DeviceId devic
   return peak;
 }
 
-template <class T>
-Tensor vector_tensor(const std::vector<T>& values) {
-  return tensor<T>(values, {std::ssize(values)});
+io::NamedTensors placed(io::NamedTensors tensors, DeviceId device) {
+  for (auto& [name, tensor] : tensors) {
+    tensor = tensor.to(device);
+  }
+  return tensors;
+}
+
+Tensor answer_to(const Workload& workload, const io::NamedTensors& arguments) {
+  const Tensor result = workload.function(arguments).to("cpu");
+  return workload.transposed ? transpose(result) : result;
 }
 
 }  // namespace
@@ -44,13 +65,13 @@ Tensor vector_tensor(const std::vector<T>& values) {
 Trial::Trial(const Case& source, DeviceId device)
     : source_(source),
       device_(device),
-      workload_(source.make()),
-      input_(workload_.input.to(device)),
-      answer_(workload_.as_answer(workload_.function(input_))) {}
+      made_(source.make()),
+      arguments_(placed(made_.workload.arguments, device)),
+      answer_(answer_to(made_.workload, arguments_)) {}
 
 void Trial::time_topos(benchmark::State& state) const {
   const auto run = [&] {
-    const Tensor result = workload_.function(input_);
+    const Tensor result = made_.workload.function(arguments_);
     synchronize(device_);
   };
   run();
@@ -59,51 +80,39 @@ void Trial::time_topos(benchmark::State& state) const {
     run();
   }
   const std::int64_t edges = counters(device_).executed_edges - edges_before;
-  report_edges(state, workload_.problem.nominal_edges(), edges / state.iterations());
+  report_work(state, made_.workload.work, edges / state.iterations());
 }
 
-void Trial::time_peer(benchmark::State& state, const Peer& peer) {
-  const std::int64_t nominal = workload_.problem.nominal_edges();
-  if (peer_ != &peer) {
-    peer_ = nullptr;
+void Trial::time_rival(benchmark::State& state, std::size_t rival) {
+  const Work work = made_.workload.work;
+  if (rival_ != rival) {
+    rival_.reset();
     solver_.reset();
-    solver_ = peer.prepare(workload_.problem);
-    peer_edges_ = solver_->executed_edges().value_or(nominal);
+    solver_ = made_.prepare(rival);
+    rival_edges_ = solver_->executed_edges().value_or(work.amount);
     solver_->run();
     require_agreement(*solver_);
-    peer_ = &peer;
+    rival_ = rival;
   }
   for ([[maybe_unused]] const auto iteration : state) {
     solver_->run();
   }
-  report_edges(state, nominal, peer_edges_);
+  report_work(state, work, rival_edges_);
 }
 
 void Trial::require_agreement(const Solver& solver) const {
-  const Problem& problem = workload_.problem;
   const Comparison comparison =
       compare({tensor<float>(solver.answer(), answer_.shape())}, {answer_}, Numerics::fast);
-  const std::int64_t tipped = problem.activation ? problem.batch / kRecordsPerTippedRecord : 0;
-  if (comparison.mismatches > tipped * answer_.shape()[0]) {
+  if (comparison.mismatches > made_.workload.allowed_mismatches) {
     throw std::runtime_error(fmt::format("the peer's answer differs in {} elements: {}",
                                          comparison.mismatches, comparison.first_mismatch));
   }
 }
 
 void Trial::save(const std::filesystem::path& path) const {
-  const Problem& problem = workload_.problem;
-  io::NamedTensors tensors{
-      {"input", tensor<float>(problem.input, {problem.matrices.front().width, problem.batch})},
-      {"answer", answer_},
-      {"bias", scalar(problem.activation.value().bias)},
-      {"cap", scalar(problem.activation.value().cap)},
-      {"layers", scalar<std::int64_t>(std::ssize(problem.matrices))}};
-  for (std::size_t layer = 0; layer < problem.matrices.size(); ++layer) {
-    const Csr& matrix = problem.matrices[layer];
-    tensors[fmt::format("offsets.{}", layer)] = vector_tensor(matrix.offsets);
-    tensors[fmt::format("columns.{}", layer)] = vector_tensor(matrix.columns);
-    tensors[fmt::format("values.{}", layer)] = vector_tensor(matrix.values);
-  }
+  io::NamedTensors tensors = made_.workload.constants;
+  tensors.insert(made_.workload.arguments.begin(), made_.workload.arguments.end());
+  tensors["answer"] = answer_;
   std::filesystem::create_directories(path.parent_path());
   io::save_tensors(path, tensors);
 }

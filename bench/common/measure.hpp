@@ -18,9 +18,9 @@ class Trial {
   const Case& source() const { return source_; }
 
   void time_topos(benchmark::State& state) const;
-  /// Throws, and times nothing, unless the peer's answer is ours to within rounding.
-  void time_peer(benchmark::State& state, const Peer& peer);
-  /// Writes the problem and our answer as a safetensors file.
+  /// Throws, and times nothing, unless that rival's answer is ours to within rounding.
+  void time_rival(benchmark::State& state, std::size_t rival);
+  /// Writes the arguments, the constants and our answer as a safetensors file.
   void save(const std::filesystem::path& path) const;
 
  private:
@@ -28,13 +28,13 @@ class Trial {
 
   const Case& source_;
   DeviceId device_;
-  Workload workload_;
-  Tensor input_;
+  Case::Made made_;
+  io::NamedTensors arguments_;
   Tensor answer_;
   /// Google Benchmark enters a benchmark several times over, so the last solver is kept.
-  const Peer* peer_ = nullptr;
+  std::optional<std::size_t> rival_;
   std::unique_ptr<Solver> solver_;
-  std::int64_t peer_edges_ = 0;
+  std::int64_t rival_edges_ = 0;
 };
 
 /// Reports what a network's first call keeps, such as packed weights; the most that a later call

@@ -2,13 +2,15 @@
 
 #include <fmt/core.h>
 
-#include "bench/common/workload.hpp"
-#include "topos/io.hpp"
+#include "bench/common/cases.hpp"
 
 namespace topos::bench {
 namespace {
 
 constexpr Activation kChallengeActivation{.bias = -0.3F, .cap = 32};
+/// In a network whose records either die or saturate, the order of a sum can tip one that lies on
+/// the boundary. One record in this many may differ.
+constexpr std::int64_t kRecordsPerTippedRecord = 10'000;
 
 Csr transposed_csr(const SparseTensor& matrix) {
   const auto offsets = matrix.offsets();
@@ -36,43 +38,62 @@ Csr transposed_csr(const SparseTensor& matrix) {
   return out;
 }
 
-Workload network_workload(const io::Model& model, const Tensor& input) {
-  const io::SparseNetwork& network = *model.network();
-  Workload workload{.function = [model](const Tensor& x) { return model({{"x", x}}).at("y"); },
-                    .input = input,
-                    .transposed = true};
-  for (const SparseTensor& layer : network.layers) {
-    workload.problem.matrices.push_back(transposed_csr(layer));
+template <class T>
+Tensor vector_tensor(const std::vector<T>& values) {
+  return tensor<T>(values, {std::ssize(values)});
+}
+
+io::NamedTensors constants_of(const std::vector<Csr>& matrices, Activation activation) {
+  io::NamedTensors tensors{{"bias", scalar(activation.bias)},
+                           {"cap", scalar(activation.cap)},
+                           {"layers", scalar<std::int64_t>(std::ssize(matrices))}};
+  for (std::size_t layer = 0; layer < matrices.size(); ++layer) {
+    tensors[fmt::format("offsets.{}", layer)] = vector_tensor(matrices[layer].offsets);
+    tensors[fmt::format("columns.{}", layer)] = vector_tensor(matrices[layer].columns);
+    tensors[fmt::format("values.{}", layer)] = vector_tensor(matrices[layer].values);
   }
-  workload.problem.activation = Activation{network.bias, network.cap};
-  workload.problem.batch = input.shape()[0];
-  workload.problem.input = workload.as_answer(input).to_vector<float>();
-  return workload;
+  return tensors;
+}
+
+std::pair<SparseProblem, Workload> pose_network(const io::Model& model, const Tensor& input) {
+  const io::SparseNetwork& network = *model.network();
+  const Activation activation{network.bias, network.cap};
+  SparseProblem problem{.activation = activation,
+                        .batch = input.shape()[0],
+                        .input = transpose(input.to("cpu")).to_vector<float>()};
+  for (const SparseTensor& layer : network.layers) {
+    problem.matrices.push_back(transposed_csr(layer));
+  }
+  Workload workload{
+      .function = [model](const io::NamedTensors& inputs) { return model(inputs).at("y"); },
+      .arguments = {{"x", input}},
+      .work = {Unit::edges, problem.nominal_edges()},
+      .constants = constants_of(problem.matrices, activation),
+      .transposed = true,
+      .allowed_mismatches =
+          problem.batch / kRecordsPerTippedRecord * problem.matrices.back().height};
+  return {std::move(problem), std::move(workload)};
 }
 
 }  // namespace
 
-Tensor Workload::as_answer(const Tensor& result) const {
-  const Tensor on_host = result.to("cpu");
-  return transposed ? transpose(on_host) : on_host;
-}
-
-Case generated_network(const std::string& model, std::int64_t batch, std::vector<Peer> peers) {
+Case generated_network(const std::string& model, std::int64_t batch,
+                       const std::vector<SparsePeer>& peers) {
   const auto make = [model, batch] {
     const io::Model loaded = io::load_model(model);
-    return network_workload(loaded, loaded.generate_inputs({{"batch", batch}}).at("x"));
+    return pose_network(loaded, loaded.generate_inputs({{"batch", batch}}).at("x"));
   };
-  return {fmt::format("{}/batch:{}", model, batch), make, std::move(peers)};
+  return make_case(fmt::format("{}/batch:{}", model, batch), make, peers);
 }
 
-Case challenge_network(const std::filesystem::path& data, std::vector<Peer> peers) {
+Case challenge_network(const std::filesystem::path& data, const std::vector<SparsePeer>& peers) {
   const auto make = [folder = data / "challenge"] {
     const io::ModelOptions options{.bias = kChallengeActivation.bias,
                                    .cap = kChallengeActivation.cap};
-    return network_workload(io::load_model(folder / "layers", options),
-                            io::load_tensor(folder / "images.mtx"));
+    return pose_network(io::load_model(folder / "layers", options),
+                        io::load_tensor(folder / "images.mtx"));
   };
-  return {"challenge", make, std::move(peers)};
+  return make_case("challenge", make, peers);
 }
 
 }  // namespace topos::bench

@@ -5,9 +5,8 @@
 
 #include <fmt/core.h>
 
-#include "bench/common/workload.hpp"
-#include "topos/jit.hpp"
-#include "topos/sparse.hpp"
+#include "bench/common/cases.hpp"
+#include "bench/common/random.hpp"
 
 namespace topos::bench {
 namespace {
@@ -36,13 +35,6 @@ std::vector<std::int32_t> row_lengths(RowLengths kind, std::int32_t size, std::m
   return lengths;
 }
 
-std::vector<float> random_values(std::int64_t count, std::mt19937& random) {
-  std::uniform_real_distribution<float> value(-1, 1);
-  std::vector<float> values(count);
-  std::ranges::generate(values, [&] { return value(random); });
-  return values;
-}
-
 /// A row of n entries draws one from each n-th of the columns, so they ascend and are distinct.
 Csr random_matrix(RowLengths kind, std::int32_t size, std::mt19937& random) {
   Csr matrix{.height = size, .width = size, .offsets = {0}};
@@ -58,26 +50,28 @@ Csr random_matrix(RowLengths kind, std::int32_t size, std::mt19937& random) {
   return matrix;
 }
 
-Case product(RowLengths lengths, std::int32_t size, std::int64_t batch, const Peer& peer) {
+Case product(RowLengths lengths, std::int32_t size, std::int64_t batch, const SparsePeer& peer) {
   const auto make = [=] {
     std::mt19937 random;
-    Problem problem{.matrices = {random_matrix(lengths, size, random)},
-                    .batch = batch,
-                    .input = random_values(size * batch, random)};
+    SparseProblem problem{.matrices = {random_matrix(lengths, size, random)},
+                          .batch = batch,
+                          .input = random_values(size * batch, random)};
     const Csr& arrays = problem.matrices.front();
     const SparseTensor matrix = csr<float>({arrays.offsets.begin(), arrays.offsets.end()},
                                            arrays.columns, arrays.values, {size, size});
-    return Workload{.function = jit([matrix](const Tensor& x) { return matmul(matrix, x); }),
-                    .input = tensor<float>(problem.input, {size, batch}),
-                    .problem = std::move(problem)};
+    const auto site = jit([matrix](const Tensor& x) { return matmul(matrix, x); });
+    Workload workload{.function = [site](const io::NamedTensors& in) { return site(in.at("x")); },
+                      .arguments = {{"x", tensor<float>(problem.input, {size, batch})}},
+                      .work = {Unit::edges, problem.nominal_edges()}};
+    return std::pair(std::move(problem), std::move(workload));
   };
   const char* kind = lengths == RowLengths::uniform ? "uniform" : "power_law";
-  return {fmt::format("{}:{}/batch:{}", kind, size, batch), make, {peer}};
+  return make_case(fmt::format("{}:{}/batch:{}", kind, size, batch), make, std::vector{peer});
 }
 
 }  // namespace
 
-std::vector<Case> products(bool smoke, const Peer& peer) {
+std::vector<Case> products(bool smoke, const SparsePeer& peer) {
   if (smoke) {
     return {product(RowLengths::uniform, 256, 1, peer),
             product(RowLengths::power_law, 256, 24, peer)};

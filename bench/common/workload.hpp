@@ -1,46 +1,75 @@
 #pragma once
 
+// What the harness times. It knows no kind of problem: `make_case` hides the problem's type.
+
 #include <cstdint>
-#include <filesystem>
 #include <functional>
+#include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "bench/common/peer.hpp"
-#include "topos/tensor.hpp"
+#include "topos/io.hpp"
 
 namespace topos::bench {
 
-/// One computation, as topos takes it and as the peers do.
-struct Workload {
-  /// Jitted. It runs where its argument lies.
-  std::function<Tensor(const Tensor&)> function;
-  Tensor input;
-  /// True if `input` and the result have a row for each record, unlike the problem's `y`.
-  bool transposed = false;
-  Problem problem;
+enum class Unit : std::uint8_t { edges, flops, bytes, records };
 
-  /// A result of `function`, on the host and laid out as a peer's answer.
-  Tensor as_answer(const Tensor& result) const;
+/// How much one run does, whoever runs it.
+struct Work {
+  Unit unit;
+  std::int64_t amount;
+};
+
+/// One computation, as topos takes it.
+struct Workload {
+  /// Jitted. It runs where its arguments lie.
+  std::function<Tensor(const io::NamedTensors&)> function;
+  io::NamedTensors arguments;
+  Work work;
+  /// What the function has captured and the Python peers need.
+  io::NamedTensors constants;
+  /// True if a peer's answer is the transpose of the function's result.
+  bool transposed = false;
+  /// How many elements of a peer's answer may differ by more than rounding.
+  std::int64_t allowed_mismatches = 0;
 };
 
 /// A workload that has not been made yet, and the peers to set against it.
 struct Case {
+  struct Rival {
+    std::string name;
+    std::string version;
+  };
+
+  struct Made {
+    Workload workload;
+    /// Prepares the rival of that position. The solver must not outlive this function.
+    std::function<std::unique_ptr<Solver>(std::size_t rival)> prepare;
+  };
+
   std::string name;
-  std::function<Workload()> make;
-  std::vector<Peer> peers;
-  /// Whether `--export` writes it for the peers in other languages.
-  bool exported = false;
+  std::function<Made()> make;
+  std::vector<Rival> rivals;
+  /// The function that solves it in the scripts of bench/peers, or empty if they leave it out.
+  std::string python_family;
 };
 
-/// `random:WIDTHxDEPTH` or `radixnet:WIDTHxDEPTH`, with its generated input.
-Case generated_network(const std::string& model, std::int64_t batch, std::vector<Peer> peers);
-
-/// The Graph Challenge's layers and images, from `challenge/` in the folder `data`.
-Case challenge_network(const std::filesystem::path& data, std::vector<Peer> peers);
-
-/// Square sparse matrices with even and very uneven rows, 32 entries long on average, times dense
-/// ones of 1 to 60,000 columns. If `smoke`, two tiny ones.
-std::vector<Case> products(bool smoke, const Peer& peer);
+/// `make` returns a pair: the problem as the peers take it, and the same as a Workload.
+template <class Problem, class Make>
+Case make_case(std::string name, Make make, const std::vector<Peer<Problem>>& peers) {
+  Case made{.name = std::move(name)};
+  made.make = [make, peers] {
+    std::pair<Problem, Workload> posed = make();
+    return Case::Made{std::move(posed.second),
+                      [problem = std::make_shared<const Problem>(std::move(posed.first)),
+                       peers](std::size_t rival) { return peers[rival].prepare(*problem); }};
+  };
+  for (const Peer<Problem>& peer : peers) {
+    made.rivals.push_back({peer.name, peer.version});
+  }
+  return made;
+}
 
 }  // namespace topos::bench

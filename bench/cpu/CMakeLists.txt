@@ -1,15 +1,18 @@
-topos_detect(have_peers TOPOS_BENCHMARKS PACKAGES Eigen3 LIBRARIES graphblas)
+topos_detect(have_peers TOPOS_BENCHMARKS PACKAGES Eigen3 LIBRARIES graphblas openblas)
 if(NOT have_peers)
   return()
 endif()
 
 find_package(Eigen3 3.4 REQUIRED)
 find_path(TOPOS_GRAPHBLAS_INCLUDE_DIR GraphBLAS.h PATH_SUFFIXES suitesparse REQUIRED)
+find_path(TOPOS_OPENBLAS_INCLUDE_DIR cblas.h PATH_SUFFIXES openblas-openmp openblas REQUIRED)
 
-topos_benchmark(topos_bench eigen.cpp graphblas.cpp main.cpp)
-target_include_directories(topos_bench SYSTEM PRIVATE ${TOPOS_GRAPHBLAS_INCLUDE_DIR})
+topos_benchmark(topos_bench eigen.cpp graphblas.cpp main.cpp openblas.cpp)
+target_include_directories(topos_bench SYSTEM PRIVATE
+  ${TOPOS_GRAPHBLAS_INCLUDE_DIR} ${TOPOS_OPENBLAS_INCLUDE_DIR})
+target_compile_definitions(topos_bench PRIVATE TOPOS_OPENBLAS="${TOPOS_openblas_LIBRARY}")
 target_link_libraries(topos_bench PRIVATE
-  Eigen3::Eigen ${TOPOS_graphblas_LIBRARY} OpenMP::OpenMP_CXX)
+  Eigen3::Eigen ${TOPOS_graphblas_LIBRARY} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 # Eigen chooses its instructions when it is compiled, and is free to fuse. GCC 12 sees an
 # uninitialised value in its own AVX-512 intrinsics.
 set_source_files_properties(eigen.cpp PROPERTIES COMPILE_OPTIONS

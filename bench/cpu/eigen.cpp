@@ -23,7 +23,7 @@ Sparse view(const Csr& matrix) {
           matrix.offsets.data(), matrix.columns.data(), matrix.values.data()};
 }
 
-Dense input_of(const Problem& problem) {
+Dense input_of(const SparseProblem& problem) {
   return Dense::Map(problem.input.data(), problem.matrices.front().width, problem.batch);
 }
 
@@ -34,7 +34,7 @@ void activate(Values&& values, const Activation& activation) {
 
 class ByLayer final : public Solver {
  public:
-  explicit ByLayer(const Problem& problem) : problem_(problem), input_(input_of(problem)) {}
+  explicit ByLayer(const SparseProblem& problem) : problem_(problem), input_(input_of(problem)) {}
 
   void run() override {
     const Dense* from = &input_;
@@ -68,14 +68,14 @@ class ByLayer final : public Solver {
     }
   }
 
-  const Problem& problem_;
+  const SparseProblem& problem_;
   Dense input_;
   std::array<Dense, 2> buffers_;
 };
 
 class ByBlock final : public Solver {
  public:
-  explicit ByBlock(const Problem& problem)
+  explicit ByBlock(const SparseProblem& problem)
       : problem_(problem),
         input_(input_of(problem)),
         result_(problem.matrices.back().height, problem.batch) {}
@@ -107,24 +107,24 @@ class ByBlock final : public Solver {
   }
 
  private:
-  const Problem& problem_;
+  const SparseProblem& problem_;
   Dense input_;
   Dense result_;
 };
 
 template <class Formulation>
-Peer peer_named(std::string name) {
+SparsePeer peer_named(std::string name) {
   const std::string version = std::to_string(EIGEN_WORLD_VERSION) + "." +
                               std::to_string(EIGEN_MAJOR_VERSION) + "." +
                               std::to_string(EIGEN_MINOR_VERSION);
   return {std::move(name), version + " for " + Eigen::SimdInstructionSetsInUse(),
-          [](const Problem& problem) { return std::make_unique<Formulation>(problem); }};
+          [](const SparseProblem& problem) { return std::make_unique<Formulation>(problem); }};
 }
 
 }  // namespace
 
-Peer eigen_peer() { return peer_named<ByLayer>("eigen"); }
+SparsePeer eigen_peer() { return peer_named<ByLayer>("eigen"); }
 
-Peer eigen_blocked_peer() { return peer_named<ByBlock>("eigen_blocked"); }
+SparsePeer eigen_blocked_peer() { return peer_named<ByBlock>("eigen_blocked"); }
 
 }  // namespace topos::bench

@@ -74,7 +74,7 @@ Matrix weights_of(const Csr& matrix) {
   return build(matrix.width, matrix.height, entries);
 }
 
-Matrix input_of(const Problem& problem) {
+Matrix input_of(const SparseProblem& problem) {
   Entries entries;
   for (std::int64_t index = 0; index < std::ssize(problem.input); ++index) {
     if (problem.input[index] != 0) {
@@ -86,7 +86,7 @@ Matrix input_of(const Problem& problem) {
 
 class SparseActivations final : public Solver {
  public:
-  explicit SparseActivations(const Problem& problem)
+  explicit SparseActivations(const SparseProblem& problem)
       : problem_(problem), activation_(problem.activation.value()), input_(input_of(problem)) {
     for (const Csr& matrix : problem.matrices) {
       layers_.push_back(weights_of(matrix));
@@ -141,7 +141,7 @@ class SparseActivations final : public Solver {
     result_ = std::move(next);
   }
 
-  const Problem& problem_;
+  const SparseProblem& problem_;
   Activation activation_;
   Matrix input_;
   std::vector<Matrix> layers_;
@@ -150,13 +150,14 @@ class SparseActivations final : public Solver {
 
 }  // namespace
 
-Peer graphblas_peer() {
+SparsePeer graphblas_peer() {
   static std::once_flag started;
   std::call_once(started, [] { check(GrB_init(GrB_NONBLOCKING)); });
-  return {"graphblas",
-          fmt::format("SuiteSparse {}.{}.{}", GxB_IMPLEMENTATION_MAJOR, GxB_IMPLEMENTATION_MINOR,
-                      GxB_IMPLEMENTATION_SUB),
-          [](const Problem& problem) { return std::make_unique<SparseActivations>(problem); }};
+  return {
+      "graphblas",
+      fmt::format("SuiteSparse {}.{}.{}", GxB_IMPLEMENTATION_MAJOR, GxB_IMPLEMENTATION_MINOR,
+                  GxB_IMPLEMENTATION_SUB),
+      [](const SparseProblem& problem) { return std::make_unique<SparseActivations>(problem); }};
 }
 
 }  // namespace topos::bench

@@ -4,16 +4,37 @@
 namespace topos::bench {
 namespace {
 
-std::vector<Case> cases(const Options& options) {
-  const std::vector<Peer> eigen{eigen_peer(), eigen_blocked_peer()};
+void append(std::vector<Case>& all, const std::vector<Case>& more) {
+  all.insert(all.end(), more.begin(), more.end());
+}
+
+std::vector<Case> sparse_cases(const Options& options) {
+  const std::vector eigen{eigen_peer(), eigen_blocked_peer()};
   std::vector<Case> all{options.smoke ? generated_network("random:256x4", 80, eigen)
                                       : generated_network("random:1024x30", 2048, eigen)};
-  all.front().exported = true;
+  all.front().python_family = kSparseNetworkFamily;
   if (options.data) {
     all.push_back(challenge_network(*options.data, {graphblas_peer()}));
   }
-  for (Case& product : products(options.smoke, eigen_peer())) {
-    all.push_back(std::move(product));
+  append(all, products(options.smoke, eigen_peer()));
+  return all;
+}
+
+std::vector<Case> dense_cases(const Options& options) {
+  const std::vector openblas{openblas_peer()};
+  if (options.smoke) {
+    return {dense_product({48, 80, 56}, openblas), batch_norm_pool({4, 6, 8, 10}, {})};
+  }
+  return {dense_product({1024, 1024, 1024}, openblas), dense_product({256, 256, 256}, openblas),
+          dense_product({4096, 384, 1536}, openblas), dense_product({32, 4096, 4096}, openblas),
+          batch_norm_pool({64, 64, 56, 56}, {})};
+}
+
+std::vector<Case> cases(const Options& options) {
+  std::vector<Case> all = sparse_cases(options);
+  append(all, dense_cases(options));
+  if (options.models) {
+    append(all, pretrained_models(*options.models));
   }
   return all;
 }

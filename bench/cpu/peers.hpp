@@ -1,16 +1,19 @@
 #pragma once
 
-#include "bench/common/peer.hpp"
+#include "bench/common/problems.hpp"
 
 namespace topos::bench {
 
 /// One row-major product a layer, which Eigen shares out among OpenMP's threads.
-Peer eigen_peer();
+SparsePeer eigen_peer();
 
 /// Each thread takes a block of records that fits its cache through every layer.
-Peer eigen_blocked_peer();
+SparsePeer eigen_blocked_peer();
 
 /// Keeps the activations sparse, so it skips zeros. It takes only networks whose bias is negative.
-Peer graphblas_peer();
+SparsePeer graphblas_peer();
+
+/// `cblas_sgemm`, with the kernels for the widest vectors that the processor has.
+MatmulPeer openblas_peer();
 
 }  // namespace topos::bench

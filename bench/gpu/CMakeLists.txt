@@ -7,7 +7,7 @@ function(topos_gpu_benchmark vendor)
     OUTPUT ${object}
     COMMAND ${ARGN} -std=c++17 -O3 -I${PROJECT_SOURCE_DIR}
             -c ${CMAKE_CURRENT_SOURCE_DIR}/activation.cu -o ${object}
-    DEPENDS activation.cu vendor.hpp ../common/peer.hpp
+    DEPENDS activation.cu vendor.hpp ../common/peer.hpp ../common/problems.hpp
     COMMENT "Building the ${vendor} peer's activation kernel"
     VERBATIM)
   topos_benchmark(topos_bench_${vendor} main.cpp vendor.cpp ${object})

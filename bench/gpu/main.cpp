@@ -10,7 +10,7 @@ constexpr DeviceKind kVendor = DeviceKind::hip;
 constexpr DeviceKind kVendor = DeviceKind::cuda;
 #endif
 
-std::vector<Case> networks(const Options& options, const Peer& peer) {
+std::vector<Case> networks(const Options& options, const SparsePeer& peer) {
   if (options.smoke) {
     return {generated_network("random:256x4", 80, {peer}),
             generated_network("radixnet:1024x2", 16, {peer})};
@@ -25,9 +25,9 @@ std::vector<Case> networks(const Options& options, const Peer& peer) {
 }
 
 std::vector<Case> cases(const Options& options) {
-  const Peer peer = vendor_peer(options.device.index());
+  const SparsePeer peer = vendor_peer(options.device.index());
   std::vector<Case> all = networks(options, peer);
-  all.front().exported = true;
+  all.front().python_family = kSparseNetworkFamily;
   for (Case& product : products(options.smoke, peer)) {
     all.push_back(std::move(product));
   }

@@ -149,7 +149,7 @@ class Product {
 
 class ReplayedLayers final : public Solver {
  public:
-  explicit ReplayedLayers(const Problem& problem)
+  explicit ReplayedLayers(const SparseProblem& problem)
       : problem_(problem),
         stream_(create<Stream>(GPU(StreamCreateWithFlags), GPU(StreamNonBlocking))),
         library_(create<Library>(SPARSE(Create))),
@@ -209,7 +209,7 @@ class ReplayedLayers final : public Solver {
     return create<ReadyGraph>(GPU(GraphInstantiateWithFlags), graph.get(), 0);
   }
 
-  const Problem& problem_;
+  const SparseProblem& problem_;
   Stream stream_;
   Library library_;
   Memory input_;
@@ -220,9 +220,9 @@ class ReplayedLayers final : public Solver {
 
 }  // namespace
 
-Peer vendor_peer(int device_index) {
+SparsePeer vendor_peer(int device_index) {
   return {kLibrary, fmt::format("{}.{}.{}", kVersion[0], kVersion[1], kVersion[2]),
-          [device_index](const Problem& problem) {
+          [device_index](const SparseProblem& problem) {
             check(GPU(SetDevice)(device_index));
             return std::make_unique<ReplayedLayers>(problem);
           }};

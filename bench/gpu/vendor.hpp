@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "bench/common/peer.hpp"
+#include "bench/common/problems.hpp"
 
 #ifdef TOPOS_BENCH_HIP
 #include <hip/hip_runtime_api.h>
@@ -23,7 +23,7 @@
 namespace topos::bench {
 
 /// One product of the vendor's library and one activation kernel a layer, replayed as one graph.
-Peer vendor_peer(int device_index);
+SparsePeer vendor_peer(int device_index);
 
 /// Starts a kernel that applies `activation` in place. It moves whole vectors, so `values` must be
 /// aligned to, and have room for, a multiple of kActivationVector elements.

@@ -1,12 +1,13 @@
-"""What the Python peers share: reading an exported network, checking an answer, and timing."""
+"""What the Python peers share: reading an exported problem, checking an answer, and timing."""
 
 import argparse
 import json
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,8 @@ Floats = NDArray[np.float32]
 
 # The share of the largest magnitude that `topos::compare` allows under fast numerics.
 TOLERANCE = 1e-4
+# Some libraries tune, capture or allocate in their first few calls.
+WARM_UP_RUNS = 3
 
 
 @dataclass(frozen=True)
@@ -28,51 +31,78 @@ class Csr:
 
 @dataclass(frozen=True)
 class Problem:
-    """`y = clamp(matrix @ y + bias, 0, cap)` for each matrix; `y` has a column for each record."""
+    family: str
+    # The workload's arguments and constants, by the names that bench/common gives them.
+    arrays: dict[str, NDArray[Any]]
+    threads: int
+    device: str
+    models: Path | None
 
-    matrices: list[Csr]
-    bias: float
-    cap: float
-    input: Floats
-    answer: Floats
-
-
-def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser()
-    parser.add_argument("file", type=Path, help="written by a benchmark program's --export")
-    parser.add_argument("--threads", type=int, required=True)
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--seconds", type=float, default=0.5, help="time for at least this long")
-    return parser.parse_args()
-
-
-def load(path: Path) -> Problem:
-    arrays = load_file(path)
-    matrices = []
-    width = len(arrays["input"])
-    for layer in range(int(arrays["layers"])):
-        offsets, columns, values = (
-            arrays[f"{part}.{layer}"] for part in ("offsets", "columns", "values")
-        )
-        height = len(offsets) - 1
-        matrices.append(Csr(offsets, columns, values, (height, width)))
-        width = height
-    bias, cap = float(arrays["bias"]), float(arrays["cap"])
-    return Problem(matrices, bias, cap, arrays["input"], arrays["answer"])
+    def matrices(self) -> list[Csr]:
+        """A sparse network's layers, each of which multiplies a column for each record."""
+        matrices = []
+        width = self.arrays["x"].shape[1]
+        for layer in range(int(self.arrays["layers"])):
+            offsets, columns, values = (
+                self.arrays[f"{part}.{layer}"] for part in ("offsets", "columns", "values")
+            )
+            height = len(offsets) - 1
+            matrices.append(Csr(offsets, columns, values, (height, width)))
+            width = height
+        return matrices
 
 
-def require_agreement(problem: Problem, found: Floats) -> None:
-    error = np.abs(found - problem.answer).max()
-    allowed = TOLERANCE * np.abs(problem.answer).max()
+@dataclass(frozen=True)
+class Solver:
+    # Returns when the work has finished. Only this is timed.
+    run: Callable[[], Any]
+    # Brings a run's result to the host, in the layout of topos's answer.
+    answer: Callable[[Any], Floats] = np.asarray
+
+
+# The ways in which a library can solve a family of problems. The fastest counts.
+Formulations = Callable[[Problem], Iterator[Solver]]
+
+
+def require_agreement(found: Floats, expected: Floats) -> None:
+    if found.shape != expected.shape:
+        sys.exit(f"the peer's answer has the shape {found.shape}, but topos's has {expected.shape}")
+    error = np.abs(found - expected).max()
+    allowed = TOLERANCE * np.abs(expected).max()
     if not error <= allowed:
         sys.exit(f"the peer's answer differs by {error}, where at most {allowed} is allowed")
 
 
-def report(run: Callable[[], object], least_seconds: float, version: str) -> None:
-    """Prints the mean time of a run, taken as Google Benchmark takes it, in one JSON object."""
+def mean_seconds(run: Callable[[], Any], least_seconds: float) -> float:
+    """Taken as Google Benchmark takes it."""
+    for _ in range(WARM_UP_RUNS):
+        run()
     runs = 0
     start = time.perf_counter()
     while runs == 0 or time.perf_counter() - start < least_seconds:
         run()
         runs += 1
-    print(json.dumps({"seconds": (time.perf_counter() - start) / runs, "version": version}))
+    return (time.perf_counter() - start) / runs
+
+
+def serve(version: str, families: Mapping[str, Formulations]) -> None:
+    """The whole of a peer's script. It prints the time of one run in a JSON object."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("file", type=Path, help="written by a benchmark program's --export")
+    parser.add_argument("--threads", type=int, required=True)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--models", type=Path, help="written by scripts/fetch_models.py")
+    parser.add_argument("--seconds", type=float, default=0.5, help="time for at least this long")
+    options = parser.parse_args()
+    family = options.file.stem
+    if family not in families:
+        parser.error(f"expected a problem of {', '.join(families)}, found '{family}'")
+
+    arrays = load_file(options.file)
+    expected = arrays.pop("answer")
+    problem = Problem(family, arrays, options.threads, options.device, options.models)
+    times = []
+    for solver in families[family](problem):
+        require_agreement(solver.answer(solver.run()), expected)
+        times.append(mean_seconds(solver.run, options.seconds))
+    print(json.dumps({"seconds": min(times), "version": version}))

@@ -1,42 +1,38 @@
 """SciPy's CSR product uses one thread, so a pool takes blocks of records through every layer."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import scipy
-from problem import Floats, load, parse_options, report, require_agreement
+from problem import Floats, Problem, Solver, serve
 
 # Small enough for the cache, and large enough to hide the interpreter's share of each call.
 BLOCK_RECORDS = 64
 
 
-def main() -> None:
-    options = parse_options()
-    problem = load(options.file)
+def sparse_network(problem: Problem) -> Iterator[Solver]:
     matrices = [
         scipy.sparse.csr_array((matrix.values, matrix.columns, matrix.offsets), matrix.shape)
-        for matrix in problem.matrices
+        for matrix in problem.matrices()
     ]
+    records = problem.arrays["x"]
     blocks = [
-        np.ascontiguousarray(problem.input[:, first : first + BLOCK_RECORDS])
-        for first in range(0, problem.input.shape[1], BLOCK_RECORDS)
+        np.ascontiguousarray(records[first : first + BLOCK_RECORDS].T)
+        for first in range(0, len(records), BLOCK_RECORDS)
     ]
+    bias, cap = float(problem.arrays["bias"]), float(problem.arrays["cap"])
 
     def through_layers(y: Floats) -> Floats:
         for matrix in matrices:
             y = matrix @ y
-            y += problem.bias
-            np.clip(y, 0, problem.cap, out=y)
+            y += bias
+            np.clip(y, 0, cap, out=y)
         return y
 
-    with ThreadPoolExecutor(options.threads) as pool:
-
-        def run() -> list[Floats]:
-            return list(pool.map(through_layers, blocks))
-
-        require_agreement(problem, np.hstack(run()))
-        report(run, options.seconds, scipy.__version__)
+    with ThreadPoolExecutor(problem.threads) as pool:
+        yield Solver(lambda: list(pool.map(through_layers, blocks)), np.hstack)
 
 
 if __name__ == "__main__":
-    main()
+    serve(scipy.__version__, {"sparse_network": sparse_network})
