@@ -132,7 +132,10 @@ Tensor log_softmax(const Tensor& x, int axis) {
   return in_compute_dtype("log_softmax", x, {axis}, [&](const Tensor& wide) {
     if (x.shape().elements() == 0) return wide;
     const Tensor shifted = wide - max(wide, {axis}, kKeep);
-    return shifted - log(sum(exp(shifted), {axis}, kKeep));
+    // The largest term is 1, beside which small ones would be lost, so it is left to `log1p`.
+    const Tensor largest = cast(shifted == 0, wide.dtype());
+    const Tensor ties = sum(largest, {axis}, kKeep) - 1;
+    return shifted - log1p(sum(exp(shifted) - largest, {axis}, kKeep) + ties);
   });
 }
 

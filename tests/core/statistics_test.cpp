@@ -70,6 +70,15 @@ TEST(ApiStatistics, SoftmaxAndItsKinSurviveHugeValues) {
   EXPECT_EQ(logsumexp(full({3}, -INFINITY), {0}).item<float>(), -INFINITY);
 }
 
+TEST(ApiStatistics, LogSoftmaxKeepsAProbabilityNearOne) {
+  const std::vector<double> found =
+      doubles(log_softmax(tensor<float>({-30, 0, -30, 1, 1, -INFINITY}, {2, 3})));
+  const double near_zero = -std::log1p(2 * std::exp(-30.0));
+  EXPECT_NEAR(found[1], near_zero, -1e-6 * near_zero);
+  EXPECT_NEAR(found[3], std::log(0.5), 1e-7);
+  EXPECT_EQ(found[5], -INFINITY);
+}
+
 TEST(ApiStatistics, PrefixSumsCarryAcrossBlocksOnAnyAxis) {
   const std::vector<std::int64_t> sums =
       cumsum(stack({iota(2500), iota(2500) * 2}, 1), 0).to_vector<std::int64_t>();
