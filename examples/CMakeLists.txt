@@ -6,3 +6,11 @@ endfunction()
 
 topos_example(first_steps topos::gpu)
 topos_example(sparse_network topos::io)
+
+find_library(TOPOS_stb_LIBRARY stb)
+if(TOPOS_stb_LIBRARY)
+  topos_example(classify_image topos::io)
+  target_link_libraries(classify_image PRIVATE ${TOPOS_stb_LIBRARY})
+else()
+  message(STATUS "classify_image: left out, for want of libstb")
+endif()
