@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Checks the ONNX import against what CI cannot hold: current node tests and real models.
 
-Needs a release build, and `pip install onnx onnxruntime onnxscript safetensors timm`.
+Needs a release build, and `pip install -r bench/peers/requirements.txt`.
 """
 
 import argparse
@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from fetch_models import fetch
 from numpy.typing import NDArray
 
 Inputs = dict[str, NDArray[Any]]
@@ -23,6 +24,43 @@ PROGRAMS = Path(__file__).resolve().parent.parent / "build/release/bin"
 NEWEST_OPSET = 26
 # A share of the largest magnitude in each of ONNX Runtime's results.
 TOLERANCE = 1e-4
+
+
+def relative_tolerance(case: Any) -> float:
+    """As in ONNX's own runner, which allows two steps in bf16."""
+    dtypes = {str(getattr(output, "dtype", "")) for output in case.data_sets[0][1]}
+    return float(max(case.rtol, 2**-6) if "bfloat16" in dtypes else case.rtol)
+
+
+def expected_outputs(case: Any) -> list[Any]:
+    """An expanded case writes an operator out in simpler ones, but keeps the operator's outputs.
+
+    In f16, or with no absolute tolerance, those may not be what the graph gives when each of its
+    operators is rounded once. ONNX's evaluator finds out, and its result is then expected instead.
+    """
+    from onnx.reference import ReferenceEvaluator
+    from onnx.reference.op_run import OpRun
+    from scipy.special import softmax
+
+    class Softmax(OpRun):  # type: ignore[misc]
+        """The evaluator's own rounds four times."""
+
+        def _run(self, x: NDArray[Any], axis: int) -> tuple[NDArray[Any]]:
+            return (softmax(x.astype(np.float64), axis).astype(x.dtype),)
+
+    inputs, stored = case.data_sets[0]
+    in_f16 = isinstance(stored[0], np.ndarray) and stored[0].dtype == np.float16
+    if "_expanded" not in case.name or not (in_f16 or case.atol == 0):
+        return list(stored)
+    feeds = {port.name: value for port, value in zip(case.model.graph.input, inputs, strict=True)}
+    evaluated = ReferenceEvaluator(case.model, new_ops=[Softmax]).run(None, feeds)
+    if all(
+        np.allclose(found.astype(np.float64), wanted, case.rtol, case.atol, equal_nan=True)
+        for found, wanted in zip(evaluated, stored, strict=True)
+    ):
+        return list(stored)
+    print(f"{case.name}: its graph does not give its stored outputs; expecting the evaluator's")
+    return list(evaluated)
 
 
 def write_node_tests(folder: Path) -> None:
@@ -36,7 +74,8 @@ def write_node_tests(folder: Path) -> None:
         data = folder / case.name / "test_data_set_0"
         data.mkdir(parents=True)
         onnx.save(case.model, data.parent / "model.onnx")
-        for stem, values in zip(("input", "output"), case.data_sets[0], strict=True):
+        (data.parent / "tolerance.txt").write_text(f"{relative_tolerance(case)} {case.atol}\n")
+        for stem, values in (("input", case.data_sets[0][0]), ("output", expected_outputs(case))):
             for index, value in enumerate(values):
                 if isinstance(value, np.ndarray | np.generic):
                     value = onnx.numpy_helper.from_array(np.asarray(value))
@@ -45,7 +84,9 @@ def write_node_tests(folder: Path) -> None:
 
 
 def check_nodes(folder: Path) -> bool:
-    write_node_tests(folder)
+    # Many cases overflow or divide by zero on purpose.
+    with np.errstate(all="ignore"):
+        write_node_tests(folder)
     command = [str(PROGRAMS / "topos_tests"), "--gtest_filter=*OnnxNodes*"]
     environment = os.environ | {"TOPOS_ONNX_NODE_TESTS": str(folder)}
     return subprocess.run(command, env=environment, check=False).returncode == 0
@@ -60,15 +101,20 @@ def export(module: Any, shape: tuple[int, ...], folder: Path, **options: bool) -
     return path, {"x": x.numpy()}
 
 
-def image_model(name: str, pretrained: bool, **options: bool) -> Callable[[Path], Case]:
+def untrained(name: str, **options: bool) -> Callable[[Path], Case]:
     def make(folder: Path) -> Case:
         import timm
         import torch
 
         torch.manual_seed(0)
-        return export(timm.create_model(name, pretrained), (1, 3, 224, 224), folder, **options)
+        return export(timm.create_model(name), (1, 3, 224, 224), folder, **options)
 
     return make
+
+
+def pretrained(name: str) -> Callable[[Path], Case]:
+    images = np.random.default_rng(0).standard_normal((2, 3, 224, 224), np.float32)
+    return lambda folder: (fetch(name, folder), {"x": images})
 
 
 def encoder(**options: bool) -> Callable[[Path], Case]:
@@ -82,25 +128,22 @@ def encoder(**options: bool) -> Callable[[Path], Case]:
     return make
 
 
-def minilm(_folder: Path) -> Case:
-    from huggingface_hub import hf_hub_download
-
-    path = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+def minilm(folder: Path) -> Case:
+    path = fetch("minilm", folder)
     ids = np.random.default_rng(0).integers(30522, size=(2, 32))
     mask = np.ones_like(ids)
     mask[1, 20:] = 0
     return path, {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
 
 
-# Without constant folding, the older exporter keeps each batch norm as a node.
 MODELS: dict[str, Callable[[Path], Case]] = {
-    "resnet18": image_model("resnet18.a1_in1k", True, dynamo=False, do_constant_folding=False),
-    "resnet50": image_model("resnet50.a1_in1k", True, dynamo=False, do_constant_folding=False),
+    "resnet18": pretrained("resnet18"),
+    "resnet50": pretrained("resnet50"),
     "minilm": minilm,
-    "convnext": image_model("convnext_atto", False, dynamo=True),
-    "convnext-script": image_model("convnext_atto", False, dynamo=False),
-    "densenet": image_model("densenet121", False, dynamo=True),
-    "densenet-script": image_model("densenet121", False, dynamo=False),
+    "convnext": untrained("convnext_atto", dynamo=True),
+    "convnext-script": untrained("convnext_atto", dynamo=False),
+    "densenet": untrained("densenet121", dynamo=True),
+    "densenet-script": untrained("densenet121", dynamo=False),
     "encoder": encoder(dynamo=True),
     "encoder-script": encoder(dynamo=False),
 }

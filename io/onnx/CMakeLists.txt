@@ -3,7 +3,10 @@ add_library(topos_onnx OBJECT
   dtypes.cpp
   external.cpp
   host.cpp
+  narrow.cpp
+  narrow_values.cpp
   operators/activations.cpp
+  operators/attributes.cpp
   operators/call.cpp
   operators/elementwise.cpp
   operators/generators.cpp

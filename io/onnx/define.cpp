@@ -58,6 +58,7 @@ class Importer {
   NamedTensors trace(const NamedTensors& inputs) const {
     return within(file_, [&] {
       check_shape_inputs(inputs);
+      check_narrow_inputs(inputs);
       Values values(graph_.initializers.begin(), graph_.initializers.end());
       values.insert(inputs.begin(), inputs.end());
       for (const Node& node : graph_.nodes) within(node.label, [&] { apply(node, values); });
@@ -76,7 +77,10 @@ class Importer {
     if (is_floating(port.dtype)) {
       std::vector<float> values(shape.elements());
       std::ranges::generate(values, [&] { return 2 * random.uniform() - 1; });
-      return cast_on_host(tensor(values, shape), port.dtype);
+      const NarrowType* const narrow = graph_.narrow.type_of(port.name);
+      if (narrow == nullptr) return cast_on_host(tensor(values, shape), port.dtype);
+      return compute_on_host([&] { return std::vector{narrowed(tensor(values, shape), *narrow)}; })
+          .front();
     }
     const std::int32_t bound = index_bound(port);
     std::vector<std::int32_t> values(shape.elements());
@@ -95,13 +99,27 @@ class Importer {
     }
   }
 
+  void check_narrow_inputs(const NamedTensors& inputs) const {
+    for (const auto& [name, input] : inputs) {
+      if (const NarrowType* const type = graph_.narrow.type_of(name)) {
+        require(is_value_of(input, *type),
+                fmt::format("{}: the input {} has an element that is not a value of {}", file_,
+                            excerpt(name), type->name));
+      }
+    }
+  }
+
   void apply(const Node& node, Values& values) const {
     std::vector<std::optional<Tensor>> inputs(node.inputs.size());
     for (std::size_t index = 0; index < inputs.size(); ++index) {
       if (!node.inputs[index].empty()) inputs[index] = values.at(node.inputs[index]);
     }
     Call call(node, graph_.opset, std::move(inputs), sparse_weights_);
-    const auto lower = [&] { return node.op->lower(call).tensors; };
+    const auto lower = [&] {
+      std::vector<Tensor> results = node.op->lower(call).tensors;
+      if (node.narrow.wraps) results.front() = narrowed(results.front(), *node.narrow.type);
+      return results;
+    };
     const std::vector<Tensor> outputs =
         defines_any(node, needed_early_) ? compute_on_host(lower) : lower();
     call.check_all_understood(outputs.size());

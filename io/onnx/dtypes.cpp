@@ -1,5 +1,6 @@
 #include "io/onnx/dtypes.hpp"
 
+#include <algorithm>
 #include <array>
 #include <optional>
 
@@ -10,7 +11,7 @@ namespace topos::io::onnx {
 namespace {
 
 struct ElementType {
-  const char* name;
+  std::string_view name;
   std::optional<DType> dtype;
 };
 
@@ -45,15 +46,44 @@ constexpr auto kElementTypes = std::to_array<ElementType>({
     {"int2"},
 });
 
-}  // namespace
+constexpr auto kNarrowTypes = std::to_array<NarrowType>({
+    {"uint16", DType::u32, 16},
+    {"int16", DType::i32, 16},
+    {"uint4", DType::u8, 4},
+    {"int4", DType::i8, 4},
+    {"uint2", DType::u8, 2},
+    {"int2", DType::i8, 2},
+    {"float8e4m3fn", DType::f32, 8, 3, 7, Specials::nan},
+    {"float8e4m3fnuz", DType::f32, 8, 3, 8, Specials::nan_for_negative_zero},
+    {"float8e5m2", DType::f32, 8, 2, 15, Specials::ieee},
+    {"float8e5m2fnuz", DType::f32, 8, 2, 16, Specials::nan_for_negative_zero},
+    {"float4e2m1", DType::f32, 4, 1, 1, Specials::none},
+});
 
-DType dtype_of(std::int64_t code) {
+const ElementType& element_type_of(std::int64_t code) {
   if (code < 0 || code >= std::ssize(kElementTypes)) {
     detail::fail("the dtype number {} is not supported", code);
   }
-  const ElementType& type = kElementTypes[code];
+  return kElementTypes[code];
+}
+
+}  // namespace
+
+const NarrowType* narrow_type_of(std::int64_t code) {
+  const auto* const found =
+      std::ranges::find(kNarrowTypes, element_type_of(code).name, &NarrowType::name);
+  return found != kNarrowTypes.end() ? found : nullptr;
+}
+
+DType dtype_of(std::int64_t code) {
+  const ElementType& type = element_type_of(code);
   if (!type.dtype) detail::fail("the dtype {} is not supported", type.name);
   return *type.dtype;
+}
+
+DType carrier_of(std::int64_t code) {
+  const NarrowType* const narrow = narrow_type_of(code);
+  return narrow != nullptr ? narrow->carrier : dtype_of(code);
 }
 
 }  // namespace topos::io::onnx

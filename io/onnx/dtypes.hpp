@@ -2,11 +2,20 @@
 
 #include <cstdint>
 
+#include "io/onnx/narrow.hpp"
 #include "topos/dtype.hpp"
 
 namespace topos::io::onnx {
 
-/// The dtype that ONNX gives this number. Throws an InputError that names an unsupported one.
+// These take the number that ONNX gives an element type.
+
+/// Null unless the type is a narrow one.
+const NarrowType* narrow_type_of(std::int64_t code);
+
+/// Throws an InputError that names the type, unless the library has it.
 DType dtype_of(std::int64_t code);
+
+/// The same, but a narrow type gives its carrier.
+DType carrier_of(std::int64_t code);
 
 }  // namespace topos::io::onnx

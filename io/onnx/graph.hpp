@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "io/onnx/narrow.hpp"
 #include "topos/io.hpp"
 
 namespace topos::io::onnx {
@@ -19,6 +20,30 @@ using Attribute = std::variant<std::int64_t, double, std::string, Tensor, Intege
 
 struct Operator;
 
+struct NarrowResult {
+  /// Null unless the node's outputs have a narrow type.
+  const NarrowType* type = nullptr;
+  /// True if arithmetic on the carriers can leave that type's range.
+  bool wraps = false;
+};
+
+/// The values that have a narrow type.
+class NarrowValues {
+ public:
+  void note(const std::string& name, const NarrowType* type) {
+    if (type != nullptr) types_[name] = type;
+  }
+
+  /// Null for any other value.
+  const NarrowType* type_of(const std::string& name) const {
+    const auto found = types_.find(name);
+    return found != types_.end() ? found->second : nullptr;
+  }
+
+ private:
+  std::map<std::string, const NarrowType*> types_;
+};
+
 struct Node {
   /// For messages: its name or number, and its operator.
   std::string label;
@@ -27,6 +52,7 @@ struct Node {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::map<std::string, Attribute, std::less<>> attributes;
+  NarrowResult narrow;
 };
 
 /// Every value is defined once, before it is used.
@@ -36,9 +62,11 @@ struct Graph {
   std::vector<Port> outputs;
   NamedTensors initializers;
   std::vector<Node> nodes;
+  NarrowValues narrow;
 };
 
-/// Throws InputError for a file that is malformed, or has operators or dtypes that are unsupported.
+/// Throws InputError for a file that is malformed, or has operators, attributes or dtypes that are
+/// unsupported.
 Graph read_graph(const std::filesystem::path& path);
 
 /// Reads a file that holds one TensorProto.

@@ -12,6 +12,7 @@
 #include "io/onnx/dtypes.hpp"
 #include "io/onnx/external.hpp"
 #include "io/onnx/graph.hpp"
+#include "io/onnx/narrow_values.hpp"
 #include "io/onnx/operators/table.hpp"
 
 namespace topos::io::onnx {
@@ -35,25 +36,24 @@ Message parse(const fs::path& path, std::string_view kind) {
   return message;
 }
 
-/// Elements of a narrow dtype are each held in the low bytes of a wider number.
+/// Each number holds `width` bytes of the tensor in its own low bytes.
 template <class Field>
-Tensor from_numbers(const Field& numbers, const Stored& stored) {
-  if (numbers.size() != stored.shape.elements()) {
-    fail("{}{} has {} elements, but {} are given", stored.dtype, stored.shape,
-         stored.shape.elements(), numbers.size());
+Tensor from_numbers(const Field& numbers, const Stored& stored, std::size_t width) {
+  if (numbers.size() * width != stored.bytes()) {
+    fail("{}{} takes {} numbers, but {} are given", stored.dtype, stored.shape,
+         stored.bytes() / width, numbers.size());
   }
   std::vector<std::byte> bytes;
   bytes.reserve(stored.bytes());
   for (const auto& number : numbers) {
-    const auto low = std::as_bytes(std::span(&number, 1)).first(size_of(stored.dtype));
+    const auto low = std::as_bytes(std::span(&number, 1)).first(width);
     bytes.insert(bytes.end(), low.begin(), low.end());
   }
   return from_bytes(bytes, stored.dtype, stored.shape);
 }
 
-Tensor to_tensor(const proto::TensorProto& tensor, const fs::path& file) {
-  const Stored stored{dtype_of(tensor.data_type()),
-                      Integers(tensor.dims().begin(), tensor.dims().end())};
+Tensor read_stored(const proto::TensorProto& tensor, const Stored& stored, std::size_t width,
+                   const fs::path& file) {
   if (tensor.has_segment()) fail("a tensor in segments is not supported");
   if (tensor.data_location() == proto::TensorProto::EXTERNAL) {
     std::map<std::string, std::string> entries;
@@ -69,17 +69,31 @@ Tensor to_tensor(const proto::TensorProto& tensor, const fs::path& file) {
   }
   switch (stored.dtype) {
     case DType::f32:
-      return from_numbers(tensor.float_data(), stored);
+      return from_numbers(tensor.float_data(), stored, width);
     case DType::f64:
-      return from_numbers(tensor.double_data(), stored);
+      return from_numbers(tensor.double_data(), stored, width);
     case DType::i64:
-      return from_numbers(tensor.int64_data(), stored);
+      return from_numbers(tensor.int64_data(), stored, width);
     case DType::u32:
     case DType::u64:
-      return from_numbers(tensor.uint64_data(), stored);
+      return from_numbers(tensor.uint64_data(), stored, width);
     default:
-      return from_numbers(tensor.int32_data(), stored);
+      return from_numbers(tensor.int32_data(), stored, width);
   }
+}
+
+Tensor to_tensor(const proto::TensorProto& tensor, const fs::path& file) {
+  const Shape shape(Integers(tensor.dims().begin(), tensor.dims().end()));
+  const NarrowType* const narrow = narrow_type_of(tensor.data_type());
+  if (narrow == nullptr) {
+    const DType dtype = dtype_of(tensor.data_type());
+    return read_stored(tensor, {dtype, shape}, size_of(dtype), file);
+  }
+  const Tensor packed = within(fmt::format("the bytes of {}{}", narrow->name, shape), [&] {
+    return read_stored(tensor, {DType::u8, {packed_bytes(*narrow, shape.elements())}},
+                       packed_bytes(*narrow, 1), file);
+  });
+  return unpack(*narrow, packed.to_bytes(), shape);
 }
 
 Attribute to_attribute(const proto::AttributeProto& attribute, const fs::path& file) {
@@ -106,7 +120,7 @@ Attribute to_attribute(const proto::AttributeProto& attribute, const fs::path& f
 Port to_port(const proto::ValueInfoProto& value) {
   if (!value.type().has_tensor_type()) fail("a sequence, map or optional is not supported");
   const auto& type = value.type().tensor_type();
-  Port port{value.name(), dtype_of(type.elem_type())};
+  Port port{value.name(), carrier_of(type.elem_type())};
   for (const auto& dimension : type.shape().dim()) {
     if (dimension.has_dim_value() && dimension.dim_value() >= 0) {
       port.shape.emplace_back(dimension.dim_value());
@@ -117,6 +131,19 @@ Port to_port(const proto::ValueInfoProto& value) {
     }
   }
   return port;
+}
+
+const NarrowType* declared_narrow_type(const proto::ValueInfoProto& value) {
+  return narrow_type_of(value.type().tensor_type().elem_type());
+}
+
+/// The narrow type, if any, that a node casts to or holds a constant of.
+const NarrowType* stated_narrow_type(const proto::NodeProto& node) {
+  for (const proto::AttributeProto& attribute : node.attribute()) {
+    if (attribute.name() == "to") return narrow_type_of(attribute.i());
+    if (attribute.has_t()) return narrow_type_of(attribute.t().data_type());
+  }
+  return nullptr;
 }
 
 bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
@@ -168,10 +195,7 @@ class GraphReader {
       within(label, [&] { add_node(node, label); });
     }
     for (const proto::ValueInfoProto& value : source.output()) {
-      within("the output " + excerpt(value.name()), [&] {
-        graph_.outputs.push_back(to_port(value));
-        check_defined(value.name());
-      });
+      within("the output " + excerpt(value.name()), [&] { add_output(value); });
     }
     if (graph_.outputs.empty()) fail("expected a graph with an output, found none");
     return std::move(graph_);
@@ -190,6 +214,7 @@ class GraphReader {
   void add_initializer(proto::TensorProto& tensor) {
     define(tensor.name());
     graph_.initializers[tensor.name()] = to_tensor(tensor, file_);
+    graph_.narrow.note(tensor.name(), narrow_type_of(tensor.data_type()));
     proto::TensorProto().Swap(&tensor);  // So that the weights are not all held twice.
   }
 
@@ -199,6 +224,18 @@ class GraphReader {
     define(value.name());
     graph_.inputs.push_back(to_port(value));
     if (!value.type().tensor_type().has_shape()) fail("an unknown rank is not supported");
+    graph_.narrow.note(value.name(), declared_narrow_type(value));
+  }
+
+  void add_output(const proto::ValueInfoProto& value) {
+    graph_.outputs.push_back(to_port(value));
+    check_defined(value.name());
+    const NarrowType* const declared = declared_narrow_type(value);
+    const NarrowType* const found = graph_.narrow.type_of(value.name());
+    if (declared == found) return;
+    if (found == nullptr)
+      fail("it is declared as {}, but the graph gives another type", declared->name);
+    fail("it is declared as another type, but the graph gives {}", found->name);
   }
 
   void add_node(const proto::NodeProto& source, const std::string& label) {
@@ -218,6 +255,11 @@ class GraphReader {
           fail("it is given twice");
         }
       });
+    }
+    check_attributes(node, graph_.opset);
+    node.narrow = narrow_result_of(node, graph_.narrow, stated_narrow_type(source));
+    for (const std::string& name : node.outputs) {
+      if (!name.empty()) graph_.narrow.note(name, node.narrow.type);
     }
     graph_.nodes.push_back(std::move(node));
   }

@@ -1,6 +1,7 @@
 target_sources(topos_tests PRIVATE
   files_test.cpp
   models_test.cpp
+  narrow_test.cpp
   node_test.cpp)
 target_link_libraries(topos_tests PRIVATE topos::io)
 if(TOPOS_CLI)

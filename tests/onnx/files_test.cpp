@@ -38,8 +38,9 @@ class OnnxFiles : public OnnxTest {
 };
 
 TEST_F(OnnxFiles, UnsupportedOperatorsAreListedTogetherBeforeAnyOtherFault) {
-  expect_refused(input("x", {2}, kInt16) + node("LSTM", {"x"}, {"a"}) + node("If", {"a"}, {"b"}) +
-                     node("If", {"b"}, {"c"}) + node("Relu", {"c"}, {"d"}, domain("com.example")) +
+  expect_refused(input("x", {2}, kComplex64) + node("LSTM", {"x"}, {"a"}) +
+                     node("If", {"a"}, {"b"}) + node("If", {"b"}, {"c"}) +
+                     node("Relu", {"c"}, {"d"}, domain("com.example")) +
                      node("Gelu", {"d"}, {"y"}) + output("y"),
                  R"(not supported: "Gelu" at opset 17 (expected 20 or later), "If", "LSTM", )"
                  R"("com.example.Relu")",
@@ -51,23 +52,38 @@ TEST_F(OnnxFiles, ANewerOpsetIsRefused) {
 }
 
 TEST_F(OnnxFiles, UnsupportedDTypesAreNamed) {
-  expect_refused(input("x", {2}, kInt16) + output("x", kInt16), R"(input "x": the dtype int16)");
-  expect_refused(around(node("Cast", {"x"}, {"y"}, attribute("to", 17))), "dtype float8e4m3fn");
+  expect_refused(input("x", {2}, kComplex64) + output("x", kComplex64),
+                 R"(input "x": the dtype complex64)");
+  expect_refused(around(node("Cast", {"x"}, {"y"}, attribute("to", kFloat8E8M0))),
+                 "dtype float8e8m0");
 }
 
-TEST_F(OnnxFiles, WhatAnOperatorDoesNotUnderstandIsAnError) {
-  expect_refused(around(node("Relu", {"x"}, {"y"}, attribute("leak", 1))),
-                 R"(node 0 (Relu): the attribute "leak" is not supported)");
-  expect_refused(around(node("ReduceMax", {"x"}, {"y"}, list_attribute("axes", {0}))),
-                 R"(the attribute "axes" is not supported at opset 20)");
-  expect_refused(around(node("Softmax", {"x"}, {"y"}, attribute("axis", "last"))),
-                 "expected axis to be an integer, found a string");
-  expect_refused(around(node("Gelu", {"x"}, {"y"}, attribute("approximate", "fast"))),
-                 R"(the approximate "fast" is not supported; expected one of none, tanh)");
+TEST_F(OnnxFiles, AttributesAreCheckedAtLoad) {
+  const auto refusal = [&](const std::string& op, const std::string& attributes) {
+    return thrown([&] {
+      load(input("x", {"rows", "columns"}) + node(op, {"x"}, {"y"}, attributes) + output("y"));
+    });
+  };
+  EXPECT_THAT(refusal("Relu", attribute("leak", 1)),
+              HasSubstr(R"(m.onnx: node 0 (Relu): the attribute "leak" is not supported)"));
+  EXPECT_THAT(refusal("ReduceMax", list_attribute("axes", {0})),
+              HasSubstr(R"(the attribute "axes" is not supported at opset 20)"));
+  EXPECT_THAT(refusal("Softmax", attribute("axis", "last")),
+              HasSubstr("expected axis to be an integer, found a string"));
+  EXPECT_THAT(refusal("Gelu", attribute("approximate", "fast")),
+              HasSubstr(R"(the approximate "fast" is not supported; expected one of none, tanh)"));
+  EXPECT_THAT(refusal("ReduceMax", attribute("keepdims", 2)),
+              HasSubstr("expected keepdims to be 0 or 1, found 2"));
+  EXPECT_THAT(refusal("Concat", ""), HasSubstr("the attribute axis is missing"));
+}
+
+TEST_F(OnnxFiles, WhatAnOperatorDoesNotUseIsAnError) {
+  expect_refused(around(initializer("parts", integers({2})) +
+                        node("Split", {"x", "parts"}, {"y"}, attribute("num_outputs", 1))),
+                 R"(the attribute "num_outputs" is not supported beside the other arguments)");
   expect_refused(around(node("Relu", {"x", "x"}, {"y"})), "input 1 is not supported");
   expect_refused(around(node("Relu", {"x"}, {"y", "z"})), "output 1 is not supported");
   expect_refused(around(node("Add", {"x"}, {"y"})), "input 1 is missing");
-  expect_refused(around(node("Concat", {"x"}, {"y"})), "the attribute axis is missing");
 }
 
 TEST_F(OnnxFiles, ImpossibleArgumentsNameTheirNode) {

@@ -96,6 +96,44 @@ TEST_F(OnnxModels, ACoordinateOutOfRangeIsAnErrorEvenIfItsOffsetExists) {
               HasSubstr("out of range for an axis of length 3"));
 }
 
+TEST_F(OnnxModels, AScatterReducesEveryUpdateOfAPosition) {
+  Random random(7);
+  constexpr std::int64_t kUpdates = 37;
+  const std::vector<float> start{1, -2, 4, 0.5};
+  std::vector<std::int64_t> indices;
+  std::vector<float> updates;
+  for (std::int64_t i = 0; i < kUpdates; ++i) {
+    indices.push_back(random.integer(0, 2));
+    // Powers of two, whose product is the same in any order.
+    updates.push_back(
+        std::ldexp(i % 3 == 0 ? -1.0F : 1.0F, static_cast<int>(random.integer(-6, 6))));
+  }
+  for (const auto& [reduction, combine] : std::map<std::string, float (*)(float, float)>{
+           {"mul", [](float a, float b) { return a * b; }},
+           {"max", std::fmax},
+           {"min", std::fmin}}) {
+    std::vector<float> expected = start;
+    for (std::int64_t i = 0; i < kUpdates; ++i) {
+      expected[indices[i]] = combine(expected[indices[i]], updates[i]);
+    }
+    const Tensor found =
+        apply("ScatterElements", floats(start), {integers(indices), floats(updates)},
+              attribute("reduction", reduction));
+    EXPECT_EQ(found.to_vector<float>(), expected) << reduction;
+  }
+}
+
+TEST_F(OnnxModels, AnAveragePoolCountsItsPadsButNotItsOverhang) {
+  const Tensor x = tensor<float>({2, 4, 6}, {1, 1, 3});
+  const std::string pool = list_attribute("kernel_shape", {2}) + list_attribute("strides", {2}) +
+                           attribute("ceil_mode", 1) + attribute("count_include_pad", 1);
+  EXPECT_THAT(doubles(apply("AveragePool", x, {}, pool + list_attribute("pads", {0, 0}))),
+              ElementsAre(3, 6));
+  EXPECT_THAT(doubles(apply("AveragePool", x, {}, pool + list_attribute("pads", {0, 1}))),
+              ElementsAre(3, 3));
+  EXPECT_THAT(thrown([&] { apply("AveragePool", x, {}, pool); }), HasSubstr("without pads"));
+}
+
 TEST_F(OnnxModels, WeightsThatAreMostlyZerosAreSparseOnlyUnderFast) {
   const Tensor weights = tensor<float>({0, 0, 0, 2, 0, 0, 0, 0, 3, 0, 0, 0}, {3, 4});
   const io::Model model =

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <fstream>
 #include <iostream>
 
 #include <fmt/format.h>
@@ -26,11 +27,24 @@ fs::path node_tests() {
   return chosen != nullptr ? chosen : "/usr/share/libonnx-testdata/data/node";
 }
 
+struct Tolerance {
+  double relative = 1e-3;
+  double absolute = 1e-7;
+};
+
+/// ONNX's usual one, unless scripts/check_onnx.py has written down the case's own.
+Tolerance tolerance_of(const fs::path& folder) {
+  Tolerance tolerance;
+  std::ifstream(folder / "tolerance.txt") >> tolerance.relative >> tolerance.absolute;
+  return tolerance;
+}
+
 struct NodeCase {
   std::string name;
   io::Model model;
   io::NamedTensors inputs;
   io::NamedTensors expected;
+  Tolerance tolerance;
 };
 
 /// Older releases wrote the bits of bf16 tensors under the dtype uint16.
@@ -78,7 +92,8 @@ NodeCases load_node_cases() {
       repair_like(model.inputs(), inputs);
       model.output_shapes(inputs);
       cases.accepted.push_back({folder.filename(), model, inputs,
-                                load_all(model.outputs(), folder / "test_data_set_0/output")});
+                                load_all(model.outputs(), folder / "test_data_set_0/output"),
+                                tolerance_of(folder)});
     } catch (const InputError& error) {
       const std::string message = error.what();
       if (message.find("these operators are not") == std::string::npos) {
@@ -89,20 +104,22 @@ NodeCases load_node_cases() {
   return cases;
 }
 
-/// With ONNX's own tolerances, and one step for bf16, whose expected values were once truncated.
-void expect_close(const Tensor& found, const Tensor& expected) {
+/// Allows at least one step in bf16, whose expected values were once truncated.
+void expect_close(const Tensor& found, const Tensor& expected, Tolerance tolerance) {
   ASSERT_EQ(to_string(found.shape()), to_string(expected.shape()));
   if (!is_floating(expected.dtype())) {
     ASSERT_EQ(compare({found}, {expected}).first_mismatch, "");
     return;
   }
-  const double relative = expected.dtype() == DType::bf16 ? 0x1p-7 : 1e-3;
+  const double relative =
+      std::max(tolerance.relative, expected.dtype() == DType::bf16 ? 0x1p-7 : 0);
   const std::vector<double> got = doubles(found);
   const std::vector<double> wanted = doubles(expected.to("cpu"));
   for (std::size_t i = 0; i < got.size(); ++i) {
     if (got[i] == wanted[i] || (std::isnan(got[i]) && std::isnan(wanted[i]))) continue;
     ASSERT_TRUE(std::isfinite(wanted[i])) << "element " << i << " is " << got[i];
-    ASSERT_NEAR(got[i], wanted[i], 1e-7 + relative * std::abs(wanted[i])) << "element " << i;
+    ASSERT_NEAR(got[i], wanted[i], tolerance.absolute + relative * std::abs(wanted[i]))
+        << "element " << i;
   }
 }
 
@@ -127,7 +144,7 @@ TEST(OnnxNodes, EachCaseIsRightOnTheReferenceAndTheCpuOrIsRefusedByName) {
     const io::NamedTensors reference = each.model.to("reference")(each.inputs);
     const io::NamedTensors cpu = each.model.to("cpu")(each.inputs);
     for (const auto& [name, expected] : each.expected) {
-      expect_close(reference.at(name), expected);
+      expect_close(reference.at(name), expected, each.tolerance);
       EXPECT_EQ(compare({cpu.at(name)}, {reference.at(name)}).first_mismatch, "");
     }
   }

@@ -16,7 +16,20 @@ namespace topos::test::onnx {
 using Names = std::vector<std::string>;
 using Dimensions = std::vector<io::Dimension>;
 
-enum Type : std::uint8_t { kFloat = 1, kInt16 = 5, kInt64 = 7, kFloat16 = 10 };
+enum Type : std::uint8_t {
+  kFloat = 1,
+  kInt16 = 5,
+  kInt64 = 7,
+  kFloat16 = 10,
+  kComplex64 = 14,
+  kFloat8E4M3 = 17,
+  kFloat8E4M3NoNegativeZero = 18,
+  kFloat8E5M2 = 19,
+  kInt4 = 22,
+  kFloat4 = 23,
+  kFloat8E8M0 = 24,
+  kUint2 = 25,
+};
 
 inline std::string varint(std::uint64_t value) {
   std::string bytes;

@@ -24,10 +24,13 @@ Tensor selu_of(Call& call, const Tensor& x) {
   return call.real("gamma", kGamma) * where(x > 0, x, call.real("alpha", kAlpha) * expm1(x));
 }
 
+constexpr auto kGeluApproximations =
+    std::to_array<Meaning<bool>>({{"none", false}, {"tanh", true}});
+
 Tensor gelu_of(Call& call, const Tensor& x) {
   constexpr double kCubicTerm = 0.044715;
   constexpr double kSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  const bool approximate = call.choice<bool>("approximate", {{"none", false}, {"tanh", true}});
+  const bool approximate = call.choice("approximate", kGeluApproximations);
   const Tensor gate =
       approximate ? tanh(kSlope * (x + kCubicTerm * (x * x * x))) : erf(x / std::numbers::sqrt2);
   return 0.5 * x * (1 + gate);
@@ -93,27 +96,31 @@ Results lower_dropout(Call& call) {
 
 Operators activation_operators() {
   return {
-      {"Celu", 12, formula(celu_of)},
-      {"Dropout", 7, lower_dropout, {Use::data, Use::known, Use::known}},
-      {"Elu", 1, formula(elu_of)},
-      {"Gelu", 20, formula(gelu_of)},
-      {"HardSigmoid", 1, formula(hard_sigmoid_of)},
+      {"Celu", 12, formula(celu_of), {takes::real("alpha")}},
+      {"Dropout",
+       7,
+       lower_dropout,
+       {takes::real("ratio").before(12), takes::integer("seed").since(12)},
+       {Use::data, Use::known, Use::known}},
+      {"Elu", 1, formula(elu_of), {takes::real("alpha")}},
+      {"Gelu", 20, formula(gelu_of), {takes::word("approximate", kGeluApproximations)}},
+      {"HardSigmoid", 1, formula(hard_sigmoid_of), {takes::real("alpha"), takes::real("beta")}},
       {"HardSwish", 14, formula(hard_swish_of)},
-      {"Hardmax", 1, over_axis(hardmax)},
-      {"LeakyRelu", 1, formula(leaky_relu_of)},
-      {"LogSoftmax", 1, over_axis(log_softmax)},
+      {"Hardmax", 1, over_axis(hardmax), {takes::integer("axis")}},
+      {"LeakyRelu", 1, formula(leaky_relu_of), {takes::real("alpha")}},
+      {"LogSoftmax", 1, over_axis(log_softmax), {takes::integer("axis")}},
       {"Mish", 18, formula([](Call&, const Tensor& x) { return x * tanh(softplus(x)); })},
       {"PRelu", 7, lower_prelu},
       {"Relu", 1, unary(relu)},
-      {"Selu", 6, formula(selu_of)},
-      {"Shrink", 9, formula(shrink_of)},
+      {"Selu", 6, formula(selu_of), {takes::real("alpha"), takes::real("gamma")}},
+      {"Shrink", 9, formula(shrink_of), {takes::real("bias"), takes::real("lambd")}},
       {"Sigmoid", 1, unary(sigmoid)},
-      {"Softmax", 1, over_axis(softmax)},
+      {"Softmax", 1, over_axis(softmax), {takes::integer("axis")}},
       {"Softplus", 1, formula([](Call&, const Tensor& x) { return softplus(x); })},
       {"Softsign", 1, formula([](Call&, const Tensor& x) { return x / (1 + abs(x)); })},
-      {"Swish", 24, formula(swish_of)},
+      {"Swish", 24, formula(swish_of), {takes::real("alpha")}},
       {"Tanh", 1, unary(tanh)},
-      {"ThresholdedRelu", 10, formula(thresholded_relu_of)},
+      {"ThresholdedRelu", 10, formula(thresholded_relu_of), {takes::real("alpha")}},
   };
 }
 

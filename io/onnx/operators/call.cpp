@@ -1,8 +1,5 @@
 #include "io/onnx/operators/call.hpp"
 
-#include <algorithm>
-#include <array>
-
 #include "io/formats/file.hpp"
 #include "io/onnx/operators/support.hpp"
 
@@ -57,9 +54,7 @@ double Call::real(std::string_view name, float otherwise) {
 }
 
 bool Call::flag(std::string_view name, bool otherwise) {
-  const std::int64_t value = integer(name, otherwise ? 1 : 0);
-  if (value != 0 && value != 1) fail("expected {} to be 0 or 1, found {}", name, value);
-  return value == 1;
+  return integer(name, otherwise ? 1 : 0) == 1;
 }
 
 int Call::axis(std::int64_t otherwise, int rank) {
@@ -69,7 +64,7 @@ int Call::axis(std::int64_t otherwise, int rank) {
 void Call::check_all_understood(std::size_t outputs_given) const {
   for (const auto& [name, value] : node_.attributes) {
     if (!attributes_read_.contains(name)) {
-      fail("the attribute {} is not supported at opset {}", excerpt(name), opset_);
+      fail("the attribute {} is not supported beside the other arguments", excerpt(name));
     }
   }
   for (std::size_t index = 0; index < inputs_.size(); ++index) {
@@ -82,27 +77,11 @@ void Call::check_all_understood(std::size_t outputs_given) const {
   }
 }
 
-const Attribute* Call::find(std::string_view name, std::size_t type) {
-  constexpr std::array<const char*, std::variant_size_v<Attribute>> kTypes{
-      "an integer", "a float", "a string", "a tensor", "a list of integers", "a list of floats"};
+const Attribute* Call::find(std::string_view name) {
   const auto found = node_.attributes.find(name);
   if (found == node_.attributes.end()) return nullptr;
-  if (found->second.index() != type) {
-    fail("expected {} to be {}, found {}", name, kTypes[type], kTypes[found->second.index()]);
-  }
   attributes_read_.insert(found->first);
   return &found->second;
-}
-
-std::size_t Call::choose(std::string_view name, const std::vector<std::string_view>& words) {
-  const std::optional<std::string> given = attribute<std::string>(name);
-  if (!given) return 0;
-  const auto found = std::ranges::find(words, *given);
-  if (found == words.end()) {
-    fail("the {} {} is not supported; expected one of {}", name, excerpt(*given),
-         fmt::join(words, ", "));
-  }
-  return found - words.begin();
 }
 
 void Call::fail_missing(std::string_view name) { fail("the attribute {} is missing", name); }

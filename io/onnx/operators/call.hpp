@@ -1,6 +1,6 @@
 #pragma once
 
-#include <initializer_list>
+#include <algorithm>
 #include <optional>
 #include <set>
 #include <string_view>
@@ -8,12 +8,13 @@
 #include <vector>
 
 #include "io/onnx/graph.hpp"
+#include "io/onnx/operators/attributes.hpp"
 #include "io/onnx/sparse_weights.hpp"
 
 namespace topos::io::onnx {
 
 /// One node as its operator sees it. It notes which inputs and attributes are asked for, so that
-/// any other is an error rather than ignored.
+/// any other is an error rather than ignored. The attributes have passed the operator's rules.
 class Call {
  public:
   Call(const Node& node, int opset, std::vector<std::optional<Tensor>> inputs,
@@ -34,11 +35,13 @@ class Call {
 
   std::size_t output_count() const { return node_.outputs.size(); }
   bool wants_output(std::size_t index) const;
+  /// Null unless the outputs have a narrow type.
+  const NarrowType* narrow_result() const { return node_.narrow.type; }
 
   /// `T` is one of the types of Attribute.
   template <class T>
   std::optional<T> attribute(std::string_view name) {
-    const Attribute* const found = find(name, Attribute(std::in_place_type<T>).index());
+    const Attribute* const found = find(name);
     return found != nullptr ? std::optional(std::get<T>(*found)) : std::nullopt;
   }
 
@@ -56,11 +59,10 @@ class Call {
   int axis(std::int64_t otherwise, int rank);
 
   /// What a string attribute stands for. The first of `meanings` is the default.
-  template <class T>
-  T choice(std::string_view name, std::initializer_list<std::pair<std::string_view, T>> meanings) {
-    std::vector<std::string_view> words;
-    for (const auto& [word, meaning] : meanings) words.push_back(word);
-    return meanings.begin()[choose(name, words)].second;
+  template <class T, std::size_t N>
+  T choice(std::string_view name, const std::array<Meaning<T>, N>& meanings) {
+    const std::optional<std::string> word = attribute<std::string>(name);
+    return word ? std::ranges::find(meanings, *word, &Meaning<T>::word)->value : meanings[0].value;
   }
 
   /// Throws InputError for an input or attribute that the operator did not ask for, or an output
@@ -68,8 +70,7 @@ class Call {
   void check_all_understood(std::size_t outputs_given) const;
 
  private:
-  const Attribute* find(std::string_view name, std::size_t type);
-  std::size_t choose(std::string_view name, const std::vector<std::string_view>& words);
+  const Attribute* find(std::string_view name);
   [[noreturn]] static void fail_missing(std::string_view name);
 
   const Node& node_;

@@ -94,10 +94,11 @@ Tensor lower_mod(Call& call) {
   return operation(call.input(0), call.input(1));
 }
 
+constexpr auto kShifts =
+    std::to_array<Meaning<BinaryOperation>>({{"LEFT", left_shift}, {"RIGHT", right_shift}});
+
 Tensor lower_bit_shift(Call& call) {
-  call.required<std::string>("direction");
-  const auto shift =
-      call.choice<BinaryOperation>("direction", {{"LEFT", left_shift}, {"RIGHT", right_shift}});
+  const auto shift = call.choice("direction", kShifts);
   return shift(call.input(0), call.input(1));
 }
 
@@ -112,14 +113,23 @@ Tensor lower_clip(Call& call) {
   return x;
 }
 
-Tensor cast_to(Call& call, DType dtype) {
-  // These two concern only the 8-bit floating types, which are refused.
-  if (call.opset() >= 19) call.flag("saturate");
-  if (call.opset() >= 24) call.attribute<std::string>("round_mode");
-  return cast(call.input(0), dtype);
+Overflow overflow_of(Call& call) {
+  if (!call.flag("saturate", true)) return Overflow::special;
+  const NarrowType* const type = call.narrow_result();
+  const bool loses_infinity =
+      call.opset() < 24 && type != nullptr && type->specials == Specials::nan_for_negative_zero;
+  return loses_infinity ? Overflow::saturate_if_finite : Overflow::saturate;
 }
 
-DType target_of(Call& call) { return dtype_of(call.required<std::int64_t>("to")); }
+Tensor cast_to(Call& call, DType dtype) {
+  call.attribute<std::string>("round_mode");  // It concerns only float8e8m0, which is refused.
+  const Overflow overflow = overflow_of(call);
+  const NarrowType* const narrow = call.narrow_result();
+  return narrow != nullptr ? narrowed(call.input(0), *narrow, overflow)
+                           : cast(call.input(0), dtype);
+}
+
+DType target_of(Call& call) { return carrier_of(call.required<std::int64_t>("to")); }
 
 Tensor lower_bit_cast(Call& call) {
   const Tensor x = call.input(0);
@@ -129,6 +139,8 @@ Tensor lower_bit_cast(Call& call) {
 }  // namespace
 
 Operators elementwise_operators() {
+  const AttributeRule saturate = takes::flag("saturate").since(19);
+  const AttributeRule round_mode = takes::text("round_mode").since(24);
   return {
       {"Abs", 1, unary(abs)},
       {"Acos", 7, formula([](Call&, const Tensor& x) { return atan2(other_leg(x), x); })},
@@ -139,19 +151,23 @@ Operators elementwise_operators() {
       {"Asinh", 9, formula(asinh_of)},
       {"Atan", 7, unary([](const Tensor& x) { return atan2(x, 1); })},
       {"Atanh", 9, formula([](Call&, const Tensor& x) { return (log1p(x) - log1p(-x)) / 2; })},
-      {"BitCast", 26, lower_bit_cast},
-      {"BitShift", 11, lower_bit_shift},
+      {"BitCast", 26, lower_bit_cast, {takes::dtype("to").required()}},
+      {"BitShift", 11, lower_bit_shift, {takes::word("direction", kShifts).required()}},
       {"BitwiseAnd", 18, binary(operator&)},
       {"BitwiseNot", 18, unary(operator~)},
       {"BitwiseOr", 18, binary(operator|)},
       {"BitwiseXor", 18, binary(operator^)},
-      {"Cast", 6, [](Call& call) { return cast_to(call, target_of(call)); }},
+      {"Cast",
+       6,
+       [](Call& call) { return cast_to(call, target_of(call)); },
+       {takes::integer("to").required(), saturate, round_mode}},
       {"CastLike",
        15,
        [](Call& call) { return cast_to(call, call.input(1).dtype()); },
+       {saturate, round_mode},
        {Use::data, Use::form}},
       {"Ceil", 1, unary(ceil)},
-      {"Clip", 6, lower_clip},
+      {"Clip", 6, lower_clip, {takes::real("min").before(11), takes::real("max").before(11)}},
       {"Cos", 7, unary(cos)},
       {"Cosh", 9, formula(cosh_of)},
       {"Div", 1, binary(operator/)},
@@ -162,7 +178,7 @@ Operators elementwise_operators() {
       {"Greater", 1, binary(operator>)},
       {"GreaterOrEqual", 12, binary(operator>=)},
       {"Identity", 1, [](Call& call) { return call.input(0); }},
-      {"IsInf", 10, lower_is_inf},
+      {"IsInf", 10, lower_is_inf, {takes::flag("detect_negative"), takes::flag("detect_positive")}},
       {"IsNaN", 9, [](Call& call) { return call.input(0) != call.input(0); }},
       {"Less", 1, binary(operator<)},
       {"LessOrEqual", 12, binary(operator<=)},
@@ -170,7 +186,7 @@ Operators elementwise_operators() {
       {"Max", 1, variadic(maximum)},
       {"Mean", 1, lower_mean},
       {"Min", 1, variadic(minimum)},
-      {"Mod", 10, lower_mod},
+      {"Mod", 10, lower_mod, {takes::flag("fmod")}},
       {"Mul", 1, binary(operator*)},
       {"Neg", 1, unary(operator-)},
       {"Not", 1, unary(operator~)},

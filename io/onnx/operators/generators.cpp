@@ -35,7 +35,7 @@ Tensor lower_constant_of_shape(Call& call) {
 Tensor lower_shape(Call& call) {
   const Tensor x = call.input(0);
   const auto end_of_range = [&](std::string_view name, int otherwise) {
-    const std::int64_t given = call.opset() >= 15 ? call.integer(name, otherwise) : otherwise;
+    const std::int64_t given = call.integer(name, otherwise);
     return std::clamp<std::int64_t>(given < 0 ? given + x.rank() : given, 0, x.rank());
   };
   return integer_list(lengths_between(x, end_of_range("start", 0), end_of_range("end", x.rank())));
@@ -107,14 +107,27 @@ Tensor lower_one_hot(Call& call) {
 
 Operators generator_operators() {
   return {
-      {"Constant", 1, lower_constant},
-      {"ConstantOfShape", 9, lower_constant_of_shape, {Use::known}},
-      {"EyeLike", 9, lower_eye_like, {Use::form}},
-      {"OneHot", 9, lower_one_hot, {Use::data, Use::known}},
-      {"Range", 11, lower_range, {Use::known, Use::known, Use::known}},
-      {"Shape", 1, lower_shape, {Use::form}},
-      {"Size", 1, [](Call& call) { return scalar(call.input(0).shape().elements()); }, {Use::form}},
-      {"Trilu", 14, lower_trilu},
+      {"Constant",
+       1,
+       lower_constant,
+       {takes::tensor("value"), takes::integer("value_int").since(12),
+        takes::integers("value_ints").since(12), takes::real("value_float").since(12),
+        takes::reals("value_floats").since(12)}},
+      {"ConstantOfShape", 9, lower_constant_of_shape, {takes::tensor("value")}, {Use::known}},
+      {"EyeLike", 9, lower_eye_like, {takes::dtype("dtype"), takes::integer("k")}, {Use::form}},
+      {"OneHot", 9, lower_one_hot, {takes::integer("axis")}, {Use::data, Use::known}},
+      {"Range", 11, lower_range, {}, {Use::known, Use::known, Use::known}},
+      {"Shape",
+       1,
+       lower_shape,
+       {takes::integer("start").since(15), takes::integer("end").since(15)},
+       {Use::form}},
+      {"Size",
+       1,
+       [](Call& call) { return scalar(call.input(0).shape().elements()); },
+       {},
+       {Use::form}},
+      {"Trilu", 14, lower_trilu, {takes::flag("upper")}},
   };
 }
 

@@ -89,7 +89,7 @@ Rows rows_named_by(const Tensor& x, const Tensor& tuples, int batch_axes) {
 
 Tensor lower_gather_nd(Call& call) {
   const Tensor x = call.input(0);
-  const std::int64_t batch_axes = call.opset() >= 12 ? call.integer("batch_dims", 0) : 0;
+  const std::int64_t batch_axes = call.integer("batch_dims", 0);
   if (batch_axes < 0 || batch_axes >= x.rank()) {
     fail("expected batch_dims from 0 to {}, found {}", x.rank() - 1, batch_axes);
   }
@@ -97,11 +97,59 @@ Tensor lower_gather_nd(Call& call) {
   return take(rows.table, rows.indices, 0, OutOfRange::zero);
 }
 
+using Combine = Tensor (*)(const Operand&, const Operand&);
+
+/// Combines each row with all its updates. Once they are sorted by row, each update takes in those
+/// before it at doubling distances, so the last of a row's, which `scatter` keeps, holds them all.
+Tensor scatter_combined(const Rows& rows, const Tensor& updates, Combine combine) {
+  const auto pick = [](const Tensor& x, const Tensor& at) {
+    return take(x, at, 0, OutOfRange::zero);
+  };
+  const Integers row = lengths_between(rows.table, 1, rows.table.rank());
+  if (const Shape expected = joined({rows.indices.shape().lengths(), row});
+      updates.shape() != expected) {
+    fail("expected updates of the shape {}, found {}", expected, updates.shape());
+  }
+  const std::int64_t count = rows.indices.shape().elements();
+  const TopK sorted = top_k(reshape(rows.indices, {count}), count, 0, SortOrder::ascending);
+  const Tensor& targets = sorted.values;
+  Tensor totals = pick(reshape(updates, joined({{count}, row})), sorted.indices);
+  for (std::int64_t distance = 1; distance < count; distance *= 2) {
+    const Tensor earlier = iota(count) - distance;
+    const Tensor same_row = (earlier >= 0) & (pick(targets, earlier) == targets);
+    totals = where(along_axis(same_row, 0, totals.rank()), combine(pick(totals, earlier), totals),
+                   totals);
+  }
+  return scatter(rows.table, targets, combine(pick(rows.table, targets), totals), 0,
+                 OutOfRange::zero);
+}
+
+enum class Merge : std::uint8_t { none, add, mul, max, min };
+
+constexpr auto kMerges = std::to_array<Meaning<Merge>>({{"none", Merge::none},
+                                                        {"add", Merge::add},
+                                                        {"mul", Merge::mul},
+                                                        {"max", Merge::max},
+                                                        {"min", Merge::min}});
+
+Tensor merged(const Rows& rows, const Tensor& updates, Merge merge) {
+  switch (merge) {
+    case Merge::none:
+      break;
+    case Merge::add:
+      return scatter_add(rows.table, rows.indices, updates, 0, OutOfRange::zero);
+    case Merge::mul:
+      return scatter_combined(rows, updates, operator*);
+    case Merge::max:
+      return scatter_combined(rows, updates, maximum);
+    case Merge::min:
+      return scatter_combined(rows, updates, minimum);
+  }
+  return scatter(rows.table, rows.indices, updates, 0, OutOfRange::zero);
+}
+
 Tensor scatter_rows(Call& call, const Rows& rows) {
-  const bool adds =
-      call.opset() >= 16 && call.choice<bool>("reduction", {{"none", false}, {"add", true}});
-  const auto write = adds ? scatter_add : scatter;
-  return reshape(write(rows.table, rows.indices, call.input(2), 0, OutOfRange::zero),
+  return reshape(merged(rows, call.input(2), call.choice("reduction", kMerges)),
                  call.input(0).shape());
 }
 
@@ -126,13 +174,15 @@ Tensor lower_scatter_elements(Call& call) {
 }  // namespace
 
 Operators indexing_operators() {
+  const AttributeRule axis = takes::integer("axis");
+  const AttributeRule reduction = takes::word("reduction", kMerges).since(16);
   return {
-      {"Gather", 1, lower_gather},
-      {"GatherElements", 11, lower_gather_elements},
-      {"GatherND", 11, lower_gather_nd},
-      {"Scatter", 9, lower_scatter_elements},
-      {"ScatterElements", 11, lower_scatter_elements},
-      {"ScatterND", 11, lower_scatter_nd},
+      {"Gather", 1, lower_gather, {axis}},
+      {"GatherElements", 11, lower_gather_elements, {axis}},
+      {"GatherND", 11, lower_gather_nd, {takes::integer("batch_dims").since(12)}},
+      {"Scatter", 9, lower_scatter_elements, {axis}},
+      {"ScatterElements", 11, lower_scatter_elements, {axis, reduction}},
+      {"ScatterND", 11, lower_scatter_nd, {reduction}},
   };
 }
 

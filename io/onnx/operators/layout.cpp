@@ -12,7 +12,7 @@ namespace {
 Tensor lower_reshape(Call& call) {
   const Tensor x = call.input(0);
   const Integers given = read_integers(call.input(1));
-  const bool zero_is_length = call.opset() >= 14 && call.flag("allowzero");
+  const bool zero_is_length = call.flag("allowzero");
   Integers lengths = given;
   for (int axis = 0; axis < std::ssize(lengths); ++axis) {
     if (lengths[axis] == 0 && !zero_is_length) lengths[axis] = x.shape()[axis];
@@ -166,6 +166,11 @@ Tensor lower_slice(Call& call) {
 
 enum class PadMode : std::uint8_t { constant, reflect, edge, wrap };
 
+constexpr auto kPadModes = std::to_array<Meaning<PadMode>>({{"constant", PadMode::constant},
+                                                            {"reflect", PadMode::reflect},
+                                                            {"edge", PadMode::edge},
+                                                            {"wrap", PadMode::wrap}});
+
 /// Pads one axis with its own elements.
 Tensor extend(const Tensor& x, int axis, Padding padding, PadMode mode) {
   if (padding.before == 0 && padding.after == 0) return x;
@@ -184,10 +189,7 @@ Tensor extend(const Tensor& x, int axis, Padding padding, PadMode mode) {
 Tensor lower_pad(Call& call) {
   Tensor x = call.input(0);
   const Integers pads = call.required_list("pads", 11, 1);
-  const auto mode = call.choice<PadMode>("mode", {{"constant", PadMode::constant},
-                                                  {"reflect", PadMode::reflect},
-                                                  {"edge", PadMode::edge},
-                                                  {"wrap", PadMode::wrap}});
+  const auto mode = call.choice("mode", kPadModes);
   const Tensor value = call.opset() < 11
                            ? cast(scalar(call.real("value", 0)), x.dtype())
                            : as_scalar(call.optional_input(2).value_or(zeros({}, x.dtype())));
@@ -225,12 +227,14 @@ Blocks blocks_of(Call& call) {
           shape[2], shape[3]};
 }
 
+constexpr auto kDepthComesLast = std::to_array<Meaning<bool>>({{"DCR", true}, {"CRD", false}});
+
 Tensor lower_depth_to_space(Call& call) {
   const auto [side, batch, channels, height, width] = blocks_of(call);
   const Tensor x = call.input(0);
   const std::int64_t depth = channels / side / side;
   const Tensor blocks =
-      call.choice<bool>("mode", {{"DCR", true}, {"CRD", false}})
+      call.choice("mode", kDepthComesLast)
           ? transpose(reshape(x, {batch, side, side, depth, height, width}), {0, 3, 4, 1, 5, 2})
           : transpose(reshape(x, {batch, depth, side, side, height, width}), {0, 1, 4, 2, 5, 3});
   return reshape(blocks, {batch, depth, product_of({height, side}), product_of({width, side})});
@@ -249,19 +253,41 @@ Tensor lower_space_to_depth(Call& call) {
 Operators layout_operators() {
   const std::vector second_known{Use::data, Use::known};
   return {
-      {"Concat", 4, lower_concat},
-      {"DepthToSpace", 1, lower_depth_to_space},
-      {"Expand", 8, lower_expand, second_known},
-      {"Flatten", 1, lower_flatten},
-      {"Pad", 2, lower_pad, {Use::data, Use::known, Use::data, Use::known}},
-      {"Reshape", 5, lower_reshape, second_known},
-      {"Slice", 1, lower_slice, {Use::data, Use::known, Use::known, Use::known, Use::known}},
-      {"SpaceToDepth", 1, lower_space_to_depth},
-      {"Split", 2, lower_split, second_known},
-      {"Squeeze", 1, lower_squeeze, second_known},
-      {"Tile", 6, lower_tile, second_known},
-      {"Transpose", 1, lower_transpose},
-      {"Unsqueeze", 1, lower_unsqueeze, second_known},
+      {"Concat", 4, lower_concat, {takes::integer("axis").required()}},
+      {"DepthToSpace",
+       1,
+       lower_depth_to_space,
+       {takes::integer("blocksize").required(), takes::word("mode", kDepthComesLast).since(11)}},
+      {"Expand", 8, lower_expand, {}, second_known},
+      {"Flatten", 1, lower_flatten, {takes::integer("axis")}},
+      {"Pad",
+       2,
+       lower_pad,
+       {takes::word("mode", kPadModes), takes::integers("pads").before(11).required(),
+        takes::real("value").before(11)},
+       {Use::data, Use::known, Use::data, Use::known}},
+      {"Reshape", 5, lower_reshape, {takes::flag("allowzero").since(14)}, second_known},
+      {"Slice",
+       1,
+       lower_slice,
+       {takes::integers("starts").before(10).required(),
+        takes::integers("ends").before(10).required(), takes::integers("axes").before(10)},
+       {Use::data, Use::known, Use::known, Use::known, Use::known}},
+      {"SpaceToDepth", 1, lower_space_to_depth, {takes::integer("blocksize").required()}},
+      {"Split",
+       2,
+       lower_split,
+       {takes::integer("axis"), takes::integers("split").before(13),
+        takes::integer("num_outputs").since(18)},
+       second_known},
+      {"Squeeze", 1, lower_squeeze, {takes::integers("axes").before(13)}, second_known},
+      {"Tile", 6, lower_tile, {}, second_known},
+      {"Transpose", 1, lower_transpose, {takes::integers("perm")}},
+      {"Unsqueeze",
+       1,
+       lower_unsqueeze,
+       {takes::integers("axes").before(13).required()},
+       second_known},
   };
 }
 

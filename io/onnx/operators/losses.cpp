@@ -6,6 +6,9 @@ namespace {
 
 enum class LossReduction : std::uint8_t { mean, sum, none };
 
+constexpr auto kLossReductions = std::to_array<Meaning<LossReduction>>(
+    {{"mean", LossReduction::mean}, {"sum", LossReduction::sum}, {"none", LossReduction::none}});
+
 /// `scores` are logarithms of probabilities, [batch, classes, ...].
 Tensor negative_log_likelihood(Call& call, const Tensor& scores) {
   check_rank(scores, 2);
@@ -25,9 +28,7 @@ Tensor negative_log_likelihood(Call& call, const Tensor& scores) {
   }
   Tensor losses = where(counts, -picked * weights, 0);
 
-  const auto reduction = call.choice<LossReduction>(
-      "reduction",
-      {{"mean", LossReduction::mean}, {"sum", LossReduction::sum}, {"none", LossReduction::none}});
+  const auto reduction = call.choice("reduction", kLossReductions);
   if (reduction == LossReduction::none) return losses;
   return reduction == LossReduction::sum ? sum(losses) : sum(losses) / sum(weights);
 }
@@ -41,9 +42,11 @@ Results lower_softmax_cross_entropy_loss(Call& call) {
 }  // namespace
 
 Operators loss_operators() {
+  const AttributeRules rules{takes::integer("ignore_index"),
+                             takes::word("reduction", kLossReductions)};
   return {
-      {"NegativeLogLikelihoodLoss", 12, formula(negative_log_likelihood)},
-      {"SoftmaxCrossEntropyLoss", 12, lower_softmax_cross_entropy_loss},
+      {"NegativeLogLikelihoodLoss", 12, formula(negative_log_likelihood), rules},
+      {"SoftmaxCrossEntropyLoss", 12, lower_softmax_cross_entropy_loss, rules},
   };
 }
 

@@ -51,8 +51,8 @@ Results lower_batch_normalization(Call& call) {
   const auto parameter = [&](std::size_t index) { return cast(call.input(index), x.dtype()); };
   const BatchNormOptions options{.epsilon = epsilon_of(call)};
   const double momentum = call.real("momentum", 0.9F);
-  if (call.opset() < 9 && !call.flag("spatial", true)) fail("spatial = 0 is not supported");
-  if (call.opset() < 14 || !call.flag("training_mode")) {
+  if (!call.flag("spatial", true)) fail("spatial = 0 is not supported");
+  if (!call.flag("training_mode")) {
     return cast(batch_norm(x, parameter(1), parameter(2), parameter(3), parameter(4), options),
                 dtype);
   }
@@ -133,15 +133,32 @@ Tensor local_response_normalization_of(Call& call, const Tensor& x) {
 }  // namespace
 
 Operators normalization_operators() {
+  const AttributeRule axis = takes::integer("axis");
+  const AttributeRule epsilon = takes::real("epsilon");
+  const AttributeRule stash_type = takes::dtype("stash_type");
   return {
-      {"BatchNormalization", 7, lower_batch_normalization},
-      {"GroupNormalization", 18, lower_group_normalization},
-      {"InstanceNormalization", 1, lower_instance_normalization},
-      {"LRN", 1, formula(local_response_normalization_of)},
-      {"LayerNormalization", 17, lower_layer_normalization},
-      {"LpNormalization", 1, formula(lp_normalization_of)},
-      {"MeanVarianceNormalization", 9, formula(mean_variance_normalization_of)},
-      {"RMSNormalization", 23, lower_rms_normalization},
+      {"BatchNormalization",
+       7,
+       lower_batch_normalization,
+       {epsilon, takes::real("momentum"), takes::flag("spatial").before(9),
+        takes::flag("training_mode").since(14)}},
+      {"GroupNormalization",
+       18,
+       lower_group_normalization,
+       {epsilon, takes::integer("num_groups").required(), stash_type.since(21)}},
+      {"InstanceNormalization", 1, lower_instance_normalization, {epsilon}},
+      {"LRN",
+       1,
+       formula(local_response_normalization_of),
+       {takes::real("alpha"), takes::real("beta"), takes::real("bias"),
+        takes::integer("size").required()}},
+      {"LayerNormalization", 17, lower_layer_normalization, {axis, epsilon, stash_type}},
+      {"LpNormalization", 1, formula(lp_normalization_of), {axis, takes::integer("p")}},
+      {"MeanVarianceNormalization",
+       9,
+       formula(mean_variance_normalization_of),
+       {takes::integers("axes")}},
+      {"RMSNormalization", 23, lower_rms_normalization, {axis, epsilon, stash_type}},
   };
 }
 

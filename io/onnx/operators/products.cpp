@@ -38,8 +38,11 @@ Tensor lower_einsum(Call& call) {
 
 Operators product_operators() {
   return {
-      {"Einsum", 12, lower_einsum},
-      {"Gemm", 7, lower_gemm},
+      {"Einsum", 12, lower_einsum, {takes::text("equation").required()}},
+      {"Gemm",
+       7,
+       lower_gemm,
+       {takes::real("alpha"), takes::real("beta"), takes::flag("transA"), takes::flag("transB")}},
       {"MatMul", 1, [](Call& call) { return multiply(call, false, false); }},
   };
 }

@@ -64,14 +64,16 @@ Operator reducing(std::string_view name, Reduction reduction, int moved = 18) {
     const DType dtype = call.input(0).dtype();
     const Tensor x = widened(call.input(0));
     const ReduceOptions options{.keepdims = call.flag("keepdims", true)};
-    const bool none_means_none = call.opset() >= moved && call.flag("noop_with_empty_axes");
+    const bool none_means_none = call.flag("noop_with_empty_axes");
     Axes axes = to_axes(call.list("axes", moved, 1).value_or(Integers()), x.rank());
     if (axes.empty() && !none_means_none) axes = axes_between(0, x.rank());
     if (!axes.empty()) return cast(reduction(x, axes, options), dtype);
     // Each element is reduced alone, so that ReduceL1 still takes its magnitude.
     return cast(reduction(reshape(x, joined({x.shape().lengths(), {1}})), {-1}, {}), dtype);
   };
-  return {name, 1, lower, {Use::data, Use::known}};
+  const AttributeRules rules{takes::flag("keepdims"), takes::integers("axes").before(moved),
+                             takes::flag("noop_with_empty_axes").since(moved)};
+  return {name, 1, lower, rules, {Use::data, Use::known}};
 }
 
 Lower locating(Tensor (*locate)(const Tensor&, int, ReduceOptions)) {
@@ -79,7 +81,7 @@ Lower locating(Tensor (*locate)(const Tensor&, int, ReduceOptions)) {
     const Tensor x = call.input(0);
     const int axis = call.axis(0, x.rank());
     const ReduceOptions options{.keepdims = call.flag("keepdims", true)};
-    if (call.opset() < 12 || !call.flag("select_last_index")) return locate(x, axis, options);
+    if (!call.flag("select_last_index")) return locate(x, axis, options);
     return x.shape()[axis] - 1 - locate(flip(x, axis), axis, options);
   };
 }
@@ -88,8 +90,8 @@ Results lower_top_k(Call& call) {
   const Tensor x = call.input(0);
   const std::int64_t k =
       call.opset() < 10 ? call.required<std::int64_t>("k") : read_integer(call.input(1));
-  const bool largest = call.opset() < 11 || call.flag("largest", true);
-  if (call.opset() >= 11) call.flag("sorted");  // Without it any order will do, so this one does.
+  const bool largest = call.flag("largest", true);
+  call.flag("sorted");  // Without it any order will do, so this one does.
   const TopK top =
       top_k(x, k, call.axis(-1, x.rank()), largest ? SortOrder::descending : SortOrder::ascending);
   return {top.values, top.indices};
@@ -112,10 +114,16 @@ Tensor lower_cum_sum(Call& call) {
 }  // namespace
 
 Operators reduction_operators() {
+  const AttributeRules location{takes::integer("axis"), takes::flag("keepdims"),
+                                takes::flag("select_last_index").since(12)};
   return {
-      {"ArgMax", 1, locating(argmax)},
-      {"ArgMin", 1, locating(argmin)},
-      {"CumSum", 11, lower_cum_sum, {Use::data, Use::known}},
+      {"ArgMax", 1, locating(argmax), location},
+      {"ArgMin", 1, locating(argmin), location},
+      {"CumSum",
+       11,
+       lower_cum_sum,
+       {takes::flag("exclusive"), takes::flag("reverse")},
+       {Use::data, Use::known}},
       reducing("ReduceL1", l1_over),
       reducing("ReduceL2", l2_over),
       reducing("ReduceLogSum", log_sum_over),
@@ -126,7 +134,12 @@ Operators reduction_operators() {
       reducing("ReduceProd", prod),
       reducing("ReduceSum", sum, 13),
       reducing("ReduceSumSquare", sum_square_over),
-      {"TopK", 1, lower_top_k, {Use::data, Use::known}},
+      {"TopK",
+       1,
+       lower_top_k,
+       {takes::integer("axis"), takes::integer("k").before(10).required(),
+        takes::flag("largest").since(11), takes::flag("sorted").since(11)},
+       {Use::data, Use::known}},
   };
 }
 

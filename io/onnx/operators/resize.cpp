@@ -26,6 +26,33 @@ enum class Mapping : std::uint8_t {
   tf_crop_and_resize,
 };
 
+constexpr auto kOlderInterpolations = std::to_array<Meaning<Interpolation>>(
+    {{"nearest", Interpolation::nearest}, {"linear", Interpolation::linear}});
+
+constexpr auto kInterpolations =
+    std::to_array<Meaning<Interpolation>>({{"nearest", Interpolation::nearest},
+                                           {"linear", Interpolation::linear},
+                                           {"cubic", Interpolation::cubic}});
+
+constexpr auto kRoundings =
+    std::to_array<Meaning<Rounding>>({{"round_prefer_floor", Rounding::half_down},
+                                      {"round_prefer_ceil", Rounding::half_up},
+                                      {"floor", Rounding::floor},
+                                      {"ceil", Rounding::ceil}});
+
+constexpr auto kAspects = std::to_array<Meaning<Aspect>>({{"stretch", Aspect::stretch},
+                                                          {"not_larger", Aspect::not_larger},
+                                                          {"not_smaller", Aspect::not_smaller}});
+
+constexpr auto kMappings =
+    std::to_array<Meaning<Mapping>>({{"half_pixel", Mapping::half_pixel},
+                                     {"half_pixel_symmetric", Mapping::half_pixel_symmetric},
+                                     {"pytorch_half_pixel", Mapping::pytorch_half_pixel},
+                                     {"align_corners", Mapping::align_corners},
+                                     {"asymmetric", Mapping::asymmetric},
+                                     {"tf_half_pixel_for_nn", Mapping::tf_half_pixel_for_nn},
+                                     {"tf_crop_and_resize", Mapping::tf_crop_and_resize}});
+
 /// The defaults are those of Upsample, and of Resize at opset 10.
 struct Method {
   Interpolation interpolation = Interpolation::nearest;
@@ -203,8 +230,7 @@ Tensor lower_upsample(Call& call) {
   const Tensor x = call.input(0);
   const Reals scales =
       call.opset() < 9 ? call.required<Reals>("scales") : read_reals(call.input(1));
-  const Method method{call.choice<Interpolation>(
-      "mode", {{"nearest", Interpolation::nearest}, {"linear", Interpolation::linear}})};
+  const Method method{call.choice("mode", kOlderInterpolations)};
   const std::vector<Stretch> stretches = by_scales(x, axes_between(0, x.rank()), scales);
   if (method.interpolation == Interpolation::nearest &&
       std::ranges::any_of(scales, [](double scale) { return scale < 1; })) {
@@ -215,24 +241,12 @@ Tensor lower_upsample(Call& call) {
 
 Method method_of(Call& call) {
   return {
-      call.choice<Interpolation>("mode", {{"nearest", Interpolation::nearest},
-                                          {"linear", Interpolation::linear},
-                                          {"cubic", Interpolation::cubic}}),
-      call.choice<Mapping>("coordinate_transformation_mode",
-                           {{"half_pixel", Mapping::half_pixel},
-                            {"half_pixel_symmetric", Mapping::half_pixel_symmetric},
-                            {"pytorch_half_pixel", Mapping::pytorch_half_pixel},
-                            {"align_corners", Mapping::align_corners},
-                            {"asymmetric", Mapping::asymmetric},
-                            {"tf_half_pixel_for_nn", Mapping::tf_half_pixel_for_nn},
-                            {"tf_crop_and_resize", Mapping::tf_crop_and_resize}}),
-      call.choice<Rounding>("nearest_mode", {{"round_prefer_floor", Rounding::half_down},
-                                             {"round_prefer_ceil", Rounding::half_up},
-                                             {"floor", Rounding::floor},
-                                             {"ceil", Rounding::ceil}}),
+      call.choice("mode", kInterpolations),
+      call.choice("coordinate_transformation_mode", kMappings),
+      call.choice("nearest_mode", kRoundings),
       call.real("cubic_coeff_a", -0.75F),
       call.flag("exclude_outside"),
-      call.opset() >= 18 && call.flag("antialias"),
+      call.flag("antialias"),
       call.real("extrapolation_value", 0),
   };
 }
@@ -251,14 +265,8 @@ Tensor lower_resize(Call& call) {
   if (scales.empty() == sizes.empty()) fail("expected either scales or sizes");
 
   Axes axes = axes_between(0, x.rank());
-  Aspect aspect = Aspect::stretch;
-  if (call.opset() >= 18) {
-    if (const auto given = call.attribute<Integers>("axes")) axes = to_axes(*given, x.rank());
-    aspect =
-        call.choice<Aspect>("keep_aspect_ratio_policy", {{"stretch", Aspect::stretch},
-                                                         {"not_larger", Aspect::not_larger},
-                                                         {"not_smaller", Aspect::not_smaller}});
-  }
+  if (const auto given = call.attribute<Integers>("axes")) axes = to_axes(*given, x.rank());
+  const Aspect aspect = call.choice("keep_aspect_ratio_policy", kAspects);
   std::vector<Stretch> stretches =
       sizes.empty() ? by_scales(x, axes, scales) : by_sizes(x, axes, sizes, aspect);
   // Releases of that time divided by the fractional length; later ones and runtimes by the whole.
@@ -281,9 +289,24 @@ Tensor lower_resize(Call& call) {
 }  // namespace
 
 Operators resize_operators() {
+  const AttributeRule older_mode = takes::word("mode", kOlderInterpolations);
+  const AttributeRules rules{older_mode.before(11),
+                             takes::word("mode", kInterpolations).since(11),
+                             takes::word("coordinate_transformation_mode", kMappings).since(11),
+                             takes::word("nearest_mode", kRoundings).since(11),
+                             takes::real("cubic_coeff_a").since(11),
+                             takes::flag("exclude_outside").since(11),
+                             takes::real("extrapolation_value").since(11),
+                             takes::flag("antialias").since(18),
+                             takes::integers("axes").since(18),
+                             takes::word("keep_aspect_ratio_policy", kAspects).since(18)};
   return {
-      {"Resize", 10, lower_resize, {Use::data, Use::known, Use::known, Use::known}},
-      {"Upsample", 7, lower_upsample, {Use::data, Use::known}},
+      {"Resize", 10, lower_resize, rules, {Use::data, Use::known, Use::known, Use::known}},
+      {"Upsample",
+       7,
+       lower_upsample,
+       {older_mode, takes::reals("scales").before(9).required()},
+       {Use::data, Use::known}},
   };
 }
 

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "io/onnx/operators/attributes.hpp"
 #include "topos/tensor.hpp"
 
 namespace topos::io::onnx {
@@ -40,6 +41,7 @@ struct Operator {
   /// The first opset at which it is supported.
   int since = 1;
   Lower lower;
+  AttributeRules attributes;
   /// Inputs past the end of this list are data.
   std::vector<Use> uses;
 

@@ -13,6 +13,11 @@ constexpr int kFirstSpatialAxis = 2;
 
 enum class AutoPad : std::uint8_t { none, valid, same_upper, same_lower };
 
+constexpr auto kAutoPads = std::to_array<Meaning<AutoPad>>({{"NOTSET", AutoPad::none},
+                                                            {"VALID", AutoPad::valid},
+                                                            {"SAME_UPPER", AutoPad::same_upper},
+                                                            {"SAME_LOWER", AutoPad::same_lower}});
+
 /// The attributes that all these operators have, with an item for each spatial axis.
 struct Windows {
   Integers sizes;
@@ -46,11 +51,7 @@ Windows read_windows(Call& call, const Tensor& x, const Integers& sizes) {
   const Integers strides = per_axis(call, "strides", count, 1);
   const Integers dilations = per_axis(call, "dilations", count, 1);
   const Integers pads = per_axis(call, "pads", 2 * count, 0);
-  Windows windows{.auto_pad =
-                      call.choice<AutoPad>("auto_pad", {{"NOTSET", AutoPad::none},
-                                                        {"VALID", AutoPad::valid},
-                                                        {"SAME_UPPER", AutoPad::same_upper},
-                                                        {"SAME_LOWER", AutoPad::same_lower}})};
+  Windows windows{.auto_pad = call.choice("auto_pad", kAutoPads)};
   if (windows.auto_pad != AutoPad::none && std::ranges::max(pads) > 0) {
     fail("expected pads or auto_pad, found both");
   }
@@ -186,11 +187,29 @@ Results lower_max_pool(Call& call) {
   return {maxima, column_major ? take(column_major_offsets(x.shape()), offsets) : offsets};
 }
 
+/// True if a last window passes the end of `x`, which has no padding.
+bool overhangs(const Tensor& x, const Windows& windows, const Shape& pooled) {
+  return std::ranges::any_of(axes_between(0, windows.count()), [&](int axis) {
+    const std::int64_t last_start =
+        (pooled[kFirstSpatialAxis + axis] - 1) * windows.slides[axis].stride;
+    return last_start + windows.span(axis) > x.shape()[kFirstSpatialAxis + axis];
+  });
+}
+
 Tensor lower_average_pool(Call& call) {
   const Windows windows = pool_windows(call);
   PoolOptions options = pool_options(call, windows);
   options.count_padding = call.flag("count_include_pad");
-  return avg_pool(call.input(0), windows.sizes, options);
+  const Tensor pooled = avg_pool(call.input(0), windows.sizes, options);
+  // ONNX's reference counts the overhang as padding; PyTorch and ONNX Runtime count only `pads`.
+  // A node that asks for padding to be counted, and states none, may mean either.
+  if (options.ceil_mode && options.count_padding && !call.attribute<Integers>("pads") &&
+      overhangs(call.input(0), windows, pooled.shape())) {
+    fail(
+        "count_include_pad with a window that ceil_mode lets hang over is not supported without "
+        "pads; give pads of 0 to count only the elements");
+  }
+  return pooled;
 }
 
 Tensor norm_over(Call& call, const Tensor& x, const Axes& axes, ReduceOptions options) {
@@ -219,14 +238,36 @@ Tensor global_lp_of(Call& call, const Tensor& x) {
   return norm_over(call, x, spatial_axes(x), {.keepdims = true});
 }
 
+AttributeRules window_rules(AttributeRules more) {
+  more.insert(more.end(), {takes::word("auto_pad", kAutoPads), takes::integers("pads"),
+                           takes::integers("strides")});
+  return more;
+}
+
 }  // namespace
 
 Operators window_operators() {
+  const AttributeRule kernel = takes::integers("kernel_shape");
+  const AttributeRule dilations = takes::integers("dilations");
+  const AttributeRule ceil_mode = takes::flag("ceil_mode");
+  const AttributeRule group = takes::integer("group");
   return {
-      {"AveragePool", 1, lower_average_pool},     {"Conv", 1, lower_conv},
-      {"ConvTranspose", 1, lower_conv_transpose}, {"GlobalAveragePool", 1, unary(global_average)},
-      {"GlobalLpPool", 2, formula(global_lp_of)}, {"GlobalMaxPool", 1, unary(global_max)},
-      {"LpPool", 2, formula(lp_pool_of)},         {"MaxPool", 1, lower_max_pool},
+      {"AveragePool", 1, lower_average_pool,
+       window_rules({kernel.required(), ceil_mode.since(10), dilations.since(19),
+                     takes::flag("count_include_pad").since(7)})},
+      {"Conv", 1, lower_conv, window_rules({kernel, dilations, group})},
+      {"ConvTranspose", 1, lower_conv_transpose,
+       window_rules({kernel, dilations, group, takes::integers("output_padding"),
+                     takes::integers("output_shape")})},
+      {"GlobalAveragePool", 1, unary(global_average)},
+      {"GlobalLpPool", 2, formula(global_lp_of), {takes::integer("p")}},
+      {"GlobalMaxPool", 1, unary(global_max)},
+      {"LpPool", 2, formula(lp_pool_of),
+       window_rules(
+           {kernel.required(), ceil_mode.since(18), dilations.since(18), takes::integer("p")})},
+      {"MaxPool", 1, lower_max_pool,
+       window_rules({kernel.required(), ceil_mode.since(10), dilations.since(10),
+                     takes::flag("storage_order").since(8)})},
   };
 }
 

@@ -1,0 +1,65 @@
+#pragma once
+
+// The attributes that an operator takes. They are checked when a model is loaded.
+
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <string_view>
+#include <vector>
+
+namespace topos::io::onnx {
+
+struct Node;
+
+/// A word that a string attribute may be, and what it stands for.
+template <class T>
+struct Meaning {
+  std::string_view word;
+  T value;
+};
+
+struct AttributeRule {
+  enum class Kind : std::uint8_t { integer, flag, dtype, real, text, tensor, integers, reals };
+
+  AttributeRule since(int opset) const;
+  AttributeRule before(int opset) const;
+  AttributeRule required() const;
+
+  std::string_view name;
+  Kind kind = Kind::integer;
+  /// All that a text may be. With none, it may be anything.
+  std::vector<std::string_view> words;
+  int first_opset = 1;
+  int last_opset = std::numeric_limits<int>::max();
+  bool is_required = false;
+};
+
+using AttributeRules = std::vector<AttributeRule>;
+
+namespace takes {
+
+AttributeRule integer(std::string_view name);
+/// 0 or 1.
+AttributeRule flag(std::string_view name);
+/// The number of one of the library's own dtypes.
+AttributeRule dtype(std::string_view name);
+AttributeRule real(std::string_view name);
+AttributeRule text(std::string_view name);
+AttributeRule tensor(std::string_view name);
+AttributeRule integers(std::string_view name);
+AttributeRule reals(std::string_view name);
+
+template <class T, std::size_t N>
+AttributeRule word(std::string_view name, const std::array<Meaning<T>, N>& meanings) {
+  AttributeRule rule = text(name);
+  for (const Meaning<T>& meaning : meanings) rule.words.push_back(meaning.word);
+  return rule;
+}
+
+}  // namespace takes
+
+/// Throws InputError unless the node's attributes keep its operator's rules at `opset`.
+void check_attributes(const Node& node, int opset);
+
+}  // namespace topos::io::onnx
