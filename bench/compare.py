@@ -112,7 +112,7 @@ class Contest:
     def python_peers(self) -> list[PythonPeer]:
         peers = []
         for peer in PYTHON_PEERS:
-            if self.kind != "cpu" and not peer.runs_on_gpus:
+            if peer.name in self.options.without or (self.kind != "cpu" and not peer.runs_on_gpus):
                 continue
             needed = sorted({"numpy", "safetensors", peer.module})
             if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
@@ -149,9 +149,12 @@ class Contest:
                     timings[peer.name] = replace(ours, seconds=seconds, executed=ours.work)
         return timings
 
+    def wants_memory(self) -> bool:
+        return re.search(self.options.filter, "memory") is not None
+
     def run(self) -> Timings:
         workloads = self.workloads()
-        if not workloads:
+        if not workloads and not self.wants_memory():
             sys.exit(f"no workload matches '{self.options.filter}'")
         python_peers = self.python_peers()
         timings: Timings = {workload: defaultdict(list) for workload in workloads}
@@ -194,6 +197,8 @@ def print_report(context: dict[str, Any], timings: Timings, memory: list[dict[st
             for contender, rounds in contenders.items()
         ],
     )
+    if not memory:
+        return
     counters = [name for name in memory[0] if name.endswith("_bytes")]
     print_table(
         ["Memory", *counters],
@@ -210,6 +215,13 @@ def main() -> None:
     parser.add_argument("--device", default="cpu", help="cpu, cuda:N or hip:N")
     parser.add_argument("--filter", default="", help="a regular expression for workloads")
     parser.add_argument("--models", type=Path, help="written by scripts/fetch_models.py")
+    parser.add_argument(
+        "--without",
+        action="append",
+        default=[],
+        choices=[peer.name for peer in PYTHON_PEERS],
+        help="leave out a Python peer",
+    )
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seconds", type=float, default=0.5, help="for each timing, at least")
     parser.add_argument("--smoke", action="store_true", help="tiny workloads")
@@ -223,7 +235,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         contest = Contest(options, Path(scratch))
         timings = contest.run()
-        memory = contest.results("memory")
+        memory = contest.results("memory") if contest.wants_memory() else []
     print_report(contest.context, timings, memory)
     if options.json:
         record = {"context": contest.context, "timings": timings, "memory": memory}
