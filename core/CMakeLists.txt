@@ -3,6 +3,13 @@ target_include_directories(topos_gpu PUBLIC
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
 target_sources(topos_gpu PRIVATE
+  nn/attention.cpp
+  nn/initializers.cpp
+  nn/layers.cpp
+  nn/losses.cpp
+  nn/normalization.cpp
+  nn/optimizers.cpp
+  nn/pruning.cpp
   ops/call.cpp
   ops/cast.cpp
   ops/conv.cpp
@@ -17,6 +24,7 @@ target_sources(topos_gpu PRIVATE
   ops/random.cpp
   ops/reduce.cpp
   ops/require.cpp
+  ops/rules.cpp
   ops/sort.cpp
   ops/sparse.cpp
   ops/statistics.cpp
@@ -34,17 +42,20 @@ target_sources(topos_gpu PRIVATE
   plan/plan.cpp
   plan/summary.cpp
   program/inline.cpp
-  program/paths.cpp
   program/print.cpp
   program/prune.cpp
   program/trace.cpp
+  program/trees.cpp
   runtime/check.cpp
   runtime/compiled.cpp
+  runtime/check_grads.cpp
+  runtime/derivatives.cpp
   runtime/devices.cpp
   runtime/execute.cpp
   runtime/fold_constants.cpp
   runtime/numerics.cpp
   runtime/site.cpp
+  runtime/vmap.cpp
   tensor/buffer.cpp
   tensor/digest.cpp
   tensor/dtype.cpp
@@ -54,4 +65,10 @@ target_sources(topos_gpu PRIVATE
   tensor/print.cpp
   tensor/shape.cpp
   tensor/sparse.cpp
-  tensor/tensor.cpp)
+  tensor/tensor.cpp
+  transforms/evaluate.cpp
+  transforms/jvp.cpp
+  transforms/linearize.cpp
+  transforms/partial_evaluation.cpp
+  transforms/transpose.cpp
+  transforms/vmap.cpp)

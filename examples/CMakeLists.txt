@@ -6,6 +6,7 @@ endfunction()
 
 topos_example(first_steps topos::gpu)
 topos_example(sparse_network topos::io)
+topos_example(transforms topos::gpu)
 
 find_library(TOPOS_stb_LIBRARY stb)
 if(TOPOS_stb_LIBRARY)

@@ -5,6 +5,7 @@ find_package(ONNX REQUIRED)
 
 add_library(topos_io
   formats/binary.cpp
+  formats/checkpoint.cpp
   formats/file.cpp
   formats/formats.cpp
   formats/lines.cpp

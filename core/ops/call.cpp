@@ -2,7 +2,8 @@
 
 namespace topos::detail {
 
-/// Its operands are the callee's constants, then its arguments.
+/// Its operands are the callee's constants, then its arguments. Calls are inlined before any
+/// derivation, so its rules never run.
 constexpr Primitive kCall{
     .name = "call",
     .family = Family::call,
@@ -14,6 +15,8 @@ constexpr Primitive kCall{
       for (const ValueId output : callee.outputs) forms.push_back(callee.forms[output]);
       return forms;
     },
+    .jvp = [](const Evaluated&, Tangents) -> Tangent { fail<Error>("jvp: a call is not inlined"); },
+    .vmap = [](const Batched&) -> Tensor { fail<Error>("vmap: a call is not inlined"); },
 };
 
 }  // namespace topos::detail

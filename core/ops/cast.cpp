@@ -11,8 +11,26 @@ std::vector<Form> retyped(const Primitive&, const Attributes& attributes,
 
 }  // namespace
 
-constexpr Primitive kCast{"cast", Family::elementwise, retyped};
-constexpr Primitive kBitcast{"bitcast", Family::elementwise, retyped};
+constexpr Primitive kCast{
+    .name = "cast",
+    .family = Family::elementwise,
+    .forms = retyped,
+    .jvp = linear_jvp,
+    .transpose =
+        [](const Transposing& at, std::size_t, const Tensor& dy) {
+          if (!is_floating(at.forms[0].dtype)) at.fail_nonlinear();
+          return cast(dy, at.forms[0].dtype);
+        },
+    .vmap = elementwise_vmap,
+};
+
+constexpr Primitive kBitcast{
+    .name = "bitcast",
+    .family = Family::elementwise,
+    .forms = retyped,
+    .jvp = zero_jvp,
+    .vmap = elementwise_vmap,
+};
 
 }  // namespace detail
 

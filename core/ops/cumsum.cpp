@@ -13,6 +13,10 @@ constexpr Primitive kRunningSum{
     .family = Family::running_sum,
     .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
         -> std::vector<Form> { return {{operands[0].dtype, operands[0].shape}}; },
+    .jvp = linear_jvp,
+    .transpose = [](const Transposing& at, std::size_t,
+                    const Tensor& dy) { return flip(at.again({flip(dy, 1)}), 1); },
+    .vmap = rows_vmap,
 };
 
 /// Along the middle axis of three, in the order that kScanBlock describes.

@@ -1,5 +1,7 @@
 // The elementwise primitives. Each runs as the function of its name in kernels/math/.
 
+#include <numbers>
+
 #include "core/ops/support.hpp"
 
 namespace topos {
@@ -14,12 +16,19 @@ std::vector<Form> truths(const Primitive&, const Attributes&, std::span<const Fo
   return {{DType::boolean, operands.back().shape}};
 }
 
-constexpr Primitive function(std::string_view name) {
-  return {name, Family::elementwise, like_last};
+constexpr Primitive function(std::string_view name, JvpRule* jvp,
+                             TransposeRule* transpose = nullptr) {
+  return {name, Family::elementwise, like_last, nullptr, jvp, transpose, elementwise_vmap};
+}
+
+constexpr Primitive costly(std::string_view name, JvpRule* jvp) {
+  Primitive primitive = function(name, jvp);
+  primitive.is_costly = true;
+  return primitive;
 }
 
 constexpr Primitive comparison(std::string_view name) {
-  return {name, Family::elementwise, truths};
+  return {name, Family::elementwise, truths, nullptr, zero_jvp, nullptr, elementwise_vmap};
 }
 
 DType dtype_of_first_tensor(std::string_view operation, std::span<const Operand> operands) {
@@ -42,7 +51,7 @@ void broadcast_together(std::string_view operation, std::vector<Tensor>& tensors
 
 /// Gives the operands one dtype and one shape, and rounds f16 and bf16 results.
 Tensor map(const Primitive& primitive, const Accepts& accepts,
-           std::initializer_list<Operand> operands) {
+           std::initializer_list<Operand> operands, const Attributes& attributes = {}) {
   const DType dtype = dtype_of_first_tensor(primitive.name, {operands.begin(), operands.size()});
   accepts.check(primitive.name, dtype);
   return as_one_operation([&] {
@@ -51,54 +60,116 @@ Tensor map(const Primitive& primitive, const Accepts& accepts,
       tensors.push_back(cast(to_tensor(primitive.name, operand, dtype), compute_dtype(dtype)));
     }
     broadcast_together(primitive.name, tensors);
-    const Tensor result = bind_all(primitive, {}, tensors).front();
+    const Tensor result = bind_all(primitive, attributes, tensors).front();
     return result.dtype() == DType::boolean ? result : cast(result, dtype);
   });
 }
 
-constexpr Primitive kDivide = function("divide");
-constexpr Primitive kNegate = function("negate");
-constexpr Primitive kRemainder = function("remainder");
-constexpr Primitive kFmod = function("fmod");
-constexpr Primitive kFma = function("fma");
-constexpr Primitive kAbs = function("abs");
-constexpr Primitive kSign = function("sign");
-constexpr Primitive kSqrt = function("sqrt");
-constexpr Primitive kFloor = function("floor");
-constexpr Primitive kCeil = function("ceil");
-constexpr Primitive kTrunc = function("trunc");
-constexpr Primitive kRound = function("round");
-constexpr Primitive kExp = function("exp");
-constexpr Primitive kExpm1 = function("expm1");
-constexpr Primitive kLog = function("log");
-constexpr Primitive kLog1p = function("log1p");
-constexpr Primitive kTanh = function("tanh");
-constexpr Primitive kSigmoid = function("sigmoid");
-constexpr Primitive kErf = function("erf");
-constexpr Primitive kSin = function("sin");
-constexpr Primitive kCos = function("cos");
-constexpr Primitive kTan = function("tan");
-constexpr Primitive kAtan2 = function("atan2");
-constexpr Primitive kPower = function("power");
+using At = const Evaluated&;
+
+/// The tangent of a maximum or minimum, which is that of the operand that it equals.
+Tangent extreme_jvp(At at, Tangents dx) {
+  const Tensor a_wins = at.y != at.x[1];
+  // This reads the result alone, so that the operand of a relu need not be kept.
+  if (std::holds_alternative<Ties>(at.attributes)) return where(a_wins, dx[0], dx[1]);
+  return where(a_wins, dx[0], where(at.y != at.x[0], dx[1], (dx[0] + dx[1]) * 0.5));
+}
+
+/// The result is `a` less a whole number of `b`.
+Tangent remainder_jvp(At at, Tangents dx) {
+  return dx[0] - dx[1] * round((at.x[0] - at.y) / at.x[1]);
+}
+
+/// At a base of 0, both terms take their limits.
+Tangent power_jvp(At at, Tangents dx) {
+  const Tensor& base = at.x[0];
+  const Tensor& exponent = at.x[1];
+  const Tensor lower = where((base == 0) & (exponent == 0), 0, exponent - 1);
+  return dx[0] * (exponent * pow(base, lower)) + dx[1] * (at.y * log(where(base == 0, 1, base)));
+}
+
+Tensor product_transpose(const Transposing& at, std::size_t operand, const Tensor& dy) {
+  return operand == 2 ? dy : dy * at.known(1 - operand);
+}
+
+// clang-format off
+constexpr Primitive kNegate = function("negate", linear_jvp,
+    [](const Transposing&, std::size_t, const Tensor& dy) { return -dy; });
+constexpr Primitive kFma = function("fma",
+    [](At at, Tangents dx) { return dx[0] * at.x[1] + dx[1] * at.x[0] + dx[2]; },
+    product_transpose);
+constexpr Primitive kAbs = function("abs",
+    [](At at, Tangents dx) { return dx[0] * sign(at.x[0]); });
+constexpr Primitive kSqrt = function("sqrt",
+    [](At at, Tangents dx) { return dx[0] / (at.y + at.y); });
+constexpr Primitive kExp = costly("exp",
+    [](At at, Tangents dx) { return dx[0] * at.y; });
+constexpr Primitive kExpm1 = costly("expm1",
+    [](At at, Tangents dx) { return dx[0] * exp(at.x[0]); });
+constexpr Primitive kLog = costly("log",
+    [](At at, Tangents dx) { return dx[0] / at.x[0]; });
+constexpr Primitive kLog1p = costly("log1p",
+    [](At at, Tangents dx) { return dx[0] / (at.x[0] + 1); });
+constexpr Primitive kTanh = costly("tanh",
+    [](At at, Tangents dx) { return dx[0] * (1 - at.y * at.y); });
+constexpr Primitive kSigmoid = costly("sigmoid",
+    [](At at, Tangents dx) { return dx[0] * (at.y * (1 - at.y)); });
+constexpr Primitive kErf = costly("erf",
+    [](At at, Tangents dx) {
+      return dx[0] * (2 * std::numbers::inv_sqrtpi * exp(-at.x[0] * at.x[0]));
+    });
+constexpr Primitive kSin = costly("sin",
+    [](At at, Tangents dx) { return dx[0] * cos(at.x[0]); });
+constexpr Primitive kCos = costly("cos",
+    [](At at, Tangents dx) { return dx[0] * -sin(at.x[0]); });
+constexpr Primitive kTan = costly("tan",
+    [](At at, Tangents dx) { return dx[0] * (1 + at.y * at.y); });
+constexpr Primitive kAtan2 = costly("atan2",
+    [](At at, Tangents dx) {
+      return (dx[0] * at.x[1] - dx[1] * at.x[0]) / (at.x[0] * at.x[0] + at.x[1] * at.x[1]);
+    });
+// clang-format on
+constexpr Primitive kPower = costly("power", power_jvp);
+constexpr Primitive kRemainder = costly("remainder", remainder_jvp);
+constexpr Primitive kFmod = costly("fmod", remainder_jvp);
+constexpr Primitive kSign = function("sign", zero_jvp);
+constexpr Primitive kFloor = function("floor", zero_jvp);
+constexpr Primitive kCeil = function("ceil", zero_jvp);
+constexpr Primitive kTrunc = function("trunc", zero_jvp);
+constexpr Primitive kRound = function("round", zero_jvp);
 constexpr Primitive kEqual = comparison("equal");
 constexpr Primitive kNotEqual = comparison("not_equal");
 constexpr Primitive kLess = comparison("less");
 constexpr Primitive kLessEqual = comparison("less_equal");
-constexpr Primitive kBitAnd = function("bit_and");
-constexpr Primitive kBitOr = function("bit_or");
-constexpr Primitive kBitXor = function("bit_xor");
-constexpr Primitive kBitNot = function("bit_not");
-constexpr Primitive kShiftLeft = function("shift_left");
-constexpr Primitive kShiftRight = function("shift_right");
+constexpr Primitive kBitAnd = function("bit_and", zero_jvp);
+constexpr Primitive kBitOr = function("bit_or", zero_jvp);
+constexpr Primitive kBitXor = function("bit_xor", zero_jvp);
+constexpr Primitive kBitNot = function("bit_not", zero_jvp);
+constexpr Primitive kShiftLeft = function("shift_left", zero_jvp);
+constexpr Primitive kShiftRight = function("shift_right", zero_jvp);
 
 }  // namespace
 
-constexpr Primitive kAdd = function("add");
-constexpr Primitive kSubtract = function("subtract");
-constexpr Primitive kMultiply = function("multiply");
-constexpr Primitive kMaximum = function("maximum");
-constexpr Primitive kMinimum = function("minimum");
-constexpr Primitive kSelect = function("select");
+// clang-format off
+constexpr Primitive kAdd = function("add",
+    [](At, Tangents dx) { return dx[0] + dx[1]; },
+    identity_transpose);
+constexpr Primitive kSubtract = function("subtract",
+    [](At, Tangents dx) { return dx[0] - dx[1]; },
+    [](const Transposing&, std::size_t operand, const Tensor& dy) {
+      return operand == 0 ? dy : -dy;
+    });
+constexpr Primitive kDivide = function("divide",
+    [](At at, Tangents dx) { return (dx[0] - dx[1] * at.y) / at.x[1]; },
+    [](const Transposing& at, std::size_t, const Tensor& dy) { return dy / at.known(1); });
+constexpr Primitive kSelect = function("select", linear_jvp,
+    [](const Transposing& at, std::size_t operand, const Tensor& dy) {
+      return operand == 1 ? where(at.known(0), dy, 0) : where(at.known(0), 0, dy);
+    });
+// clang-format on
+constexpr Primitive kMultiply = function("multiply", product_jvp, product_transpose);
+constexpr Primitive kMaximum = function("maximum", extreme_jvp);
+constexpr Primitive kMinimum = function("minimum", extreme_jvp);
 
 }  // namespace detail
 
@@ -120,7 +191,7 @@ Tensor fma(const Operand& a, const Operand& b, const Operand& c) {
 
 Tensor maximum(const Operand& a, const Operand& b) { return map(kMaximum, kAnyDType, {a, b}); }
 Tensor minimum(const Operand& a, const Operand& b) { return map(kMinimum, kAnyDType, {a, b}); }
-Tensor relu(const Tensor& x) { return maximum(x, 0); }
+Tensor relu(const Tensor& x) { return map(kMaximum, kAnyDType, {x, 0}, Ties::last); }
 
 Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {
   return as_one_operation([&] { return minimum(maximum(x, low), high); });

@@ -15,7 +15,42 @@ constexpr Primitive kIota{
     .family = Family::iota,
     .forms = [](const Primitive&, const Attributes& attributes, std::span<const Form>)
         -> std::vector<Form> { return {{DType::i64, std::get<ToShape>(attributes).shape}}; },
+    .jvp = zero_jvp,
+    .vmap = elementwise_vmap,
 };
+
+Tensor gather_transpose(const Transposing& at, std::size_t, const Tensor& dy) {
+  const auto [axis, whole_slices] = at.attribute<Along>();
+  const Form& table = at.forms[0];
+  const AroundAxis around(table.shape, axis);
+  const std::int64_t count = dy.shape()[axis];
+  Tensor indices = at.known(1);
+  if (whole_slices) {
+    for (int other = 0; other < dy.rank(); ++other) {
+      if (other != axis) indices = slice(indices, other, 0, 1);
+    }
+    return scatter_add(zeros(table.shape, table.dtype), reshape(indices, {count}), dy, axis,
+                       OutOfRange::clamp);
+  }
+  const Shape shape{around.outer, count, around.inner};
+  const Tensor rows =
+      along_axis(iota(around.outer), 0, 3) * around.length + reshape(indices, shape);
+  return reshape(scatter_add(zeros({table.shape.elements()}, table.dtype),
+                             rows * around.inner + iota(around.inner), reshape(dy, shape), 0,
+                             OutOfRange::clamp),
+                 table.shape);
+}
+
+/// The lanes join the indexed axis, so a table that they share is not repeated.
+Tensor gather_vmap(const Batched& at) {
+  const auto [axis, whole_slices] = at.attribute<Along>();
+  if (!at.has_lanes[1]) return at.again(Along{axis + 1, whole_slices}, at.all_with_lanes());
+  const Tensor indices = at.merged(1, axis);
+  if (!at.has_lanes[0]) return at.parted(at.again({at.x[0], indices}), axis);
+  const Tensor lane = iota(indices.shape()[axis]) / at.x[1].shape()[axis + 1];
+  const Tensor start = along_axis(lane * at.x[0].shape()[axis + 1], axis, indices.rank());
+  return at.parted(at.again({at.merged(0, axis), indices + start}), axis);
+}
 
 constexpr Primitive kGather{
     .name = "gather",
@@ -27,13 +62,42 @@ constexpr Primitive kGather{
       view.strides[std::get<Along>(attributes).axis] = 0;
       return view;
     },
+    .jvp = linear_jvp,
+    .transpose = gather_transpose,
+    .vmap = gather_vmap,
 };
+
+Tensor scatter_transpose(const Transposing& at, std::size_t operand, const Tensor& dy) {
+  const Tensor& indices = at.known(1);
+  const Form& updates = at.forms[2];
+  const bool adds = at.attribute<Write>() == Write::add;
+  if (operand == 0) return adds ? dy : at.again({dy, indices, zeros(updates.shape, updates.dtype)});
+  const Tensor read = take(dy, indices, 1, OutOfRange::zero);
+  if (adds) return read;
+  const Tensor turn = iota(indices.shape()[0]);
+  const Tensor last =
+      scatter(zeros({dy.shape()[1]}, DType::i64), indices, turn, 0, OutOfRange::zero);
+  return where(along_axis(take(last, indices, 0, OutOfRange::clamp) == turn, 1, 3), read, 0);
+}
+
+Tensor scatter_vmap(const Batched& at) {
+  if (!at.has_lanes[1]) return at.parted(at.again({at.merged(0, 0), at.x[1], at.merged(2, 0)}), 0);
+  const std::int64_t length = at.x[0].shape()[-2];
+  const Tensor start = along_axis(iota(at.lanes) * length, 0, 2);
+  const Tensor indices = where(at.x[1] < length, at.x[1] + start, at.lanes * length);
+  return at.parted(
+      at.again({at.merged(0, 1), reshape(indices, {indices.shape().elements()}), at.merged(2, 1)}),
+      1);
+}
 
 constexpr Primitive kScatter{
     .name = "scatter",
     .family = Family::scatter,
     .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
         -> std::vector<Form> { return {{operands[0].dtype, operands[0].shape}}; },
+    .jvp = linear_jvp,
+    .transpose = scatter_transpose,
+    .vmap = scatter_vmap,
 };
 
 /// Indices under a policy.
@@ -58,8 +122,9 @@ struct Indices {
 Tensor gather(const Tensor& table, int axis, const Indices& indices, const Shape& aligned,
               const Shape& shape, OutOfRange policy) {
   if (table.shape().elements() == 0) return placed_like(table, zeros(shape, table.dtype()));
+  const Along along{axis, aligned.elements() == shape[axis]};
   const Tensor read =
-      bind(kGather, Along{axis}, {table, broadcast_to(reshape(indices.nearest, aligned), shape)});
+      bind(kGather, along, {table, broadcast_to(reshape(indices.nearest, aligned), shape)});
   return policy == OutOfRange::zero ? where(reshape(indices.inside, aligned), read, 0) : read;
 }
 

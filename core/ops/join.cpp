@@ -21,6 +21,18 @@ constexpr Primitive kConcatenate{
         shape = with_axis(shape, axis, {shape[axis] + operand.shape[axis]});
       return {{operands[0].dtype, shape}};
     },
+    .jvp = linear_jvp,
+    .transpose =
+        [](const Transposing& at, std::size_t operand, const Tensor& dy) {
+          const int axis = at.attribute<Along>().axis;
+          std::int64_t start = 0;
+          for (const Form& before : at.forms.first(operand)) start += before.shape[axis];
+          return slice(dy, axis, start, start + at.forms[operand].shape[axis]);
+        },
+    .vmap =
+        [](const Batched& at) {
+          return concatenate(at.all_with_lanes(), at.attribute<Along>().axis + 1);
+        },
 };
 
 Shape padded_shape(const Shape& shape, const std::vector<Padding>& padding) {
@@ -28,6 +40,11 @@ Shape padded_shape(const Shape& shape, const std::vector<Padding>& padding) {
   for (int axis = 0; axis < shape.rank(); ++axis)
     lengths[axis] += padding[axis].before + padding[axis].after;
   return lengths;
+}
+
+/// Where a padded tensor holds its fill.
+Tensor is_border(const Shape& inside, const std::vector<Padding>& padding) {
+  return pad(zeros(inside, DType::boolean), padding, true);
 }
 
 constexpr Primitive kPad{
@@ -38,6 +55,26 @@ constexpr Primitive kPad{
       return {{operands[0].dtype,
                padded_shape(operands[0].shape, std::get<Borders>(attributes).padding)}};
     },
+    .jvp = linear_jvp,
+    .transpose =
+        [](const Transposing& at, std::size_t operand, const Tensor& dy) {
+          const auto& padding = at.attribute<Borders>().padding;
+          const Shape& shape = at.forms[0].shape;
+          if (operand == 1) return sum(where(is_border(shape, padding), dy, 0));
+          Tensor inside = dy;
+          for (int axis = 0; axis < shape.rank(); ++axis)
+            inside = slice(inside, axis, padding[axis].before, padding[axis].before + shape[axis]);
+          return inside;
+        },
+    .vmap =
+        [](const Batched& at) {
+          std::vector<Padding> padding = at.attribute<Borders>().padding;
+          padding.insert(padding.begin(), Padding{});
+          const Tensor x = at.with_lanes(0);
+          if (!at.has_lanes[1]) return pad(x, padding, at.x[1]);
+          return where(is_border(x.shape(), padding), along_axis(at.x[1], 0, x.rank()),
+                       pad(x, padding));
+        },
 };
 
 }  // namespace

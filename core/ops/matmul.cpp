@@ -14,6 +14,19 @@ constexpr Primitive kMatmul{
       const Shape& left = operands[0].shape;
       return {{operands[0].dtype, {left[0], left[1], operands[1].shape[2]}}};
     },
+    .jvp = product_jvp,
+    .transpose =
+        [](const Transposing& at, std::size_t operand, const Tensor& dy) {
+          const Tensor other = transpose(at.known(1 - operand), {0, 2, 1});
+          return operand == 0 ? at.again({dy, other}) : at.again({other, dy});
+        },
+    // A factor that the lanes share is not repeated: the lanes become rows or columns.
+    .vmap =
+        [](const Batched& at) {
+          if (!at.has_lanes[1]) return at.parted(at.again({at.merged(0, 1), at.x[1]}), 1);
+          if (!at.has_lanes[0]) return at.parted(at.again({at.x[0], at.merged(1, 2)}), 2);
+          return at.parted(at.again({at.merged(0, 0), at.merged(1, 0)}), 0);
+        },
 };
 
 /// The axes before the last two.

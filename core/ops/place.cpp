@@ -10,6 +10,9 @@ constexpr detail::Primitive detail::kPlace{
                 std::span<const Form> operands) -> std::vector<Form> {
       return {{operands[0].dtype, operands[0].shape, std::get<Placement>(attributes)}};
     },
+    .jvp = linear_jvp,
+    .transpose = identity_transpose,
+    .vmap = elementwise_vmap,
 };
 
 Tensor Tensor::to(const Placement& target) const {

@@ -49,6 +49,18 @@ class Pooling {
     return reduce_padded(beyond.padded(given_.padded(inside, count_padding), 0), add_up);
   }
 
+  /// Where the windows lie in an image of `shape`, if any of them reads padding.
+  std::vector<Taps> taps(const Shape& shape) const {
+    std::vector<Taps> all;
+    bool is_padded = false;
+    for (int axis = 0; axis < extended_.rank(); ++axis) {
+      const auto [before, after] = extended_.padding[axis];
+      all.push_back({extended_.slides[axis], before, shape[axis + 2]});
+      is_padded |= before + after > 0;
+    }
+    return is_padded ? all : std::vector<Taps>();
+  }
+
   static Tensor add_up(const Tensor& patches, const Axes& taps) { return sum(patches, taps); }
 
  private:
@@ -72,8 +84,9 @@ Tensor max_pool(const Tensor& x, const Shape& window, const PoolOptions& options
     // The cast saturates to the lowest value of an integer dtype.
     const Tensor lowest = cast(scalar(-std::numeric_limits<float>::infinity()), x.dtype());
     return channels_first(
-        pooling.reduce(channels_last(x), lowest,
-                       [](const Tensor& patches, const Axes& taps) { return max(patches, taps); }));
+        pooling.reduce(channels_last(x), lowest, [&](const Tensor& patches, const Axes& axes) {
+          return first_maximum(patches, axes, pooling.taps(x.shape()));
+        }));
   });
 }
 

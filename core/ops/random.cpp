@@ -17,6 +17,8 @@ constexpr Primitive kThreefry{
     .family = Family::elementwise,
     .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
         -> std::vector<Form> { return {{DType::u64, operands[0].shape}}; },
+    .jvp = zero_jvp,
+    .vmap = elementwise_vmap,
 };
 
 Tensor hashed(const Tensor& key, const Tensor& counters) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 
 #include "core/ops/support.hpp"
 
@@ -17,6 +18,61 @@ Shape reduced_shape(const Shape& shape, const Axes& axes, bool keepdims) {
   return lengths;
 }
 
+/// Multiplies halves, so that nothing is divided by an element that may be zero.
+Tensor product_tangent(const Tensor& x, const Tensor& dx, const Axes& axes, const Shape& result) {
+  Axes order = all_axes(x);
+  std::ranges::stable_partition(order, [&](int a) { return std::ranges::binary_search(axes, a); });
+  const Shape rows{x.shape().elements() / result.elements(), result.elements()};
+  Tensor value = reshape(transpose(x, order), rows);
+  Tensor tangent = reshape(transpose(dx, order), rows);
+  for (std::int64_t length = rows[0]; length > 1;) {
+    const std::int64_t half = (length + 1) / 2;
+    const auto halves = [&](const Tensor& whole, int neutral) {
+      return std::pair{slice(whole, 0, 0, half),
+                       pad(slice(whole, 0, half, length), {{0, length % 2}, {}}, neutral)};
+    };
+    const auto [a, b] = halves(value, 1);
+    const auto [da, db] = halves(tangent, 0);
+    value = a * b;
+    tangent = da * b + a * db;
+    length = half;
+  }
+  return reshape(tangent, result);
+}
+
+/// Narrows `wins` to the first element of each reduction that it holds for and that is no padding.
+Tensor first_of(Tensor wins, const Reduction& reduction) {
+  const Shape shape = wins.shape();
+  const auto along = [&](int axis) { return along_axis(iota(shape[axis]), axis, shape.rank()); };
+  std::vector<std::int64_t> reduced(shape.rank(), 1);
+  for (const int axis : reduction.axes) reduced[axis] = shape[axis];
+  for (std::size_t i = 0; i < reduction.taps.size(); ++i) {
+    const auto& [slide, before, length] = reduction.taps[i];
+    const int tap = reduction.axes[i];
+    const int window = tap - static_cast<int>(reduction.axes.size());
+    const Tensor position = along(window) * slide.stride + along(tap) * slide.dilation - before;
+    wins = wins & ((position >= 0) & (position < length));
+  }
+  // The winners are all that a backward pass keeps, so they are as narrow as they can be.
+  const std::int64_t count = Shape(reduced).elements();
+  const bool is_short = count <= std::numeric_limits<std::uint8_t>::max();
+  const Tensor order = reshape(iota(count, is_short ? DType::u8 : DType::i64), reduced);
+  return order == min(where(wins, order, count), reduction.axes, {.keepdims = true});
+}
+
+Tangent reduce_jvp(const Evaluated& at, Tangents dx) {
+  const auto& reduction = at.attribute<Reduction>();
+  const Axes& axes = reduction.axes;
+  const Tensor& x = at.x[0];
+  if (reduction.combine == &kAdd) return linear_jvp(at, dx);
+  if (reduction.combine == &kMultiply) return product_tangent(x, dx[0].value(), axes, at.y.shape());
+  const Tensor is_nan = x != x;  // NOLINT(misc-redundant-expression)
+  const Tensor wins = (x == reshape(at.y, reduced_shape(x.shape(), axes, true))) | is_nan;
+  if (reduction.ties == Ties::first)
+    return sum(where(first_of(wins, reduction), dx[0].value(), 0), axes);
+  return sum(where(wins, dx[0].value(), 0), axes) / sum(cast(wins, x.dtype()), axes);
+}
+
 constexpr Primitive kReduce{
     .name = "reduce",
     .family = Family::reduce,
@@ -25,6 +81,20 @@ constexpr Primitive kReduce{
       const Axes& axes = std::get<Reduction>(attributes).axes;
       return {{operands[0].dtype, reduced_shape(operands[0].shape, axes, false)}};
     },
+    .jvp = reduce_jvp,
+    .transpose =
+        [](const Transposing& at, std::size_t, const Tensor& dy) {
+          const auto& reduction = at.attribute<Reduction>();
+          if (reduction.combine != &kAdd) at.fail_nonlinear();
+          const Shape& shape = at.forms[0].shape;
+          return broadcast_to(reshape(dy, reduced_shape(shape, reduction.axes, true)), shape);
+        },
+    .vmap =
+        [](const Batched& at) {
+          Reduction reduction = at.attribute<Reduction>();
+          for (int& axis : reduction.axes) ++axis;
+          return at.again(reduction, {at.x[0]});
+        },
 };
 
 struct Reducer {
@@ -63,6 +133,12 @@ constexpr Reducer kAny{"any", kMaximum, kBooleans, 0};
 constexpr Reducer kAll{"all", kMinimum, kBooleans, 1};
 
 }  // namespace
+
+Tensor detail::first_maximum(const Tensor& windows, const Axes& axes, std::vector<Taps> taps) {
+  const Reduction reduction{&kMaximum, axes, Ties::first, std::move(taps)};
+  const DType dtype = windows.dtype();
+  return cast(bind(kReduce, reduction, {cast(windows, compute_dtype(dtype))}), dtype);
+}
 
 Tensor sum(const Tensor& x) { return kSum(x); }
 Tensor prod(const Tensor& x) { return kProd(x); }

@@ -13,6 +13,8 @@ constexpr Primitive kRequire{
     .forms = [](const Primitive&, const Attributes&, std::span<const Form>) -> std::vector<Form> {
       return {};
     },
+    .jvp = zero_jvp,
+    .vmap = elementwise_vmap,
 };
 
 }  // namespace

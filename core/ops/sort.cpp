@@ -11,6 +11,8 @@ constexpr Primitive kArgsort{
     .family = Family::argsort,
     .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
         -> std::vector<Form> { return {{DType::i64, operands[0].shape}}; },
+    .jvp = zero_jvp,
+    .vmap = rows_vmap,
 };
 
 /// Unsigned integers that are in the order of the elements.

@@ -16,6 +16,20 @@ constexpr Primitive kSparseMatmul{
       const bool left = std::get<SparseSide>(attributes) == SparseSide::left;
       return {{operands[2].dtype, left ? Shape{sparse[0], dense[1]} : Shape{dense[0], sparse[1]}}};
     },
+    .jvp = product_jvp,
+    .transpose =
+        [](const Transposing& at, std::size_t operand, const Tensor& dy) {
+          const bool left = at.attribute<SparseSide>() == SparseSide::left;
+          if (operand == 1) fail("grad: a sparse matrix has no gradient; pass it as a constant");
+          const SparseSide other = left ? SparseSide::right : SparseSide::left;
+          return transpose(at.again(other, {at.known(0), at.known(1), transpose(dy)}));
+        },
+    .vmap =
+        [](const Batched& at) {
+          if (at.has_lanes[1]) return unrolled_vmap(at);
+          const int records = at.attribute<SparseSide>() == SparseSide::left ? 1 : 0;
+          return at.parted(at.again({at.x[0], at.x[1], at.merged(2, records)}), records);
+        },
 };
 
 /// Multiplies `matrix` with `dense` seen as `flat`, and gives the product the shape `shape`.

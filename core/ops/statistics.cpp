@@ -114,7 +114,7 @@ Tensor argmin(const Tensor& x, int axis, ReduceOptions options) {
 Tensor logsumexp(const Tensor& x, const Axes& axes, ReduceOptions options) {
   return in_compute_dtype("logsumexp", x, axes, [&](const Tensor& wide) {
     if (count_over(x.shape(), axes) == 0) return log(sum(wide, axes, options));
-    const Tensor shift = finite_or_zero(max(wide, axes, kKeep));
+    const Tensor shift = finite_or_zero(max(detach(wide), axes, kKeep));
     const Tensor shifted = log(sum(exp(wide - shift), axes, options));
     return shifted + reshape(shift, shifted.shape());
   });
@@ -123,7 +123,7 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, ReduceOptions options) {
 Tensor softmax(const Tensor& x, int axis) {
   return in_compute_dtype("softmax", x, {axis}, [&](const Tensor& wide) {
     if (x.shape().elements() == 0) return wide;
-    const Tensor weights = exp(wide - max(wide, {axis}, kKeep));
+    const Tensor weights = exp(wide - max(detach(wide), {axis}, kKeep));
     return weights / sum(weights, {axis}, kKeep);
   });
 }
@@ -131,7 +131,7 @@ Tensor softmax(const Tensor& x, int axis) {
 Tensor log_softmax(const Tensor& x, int axis) {
   return in_compute_dtype("log_softmax", x, {axis}, [&](const Tensor& wide) {
     if (x.shape().elements() == 0) return wide;
-    const Tensor shifted = wide - max(wide, {axis}, kKeep);
+    const Tensor shifted = wide - max(detach(wide), {axis}, kKeep);
     // The largest term is 1, beside which small ones would be lost, so it is left to `log1p`.
     const Tensor largest = cast(shifted == 0, wide.dtype());
     const Tensor ties = sum(largest, {axis}, kKeep) - 1;

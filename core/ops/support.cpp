@@ -64,6 +64,12 @@ Shape with_axis(const Shape& shape, int axis, const Shape& lengths) {
   return all;
 }
 
+Shape with_first_axis(const Shape& shape, std::int64_t length) {
+  std::vector<std::int64_t> all = shape.lengths();
+  all.insert(all.begin(), length);
+  return all;
+}
+
 Tensor along_axis(const Tensor& x, int axis, int rank) {
   return reshape(x, with_axis(std::vector<std::int64_t>(rank, 1), axis, x.shape()));
 }

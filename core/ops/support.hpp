@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "core/ops/primitives.hpp"
+#include "core/ops/rules.hpp"
 #include "core/program/trace.hpp"
 #include "core/tensor/fail.hpp"
 
@@ -56,6 +57,10 @@ void check_factors(const Form& left, const Form& right);
 void require_indices(std::string_view operation, const Tensor& inside, const Tensor& indices,
                      std::int64_t length);
 
+/// The maximum over the `axes` of a pool's windows. Of equal values that are no padding, the
+/// derivative follows the first.
+Tensor first_maximum(const Tensor& windows, const Axes& axes, std::vector<Taps> taps);
+
 /// The operand's tensor, or its number as a scalar of `dtype`.
 Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype);
 
@@ -68,6 +73,9 @@ struct AroundAxis {
 
 /// `shape` with the axes of `lengths` in place of `axis`.
 Shape with_axis(const Shape& shape, int axis, const Shape& lengths);
+
+/// `shape` after a new axis of `length`.
+Shape with_first_axis(const Shape& shape, std::int64_t length);
 
 /// The vector `x` as a tensor of `rank` that varies along `axis` alone.
 Tensor along_axis(const Tensor& x, int axis, int rank);

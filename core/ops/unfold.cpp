@@ -28,6 +28,17 @@ constexpr Primitive kUnfold{
       view.strides.push_back(step(slide.dilation));
       return view;
     },
+    .jvp = linear_jvp,
+    .transpose =
+        [](const Transposing& at, std::size_t, const Tensor& dy) {
+          const auto& window = at.attribute<Window>();
+          return fold(dy, window.axis, at.forms[0].shape[window.axis], window.slide);
+        },
+    .vmap =
+        [](const Batched& at) {
+          const auto& [axis, size, slide] = at.attribute<Window>();
+          return unfold(at.x[0], axis + 1, size, slide);
+        },
 };
 
 }  // namespace

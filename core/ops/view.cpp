@@ -29,6 +29,38 @@ std::vector<std::int64_t> permuted(const std::vector<std::int64_t>& items,
   return result;
 }
 
+Tensor slice_transpose(const Transposing& at, std::size_t, const Tensor& dy) {
+  const auto [axis, start, length, step] = at.attribute<Range>();
+  const Shape& shape = dy.shape();
+  const std::int64_t gap = std::abs(step);
+  const std::int64_t span = (length - 1) * gap + 1;
+  const auto padded = [](const Tensor& x, int along, Padding padding) {
+    std::vector<Padding> all(x.rank());
+    all[along] = padding;
+    return pad(x, all);
+  };
+  Tensor spread = step < 0 ? flip(dy, axis) : dy;
+  if (gap > 1) {
+    spread = padded(reshape(spread, with_axis(shape, axis, {length, 1})), axis + 1, {0, gap - 1});
+    spread = slice(reshape(spread, with_axis(shape, axis, {length * gap})), axis, 0, span);
+  }
+  const std::int64_t first = step < 0 ? start - span + 1 : start;
+  return padded(spread, axis, {first, at.forms[0].shape[axis] - first - span});
+}
+
+Tensor to_shape_vmap(const Batched& at) {
+  return at.again(ToShape{with_first_axis(at.attribute<ToShape>().shape, at.lanes)}, {at.x[0]});
+}
+
+constexpr Primitive kDetach{
+    .name = "detach",
+    .family = Family::view,
+    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
+        -> std::vector<Form> { return {{operands[0].dtype, operands[0].shape}}; },
+    .jvp = zero_jvp,
+    .vmap = elementwise_vmap,
+};
+
 constexpr Primitive kSlice{
     .name = "slice",
     .family = Family::view,
@@ -46,12 +78,43 @@ constexpr Primitive kSlice{
       view.strides[range.axis] *= range.step;
       return view;
     },
+    .jvp = linear_jvp,
+    .transpose = slice_transpose,
+    .vmap =
+        [](const Batched& at) {
+          Range range = at.attribute<Range>();
+          ++range.axis;
+          return at.again(range, {at.x[0]});
+        },
 };
 
 }  // namespace
 
-constexpr Primitive kReshape{"reshape", Family::view, reshaped};
-constexpr Primitive kBroadcast{"broadcast", Family::view, reshaped, broadcast_strides};
+constexpr Primitive kReshape{
+    .name = "reshape",
+    .family = Family::view,
+    .forms = reshaped,
+    .jvp = linear_jvp,
+    .transpose = [](const Transposing& at, std::size_t,
+                    const Tensor& dy) { return reshape(dy, at.forms[0].shape); },
+    .vmap = to_shape_vmap,
+};
+
+constexpr Primitive kBroadcast{
+    .name = "broadcast",
+    .family = Family::view,
+    .forms = reshaped,
+    .strides = broadcast_strides,
+    .jvp = linear_jvp,
+    .transpose =
+        [](const Transposing& at, std::size_t, const Tensor& dy) {
+          Axes repeated = all_axes(dy);
+          std::erase_if(repeated,
+                        [&](int axis) { return at.forms[0].shape[axis] == dy.shape()[axis]; });
+          return sum(dy, repeated, {.keepdims = true});
+        },
+    .vmap = to_shape_vmap,
+};
 
 constexpr Primitive kTranspose{
     .name = "transpose",
@@ -63,6 +126,20 @@ constexpr Primitive kTranspose{
     .strides = [](const Attributes& attributes, const Shape& operand) -> Strides {
       return {permuted(Strides::row_major(operand).strides, attributes)};
     },
+    .jvp = linear_jvp,
+    .transpose =
+        [](const Transposing& at, std::size_t, const Tensor& dy) {
+          Axes inverse(dy.rank());
+          for (const int axis : all_axes(dy))
+            inverse[at.attribute<Permutation>().order[axis]] = axis;
+          return transpose(dy, inverse);
+        },
+    .vmap =
+        [](const Batched& at) {
+          Axes order{0};
+          for (const int axis : at.attribute<Permutation>().order) order.push_back(axis + 1);
+          return transpose(at.x[0], order);
+        },
 };
 
 Strides Strides::row_major(const Shape& shape) {
@@ -132,6 +209,8 @@ Tensor flip(const Tensor& x, int axis) {
   const std::int64_t length = x.shape()[axis];
   return length < 2 ? x : bind(kSlice, Range{axis, length - 1, length, -1}, {x});
 }
+
+Tensor detach(const Tensor& x) { return is_traced(x) ? bind(kDetach, {}, {x}) : x; }
 
 Tensor full(const Shape& shape, const Operand& value, DType dtype) {
   return broadcast_to(to_tensor("full", value, dtype), shape);

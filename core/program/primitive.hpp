@@ -1,5 +1,7 @@
 #pragma once
 
+#include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -15,6 +17,12 @@ namespace topos::detail {
 
 struct Primitive;
 struct Program;
+
+// What rules see, in ops/rules.hpp.
+class Tangent;
+struct Evaluated;
+struct Transposing;
+struct Batched;
 
 /// The result's dtype, for `cast` and `bitcast`.
 struct ToDType {
@@ -49,6 +57,8 @@ struct Window {
 /// The axis that `gather` or `concatenate` works along.
 struct Along {
   int axis;
+  /// For `gather`: the indices vary along no other axis.
+  bool whole_slices = false;
 };
 
 /// One for each axis.
@@ -59,10 +69,26 @@ struct Borders {
 /// What `scatter` does with an update.
 enum class Write : std::uint8_t { replace, add };
 
+/// Which of the equal extremes of a maximum or minimum its derivative follows. No value depends on
+/// it.
+enum class Ties : std::uint8_t { split, first, last };
+
+/// Where the windows of a pool lie on one axis: the image has `length` positions, after `before` of
+/// padding.
+struct Taps {
+  Slide slide;
+  std::int64_t before, length;
+};
+
 /// Folds ascending, distinct `axes` with add, multiply, maximum or minimum. None of them is empty.
 struct Reduction {
   const Primitive* combine;
   Axes axes;
+  /// `split` or `first`.
+  Ties ties = Ties::split;
+  /// For a padded pool, so that padding never wins a tie: one for each of `axes`. As many axes just
+  /// before them count the windows.
+  std::vector<Taps> taps;
 };
 
 /// Which factor of a product is the sparse one.
@@ -86,8 +112,9 @@ struct Callee {
   std::shared_ptr<const Program> program;
 };
 
-using Attributes = std::variant<std::monostate, ToDType, ToShape, Permutation, Range, Window, Along,
-                                Borders, Write, Reduction, SparseSide, Message, Callee, Placement>;
+using Attributes =
+    std::variant<std::monostate, ToDType, ToShape, Permutation, Range, Window, Along, Borders,
+                 Write, Ties, Reduction, SparseSide, Message, Callee, Placement>;
 
 /// What a backend must know how to run. It needs no list of a family's members.
 enum class Family : std::uint8_t {
@@ -133,6 +160,23 @@ struct Strides {
   static Strides row_major(const Shape& shape);
 };
 
+/// A rule that a primitive cannot be declared without.
+template <class Function>
+struct Required {
+  template <std::convertible_to<Function*> Rule>
+  constexpr Required(Rule given) : rule(given) {}
+  Required(std::nullptr_t) = delete;
+
+  Function* rule;
+};
+
+/// The result's tangent, which is linear in those of the operands.
+using JvpRule = Tangent(const Evaluated& at, std::span<const Tangent> dx);
+/// The cotangent of one operand that the equation is linear in.
+using TransposeRule = Tensor(const Transposing& at, std::size_t operand, const Tensor& dy);
+/// The result of every lane, along a new first axis.
+using VmapRule = Tensor(const Batched& at);
+
 /// One kind of equation. Each is a constant in ops/, known by its address.
 struct Primitive {
   std::string_view name;
@@ -143,6 +187,13 @@ struct Primitive {
   /// For a view that moves elements; one without it keeps their row-major order. For `gather`, the
   /// view of its table that indices of 0 would give.
   Strides (*strides)(const Attributes& attributes, const Shape& operand) = nullptr;
+
+  Required<JvpRule> jvp;
+  /// Only a linear primitive has one.
+  TransposeRule* transpose = nullptr;
+  Required<VmapRule> vmap;
+  /// For elementwise work that a backward pass should read from memory rather than repeat.
+  bool is_costly = false;
 };
 
 }  // namespace topos::detail

@@ -92,6 +92,7 @@ std::string describe(const Primitive& primitive, const Attributes& attributes) {
             return before;
           },
           [](Write write) { return std::string(write == Write::add ? "add" : "replace"); },
+          [](Ties ties) { return std::string(ties == Ties::last ? "last wins" : ""); },
           [](const Reduction& r) {
             return fmt::format("{} over {}", r.combine->name, fmt::join(r.axes, ", "));
           },

@@ -64,6 +64,7 @@ Compiled::Compiled(const ClosedProgram& closed, DeviceId device, Numerics numeri
 
   Program computed = program;
   computed.outputs.clear();
+  is_returned_.resize(program.parameters.size() - program.constants);
   for (const ValueId output : program.outputs) {
     const ValueId storage = graph.storage(output);
     Result result{graph.form(output)};
@@ -78,6 +79,7 @@ Compiled::Compiled(const ClosedProgram& closed, DeviceId device, Numerics numeri
     } else {
       result.source = Result::Source::argument;
       result.index = position_in(computed.parameters, storage) - computed.constants;
+      is_returned_[result.index] = true;
     }
     results_.push_back(std::move(result));
   }
@@ -98,7 +100,7 @@ PlanSummary Compiled::summary() const {
           "digraph plan {\n}\n"};
 }
 
-std::vector<Tensor> Compiled::run(std::span<const Tensor> arguments) const {
+std::vector<Tensor> Compiled::run(std::vector<Tensor> arguments) const {
   std::vector<Argument> operands;
   operands.reserve(arguments.size());
   for (std::size_t i = 0; i < arguments.size(); ++i) {
@@ -109,6 +111,7 @@ std::vector<Tensor> Compiled::run(std::span<const Tensor> arguments) const {
     BufferRef buffer = buffer_on(arguments[i], device_);
     if (buffer->bytes() < bytes_read_[i]) buffer = backend_.resized(buffer, bytes_read_[i]);
     operands.emplace_back(std::move(buffer));
+    if (!is_returned_[i]) arguments[i] = {};
   }
   const std::vector<BufferRef> outputs =
       executable_ ? executable_->run(operands) : std::vector<BufferRef>();

@@ -19,8 +19,9 @@ class Compiled {
   /// The constants must be data.
   Compiled(const ClosedProgram& closed, DeviceId device, Numerics numerics);
 
-  /// The values of a sparse argument may be shorter than their form.
-  std::vector<Tensor> run(std::span<const Tensor> arguments) const;
+  /// The values of a sparse argument may be shorter than their form. An argument that nothing else
+  /// holds may lend its buffer to a result.
+  std::vector<Tensor> run(std::vector<Tensor> arguments) const;
 
   PlanSummary summary() const;
 
@@ -38,6 +39,8 @@ class Compiled {
   std::vector<Tensor> constants_;
   /// For each argument, the bytes that the executable may read.
   std::vector<std::size_t> bytes_read_;
+  /// For each argument, whether it is also a result.
+  std::vector<bool> is_returned_;
   std::vector<Result> results_;
   /// Null if there is nothing to compute.
   std::unique_ptr<Executable> executable_;

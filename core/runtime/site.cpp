@@ -8,6 +8,7 @@
 #include "core/ops/primitives.hpp"
 #include "core/program/trace.hpp"
 #include "core/runtime/compiled.hpp"
+#include "core/tensor/fail.hpp"
 
 namespace topos::detail {
 namespace {
@@ -68,6 +69,12 @@ class SiteEntry {
     return *compiled_;
   }
 
+  std::shared_ptr<const LinearizedCall> linearized() {
+    const std::lock_guard lock(mutex_);
+    if (!linearized_) linearized_ = std::make_shared<const LinearizedCall>(traced);
+    return linearized_;
+  }
+
   const TracedCall traced;
 
  private:
@@ -77,6 +84,7 @@ class SiteEntry {
   Numerics numerics_;
   std::mutex mutex_;
   std::optional<Compiled> compiled_;
+  std::shared_ptr<const LinearizedCall> linearized_;
 };
 
 class SiteCache {
@@ -105,8 +113,18 @@ class SiteCache {
     return made;
   }
 
+  std::shared_ptr<SiteCache> derived(const Derivation& derivation) {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [known, cache] : derived_) {
+      if (known == derivation) return cache;
+    }
+    if (derived_.size() == kMostDerivations) derived_.erase(derived_.begin());
+    return derived_.emplace_back(derivation, make_site_cache(options_)).second;
+  }
+
  private:
   static constexpr std::size_t kMostTraces = 64;
+  static constexpr std::size_t kMostDerivations = 32;
 
   std::shared_ptr<SiteEntry> find(const Call& call, const std::vector<Form>& forms,
                                   Numerics numerics) {
@@ -122,6 +140,7 @@ class SiteCache {
   std::recursive_mutex tracing_;
   std::mutex mutex_;
   std::vector<std::shared_ptr<SiteEntry>> recent_;
+  std::vector<std::pair<Derivation, std::shared_ptr<SiteCache>>> derived_;
 };
 
 std::vector<Form> forms_of(const std::vector<Tensor>& tensors) {
@@ -129,6 +148,15 @@ std::vector<Form> forms_of(const std::vector<Tensor>& tensors) {
   forms.reserve(tensors.size());
   for (const Tensor& tensor : tensors) forms.push_back(form_of(tensor));
   return forms;
+}
+
+void TracedCall::check_dense_results(std::string_view operation) const {
+  const Program& program = *closed.program;
+  for (std::size_t i = 0; i < program.outputs.size(); ++i) {
+    if (!program.forms[program.outputs[i]].is_pattern()) continue;
+    fail("{}: the result{} belongs to a SparseTensor; return its values() instead", operation,
+         names.results[i]);
+  }
 }
 
 TracedCall trace_call(const Call& call, const std::vector<Form>& forms) {
@@ -160,12 +188,28 @@ std::shared_ptr<SiteCache> make_site_cache(const JitOptions& options) {
   return std::make_shared<SiteCache>(options);
 }
 
-Returned call_site(SiteCache& cache, const Call& call) {
+std::shared_ptr<SiteCache> derived_cache(SiteCache& cache, const Derivation& derivation) {
+  return cache.derived(derivation);
+}
+
+LinearizedCall::LinearizedCall(TracedCall call)
+    : traced(std::move(call)),
+      linearization(traced.closed, Flags(traced.names.arguments.size(), true)) {}
+
+std::shared_ptr<const LinearizedCall> linearize_site(SiteCache& cache, const Call& call) {
+  // Inside a trace, a site takes its arguments' forms as they are.
+  const Trace nested;
+  return cache.entry(call)->linearized();
+}
+
+Returned call_site(SiteCache& cache, Call& call) {
   const std::shared_ptr<SiteEntry> entry = cache.entry(call);
   const std::vector<Tensor>& arguments = call.arguments.tensors;
-  return {Trace::current() != nullptr ? record_call(entry->traced.closed, arguments)
-                                      : entry->compiled().run(arguments),
-          entry->traced.skeleton};
+  if (Trace::current() != nullptr)
+    return {record_call(entry->traced.closed, arguments), entry->traced.skeleton};
+  const Compiled& compiled = entry->compiled();
+  for (Tensor* handle : call.donated) *handle = {};
+  return {compiled.run(std::move(call.arguments.tensors)), entry->traced.skeleton};
 }
 
 ProgramListing list_site(SiteCache& cache, const Call& call) {

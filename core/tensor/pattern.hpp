@@ -28,6 +28,11 @@ class Pattern {
   /// The number of entries in the longest row.
   std::int64_t longest_row() const { return longest_row_; }
 
+  bool operator==(const Pattern& other) const {
+    return this == &other ||
+           (width_ == other.width_ && offsets_ == other.offsets_ && columns_ == other.columns_);
+  }
+
   /// The `T` that `make` gave the first time that it was asked for on `device`. `make` returns a
   /// shared pointer, may ask for other derived values, and must not keep this pattern alive.
   template <class T, class Make>

@@ -26,6 +26,14 @@ std::int64_t read_entries(const Tensor& pattern) {
   return variable->count->entries;
 }
 
+void check_same_pattern(std::string_view operation, const Tensor& first, const Tensor& second) {
+  const bool are_known = !is_traced(first) && !is_traced(second);
+  if (are_known ? *pattern_of(first) != *pattern_of(second) : form_of(first) != form_of(second)) {
+    fail("{}: two sparse matrices ({} and {}) have their entries in different places", operation,
+         form_of(first), form_of(second));
+  }
+}
+
 }  // namespace detail
 
 namespace {

@@ -84,6 +84,9 @@ inline const PatternRef& pattern_of(const Tensor& tensor) {
 /// The number of entries in a pattern. For a traced one, this is noted in its EntryCount.
 std::int64_t read_entries(const Tensor& pattern);
 
+/// Throws InputError if the two patterns are known to differ.
+void check_same_pattern(std::string_view operation, const Tensor& first, const Tensor& second);
+
 /// An uncommitted tensor over host memory.
 inline Tensor host_tensor(DType dtype, Shape shape, HostBufferRef buffer) {
   return Handles::make({dtype, std::move(shape)}, Data{std::nullopt, std::move(buffer)});

@@ -43,12 +43,24 @@ struct Call {
   std::function<std::vector<std::string>()> argument_paths;
   /// Runs the function on other leaves.
   std::function<Traced(std::vector<Tensor>)> run;
+  /// The caller's handles to the leaves that it gives up.
+  std::vector<Tensor*> donated;
+};
+
+/// A transform and its settings.
+struct Derivation {
+  std::string name;
+  std::vector<std::optional<int>> settings;
+
+  bool operator==(const Derivation&) const = default;
 };
 
 /// The traces and plans of one jitted function.
 class SiteCache;
 std::shared_ptr<SiteCache> make_site_cache(const JitOptions& options);
-Returned call_site(SiteCache& cache, const Call& call);
+/// The cache of a transform of the function. It is the same one each time.
+std::shared_ptr<SiteCache> derived_cache(SiteCache& cache, const Derivation& derivation);
+Returned call_site(SiteCache& cache, Call& call);
 ProgramListing list_site(SiteCache& cache, const Call& call);
 PlanSummary plan_site(SiteCache& cache, const Call& call);
 
@@ -75,27 +87,51 @@ Call erase_call(Function& function, const std::tuple<const Args&...>& arguments)
           [&arguments] { return leaf_paths(arguments); }, run};
 }
 
+/// Adds the leaves of an argument that was passed as an rvalue.
+template <class Arg>
+void note_donation(std::remove_reference_t<Arg>& argument, std::vector<Tensor*>& donated) {
+  if constexpr (!std::is_reference_v<Arg> && !std::is_const_v<Arg>) {
+    struct Note : LeafVisitor {
+      std::vector<Tensor*>& handles;
+      void leaf(Tensor& tensor) { handles.push_back(&tensor); }
+    } note{{}, donated};
+    walk(argument, note);
+  }
+}
+
+/// The result in its own type. It takes the tensors from `returned`.
+template <class Result>
+Result restored(Returned& returned) {
+  if constexpr (!std::is_void_v<Result>) {
+    return with_leaves(*static_cast<const Result*>(returned.skeleton.get()),
+                       std::move(returned.tensors));
+  }
+}
+
+struct Sites;
+
 }  // namespace detail
 
 /// A function that runs as one plan. It traces once for each set of argument forms and numerics
 /// mode, and keeps the tensors that the function captured then. Copies share their caches, and any
 /// thread may call one. Called inside another trace, it becomes part of that program.
+///
+/// An argument that is passed as an rvalue is *donated*: once the plan starts, it holds nothing,
+/// and a result may take over any of its buffers that no other tensor shares.
 template <class Function>
 class Site {
  public:
   Site(Function function, const JitOptions& options)
-      : function_(std::make_shared<Function>(std::move(function))),
-        cache_(detail::make_site_cache(options)) {}
+      : Site(std::move(function), detail::make_site_cache(options)) {}
 
   template <class... Args>
-  auto operator()(const Args&... args) const {
-    using Result = std::decay_t<std::invoke_result_t<Function&, Args&...>>;
-    const auto arguments = std::tie(args...);
-    auto returned = detail::call_site(*cache_, detail::erase_call(*function_, arguments));
-    if constexpr (!std::is_void_v<Result>) {
-      return detail::with_leaves(*static_cast<const Result*>(returned.skeleton.get()),
-                                 std::move(returned.tensors));
-    }
+  auto operator()(Args&&... args) const {
+    using Result = std::decay_t<std::invoke_result_t<Function&, std::decay_t<Args>&...>>;
+    const auto arguments = std::tie(std::as_const(args)...);
+    detail::Call call = detail::erase_call(*function_, arguments);
+    (detail::note_donation<Args>(args, call.donated), ...);
+    detail::Returned returned = detail::call_site(*cache_, call);
+    return detail::restored<Result>(returned);
   }
 
   /// The program that these arguments trace to.
@@ -111,6 +147,11 @@ class Site {
   }
 
  private:
+  friend detail::Sites;
+
+  Site(Function function, std::shared_ptr<detail::SiteCache> cache)
+      : function_(std::make_shared<Function>(std::move(function))), cache_(std::move(cache)) {}
+
   std::shared_ptr<Function> function_;
   std::shared_ptr<detail::SiteCache> cache_;
 };

@@ -115,6 +115,8 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape);
 Tensor slice(const Tensor& x, int axis, std::int64_t start, std::int64_t stop,
              std::int64_t step = 1);
 Tensor flip(const Tensor& x, int axis);
+/// `x`, but a constant to every derivative.
+Tensor detach(const Tensor& x);
 
 // Reductions, over all axes or over those given. The result has the dtype of `x`.
 

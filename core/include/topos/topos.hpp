@@ -17,5 +17,6 @@
 #include "topos/sparse.hpp"
 #include "topos/statistics.hpp"
 #include "topos/tensor.hpp"
+#include "topos/transforms.hpp"
 #include "topos/tree.hpp"
 #include "topos/windows.hpp"

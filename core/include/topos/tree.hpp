@@ -5,7 +5,9 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -37,6 +39,9 @@ struct Branch {
   std::size_t position = 0;
   /// A map's key, or the whole list of a struct's fields.
   std::string_view text;
+
+  /// The position, field or key as text.
+  std::string name() const;
 };
 
 /// A visitor that wants the leaves only. Visitors hide the members that they need.
@@ -53,6 +58,14 @@ struct SparseLeaves {
   static auto of(Sparse& matrix) {
     return std::tie(matrix.pattern_, matrix.values_);
   }
+};
+
+/// As a class, it fails once for a type, however many walks meet it.
+template <class T>
+struct NotATree {
+  static_assert(!sizeof(T),
+                "not a tree: use Tensor, SparseTensor, a struct with TOPOS_FIELDS, or a tuple, "
+                "pair, array, vector or map of those");
 };
 
 template <class Tree, class Visitor>
@@ -105,9 +118,7 @@ void walk(Tree& tree, Visitor& visitor) {
       walk_child(child, {Branch::Kind::key, 0, key}, visitor);
     }
   } else {
-    static_assert(!sizeof(Plain),
-                  "not a tree: use Tensor, SparseTensor, a struct with TOPOS_FIELDS, or a tuple, "
-                  "pair, array, vector or map of those");
+    static_cast<void>(NotATree<Plain>{});
   }
 }
 
@@ -160,4 +171,25 @@ std::vector<std::string> leaf_paths(const Tree& tree) {
   return visitor.take();
 }
 
+/// The leaves of the first of `trees`, with `make(i)` in place of each that is not a pattern.
+/// Throws InputError unless all have one structure.
+std::vector<Tensor> map_leaves(std::string_view operation, std::span<const Leaves> trees,
+                               const std::function<Tensor(std::size_t)>& make);
+
 }  // namespace topos::detail
+
+namespace topos {
+
+/// The tree of `function(leaf, ...)`, over trees of one structure. A SparseTensor keeps its
+/// pattern. Its values may be followed by padding, so on those the function must work element by
+/// element.
+template <class Function, class Tree, std::same_as<Tree>... More>
+Tree tree_map(Function&& function, const Tree& tree, const More&... more) {
+  const std::array trees{detail::flatten(tree), detail::flatten(more)...};
+  const auto make = [&](std::size_t i) -> Tensor {
+    return std::apply([&](const auto&... each) { return function(each.tensors[i]...); }, trees);
+  };
+  return detail::with_leaves(tree, detail::map_leaves("tree_map", trees, make));
+}
+
+}  // namespace topos

@@ -1,0 +1,39 @@
+#include <cmath>
+
+#include "core/ops/support.hpp"
+#include "topos/nn.hpp"
+
+namespace topos::nn {
+
+using namespace detail;
+
+namespace {
+
+double deviation(std::string_view operation, double gain, std::int64_t fan) {
+  if (fan < 1) fail("{}: the fan is {}; expected 1 or more", operation, fan);
+  return std::sqrt(gain / static_cast<double>(fan));
+}
+
+Tensor scaled_normal(const Tensor& key, const Shape& shape, double scale, DType dtype) {
+  return as_one_operation(
+      [&] { return cast(random::normal(key, shape, compute_dtype(dtype)) * scale, dtype); });
+}
+
+}  // namespace
+
+Tensor glorot_uniform(const Tensor& key, const Shape& shape, Fans fans, DType dtype) {
+  const double limit = deviation("glorot_uniform", 6, fans.in + fans.out);
+  return as_one_operation([&] {
+    return cast((random::uniform(key, shape, compute_dtype(dtype)) * 2 - 1) * limit, dtype);
+  });
+}
+
+Tensor he_normal(const Tensor& key, const Shape& shape, std::int64_t fan_in, DType dtype) {
+  return scaled_normal(key, shape, deviation("he_normal", 2, fan_in), dtype);
+}
+
+Tensor lecun_normal(const Tensor& key, const Shape& shape, std::int64_t fan_in, DType dtype) {
+  return scaled_normal(key, shape, deviation("lecun_normal", 1, fan_in), dtype);
+}
+
+}  // namespace topos::nn

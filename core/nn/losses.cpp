@@ -1,0 +1,72 @@
+#include "core/ops/support.hpp"
+#include "topos/nn.hpp"
+
+namespace topos::nn {
+
+using namespace detail;
+
+namespace {
+
+/// Runs `loss` on the two in their compute dtype, and rounds once.
+Tensor of_pairs(std::string_view operation, const Tensor& found, const Tensor& targets,
+                FunctionRef<Tensor(const Tensor&, const Tensor&)> loss) {
+  kFloats.check(operation, found.dtype());
+  check_same_dtype(operation, found.dtype(), targets.dtype());
+  if (found.shape() != targets.shape())
+    fail("{}: the targets have the shape {}; expected {}", operation, targets.shape(),
+         found.shape());
+  const DType wide = compute_dtype(found.dtype());
+  return as_one_operation(
+      [&] { return cast(loss(cast(found, wide), cast(targets, wide)), found.dtype()); });
+}
+
+}  // namespace
+
+Tensor cross_entropy(const Tensor& logits, const Tensor& labels, double smoothing) {
+  kFloats.check("cross_entropy", logits.dtype());
+  kIntegers.check("cross_entropy", labels.dtype());
+  const int axis = resolve_axis("cross_entropy", -1, logits.shape());
+  if (labels.shape() != with_axis(logits.shape(), axis, {})) {
+    fail("cross_entropy: the labels have the shape {}; expected {}, for logits of {}",
+         labels.shape(), with_axis(logits.shape(), axis, {}), logits.shape());
+  }
+  if (!(smoothing >= 0 && smoothing <= 1))
+    fail("cross_entropy: the smoothing is {}; expected 0 to 1", smoothing);
+  return as_one_operation([&] {
+    const std::int64_t classes = logits.shape()[axis];
+    const Tensor wide = cast(labels, DType::i64);
+    require_indices("cross_entropy", (wide >= 0) & (wide < classes), wide, classes);
+    const Tensor logs = log_softmax(cast(logits, compute_dtype(logits.dtype())));
+    // A mask's gradient is elementwise, where a gather's would be a scatter.
+    const Tensor is_label = reshape(wide, with_axis(logits.shape(), axis, {1})) == iota(classes);
+    Tensor total = sum(where(is_label, logs, 0), {axis});
+    if (smoothing > 0) total = total * (1 - smoothing) + sum(logs, {axis}) * smoothing / classes;
+    return cast(0 - total, logits.dtype());
+  });
+}
+
+Tensor binary_cross_entropy(const Tensor& logits, const Tensor& targets) {
+  return of_pairs("binary_cross_entropy", logits, targets, [](const Tensor& x, const Tensor& t) {
+    // Either branch is the whole function, so every derivative is right at 0 too.
+    const Tensor is_positive = x > 0;
+    return x * where(is_positive, 1 - t, -t) + log1p(exp(where(is_positive, -x, x)));
+  });
+}
+
+Tensor squared_error(const Tensor& predictions, const Tensor& targets) {
+  return of_pairs("squared_error", predictions, targets, [](const Tensor& x, const Tensor& t) {
+    const Tensor error = x - t;
+    return error * error;
+  });
+}
+
+Tensor huber(const Tensor& predictions, const Tensor& targets, double delta) {
+  if (!(delta > 0)) fail("huber: delta is {}; expected more than 0", delta);
+  return of_pairs("huber", predictions, targets, [&](const Tensor& x, const Tensor& t) {
+    const Tensor error = x - t;
+    const Tensor near = clamp(error, -delta, delta);
+    return near * (error - near * 0.5);
+  });
+}
+
+}  // namespace topos::nn

@@ -1,0 +1,81 @@
+#include "core/ops/support.hpp"
+#include "topos/nn.hpp"
+
+namespace topos::nn {
+
+using namespace detail;
+
+namespace {
+
+void check_vector(std::string_view layer, const Tensor& x, int axis, const Tensor& vector) {
+  kFloats.check(layer, x.dtype());
+  check_same_dtype(layer, x.dtype(), vector.dtype());
+  const std::int64_t length = x.shape()[resolve_axis(layer, axis, x.shape())];
+  if (vector.shape() != Shape{length}) {
+    fail("{}: a vector has the shape {}; expected [{}], to match {}", layer, vector.shape(), length,
+         x.shape());
+  }
+}
+
+Tensor widened(const Tensor& x) { return cast(x, compute_dtype(x.dtype())); }
+
+}  // namespace
+
+RunningStatistics RunningStatistics::make(std::int64_t channels, DType dtype) {
+  return {zeros({channels}, dtype), ones({channels}, dtype)};
+}
+
+BatchNorm BatchNorm::make(std::int64_t channels, DType dtype) {
+  return {ones({channels}, dtype), zeros({channels}, dtype)};
+}
+
+Tensor BatchNorm::operator()(const Tensor& x, const RunningStatistics& running,
+                             BatchNormOptions options) const {
+  return batch_norm(x, scale, shift, running.mean, running.variance, options);
+}
+
+std::pair<Tensor, RunningStatistics> BatchNorm::train(const Tensor& x,
+                                                      const RunningStatistics& running,
+                                                      double momentum,
+                                                      BatchNormOptions options) const {
+  if (!(momentum >= 0 && momentum <= 1))
+    fail("BatchNorm: the momentum is {}; expected 0 to 1", momentum);
+  const auto moved = [&](const Tensor& old, const Tensor& seen) {
+    check_vector("BatchNorm", x, options.channel_axis, old);
+    return cast(widened(old) * (1 - momentum) + widened(detach(seen)) * momentum, old.dtype());
+  };
+  const std::vector<Tensor> all = as_one_operation_of_many([&] {
+    const BatchNormTraining batch = batch_norm_training(x, scale, shift, options);
+    return std::vector{batch.output, moved(running.mean, batch.mean),
+                       moved(running.variance, batch.unbiased_variance)};
+  });
+  return {all[0], {all[1], all[2]}};
+}
+
+LayerNorm LayerNorm::make(std::int64_t features, DType dtype) {
+  return {ones({features}, dtype), zeros({features}, dtype)};
+}
+
+Tensor LayerNorm::operator()(const Tensor& x, double epsilon) const {
+  for (const Tensor& vector : {scale, shift}) check_vector("LayerNorm", x, -1, vector);
+  return as_one_operation([&] {
+    const Tensor wide = widened(x);
+    const Tensor centre = mean(wide, {-1}, {.keepdims = true});
+    const Tensor spread = variance(wide, {-1}, {.keepdims = true});
+    const Tensor normal = (wide - centre) * (1 / sqrt(spread + epsilon));
+    return cast(normal * widened(scale) + widened(shift), x.dtype());
+  });
+}
+
+RmsNorm RmsNorm::make(std::int64_t features, DType dtype) { return {ones({features}, dtype)}; }
+
+Tensor RmsNorm::operator()(const Tensor& x, double epsilon) const {
+  check_vector("RmsNorm", x, -1, scale);
+  return as_one_operation([&] {
+    const Tensor wide = widened(x);
+    const Tensor square = sum(wide * wide, {-1}, {.keepdims = true}) / x.shape()[-1];
+    return cast(wide * (1 / sqrt(square + epsilon)) * widened(scale), x.dtype());
+  });
+}
+
+}  // namespace topos::nn

@@ -1,0 +1,177 @@
+#include "topos/optimizers.hpp"
+
+#include <map>
+#include <numbers>
+
+#include "core/ops/support.hpp"
+
+namespace topos {
+namespace detail {
+namespace {
+
+void check_decay(std::string_view optimizer, std::string_view name, double decay) {
+  if (!(decay >= 0 && decay < 1)) fail("{}: {} is {}; expected 0 up to 1", optimizer, name, decay);
+}
+
+/// An f64 scalar that is worked out once for all the leaves, and rounded once for each dtype.
+class Coefficient {
+ public:
+  explicit Coefficient(Tensor value) : value_(std::move(value)) {}
+
+  Tensor like(const Tensor& x) {
+    const auto [known, is_new] = rounded_.try_emplace(x.dtype());
+    if (is_new) known->second = cast(value_, x.dtype());
+    return known->second;
+  }
+
+ private:
+  Tensor value_;
+  std::map<DType, Tensor> rounded_;
+};
+
+Tensor rate_in_f64(std::string_view optimizer, const Operand& rate) {
+  const auto* given = std::get_if<Tensor>(&Handles::value(rate));
+  if (given == nullptr) return to_tensor(optimizer, rate, DType::f64);
+  if (!is_floating(given->dtype()) || given->rank() != 0)
+    fail("{}: the rate is {}; expected a floating scalar", optimizer, form_of(*given));
+  return cast(*given, DType::f64);
+}
+
+/// Takes a parameter, its gradient and its moments in their compute dtype. Changes the moments, and
+/// gives the next parameter.
+using LeafUpdate = FunctionRef<Tensor(const Tensor&, const Tensor&, std::span<Tensor>)>;
+
+/// The next parameters, step and moments.
+std::vector<Tensor> update_leaves(std::string_view optimizer, const Leaves& params,
+                                  const Leaves& gradients, const Leaves& state,
+                                  std::size_t moment_count, LeafUpdate update) {
+  std::string state_structure;
+  for (std::size_t k = 0; k < moment_count; ++k) state_structure += params.structure;
+  if (gradients.structure != params.structure || state.structure != state_structure)
+    fail("{}: the parameters, gradients and state differ in a size or a key", optimizer);
+
+  const std::size_t count = params.tensors.size();
+  std::vector<Tensor> next = params.tensors;
+  next.insert(next.end(), state.tensors.begin(), state.tensors.end());
+  next[count] = next[count] + 1;
+  const auto moment = [&](std::size_t k, std::size_t i) -> Tensor& {
+    return next[(k + 1) * count + 1 + i];
+  };
+  for (std::size_t i = 0; i < count; ++i) {
+    const Tensor& p = params.tensors[i];
+    std::vector<Tensor> others{gradients.tensors[i]};
+    for (std::size_t k = 0; k < moment_count; ++k) others.push_back(moment(k, i));
+    for (Tensor& other : others) {
+      if (form_of(p).is_pattern()) {
+        check_same_pattern(optimizer, p, other);
+      } else if (other.shape() != p.shape()) {
+        fail("{}: parameter {} is {}, but its gradient or state is {}", optimizer, i, form_of(p),
+             form_of(other));
+      } else if (is_floating(p.dtype())) {
+        other = cast(other, compute_dtype(p.dtype()));
+      }
+    }
+    if (!is_floating(p.dtype())) continue;
+    const Tensor wide = cast(p, compute_dtype(p.dtype()));
+    next[i] = cast(update(wide, others[0], std::span(others).subspan(1)), p.dtype());
+    for (std::size_t k = 0; k < moment_count; ++k) moment(k, i) = others[k + 1];
+  }
+  return next;
+}
+
+}  // namespace
+
+std::vector<Tensor> initial_state(const Leaves& params, int moments) {
+  return as_one_operation_of_many([&] {
+    Tensor step = scalar(std::int64_t{0});
+    std::vector<Tensor> leaves;
+    for (int k = 0; k < moments; ++k) {
+      for (const Tensor& p : params.tensors) {
+        const Tensor nothing = placed_like(p, zeros({}, compute_dtype(p.dtype())));
+        leaves.push_back(form_of(p).is_pattern() ? p : broadcast_to(nothing, p.shape()));
+        // Committed now, it has the form that every later step gives it.
+        step = placed_like(p, step);
+      }
+    }
+    leaves.insert(leaves.begin(), step);
+    return leaves;
+  });
+}
+
+std::vector<Tensor> updated(const nn::Sgd& optimizer, const Leaves& params, const Leaves& gradients,
+                            const Leaves& state) {
+  check_decay("Sgd", "the momentum", optimizer.momentum);
+  return as_one_operation_of_many([&] {
+    Coefficient rate(rate_in_f64("Sgd", optimizer.rate));
+    const auto update = [&](const Tensor& p, const Tensor& gradient, std::span<Tensor> moments) {
+      const double decay = optimizer.weight_decay;
+      const Tensor g = decay == 0 ? gradient : gradient + p * decay;
+      Tensor& velocity = moments[0];
+      velocity = velocity * optimizer.momentum + g;
+      return p - rate.like(p) * (optimizer.nesterov ? g + velocity * optimizer.momentum : velocity);
+    };
+    return update_leaves("Sgd", params, gradients, state, 1, update);
+  });
+}
+
+std::vector<Tensor> updated(const nn::AdamW& optimizer, const Leaves& params,
+                            const Leaves& gradients, const Leaves& state) {
+  check_decay("Adam", "beta1", optimizer.beta1);
+  check_decay("Adam", "beta2", optimizer.beta2);
+  if (!(optimizer.epsilon > 0))
+    fail("Adam: epsilon is {}; expected more than 0", optimizer.epsilon);
+  return as_one_operation_of_many([&] {
+    const Tensor rate = rate_in_f64("Adam", optimizer.rate);
+    const Tensor step = cast(state.tensors.front() + 1, DType::f64);
+    Coefficient stride(rate / (1 - pow(optimizer.beta1, step)));
+    Coefficient correction(1 / (1 - pow(optimizer.beta2, step)));
+    Coefficient shrink(rate * optimizer.weight_decay);
+    const auto update = [&](const Tensor& p, const Tensor& g, std::span<Tensor> moments) {
+      Tensor& mean = moments[0];
+      Tensor& square = moments[1];
+      mean = mean * optimizer.beta1 + g * (1 - optimizer.beta1);
+      square = square * optimizer.beta2 + g * g * (1 - optimizer.beta2);
+      const Tensor change =
+          stride.like(p) * mean / (sqrt(square * correction.like(p)) + optimizer.epsilon);
+      return p - (optimizer.weight_decay == 0 ? change : change + shrink.like(p) * p);
+    };
+    return update_leaves("Adam", params, gradients, state, 2, update);
+  });
+}
+
+std::vector<Tensor> clipped(const Leaves& gradients, double limit) {
+  if (!(limit > 0)) fail("clip_by_global_norm: the limit is {}; expected more than 0", limit);
+  return as_one_operation_of_many([&] {
+    Tensor total = scalar(0.0);
+    for (const Tensor& leaf : gradients.tensors) {
+      if (!is_floating(leaf.dtype())) continue;
+      // The gradients that need clipping most have squares that f32 cannot hold.
+      const Tensor wide = cast(leaf, DType::f64);
+      total = total + sum(wide * wide);
+    }
+    Coefficient factor(limit / maximum(sqrt(total), limit));
+    std::vector<Tensor> leaves = gradients.tensors;
+    for (Tensor& leaf : leaves) {
+      if (!is_floating(leaf.dtype())) continue;
+      const Tensor wide = cast(leaf, compute_dtype(leaf.dtype()));
+      leaf = cast(wide * factor.like(wide), leaf.dtype());
+    }
+    return leaves;
+  });
+}
+
+}  // namespace detail
+
+Tensor nn::CosineSchedule::operator()(const Tensor& step) const {
+  detail::kIntegers.check("CosineSchedule", step.dtype());
+  if (warmup < 0 || steps <= warmup)
+    detail::fail("CosineSchedule: {} steps of warm-up do not fit in {} steps", warmup, steps);
+  return detail::as_one_operation([&] {
+    const Tensor t = cast(step, DType::f64);
+    const Tensor progress = clamp((t - warmup) / (steps - warmup), 0, 1);
+    const Tensor falling = floor + (peak - floor) / 2 * (1 + cos(std::numbers::pi * progress));
+    return where(t < warmup, peak * t / warmup, falling);
+  });
+}
+
+}  // namespace topos

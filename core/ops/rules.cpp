@@ -1,0 +1,85 @@
+#include "core/ops/rules.hpp"
+
+#include "core/ops/support.hpp"
+
+namespace topos::detail {
+
+Tensor RuleContext::again(Attributes others, const std::vector<Tensor>& operands) const {
+  const std::vector<Tensor> results = bind_all(primitive, std::move(others), operands);
+  return results.empty() ? Tensor() : results.front();
+}
+
+const Tensor& Transposing::known(std::size_t operand) const {
+  if (!values[operand]) fail_nonlinear();
+  return *values[operand];
+}
+
+void Transposing::fail_nonlinear() const {
+  fail("linear_transpose: the function is not linear: it applies {} to its arguments; use vjp",
+       describe(primitive, attributes));
+}
+
+Tensor Batched::with_lanes(std::size_t operand) const {
+  const Tensor& value = x[operand];
+  return has_lanes[operand] ? value : broadcast_to(value, with_first_axis(value.shape(), lanes));
+}
+
+std::vector<Tensor> Batched::all_with_lanes() const {
+  std::vector<Tensor> operands;
+  operands.reserve(x.size());
+  for (std::size_t i = 0; i < x.size(); ++i) operands.push_back(with_lanes(i));
+  return operands;
+}
+
+Tensor Batched::merged(std::size_t operand, int axis) const {
+  const Tensor value = with_lanes(operand);
+  const Shape lane = with_axis(value.shape(), 0, {});
+  return reshape(move_axis(value, 0, axis), with_axis(lane, axis, {lanes * lane[axis]}));
+}
+
+Tensor Batched::parted(const Tensor& merged, int axis) const {
+  const Shape& shape = merged.shape();
+  return move_axis(reshape(merged, with_axis(shape, axis, {lanes, shape[axis] / lanes})), axis, 0);
+}
+
+Tangent linear_jvp(const Evaluated& at, Tangents dx) {
+  std::vector<Tensor> operands(at.x.begin(), at.x.end());
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (is_floating(operands[i].dtype())) operands[i] = dx[i].or_zeros(form_of(operands[i]));
+  }
+  return at.again(operands);
+}
+
+Tangent product_jvp(const Evaluated& at, Tangents dx) {
+  Tangent total;
+  for (const std::size_t factor : {dx.size() - 2, dx.size() - 1}) {
+    if (dx[factor].is_zero()) continue;
+    std::vector<Tensor> operands(at.x.begin(), at.x.end());
+    operands[factor] = dx[factor].value();
+    total = total + at.again(operands);
+  }
+  return total;
+}
+
+Tangent zero_jvp(const Evaluated&, Tangents) { return {}; }
+
+Tensor identity_transpose(const Transposing&, std::size_t, const Tensor& dy) { return dy; }
+
+Tensor elementwise_vmap(const Batched& at) { return at.again(at.all_with_lanes()); }
+
+Tensor rows_vmap(const Batched& at) { return at.parted(at.again({at.merged(0, 0)}), 0); }
+
+Tensor unrolled_vmap(const Batched& at) {
+  std::vector<Tensor> results;
+  for (std::int64_t lane = 0; lane < at.lanes; ++lane) {
+    std::vector<Tensor> operands(at.x.begin(), at.x.end());
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      if (!at.has_lanes[i]) continue;
+      operands[i] = reshape(slice(at.x[i], 0, lane, lane + 1), with_axis(at.x[i].shape(), 0, {}));
+    }
+    results.push_back(at.again(operands));
+  }
+  return stack(results);
+}
+
+}  // namespace topos::detail

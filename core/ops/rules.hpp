@@ -1,0 +1,118 @@
+#pragma once
+
+// What a primitive's rules see, and the rules that several primitives share. A rule runs while a
+// trace is open and is written in ordinary operations, so its own work can be transformed again.
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "core/program/primitive.hpp"
+
+namespace topos::detail {
+
+/// A derivative that may be known to be zero, and then costs nothing.
+class Tangent {
+ public:
+  Tangent() = default;
+  Tangent(Tensor value) : value_(std::move(value)) {}
+
+  bool is_zero() const { return !value_; }
+  const Tensor& value() const { return *value_; }
+  /// The value, or zeros of the dtype and shape of `form`.
+  Tensor or_zeros(const Form& form) const {
+    return value_ ? *value_ : zeros(form.shape, form.dtype);
+  }
+
+  friend Tangent operator+(const Tangent& a, const Tangent& b) {
+    if (a.is_zero() || b.is_zero()) return a.is_zero() ? b : a;
+    return a.value() + b.value();
+  }
+  friend Tangent operator-(const Tangent& a) { return a.is_zero() ? a : -a.value(); }
+  friend Tangent operator-(const Tangent& a, const Tangent& b) {
+    if (a.is_zero() || b.is_zero()) return a + -b;
+    return a.value() - b.value();
+  }
+  friend Tangent operator*(const Tangent& a, const Operand& factor) {
+    return a.is_zero() ? a : a.value() * factor;
+  }
+  friend Tangent operator/(const Tangent& a, const Operand& divisor) {
+    return a.is_zero() ? a : a.value() / divisor;
+  }
+  friend Tangent where(const Tensor& condition, const Tangent& a, const Tangent& b) {
+    if (a.is_zero() && b.is_zero()) return {};
+    const auto operand = [](const Tangent& t) { return t.is_zero() ? Operand(0) : t.value(); };
+    return topos::where(condition, operand(a), operand(b));
+  }
+
+ private:
+  std::optional<Tensor> value_;
+};
+
+using Tangents = std::span<const Tangent>;
+
+/// The equation that a rule is asked about.
+struct RuleContext {
+  const Primitive& primitive;
+  const Attributes& attributes;
+
+  template <class T>
+  const T& attribute() const {
+    return std::get<T>(attributes);
+  }
+  /// The same primitive on other operands. It gives an empty tensor if it has no result.
+  Tensor again(const std::vector<Tensor>& operands) const { return again(attributes, operands); }
+  Tensor again(Attributes others, const std::vector<Tensor>& operands) const;
+};
+
+/// For a jvp rule. The result is floating and not empty, and some operand's tangent is not zero.
+struct Evaluated : RuleContext {
+  std::span<const Tensor> x;
+  Tensor y;
+};
+
+/// For a transpose rule. Neither the result nor the operand that is asked for is empty.
+struct Transposing : RuleContext {
+  std::span<const Form> forms;
+  /// The operands that the equation is not linear in.
+  std::span<const std::optional<Tensor>> values;
+
+  /// One of `values`. Throws InputError if the equation was meant to be linear in it.
+  const Tensor& known(std::size_t operand) const;
+  [[noreturn]] void fail_nonlinear() const;
+};
+
+/// For a vmap rule. Whatever differs between lanes has them as a new first axis. Some operand does,
+/// and the result is not empty.
+struct Batched : RuleContext {
+  std::span<const Tensor> x;
+  const std::vector<bool>& has_lanes;
+  std::int64_t lanes;
+
+  /// An operand with the lanes first, whether or not it differs between them.
+  Tensor with_lanes(std::size_t operand) const;
+  std::vector<Tensor> all_with_lanes() const;
+  /// An operand of one lane's rank, whose `axis` holds each lane's positions in turn.
+  Tensor merged(std::size_t operand, int axis) const;
+  /// Undoes `merged`.
+  Tensor parted(const Tensor& merged, int axis) const;
+};
+
+/// For a primitive that is linear in its floating operands together.
+Tangent linear_jvp(const Evaluated& at, Tangents dx);
+/// For a product of its last two operands.
+Tangent product_jvp(const Evaluated& at, Tangents dx);
+Tangent zero_jvp(const Evaluated& at, Tangents dx);
+
+/// For a primitive that returns its operand.
+Tensor identity_transpose(const Transposing& at, std::size_t operand, const Tensor& dy);
+
+/// For a primitive that works on any shape alike.
+Tensor elementwise_vmap(const Batched& at);
+/// For a primitive whose one operand has a first axis of independent rows.
+Tensor rows_vmap(const Batched& at);
+/// Runs the primitive once for each lane.
+Tensor unrolled_vmap(const Batched& at);
+
+}  // namespace topos::detail

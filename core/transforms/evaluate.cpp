@@ -1,0 +1,41 @@
+#include "core/transforms/derivations.hpp"
+
+namespace topos::detail {
+
+ClosedProgram trace_program(std::span<const Form> forms,
+                            FunctionRef<std::vector<Tensor>(std::vector<Tensor>)> body) {
+  Trace trace;
+  std::vector<Tensor> variables;
+  variables.reserve(forms.size());
+  for (const Form& form : forms) variables.push_back(trace.add_argument(form));
+  return prune(trace.finish(body(std::move(variables))));
+}
+
+ClosedProgram without_calls(const ClosedProgram& closed) {
+  return prune({std::make_shared<const Program>(inline_calls(*closed.program)), closed.constants});
+}
+
+PerValue<Tensor> bound_parameters(const ClosedProgram& closed, std::span<const Tensor> arguments) {
+  const Program& program = *closed.program;
+  PerValue<Tensor> values(program.forms.size());
+  for (std::size_t i = 0; i < program.parameters.size(); ++i) {
+    values[program.parameters[i]] =
+        i < program.constants ? closed.constants[i] : arguments[i - program.constants];
+  }
+  return values;
+}
+
+void record_again(const Equation& equation, PerValue<Tensor>& values) {
+  std::vector<Tensor> results =
+      bind_all(*equation.primitive, equation.attributes, items_of(values, equation.operands));
+  for (std::size_t i = 0; i < results.size(); ++i)
+    values[equation.results[i]] = std::move(results[i]);
+}
+
+std::vector<Tensor> evaluate(const ClosedProgram& closed, std::span<const Tensor> arguments) {
+  PerValue<Tensor> values = bound_parameters(closed, arguments);
+  for (const Equation& equation : closed.program->equations) record_again(equation, values);
+  return items_of(values, closed.program->outputs);
+}
+
+}  // namespace topos::detail

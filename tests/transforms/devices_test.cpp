@@ -1,0 +1,42 @@
+#include "tests/support/devices.hpp"
+
+#include <cmath>
+
+#include <gmock/gmock.h>
+
+#include "tests/support/data.hpp"
+
+namespace topos::test {
+namespace {
+
+using testing::ElementsAre;
+
+class Gradients : public DeviceTest {};
+
+TEST_P(Gradients, AtATieFollowTheDocumentedRule) {
+  const auto slope = [](auto f, const Tensor& x) {
+    return grad([&](const Tensor& t) { return sum(f(reshape(t, {1, 1, t.shape()[0]}))); })(x);
+  };
+  const auto all = jit([&](const Tensor& tied, const Tensor& lowest) {
+    return std::array{
+        slope([](const Tensor& x) { return max_pool(x, {4}); }, tied),
+        slope([](const Tensor& x) { return max(x); }, tied),
+        slope([](const Tensor& x) { return relu(x - 2); }, tied),
+        slope([](const Tensor& x) { return maximum(x, 2); }, tied),
+        slope([](const Tensor& x) { return max_pool(x, {2}); }, lowest),
+        slope([](const Tensor& x) { return max_pool(x, {2}, {.padding = {{1, 1}}}); }, lowest)};
+  });
+  const auto [pool, most, rectified, larger, infinite, padded] = all(
+      tensor<float>({1, 2, 2, 2}, {4}).to(device()), tensor<float>({-INFINITY, -INFINITY}, {2}));
+  EXPECT_THAT(pool.to_vector<float>(), ElementsAre(0, 1, 0, 0));
+  EXPECT_THAT(most.to_vector<float>(), ElementsAre(0, 1 / 3.0F, 1 / 3.0F, 1 / 3.0F));
+  EXPECT_THAT(rectified.to_vector<float>(), ElementsAre(0, 0, 0, 0));
+  EXPECT_THAT(larger.to_vector<float>(), ElementsAre(0, 0.5, 0.5, 0.5));
+  EXPECT_THAT(infinite.to_vector<float>(), ElementsAre(1, 0));
+  EXPECT_THAT(padded.to_vector<float>(), ElementsAre(1, 1));
+}
+
+TOPOS_ON_SETUPS(Gradients, all_setups());
+
+}  // namespace
+}  // namespace topos::test

@@ -1,0 +1,290 @@
+// Takes every primitive through every derivation. A primitive cannot be declared without its jvp
+// and vmap rules; these tests fail for one whose rules are wrong, or that no case reaches.
+
+#include <cmath>
+#include <set>
+
+#include <gmock/gmock.h>
+
+#include "core/runtime/site.hpp"
+#include "kernels/math/functions.hpp"
+#include "tests/support/data.hpp"
+
+namespace topos::test {
+namespace {
+
+using Operands = std::vector<Tensor>;
+using Draw = std::function<Tensor(Random&)>;
+
+Draw real(const Shape& shape, double low = -2, double high = 2) {
+  return [=](Random& random) {
+    return (random.tensor(shape, DType::f64).to("reference") + 1) * ((high - low) / 2) + low;
+  };
+}
+
+Draw whole(const Shape& shape, std::int64_t low, std::int64_t high) {
+  return [=](Random& random) {
+    std::vector<std::int64_t> values(shape.elements());
+    for (std::int64_t& value : values) value = random.integer(low, high);
+    return tensor(values, shape).to("reference");
+  };
+}
+
+struct RuleCase {
+  std::string name;
+  std::vector<Draw> draws;
+  std::function<Tensor(const Operands&)> function;
+
+  Operands draw(Random& random) const {
+    Operands operands;
+    for (const Draw& one : draws) operands.push_back(one(random));
+    return operands;
+  }
+};
+
+void PrintTo(const RuleCase& one, std::ostream* stream) { *stream << one.name; }
+
+SparseTensor sparse_with(const Tensor& values) {
+  return csr({0, 3, 3, 5}, {2, 0, 2, 3, 1}, values, {3, 4});
+}
+
+std::vector<RuleCase> rule_cases() {
+  const Draw any = real({2, 3});
+  const Draw positive = real({2, 3}, 0.5, 2);
+  const Draw bits = whole({2, 3}, 0, 60);
+  const Draw cube = real({2, 3, 4});
+  const Draw image = real({1, 2, 4, 3});
+  const auto f64 = [](const Tensor& x) { return cast(x, DType::f64); };
+  constexpr auto kZero = OutOfRange::zero;
+// The operands are x[0], x[1] and so on.
+#define OF(...) [=](const Operands& x) -> Tensor { return __VA_ARGS__; }
+  return {
+      {"add", {any, real({3})}, OF(x[0] + x[1])},
+      {"subtract", {any, any}, OF(x[0] - x[1])},
+      {"multiply", {any, real({2, 1})}, OF(x[0] * x[1])},
+      {"divide", {any, positive}, OF(x[0] / x[1])},
+      {"negate", {any}, OF(-x[0])},
+      {"remainder", {real({6}, -9, 9), real({6}, 1, 2)}, OF(remainder(x[0], x[1]))},
+      {"fmod", {real({6}, -9, 9), real({6}, 1, 2)}, OF(fmod(x[0], x[1]))},
+      {"fma", {any, any, any}, OF(fma(x[0], x[1], x[2]))},
+      {"maximum", {any, any}, OF(maximum(x[0], x[1]))},
+      {"minimum", {any, any}, OF(minimum(x[0], x[1]))},
+      {"relu", {any}, OF(relu(x[0]))},
+      {"abs", {any}, OF(abs(x[0]))},
+      {"steps",
+       {any},
+       OF(x[0] * sign(x[0]) + floor(x[0]) * ceil(x[0]) + trunc(x[0]) * round(x[0]))},
+      {"sqrt", {positive}, OF(sqrt(x[0]))},
+      {"exp", {any}, OF(exp(x[0]))},
+      {"expm1", {any}, OF(expm1(x[0]))},
+      {"log", {positive}, OF(log(x[0]))},
+      {"log1p", {positive}, OF(log1p(x[0]))},
+      {"tanh", {any}, OF(tanh(x[0]))},
+      {"sigmoid", {any}, OF(sigmoid(x[0]))},
+      {"erf", {any}, OF(erf(x[0]))},
+      {"sin", {any}, OF(sin(x[0]))},
+      {"cos", {any}, OF(cos(x[0]))},
+      {"tan", {real({6}, -1, 1)}, OF(tan(x[0]))},
+      {"atan2", {any, any}, OF(atan2(x[0], x[1]))},
+      {"power", {positive, any}, OF(pow(x[0], x[1]))},
+      {"cube", {any}, OF(pow(x[0], 3))},
+      {"select", {any, any}, OF(where(x[0] < x[1], x[0], x[1] * x[0]))},
+      {"comparisons", {any, bits}, OF(x[0] * f64((x[1] == 3) | ((x[1] != 9) & ~(x[1] <= 20))))},
+      {"bits", {any, bits}, OF(x[0] * f64(right_shift(left_shift(x[1] ^ 5, 1), 4)))},
+      {"bitcast", {any}, OF(x[0] * f64(bitcast(x[0], DType::i64) < 0))},
+      {"threefry",
+       {any, whole({}, 0, 99)},
+       OF(x[0] * random::uniform(cast(x[1], DType::u64), {2, 3}, DType::f64))},
+      {"detach", {any}, OF(x[0] * floor(detach(x[0])))},
+      {"reshape", {cube}, OF(reshape(x[0], {4, 6}))},
+      {"transpose", {cube}, OF(transpose(x[0], {1, 2, 0}))},
+      {"broadcast", {real({3, 1})}, OF(broadcast_to(x[0], {2, 3, 4}))},
+      {"slice", {cube}, OF(slice(x[0], 2, 1, 3))},
+      {"strided_slice", {real({2, 9})}, OF(slice(x[0], 1, 1, 8, 3))},
+      {"flip", {cube}, OF(flip(x[0], 1))},
+      {"unfold", {real({8, 2})}, OF(unfold(x[0], 0, 2, {.stride = 2, .dilation = 3}))},
+      {"fold", {real({3, 2, 3})}, OF(fold(x[0], 0, 8, {.stride = 2}))},
+      {"place", {any}, OF(x[0] * f64(iota(3)).to("reference"))},
+      {"concatenate", {any, real({2, 1}), any}, OF(concatenate(x, 1))},
+      {"pad", {any, real({})}, OF(pad(x[0], {{1, 0}, {2, 1}}, x[1]))},
+      {"take", {cube, whole({2, 2}, 0, 2)}, OF(take(x[0], x[1], 1))},
+      {"take_or_zero", {any, whole({5}, -1, 3)}, OF(take(x[0], x[1], 1, kZero))},
+      {"take_along_axis", {cube, whole({2, 5, 4}, 0, 2)}, OF(take_along_axis(x[0], x[1], 1))},
+      {"scatter", {any, whole({6}, 0, 3), real({2, 6})}, OF(scatter(x[0], x[1], x[2], 1, kZero))},
+      {"scatter_add",
+       {any, whole({6}, 0, 3), real({2, 6})},
+       OF(scatter_add(x[0], x[1], x[2], 1, kZero))},
+      {"dynamic_update",
+       {any, whole({}, 0, 1), real({2, 2})},
+       OF(dynamic_update(x[0], 1, x[1], x[2]))},
+      {"sum", {cube}, OF(sum(x[0], {0, 2}))},
+      {"prod", {real({3, 2, 3})}, OF(prod(x[0], {0, 2}))},
+      {"max", {cube}, OF(max(x[0], {1}))},
+      {"min", {cube}, OF(min(x[0], {0, 2}))},
+      {"mean", {cube}, OF(mean(x[0], {0, 2}))},
+      {"variance", {cube}, OF(variance(x[0], {1}))},
+      {"cumsum", {real({2, 35})}, OF(cumsum(x[0], 1))},
+      {"sort", {cube}, OF(sort(x[0], 1))},
+      {"matmul", {cube, real({2, 4, 2})}, OF(matmul(x[0], x[1]))},
+      {"sparse_left", {real({4, 2})}, OF(matmul(sparse_with(f64(iota(5)) - 2.5), x[0]))},
+      {"sparse_right", {any}, OF(matmul(x[0], sparse_with(f64(iota(5)) - 2.5)))},
+      {"require", {positive}, OF(require(x[0] > 0, "positive"), x[0] * x[0])},
+      {"call", {any}, OF(jit([](const Tensor& t) { return sin(t); })(x[0]))},
+      {"empty", {real({0, 3}), any}, OF(concatenate({exp(x[0]), x[1]}) + sum(x[0], {0}))},
+      {"conv",
+       {image, real({2, 1, 2, 2})},
+       OF(conv(x[0], x[1], {{{2, 1}, {1, 2}}, {{1, 0}, {1, 1}}, 2}))},
+      {"conv_transpose", {image, real({2, 1, 2, 2})}, OF(conv_transpose(x[0], x[1], {{{2}, {1}}}))},
+      {"max_pool", {image}, OF(max_pool(x[0], {3, 2}, {{{2}, {1}}, {{1, 1}, {0, 1}}}))},
+      {"avg_pool", {image}, OF(avg_pool(x[0], {3, 2}, {.ceil_mode = true}))},
+      {"batch_norm",
+       {cube, real({3}), real({3})},
+       OF(batch_norm_training(x[0], x[1], x[2]).output)},
+      {"softmax", {any}, OF(softmax(x[0]) + log_softmax(x[0], 0) + logsumexp(x[0], {0}))},
+  };
+#undef OF
+}
+
+class Rules : public testing::TestWithParam<RuleCase> {
+ protected:
+  static constexpr double kStep = 1e-6;
+
+  /// Random for the floating operands, and zeros for the rest.
+  Operands direction() {
+    return tree_map(
+        [&](const Tensor& x) {
+          return is_floating(x.dtype()) ? real(x.shape())(random_) : zeros(x.shape(), x.dtype());
+        },
+        x_);
+  }
+
+  /// The central difference of `f` along `v`.
+  template <class Function>
+  auto difference(const Function& f, const Operands& v) const {
+    const auto at = [&](double distance) {
+      return f(
+          tree_map([&](const Tensor& x,
+                       const Tensor& dx) { return is_floating(x.dtype()) ? x + dx * distance : x; },
+                   x_, v));
+    };
+    const auto slope = [](const Tensor& above, const Tensor& below) {
+      return (cast(above, DType::f64) - cast(below, DType::f64)) / (2 * kStep);
+    };
+    return tree_map(slope, at(kStep), at(-kStep));
+  }
+
+  /// One number that no element of the result is linear in.
+  auto loss() {
+    const Tensor weights = real(f_(x_).shape())(random_);
+    return jit([=, f = f_](const Operands& x) { return sum(weights * sin(f(x))); });
+  }
+
+  static void expect_close(const Tensor& found, const Tensor& expected) {
+    ASSERT_EQ(found.shape(), expected.shape());
+    const std::vector<double> ours = doubles(found);
+    const std::vector<double> theirs = doubles(expected);
+    for (std::size_t i = 0; i < ours.size(); ++i)
+      EXPECT_NEAR(ours[i], theirs[i], 1e-6 * (1 + std::abs(theirs[i]))) << "element " << i;
+  }
+
+  Random random_{7};
+  std::function<Tensor(const Operands&)> f_ = GetParam().function;
+  Operands x_ = GetParam().draw(random_);
+};
+
+TEST_P(Rules, JvpIsTheFiniteDifference) {
+  const Operands v = direction();
+  const auto [y, dy] = jvp(f_, x_, v);
+  EXPECT_EQ(digest({y}), digest({f_(x_)}));
+  expect_close(dy, difference(f_, v));
+}
+
+TEST_P(Rules, GradIsTheFiniteDifferenceInEachElement) {
+  const auto total = loss();
+  const Operands gradient = grad(total)(x_);
+  for (std::size_t i = 0; i < x_.size(); ++i) {
+    const Shape& shape = x_[i].shape();
+    std::vector<double> expected(shape.elements());
+    for (std::size_t element = 0; is_floating(x_[i].dtype()) && element < expected.size();
+         ++element) {
+      Operands v = tree_map([](const Tensor& x) { return zeros(x.shape(), x.dtype()); }, x_);
+      std::vector<double> unit(expected.size());
+      unit[element] = 1;
+      v[i] = tensor(unit, shape);
+      expected[element] = difference(total, v).item<double>();
+    }
+    expect_close(gradient[i], tensor(expected, shape));
+  }
+}
+
+TEST_P(Rules, GradOfGradIsTheFiniteDifferenceOfGrad) {
+  const auto gradient = grad(loss());
+  const Operands v = direction();
+  const Operands found = grad([&](const Operands& x) {
+    const Operands first = gradient(x);
+    Tensor along = scalar(0.0);
+    for (std::size_t i = 0; i < x.size(); ++i)
+      along = along + cast(sum(first[i] * v[i]), DType::f64);
+    return along;
+  })(x_);
+  const Operands expected = difference(gradient, v);
+  for (std::size_t i = 0; i < x_.size(); ++i) expect_close(found[i], expected[i]);
+}
+
+TEST_P(Rules, VmapHasTheBitsOfALoopWhicheverOperandsAreMapped) {
+  const auto gradient = grad(loss());
+  const auto with_gradient = [&](const Operands& x) {
+    Operands results = gradient(x);
+    results.push_back(f_(x));
+    return results;
+  };
+  const std::vector lanes{x_, GetParam().draw(random_), GetParam().draw(random_)};
+  for (unsigned mapped = 1; mapped < 1U << x_.size(); ++mapped) {
+    const auto of_lane = [&](Operands x) {
+      for (std::size_t i = 0; i < x.size(); ++i) {
+        if ((mapped >> i & 1U) == 0) x[i] = x_[i];
+      }
+      return with_gradient(x);
+    };
+    const auto stacked = [](const auto&... each) { return stack({each...}); };
+    const Comparison comparison =
+        compare(vmap(of_lane)(tree_map(stacked, lanes[0], lanes[1], lanes[2])),
+                tree_map(stacked, of_lane(lanes[0]), of_lane(lanes[1]), of_lane(lanes[2])));
+    EXPECT_TRUE(comparison.ok()) << "mapped " << mapped << ": " << comparison.first_mismatch;
+  }
+}
+
+TEST_P(Rules, TheCpuGivesTheReferencesGradient) {
+  const Report report = check({.devices = {"cpu"}}, grad(loss()), x_);
+  EXPECT_TRUE(report.ok()) << report;
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, Rules, testing::ValuesIn(rule_cases()),
+                         testing::PrintToStringParamName());
+
+TEST(RuleTable, ReachesEveryFunctionFamilyAndView) {
+  std::set<std::string_view> names;
+  std::set<detail::Family> families;
+  Random random(1);
+  for (const RuleCase& one : rule_cases()) {
+    const Operands x = one.draw(random);
+    const auto traced =
+        detail::trace_call(detail::erase_call(one.function, std::tie(x)), detail::forms_of(x));
+    for (const detail::Equation& equation : traced.closed.program->equations) {
+      names.insert(equation.primitive->name);
+      families.insert(equation.family());
+    }
+  }
+#define NAME(name, arity) #name,
+  EXPECT_THAT(names, testing::IsSupersetOf({TOPOS_MATH_FUNCTIONS(NAME) "select", "cast", "bitcast",
+                                            "reshape", "broadcast", "transpose", "slice", "unfold",
+                                            "place", "detach"}));
+#undef NAME
+  EXPECT_EQ(families.size(), static_cast<std::size_t>(detail::Family::call) + 1);
+}
+
+static_assert(!std::is_default_constructible_v<decltype(detail::Primitive::jvp)> &&
+              !std::is_constructible_v<decltype(detail::Primitive::vmap), std::nullptr_t>);
+
+}  // namespace
+}  // namespace topos::test
