@@ -19,6 +19,7 @@ target_sources(topos_gpu PRIVATE
   ops/gather.cpp
   ops/join.cpp
   ops/matmul.cpp
+  ops/moments.cpp
   ops/place.cpp
   ops/pool.cpp
   ops/random.cpp
@@ -38,7 +39,11 @@ target_sources(topos_gpu PRIVATE
   plan/graph.cpp
   plan/heavy.cpp
   plan/layouts.cpp
+  plan/match_batch_norm.cpp
   plan/match_sparse_chain.cpp
+  plan/match_window_folds.cpp
+  plan/match_windows.cpp
+  plan/patches.cpp
   plan/plan.cpp
   plan/summary.cpp
   program/inline.cpp

@@ -1,51 +1,18 @@
-// One pass of a reduction over the middle axis of [outer, length, inner].
+// One pass of a reduction, or of the moments, over the middle axis of [outer, length, inner].
 //
-// A unit is one block of `kBlock` positions at one outer and inner index, and gives one value.
-// Folding a block in half again and again first combines positions that are equal modulo
+// A unit is one block of `kBlock` positions at one outer and inner index, and gives one partial
+// result. Folding a block in half again and again first combines positions that are equal modulo
 // `kPartials`, so a thread folds such a class in registers, and the unit's classes then meet in
-// shared memory: the reference's tree exactly. Neighbouring threads take neighbouring classes
-// (`kAlongLength`) or units, whichever are neighbours in memory. It is bound by memory bandwidth.
+// shared memory by the same rule: the reference's tree exactly. A thread takes `kPack` classes
+// (`kAlongLength`) or units, whichever are neighbours in memory, and the next thread the next
+// ones. It is bound by memory bandwidth.
 
 #pragma once
 
+#include "kernels/combine.hpp"
 #include "kernels/expression.hpp"
 
 namespace topos::kernels {
-
-template <class T>
-struct Add {
-  static constexpr T kIdentity = kNeutral<T>;
-  TOPOS_FN static T apply(T a, T b) { return math::add(a, b); }
-};
-
-template <class T>
-struct Multiply {
-  static constexpr T kIdentity = 1;
-  TOPOS_FN static T apply(T a, T b) { return math::multiply(a, b); }
-};
-
-template <class T>
-TOPOS_FN constexpr T extreme(bool highest) {
-  if constexpr (math::Floating<T>) {
-    return highest ? math::kInfinity<T> : -math::kInfinity<T>;
-  } else if constexpr (math::Integer<T>) {
-    return highest ? math::kHighest<T> : math::kLowest<T>;
-  } else {
-    return highest;
-  }
-}
-
-template <class T>
-struct Maximum {
-  static constexpr T kIdentity = extreme<T>(false);
-  TOPOS_FN static T apply(T a, T b) { return math::maximum(a, b); }
-};
-
-template <class T>
-struct Minimum {
-  static constexpr T kIdentity = extreme<T>(true);
-  TOPOS_FN static T apply(T a, T b) { return math::minimum(a, b); }
-};
 
 /// Folds `term(0)` to `term(kCount - 1)` in half until one is left. `kCount` is a power of two.
 template <class Combine, int kCount, class Term>
@@ -71,91 +38,152 @@ TOPOS_FN auto fold(const Term& term) {
 
 template <class Config>
 class Reduction {
-  using T = typename Config::T;
   using Index = typename Config::Index;
   using Combine = typename Config::Combine;
+  using Partial = typename Combine::Partial;
 
   static constexpr int kPack = Config::kPack;
-  static constexpr int kPartials = Config::kPartials;
-  static constexpr int kUnits = Config::kUnits;
+  static constexpr u32 kPartials = Config::kPartials;
+  static constexpr u32 kUnits = Config::kUnits;
+  static constexpr Index kLength = Config::kLength;
   static constexpr Index kInner = Config::kInner;
-  static constexpr Index kBlocks = parts<Index>(Config::kLength, Config::kBlock);
+  static constexpr Index kBlocks = parts<Index>(kLength, Config::kBlock);
   static constexpr Index kAllUnits = Config::kOuter * kBlocks * kInner;
+  /// How many partial results a thread folds between two barriers.
+  static constexpr u32 kRadix = 8;
 
   struct Shared {
     /// The odd row length puts neighbouring units in different banks.
-    T partials[kUnits][kPartials | 1];
+    Partial partials[kUnits][kPartials | 1];
   };
 
-  struct CombinePacks {
-    TOPOS_FN static Pack<T, kPack> apply(Pack<T, kPack> a, const Pack<T, kPack>& b) {
+ public:
+  TOPOS_FN Reduction(const Memory& memory, const CopyOperands& operands)
+      : memory_(memory), operands_(operands), shared_(simt::static_shared<Shared>()) {}
+
+  TOPOS_FN void run() const {
+    for (Index first = block_in_grid() * kUnits; first < kAllUnits;
+         first += grid_blocks() * kUnits) {
+      fold_elements(first);
+      fold_partials<kPartials>(first);
+      simt::barrier();
+    }
+  }
+
+ private:
+  template <u32 kItems, class Body>
+  TOPOS_FN static void share_out(const Body& body) {
+    TOPOS_UNROLL_BY(1)
+    for (u32 item = thread_in_block(); item < kItems; item += Config::kThreads) {
+      body(item);
+    }
+  }
+
+  TOPOS_FN Pack<Partial, kPack> read(Index index) const {
+    if constexpr (Config::kIsFirst) {
+      const auto elements = typename Config::Load(memory_)(index, Width<kPack>{});
+      Pack<Partial, kPack> partials;
       TOPOS_UNROLL
       for (int lane = 0; lane < kPack; ++lane) {
-        a[lane] = Combine::apply(a[lane], b[lane]);
+        partials[lane] = Combine::of(elements[lane]);
       }
-      return a;
+      return partials;
+    } else {
+      return {{memory_.at<const Partial>(operands_.from)[index]}};
     }
-  };
+  }
 
-  /// The `kPack` classes of `unit` from `first_class` on.
-  TOPOS_FN static Pack<T, kPack> fold_classes(const typename Config::Load& load, Index unit,
-                                              int first_class) {
+  TOPOS_FN void write(Index unit, const Partial& partial) const {
+    if constexpr (kBlocks > 1) {
+      memory_.at<Partial>(operands_.to)[unit] = partial;
+    } else if constexpr (Combine::kCounts) {
+      auto* moments = memory_.at<typename Config::T>(operands_.to);
+      moments[unit] = partial.mean;
+      moments[kAllUnits + unit] = partial.variance();
+    } else {
+      Result<Config>(memory_, operands_.to).write(unit, partial);
+    }
+  }
+
+  /// A position past the end reads the first instead, so that no branch holds up the next load.
+  template <bool kIsFull>
+  TOPOS_FN Pack<Partial, kPack> fold_class(Index unit, u32 first_class) const {
     const Index outer = unit / kInner / kBlocks;
     const Index first = unit / kInner % kBlocks * Config::kBlock + first_class;
-    return fold<CombinePacks, Config::kSpan / kPartials>([&](int term) {
+    return fold<InLanes<Combine>, Config::kSpan / kPartials>([&](int term) {
       const Index position = first + term * kPartials;
-      if (position >= Config::kLength) {
-        return repeated<kPack, T>(Combine::kIdentity);
+      const bool exists = kIsFull || position < kLength;
+      auto partials = read((outer * kLength + (exists ? position : 0)) * kInner + unit % kInner);
+      TOPOS_UNROLL
+      for (int lane = 0; lane < kPack; ++lane) {
+        if (!exists) {
+          partials[lane] = Combine::none();
+        }
       }
-      return load((outer * Config::kLength + position) * kInner + unit % kInner, Width<kPack>{});
+      return partials;
     });
   }
 
-  /// In two levels, the first in place, to keep few values in registers.
-  TOPOS_FN static T fold_partials(T* partials) {
-    constexpr int kClasses = lesser(kPartials, 8);
-    TOPOS_UNROLL_BY(1)
-    for (int first = 0; first < kClasses; ++first) {
-      partials[first] = fold<Combine, kPartials / kClasses>(
-          [&](int term) { return partials[first + term * kClasses]; });
+  /// In a full block the compiler knows every count, which is worth a second copy of the code.
+  TOPOS_FN Pack<Partial, kPack> fold_any_class(Index unit, u32 first_class) const {
+    if constexpr (Combine::kCounts && Config::kIsFirst && kLength % Config::kSpan != 0) {
+      if (unit / kInner % kBlocks + 1 < kBlocks) {
+        return fold_class<true>(unit, first_class);
+      }
     }
-    return fold<Combine, kClasses>([&](int term) { return partials[term]; });
+    return fold_class < kLength % Config::kSpan == 0 > (unit, first_class);
   }
 
- public:
-  TOPOS_FN static void run(const Memory& memory, const DenseOperands& operands) {
-    constexpr int kSlices = kPartials / kPack;
-    const typename Config::Load load(memory);
-    const Result<Config> result(memory, operands.result);
-    auto& partials = simt::static_shared<Shared>().partials;
-    const int thread = thread_in_block();
-
-    for (Index first = block_in_grid() * kUnits; first < kAllUnits;
-         first += grid_blocks() * kUnits) {
-      TOPOS_UNROLL_BY(1)
-      for (int item = thread; item < kUnits * kSlices; item += Config::kThreads) {
-        const int unit = Config::kAlongLength ? item / kSlices : item % kUnits;
-        const int first_class = (Config::kAlongLength ? item % kSlices : item / kUnits) * kPack;
-        if (first + unit < kAllUnits) {
-          const Pack<T, kPack> folded = fold_classes(load, first + unit, first_class);
-          TOPOS_UNROLL
-          for (int lane = 0; lane < kPack; ++lane) {
-            partials[unit][first_class + lane] = folded[lane];
-          }
+  TOPOS_FN void fold_elements(Index first) const {
+    constexpr bool kAlong = Config::kAlongLength;
+    constexpr u32 kNeighbours = (kAlong ? kPartials : kUnits) / kPack;
+    share_out<kUnits * kPartials / kPack>([&](u32 item) {
+      const u32 near = item % kNeighbours * kPack;
+      const u32 unit = kAlong ? item / kNeighbours : near;
+      const u32 first_class = kAlong ? near : item / kNeighbours;
+      if (first + unit < kAllUnits) {
+        const Pack<Partial, kPack> folded = fold_any_class(first + unit, first_class);
+        TOPOS_UNROLL
+        for (int lane = 0; lane < kPack; ++lane) {
+          shared_.partials[unit + (kAlong ? 0 : lane)][first_class + (kAlong ? lane : 0)] =
+              folded[lane];
         }
       }
-      simt::barrier();
-      if (thread < kUnits && first + thread < kAllUnits) {
-        result.write(first + thread, fold_partials(partials[thread]));
+    });
+  }
+
+  /// Folds the first `kCount` partial results of each unit, in place.
+  template <u32 kCount>
+  TOPOS_FN void fold_partials(Index first) const {
+    constexpr u32 kClasses = parts(kCount, kRadix);
+    simt::barrier();
+    share_out<kUnits * kClasses>([&](u32 item) {
+      const u32 unit = item / kClasses;
+      if (first + unit < kAllUnits) {
+        Partial* partials = shared_.partials[unit] + item % kClasses;
+        const Partial folded =
+            fold<Combine, kCount / kClasses>([&](int term) { return partials[term * kClasses]; });
+        if constexpr (kClasses == 1) {
+          write(first + unit, folded);
+        } else {
+          *partials = folded;
+        }
       }
-      simt::barrier();
+    });
+    if constexpr (kClasses > 1) {
+      fold_partials<kClasses>(first);
     }
   }
+
+  const Memory& memory_;
+  const CopyOperands& operands_;
+  Shared& shared_;
 };
 
+/// The first pass reads `Config::Load`, and a later one the partial results in `operands.from`.
 template <class Config>
-TOPOS_FN void reduce(const Memory& memory, const DenseOperands& operands) {
-  Reduction<Config>::run(memory, operands);
+TOPOS_FN void reduce(const Memory& memory, const CopyOperands& operands) {
+  Reduction<Config>(memory, operands).run();
 }
 
 }  // namespace topos::kernels

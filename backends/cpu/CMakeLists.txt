@@ -5,15 +5,20 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 target_include_directories(topos_gpu SYSTEM PRIVATE ${TOPOS_HIGHWAY_INCLUDE_DIR})
 target_link_libraries(topos_gpu PRIVATE OpenMP::OpenMP_CXX)
 target_sources(topos_gpu PRIVATE
+  band.cpp
   chain.cpp
   chain_layer.cpp
   cpu.cpp
+  fold.cpp
   host_backend.cpp
   join.cpp
   map.cpp
   matmul.cpp
+  moments.cpp
   parallel.cpp
+  product.cpp
   reduce.cpp
+  reduce_window.cpp
   reference/elementwise.cpp
   reference/equations.cpp
   reference/indexing.cpp
@@ -21,15 +26,20 @@ target_sources(topos_gpu PRIVATE
   running_sum.cpp
   scatter.cpp
   simd.cpp
+  simd_cascade.cpp
   simd_chain.cpp
   simd_elementwise.cpp
+  simd_moments.cpp
   simd_products.cpp
+  simd_views.cpp
   sort.cpp
   sparse.cpp
   strips.cpp)
 
 # Highway includes each of these again for each instruction set.
-set_source_files_properties(simd_chain.cpp simd_elementwise.cpp simd_products.cpp
+set_source_files_properties(
+  simd_cascade.cpp simd_chain.cpp simd_elementwise.cpp simd_moments.cpp simd_products.cpp
+  simd_views.cpp
   TARGET_DIRECTORY topos_gpu PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # The reference takes one element at a time, so that it checks the vectoriser too.

@@ -4,6 +4,7 @@
 
 #include <fstream>
 
+#include "backends/cpu/band.hpp"
 #include "backends/cpu/kernel.hpp"
 #include "backends/cpu/parallel.hpp"
 #include "core/tensor/fail.hpp"
@@ -11,10 +12,23 @@
 namespace topos::detail::cpu {
 namespace {
 
+std::optional<std::string> refusal(const Candidate& candidate) {
+  if (const auto* product = std::get_if<WindowProduct>(&candidate.structure)) {
+    if (product->right && product->right->fill) return "its right factor is padded";
+    if (product->left && product->left->fill) return Bands::refusal(product->left->patches);
+  } else if (const auto* pool = std::get_if<ReduceWindow>(&candidate.structure)) {
+    // A strip reads the band once for each tap.
+    constexpr std::int64_t kMostTaps = 64;
+    if (pool->taps > kMostTaps) return "its windows are long enough to fold one by one";
+    return Bands::refusal(pool->windows.patches);
+  }
+  return std::nullopt;
+}
+
 class Kernels final : public Executable {
  public:
   Kernels(const ClosedProgram& closed, DeviceId device, HostBackend::Work& work)
-      : plan_(make_plan(closed.program, Repertoire{})),
+      : plan_(make_plan(closed.program, Repertoire{refusal})),
         device_(device),
         target_(chosen_target()),
         constants_(host_constants(closed)),

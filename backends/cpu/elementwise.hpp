@@ -84,9 +84,9 @@ Loop lookup(std::string_view primitive, DType operand, DType result) {
 
 /// `Looper::loop<Function, Operands...>` for a primitive, given its last operand's dtype.
 template <class Looper>
-Loop find_loop(const Primitive& primitive, DType operand, DType result) {
-  const Loop loop = elementwise::lookup<Looper>(primitive.name, operand, result);
-  if (loop == nullptr) fail("{}: no function of that name takes {}", primitive.name, operand);
+Loop find_loop(std::string_view primitive, DType operand, DType result) {
+  const Loop loop = elementwise::lookup<Looper>(primitive, operand, result);
+  if (loop == nullptr) fail("{}: no function of that name takes {}", primitive, operand);
   return loop;
 }
 

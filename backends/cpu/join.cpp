@@ -88,13 +88,13 @@ std::unique_ptr<Kernel> make_kernel(const ConcatenateStep& step, const Context& 
 // Each axis has two borders in each row that is inside on all the axes before it.
 std::unique_ptr<Kernel> make_kernel(const PadStep& step, const Context& context) {
   std::int64_t stride = 1;
-  for (const PadStep::Axis& axis : step.axes) stride *= axis.padded();
+  for (const PaddedAxis& axis : step.axes) stride *= axis.padded();
 
   std::vector<RowWriter> parts;
   std::vector<Access::Axis> inside;
   std::int64_t rows = 1;
   std::int64_t offset = 0;
-  for (const PadStep::Axis& axis : step.axes) {
+  for (const PaddedAxis& axis : step.axes) {
     stride /= axis.padded();
     const auto add = [&](const Expression& value, std::int64_t first, std::int64_t length) {
       if (length == 0) return;

@@ -47,12 +47,15 @@ struct Context {
 std::unique_ptr<Kernel> make_kernel(const MapStep& step, const Context& context);
 std::unique_ptr<Kernel> make_kernel(const RequireStep& step, const Context& context);
 std::unique_ptr<Kernel> make_kernel(const ReduceStep& step, const Context& context);
+std::unique_ptr<Kernel> make_kernel(const MomentsStep& step, const Context& context);
+std::unique_ptr<Kernel> make_kernel(const ReduceWindowStep& step, const Context& context);
 std::unique_ptr<Kernel> make_kernel(const ConcatenateStep& step, const Context& context);
 std::unique_ptr<Kernel> make_kernel(const PadStep& step, const Context& context);
 std::unique_ptr<Kernel> make_kernel(const RunningSumStep& step, const Context& context);
 std::unique_ptr<Kernel> make_kernel(const SortStep& step, const Context& context);
 std::unique_ptr<Kernel> make_kernel(const ScatterStep& step, const Context& context);
 std::unique_ptr<Kernel> make_kernel(const MatmulStep& step, const Context& context);
+std::unique_ptr<Kernel> make_kernel(const FoldStep& step, const Context& context);
 std::unique_ptr<Kernel> make_kernel(const SparseStep& step, const Context& context);
 std::unique_ptr<Kernel> make_kernel(const ChainStep& step, const Context& context);
 

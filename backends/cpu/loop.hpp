@@ -2,8 +2,9 @@
 
 #include <array>
 #include <cstdint>
+#include <string_view>
 
-#include "core/program/primitive.hpp"
+#include "topos/dtype.hpp"
 
 namespace topos::detail {
 
@@ -14,4 +15,10 @@ using LoopOperands = std::array<const void*, 3>;
 /// have the same dtype, but may not overlap one otherwise.
 using Loop = void (*)(void* out, const LoopOperands& operands, std::int64_t count);
 
+namespace reference {
+
+/// The loop of the primitive of that name, given its last operand's dtype, one element at a time.
+Loop scalar_loop(std::string_view primitive, DType operand, DType result);
+
+}  // namespace reference
 }  // namespace topos::detail

@@ -40,6 +40,12 @@ struct Piece {
   Piece(std::int64_t index, std::int64_t size, std::int64_t total)
       : begin(index * size), count(std::min(size, total - begin)) {}
 
+  static Piece between(std::int64_t begin, std::int64_t end) {
+    Piece piece(0, end - begin, end - begin);
+    piece.begin = begin;
+    return piece;
+  }
+
   std::int64_t end() const { return begin + count; }
 
   std::int64_t begin, count;

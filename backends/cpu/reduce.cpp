@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstring>
 
+#include "backends/cpu/halving.hpp"
 #include "backends/cpu/parallel.hpp"
 #include "backends/cpu/strips.hpp"
 #include "backends/cpu/transpose.hpp"
@@ -15,9 +16,8 @@ namespace topos::detail::cpu {
 namespace {
 
 /// Rows of at least this many elements fill a strip well enough by themselves.
-constexpr std::int64_t kWideRow = 32;
-/// A block of up to this many elements is loaded whole however wide its rows, as a pool's window
-/// is.
+constexpr std::int64_t kWideRow = 128;
+/// A block of up to this many elements is loaded whole however wide its rows.
 constexpr std::int64_t kSmallBlock = 4096;
 /// Innermost reductions up to this long are turned, so that lanes are results.
 constexpr std::int64_t kShortFold = 64;
@@ -56,16 +56,6 @@ struct Pass {
 
   std::int64_t blocks() const { return divide_up(length, kReduceBlock); }
 
-  /// Folds `rows` rows of `width` elements, which lie side by side, into the first.
-  void fold_in_place(std::byte* data, std::int64_t rows, std::int64_t width) const {
-    while (rows > 1) {
-      const auto half =
-          static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(rows - 1)));
-      combine(data, {data, data + half * width * size}, (rows - half) * width);
-      rows = half;
-    }
-  }
-
   /// Folds every `step`th of `rows` rows, from the one at index `begin`, into `sums`. The last
   /// halving joins the even rows with the odd, and so on down. `spare` has a strip for each level.
   void fold_strided(Source& source, std::int64_t begin, std::int64_t rows, std::int64_t step,
@@ -99,7 +89,7 @@ struct Pass {
         const Piece rows(block % blocks(), kReduceBlock, length);
         source.write((block / blocks() * length + rows.begin) * inner, rows.count * inner,
                      data.data());
-        fold_in_place(data.data(), rows.count, inner);
+        fold_rows(combine, size, data.data(), rows.count, inner);
         std::memcpy(out + block * inner * size, data.data(), inner * size);
       }
     }
@@ -115,7 +105,7 @@ struct Pass {
         transpose<Word>(results.count, length, rows_of(loaded.data<Word>(), length),
                         rows_of(data.data<Word>(), results.count));
       });
-      fold_in_place(data.data(), length, results.count);
+      fold_rows(combine, size, data.data(), length, results.count);
       std::memcpy(out + results.begin * size, data.data(), results.count * size);
     }
   }
@@ -142,7 +132,8 @@ class ReduceKernel final : public Kernel {
  public:
   ReduceKernel(const ReduceStep& step, const Context& context)
       : step_(step),
-        combine_(loop_finder(context.target)(*step.combine, step.load.dtype(), step.load.dtype())),
+        combine_(
+            loop_finder(context.target)(step.combine->name, step.load.dtype(), step.load.dtype())),
         load_(step.load, context.target, step.outer * step.length * step.inner),
         store_(step.store, context.target, step.outer * step.inner) {}
 

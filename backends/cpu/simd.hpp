@@ -8,6 +8,10 @@
 
 #include "backends/cpu/loop.hpp"
 
+namespace topos::detail {
+struct Access;
+}  // namespace topos::detail
+
 namespace topos::detail::cpu {
 
 /// The most vectors of records that a sparse kernel carries at once.
@@ -52,6 +56,10 @@ struct ProductLoops {
   int lanes;
   int most_tile_vectors;
   void (*dense_tile)(const DenseTile<T>& tile, int vectors);
+  /// Cuts a row of the right factor into tiles of `width`, `pitch` apart, and ends the last with
+  /// zeros.
+  void (*pack_row)(const T* row, std::int64_t columns, std::int64_t width, T* out,
+                   std::int64_t pitch);
   /// For 1 to kMostVectors vectors of records.
   void (*sparse_rows)(const SparseRows<T>& rows, int vectors);
   /// For one record, with no vectors.
@@ -98,10 +106,22 @@ struct ChainLoops {
                T* out, std::int64_t out_stride);
 };
 
+/// Merges the rows of `leaves`, which is [rows, width] with at most kReduceBlock rows, into the
+/// first `width` elements of `means` and `squares`. Both have room for [rows, width].
+template <class T>
+using MomentsFold = void (*)(const T* leaves, std::int64_t rows, std::int64_t width, T* means,
+                             T* squares);
+
+/// Copies the elements that `access` reads at `count` indices from `begin` to `out`, and gives
+/// `out`. If they already lie side by side, gives their address instead.
+using ViewReader = const void* (*)(const void* source, const Access& access, std::int64_t begin,
+                                   std::int64_t count, void* out);
+
+using AllMomentsFolds = std::tuple<MomentsFold<float>, MomentsFold<double>>;
 using AllProductLoops = std::tuple<ProductLoops<float>, ProductLoops<double>,
                                    ProductLoops<std::uint32_t>, ProductLoops<std::uint64_t>>;
 using AllChainLoops = std::tuple<ChainLoops<float>, ChainLoops<double>>;
-using LoopFinder = Loop (*)(const Primitive& primitive, DType operand, DType result);
+using LoopFinder = Loop (*)(std::string_view primitive, DType operand, DType result);
 
 enum class Target : std::uint8_t { baseline, avx2, avx512 };
 
@@ -111,6 +131,9 @@ std::string_view name_of(Target target);
 Target chosen_target();
 
 LoopFinder loop_finder(Target target);
+/// For elements of `size` bytes.
+ViewReader view_reader(Target target, std::size_t size);
+AllMomentsFolds moments_folds(Target target);
 AllProductLoops product_loops(Target target);
 AllChainLoops chain_loops(Target target, std::int64_t records);
 

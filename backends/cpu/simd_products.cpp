@@ -40,6 +40,20 @@ void dense_tile(const DenseTile<T>& tile, int vectors) {
   }
 }
 
+template <class T>
+void pack_row(const T* row, std::int64_t columns, std::int64_t width, T* out, std::int64_t pitch) {
+  const Tag<T> tag;
+  for (; columns > 0; columns -= width, row += width, out += pitch) {
+    for (std::int64_t i = 0; i < width; i += kLanes<Tag<T>>) {
+      // A vector that starts inside the row ends within the slack of its HostBuffer.
+      hn::StoreU(i < columns ? hn::IfThenElseZero(hn::FirstN(tag, std::min(columns, width) - i),
+                                                  hn::LoadU(tag, row + i))
+                             : hn::Zero(tag),
+                 tag, out + i);
+    }
+  }
+}
+
 template <class T, int kVectors = kMostVectors>
 void sparse_rows(const SparseRows<T>& given, int vectors) {
   if constexpr (kVectors > 1) {
@@ -91,8 +105,8 @@ void sparse_rows_of_one(const SparseRows<T>& given) {
 }
 
 template <class T>
-constexpr ProductLoops<T> kLoops{kLanes<Tag<T>>, kTileVectors, dense_tile<T>, sparse_rows<T>,
-                                 sparse_rows_of_one<T>};
+constexpr ProductLoops<T> kLoops{kLanes<Tag<T>>, kTileVectors,   dense_tile<T>,
+                                 pack_row<T>,    sparse_rows<T>, sparse_rows_of_one<T>};
 
 }  // namespace
 

@@ -2,34 +2,16 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "backends/cpu/parallel.hpp"
+#include "core/ops/primitives.hpp"
 #include "core/tensor/dispatch.hpp"
 
 namespace topos::detail::cpu {
 namespace {
 
-/// Copies the elements that `access` reads at `count` indices from `begin`. If they already lie
-/// side by side, gives their address instead.
-template <class Word>
-const Word* read_view(const Word* source, const Access& access, std::int64_t begin,
-                      std::int64_t count, Word* out) {
-  const Word* strip = out;
-  access.for_each_run(begin, count, [&](std::int64_t done, std::int64_t first, Access::Axis run) {
-    if (run.stride == 1 && run.length == count) {
-      strip = source + first;
-    } else if (run.stride == 1) {
-      std::copy_n(source + first, run.length, out + done);
-    } else if (run.stride == 0) {
-      std::fill_n(out + done, run.length, source[first]);
-    } else {
-      for (std::int64_t i = 0; i < run.length; ++i) out[done + i] = source[first + i * run.stride];
-    }
-  });
-  return strip;
-}
-
-/// The same, with each position moved by its index times `stride`.
+/// Copies the elements that `access` reads, with each position moved by its index times `stride`.
 template <class Word>
 void read_indexed(const Word* source, const Access& access, const std::int64_t* indices,
                   std::int64_t stride, std::int64_t begin, std::int64_t count, Word* out) {
@@ -48,26 +30,85 @@ std::int64_t period_of(const Access& access, std::int64_t longest) {
   return period <= kStrip ? period : 0;
 }
 
+/// What an elementwise node does to its operand number `running`, if a cascade can do it.
+std::optional<Link::Kind> link_of(const Expression::Node& node, std::size_t running) {
+  if (node.dtype != DType::f32) return std::nullopt;
+  if (node.primitive == &kAdd) return Link::Kind::add;
+  if (node.primitive == &kSubtract)
+    return running == 0 ? Link::Kind::subtract : Link::Kind::subtract_from;
+  if (node.primitive == &kMultiply) return Link::Kind::multiply;
+  if (node.primitive == &kMaximum) return Link::Kind::maximum;
+  if (node.primitive == &kMinimum) return Link::Kind::minimum;
+  return std::nullopt;
+}
+
 }  // namespace
 
 Strips::Strips(const Expression& expression, Target target, std::int64_t longest)
-    : length_(std::min(longest, kStrip)) {
-  constexpr std::int64_t kCacheLine = 64;
-  const std::vector<Expression::Node>& nodes = expression.nodes;
-  std::vector<std::size_t> last_reader(nodes.size());
-  for (std::size_t i = 0; i < nodes.size(); ++i) {
-    for (const std::size_t operand : nodes[i].operands) last_reader[operand] = i;
+    : cascade_(cascade_loop(target)), length_(std::min(longest, kStrip)) {
+  for (const Expression::Node& given : expression.nodes) {
+    Node& node = nodes_.emplace_back(Node{given, size_of(given.dtype)});
+    if (node.kind == Kind::load) {
+      node.reader = view_reader(target, node.size);
+      node.period = period_of(node.access, longest);
+    } else if (node.kind == Kind::result) {
+      result_size_ = node.size;
+    } else if (node.kind == Kind::apply) {
+      node.loop = loop_finder(target)(given.primitive->name, nodes_[node.operands.back()].dtype,
+                                      node.dtype);
+    }
+  }
+  if (cascade_ != nullptr) form_cascades();
+  assign_slots();
+}
+
+void Strips::form_cascades() {
+  std::vector<int> readers(nodes_.size());
+  for (const Node& node : nodes_) {
+    for (const std::size_t operand : node.operands) ++readers[operand];
+  }
+  for (Node& node : nodes_) {
+    if (!link_of(node, 0)) continue;
+    const auto extends = [&](std::size_t operand) {
+      return readers[operand] == 1 && !nodes_[operand].links.empty() &&
+             nodes_[operand].links.size() < kMostLinks;
+    };
+    const std::size_t running = extends(node.operands[0]) || !extends(node.operands[1]) ? 0 : 1;
+    const std::size_t other = node.operands[1 - running];
+    if (Node& before = nodes_[node.operands[running]]; extends(node.operands[running])) {
+      before.is_absorbed = true;
+      node.links = std::exchange(before.links, {});
+      node.operands = std::exchange(before.operands, {});
+    } else {
+      node.links = {Link::Kind::load};
+      node.operands.pop_back();
+    }
+    node.links.push_back(*link_of(node, running));
+    node.operands.push_back(other);
   }
 
+  for (Node& node : std::span(nodes_).first(nodes_.size() - 1)) node.feeds_cascades = true;
+  for (const Node& node : nodes_) {
+    for (const std::size_t operand : node.operands)
+      nodes_[operand].feeds_cascades &= !node.links.empty();
+  }
+  for (const Node& node : nodes_) {
+    if (node.kind != Kind::load || !node.feeds_cascades || node.period > 0) continue;
+    const Access::Axis inner = node.access.axes.back();
+    if (inner.stride == 0 && inner.length >= kStrip / 2) run_ = inner.length;
+  }
+}
+
+void Strips::assign_slots() {
+  constexpr std::int64_t kCacheLine = 64;
+  std::vector<std::size_t> last_reader(nodes_.size());
+  for (std::size_t i = 0; i < nodes_.size(); ++i) {
+    for (const std::size_t operand : nodes_[i].operands) last_reader[operand] = i;
+  }
   std::vector<std::size_t> free_slots;
-  for (std::size_t i = 0; i < nodes.size(); ++i) {
-    Node node{nodes[i], size_of(nodes[i].dtype)};
-    if (node.kind == Kind::load) node.period = period_of(node.access, longest);
-    if (node.kind == Kind::result) result_size_ = node.size;
-    if (node.kind == Kind::apply) {
-      node.loop = loop_finder(target)(*nodes[i].primitive, nodes[node.operands.back()].dtype,
-                                      nodes[i].dtype);
-    }
+  for (std::size_t i = 0; i < nodes_.size(); ++i) {
+    Node& node = nodes_[i];
+    if (node.is_absorbed) continue;
     // A periodic load is filled once, so it shares its slot with no other node.
     if (free_slots.empty() || node.period > 0) free_slots.push_back(slots_++);
     node.slot = free_slots.back();
@@ -79,7 +120,6 @@ Strips::Strips(const Expression& expression, Target target, std::int64_t longest
     }
     slot_bytes_ = std::max<std::size_t>(
         slot_bytes_, divide_up((length_ + node.period) * node.size, kCacheLine) * kCacheLine);
-    nodes_.push_back(std::move(node));
   }
 }
 
@@ -101,15 +141,12 @@ Strips::Evaluator::Evaluator(const Strips& strips, const Frame& frame) : strips_
   if (!strips.is_result()) slots_.emplace(strips.slots_ * strips.slot_bytes_);
   for (std::size_t i = 0; i < strips.nodes_.size(); ++i) {
     const Node& node = strips.nodes_[i];
+    places_[i].is_uniform = false;
     if (!node.reads_value()) continue;
     places_[i].source = frame.address(node.value);
     if (node.period == 0) continue;
-    dispatch_width(node.size, [&]<class Word>(Word) {
-      auto* words = reinterpret_cast<Word*>(slot(i));
-      const Word* values = read_view(reinterpret_cast<const Word*>(places_[i].source), node.access,
-                                     0, strips.length_ + node.period - 1, words);
-      places_[i].source = reinterpret_cast<const std::byte*>(values);
-    });
+    places_[i].source = static_cast<const std::byte*>(
+        node.reader(places_[i].source, node.access, 0, strips.length_ + node.period - 1, slot(i)));
   }
 }
 
@@ -117,36 +154,60 @@ std::byte* Strips::Evaluator::slot(std::size_t node) {
   return slots_->data() + strips_.nodes_[node].slot * strips_.slot_bytes_;
 }
 
+void Strips::Evaluator::load(std::size_t node, std::int64_t begin, std::int64_t count,
+                             void* target) {
+  const Node& what = strips_.nodes_[node];
+  Place& place = places_[node];
+  if (what.period > 0) {
+    place.strip =
+        place.source + (what.period == 1 ? 0 : divided(begin, what.period).remainder * what.size);
+    place.is_uniform = what.period == 1;
+    return;
+  }
+  const Access::Axis inner = what.access.axes.back();
+  place.is_uniform = what.feeds_cascades && inner.stride == 0 &&
+                     divided(begin, inner.length).remainder + count <= inner.length;
+  place.strip = what.reader(place.source, what.access, begin,
+                            place.is_uniform ? std::min(count, kCascadeBlock) : count, target);
+}
+
 const void* Strips::Evaluator::evaluate(std::int64_t begin, std::int64_t count,
                                         const std::byte* results, void* out) {
   const std::size_t last = strips_.nodes_.size() - 1;
   for (std::size_t i = 0; i <= last; ++i) {
     const Node& node = strips_.nodes_[i];
+    if (node.is_absorbed) continue;
     if (node.kind == Kind::result) {
       places_[i].strip = results;
       continue;
     }
     void* target = i == last && out != nullptr ? out : slot(i);
-    if (node.kind == Kind::apply) {
+    if (node.kind == Kind::load) {
+      load(i, begin, count, target);
+      continue;
+    }
+    places_[i].strip = target;
+    if (!node.links.empty()) {
+      std::array<Link, kMostLinks> links;
+      for (std::size_t k = 0; k < node.links.size(); ++k) {
+        const Place& operand = places_[node.operands[k]];
+        links[k] = {node.links[k], operand.is_uniform, static_cast<const float*>(operand.strip)};
+      }
+      strips_.cascade_(std::span(links).first(node.links.size()), count,
+                       static_cast<float*>(target));
+    } else if (node.kind == Kind::apply) {
       LoopOperands operands{};
       for (std::size_t k = 0; k < node.operands.size(); ++k)
         operands[k] = places_[node.operands[k]].strip;
       node.loop(target, operands, count);
-      places_[i].strip = target;
     } else if (node.kind == Kind::index) {
       node.access.positions(begin,
                             {static_cast<std::int64_t*>(target), static_cast<std::size_t>(count)});
-      places_[i].strip = target;
-    } else if (node.period > 0) {
-      places_[i].strip = places_[i].source + begin % node.period * node.size;
     } else {
-      places_[i].strip = dispatch_width(node.size, [&]<class Word>(Word) -> const void* {
-        const auto* source = reinterpret_cast<const Word*>(places_[i].source);
-        auto* words = static_cast<Word*>(target);
-        if (node.kind == Kind::load) return read_view(source, node.access, begin, count, words);
-        const auto* indices = static_cast<const std::int64_t*>(places_[node.operands[0]].strip);
-        read_indexed(source, node.access, indices, node.along.stride, begin, count, words);
-        return target;
+      dispatch_width(node.size, [&]<class Word>(Word) {
+        read_indexed(reinterpret_cast<const Word*>(places_[i].source), node.access,
+                     static_cast<const std::int64_t*>(places_[node.operands[0]].strip),
+                     node.along.stride, begin, count, static_cast<Word*>(target));
       });
     }
   }
@@ -157,10 +218,19 @@ const void* Strips::Evaluator::read(std::int64_t begin, std::int64_t count) {
   return evaluate(begin, count, nullptr, nullptr);
 }
 
+const void* Strips::Evaluator::read(std::int64_t begin, std::int64_t count, void* room) {
+  const Node& last = strips_.nodes_.back();
+  if (last.kind == Kind::load && last.period == 0) return evaluate(begin, count, nullptr, room);
+  write(begin, count, room);
+  return room;
+}
+
 void Strips::Evaluator::write(std::int64_t begin, std::int64_t count, void* out,
                               const void* results) {
-  for (std::int64_t done = 0; done < count; done += kStrip) {
-    const std::int64_t part = std::min(kStrip, count - done);
+  const std::int64_t run = strips_.run_;
+  for (std::int64_t done = 0, part = 0; done < count; done += part) {
+    part = std::min(kStrip, count - done);
+    if (run > 0) part = std::min(part, run - divided(begin + done, run).remainder);
     std::byte* target = static_cast<std::byte*>(out) + done * strips_.size();
     const void* values =
         evaluate(begin + done, part,

@@ -1,6 +1,7 @@
 #pragma once
 
-// Runs an expression with no compiler: one SIMD loop for each node, over strips that fit L1.
+// Runs an expression with no compiler: one SIMD loop for each node or cascade, over strips that fit
+// L1.
 
 #include <array>
 #include <cstddef>
@@ -8,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "backends/cpu/cascade.hpp"
 #include "backends/cpu/kernel.hpp"
 
 namespace topos::detail::cpu {
@@ -42,10 +44,13 @@ class Strips {
     /// The expression at up to kStrip indices, valid until the next call. A plain load is not
     /// copied.
     const void* read(std::int64_t begin, std::int64_t count);
+    /// The same for any count. What must be computed or copied goes to `room`.
+    const void* read(std::int64_t begin, std::int64_t count, void* room);
 
    private:
     const void* evaluate(std::int64_t begin, std::int64_t count, const std::byte* results,
                          void* out);
+    void load(std::size_t node, std::int64_t begin, std::int64_t count, void* target);
     std::byte* slot(std::size_t node);
 
     const Strips& strips_;
@@ -53,6 +58,8 @@ class Strips {
     struct Place {
       const std::byte* source;
       const void* strip;
+      /// See Link::is_uniform.
+      bool is_uniform;
     };
     std::array<Place, kMostNodes> places_;
   };
@@ -63,13 +70,24 @@ class Strips {
   struct Node : Expression::Node {
     std::size_t size;
     Loop loop = nullptr;
+    ViewReader reader = nullptr;
     std::size_t slot = 0;
     /// For a load whose values soon repeat, such as a scalar or a bias: after how many indices. It
     /// is then written out once, and each strip is a window on that. Otherwise 0.
     std::int64_t period = 0;
+    /// For a cascade: what it does with each operand.
+    std::vector<Link::Kind> links;
+    /// Whether it is part of a later cascade, and whether cascades are its only readers.
+    bool is_absorbed = false, feeds_cascades = false;
   };
 
+  void form_cascades();
+  void assign_slots();
+
   std::vector<Node> nodes_;
+  Cascade cascade_;
+  /// Strips end at multiples of this, if it is not 0, so that some loads are uniform in each.
+  std::int64_t run_ = 0;
   std::size_t slots_ = 0;
   std::int64_t length_;
   std::size_t slot_bytes_ = 0;

@@ -8,14 +8,18 @@ target_sources(topos_gpu PRIVATE
   lower/chain_pack.cpp
   lower/chain_wide.cpp
   lower/config.cpp
+  lower/fold.cpp
   lower/join.cpp
   lower/map.cpp
   lower/matmul.cpp
+  lower/patches.cpp
   lower/reduce.cpp
+  lower/reduce_window.cpp
   lower/running_sum.cpp
   lower/schedule.cpp
   lower/sort.cpp
   lower/sparse.cpp
+  lower/tiling.cpp
   lower/vendor.cpp
   runtime/context.cpp
   runtime/device_pattern.cpp

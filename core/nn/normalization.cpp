@@ -60,8 +60,7 @@ Tensor LayerNorm::operator()(const Tensor& x, double epsilon) const {
   for (const Tensor& vector : {scale, shift}) check_vector("LayerNorm", x, -1, vector);
   return as_one_operation([&] {
     const Tensor wide = widened(x);
-    const Tensor centre = mean(wide, {-1}, {.keepdims = true});
-    const Tensor spread = variance(wide, {-1}, {.keepdims = true});
+    const auto [centre, spread] = moments(wide, {-1}, {.keepdims = true});
     const Tensor normal = (wide - centre) * (1 / sqrt(spread + epsilon));
     return cast(normal * widened(scale) + widened(shift), x.dtype());
   });

@@ -10,6 +10,15 @@ using namespace detail;
 
 namespace {
 
+Tensor channels_last(const Tensor& image) { return move_axis(image, 1, image.rank() - 1); }
+Tensor channels_first(const Tensor& image) { return move_axis(image, image.rank() - 1, 1); }
+
+/// The image as [batch, positions..., taps..., channels].
+Tensor image_patches(const Geometry& geometry, const Tensor& image) {
+  const Tensor windows = geometry.windows(geometry.padded(channels_last(image), 1, 0), 1);
+  return move_axis(windows, geometry.rank() + 1, windows.rank() - 1);
+}
+
 Geometry conv_geometry(std::string_view operation, const Tensor& x, const Tensor& weights,
                        const ConvOptions& options) {
   kNumbers.check(operation, x.dtype());
@@ -68,7 +77,7 @@ Tensor conv(const Tensor& x, const Tensor& weights, const ConvOptions& options) 
   }
   return as_one_operation([&] {
     const DType dtype = product_dtype(x.dtype());
-    const Tensor patches = cast(geometry.patches(geometry.padded(channels_last(x), 0)), dtype);
+    const Tensor patches = cast(image_patches(geometry, x), dtype);
     const Tensor wide_weights = cast(weights, dtype);
     std::vector<std::int64_t> lengths(patches.shape().begin(),
                                       patches.shape().begin() + 1 + geometry.rank());
@@ -106,20 +115,24 @@ Tensor conv_transpose(const Tensor& x, const Tensor& weights, const ConvOptions&
     const DType dtype = product_dtype(x.dtype());
     const Tensor image = cast(channels_last(x), dtype);
     const std::int64_t positions = with_axis(x.shape(), 1, {}).elements();
+    const Tensor by_tap =
+        transpose(reshape(cast(weights, dtype), {groups, channels, outputs, taps}), {0, 1, 3, 2});
     const Tensor product =
         matmul(transpose(reshape(image, {positions, groups, channels}), {1, 0, 2}),
-               reshape(cast(weights, dtype), {groups, channels, outputs * taps}));
+               reshape(by_tap, {groups, channels, taps * outputs}));
     // [batch, positions..., outputs, taps...], whose last axis each fold takes.
     const Shape by_output = with_axis(image.shape(), x.rank() - 1, {groups * outputs, taps});
     Tensor result =
-        reshape(transpose(product, {1, 0, 2}), with_axis(by_output, x.rank(), geometry.window));
+        reshape(transpose(reshape(product, {groups, positions, taps, outputs}), {1, 0, 3, 2}),
+                with_axis(by_output, x.rank(), geometry.window));
     for (int axis = geometry.rank(); axis > 0; --axis) {
       const Slide slide = geometry.slides[axis - 1];
       const std::int64_t reach =
           Shape{std::max<std::int64_t>(image.shape()[axis] - 1, 0), slide.stride}.elements();
-      result = cropped(fold(result, axis, reach + geometry.span(axis - 1), slide), axis,
-                       geometry.padding[axis - 1]);
+      result = fold(result, axis, reach + geometry.span(axis - 1), slide);
     }
+    for (int axis = 1; axis <= geometry.rank(); ++axis)
+      result = cropped(result, axis, geometry.padding[axis - 1]);
     return channels_first(cast(result, x.dtype()));
   });
 }

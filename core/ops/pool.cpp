@@ -1,4 +1,4 @@
-// A pool is a reduction over a view of the padded image.
+// A pool is a reduction over a view of the padded image. The planner chooses its layout.
 
 #include <limits>
 
@@ -9,6 +9,8 @@ namespace topos {
 using namespace detail;
 
 namespace {
+
+constexpr int kFirstSpatialAxis = 2;
 
 class Pooling {
  public:
@@ -26,27 +28,27 @@ class Pooling {
       }
       if (!options.ceil_mode) continue;
       const std::int64_t stride = extended_.slides[axis].stride;
-      const std::int64_t before_end = padding.before + x.shape()[axis + 2];
+      const std::int64_t before_end = padding.before + x.shape()[kFirstSpatialAxis + axis];
       const std::int64_t room = std::max<std::int64_t>(before_end + padding.after - span, 0);
       const std::int64_t last_start = (room + stride - 1) / stride * stride;
       if (last_start < before_end) padding.after = last_start + span - before_end;
     }
   }
 
-  /// Reduces each window of a channels-last image.
   template <class Reduce>
   Tensor reduce(const Tensor& image, const Operand& fill, Reduce over) const {
-    return reduce_padded(extended_.padded(image, fill), over);
+    return reduce_padded(extended_.padded(image, kFirstSpatialAxis, fill), over);
   }
 
   /// How many elements each window of an image of `shape` has. What `ceil_mode` adds never counts.
   Tensor counts(const Shape& shape, DType dtype, bool count_padding) const {
-    const Tensor inside = ones(with_axis(with_axis(shape, 0, {1}), shape.rank() - 1, {1}), dtype);
+    const Tensor inside = ones(with_axis(with_axis(shape, 0, {1}), 1, {1}), dtype);
     Geometry beyond = extended_;
     for (int axis = 0; axis < beyond.rank(); ++axis) {
       beyond.padding[axis] = {0, extended_.padding[axis].after - given_.padding[axis].after};
     }
-    return reduce_padded(beyond.padded(given_.padded(inside, count_padding), 0), add_up);
+    const Tensor counted = given_.padded(inside, kFirstSpatialAxis, count_padding);
+    return reduce_padded(beyond.padded(counted, kFirstSpatialAxis, 0), add_up);
   }
 
   /// Where the windows lie in an image of `shape`, if any of them reads padding.
@@ -67,8 +69,8 @@ class Pooling {
   template <class Reduce>
   Tensor reduce_padded(const Tensor& image, Reduce over) const {
     Axes taps;
-    for (int axis = 0; axis < given_.rank(); ++axis) taps.push_back(1 + given_.rank() + axis);
-    return over(extended_.patches(image), taps);
+    for (int axis = 0; axis < given_.rank(); ++axis) taps.push_back(image.rank() + axis);
+    return over(extended_.windows(image, kFirstSpatialAxis), taps);
   }
 
   Geometry given_;
@@ -83,10 +85,9 @@ Tensor max_pool(const Tensor& x, const Shape& window, const PoolOptions& options
   return as_one_operation([&] {
     // The cast saturates to the lowest value of an integer dtype.
     const Tensor lowest = cast(scalar(-std::numeric_limits<float>::infinity()), x.dtype());
-    return channels_first(
-        pooling.reduce(channels_last(x), lowest, [&](const Tensor& patches, const Axes& axes) {
-          return first_maximum(patches, axes, pooling.taps(x.shape()));
-        }));
+    return pooling.reduce(x, lowest, [&](const Tensor& patches, const Axes& axes) {
+      return first_maximum(patches, axes, pooling.taps(x.shape()));
+    });
   });
 }
 
@@ -94,9 +95,9 @@ Tensor avg_pool(const Tensor& x, const Shape& window, const PoolOptions& options
   kFloats.check("avg_pool", x.dtype());
   const Pooling pooling("avg_pool", x, window, options);
   return as_one_operation([&] {
-    const Tensor image = cast(channels_last(x), compute_dtype(x.dtype()));
+    const Tensor image = cast(x, compute_dtype(x.dtype()));
     const Tensor counts = pooling.counts(image.shape(), image.dtype(), options.count_padding);
-    return channels_first(cast(pooling.reduce(image, 0, Pooling::add_up) / counts, x.dtype()));
+    return cast(pooling.reduce(image, 0, Pooling::add_up) / counts, x.dtype());
   });
 }
 

@@ -12,6 +12,7 @@ namespace topos::detail {
 extern const Primitive kAdd;
 extern const Primitive kSubtract;
 extern const Primitive kMultiply;
+extern const Primitive kDivide;
 extern const Primitive kMaximum;
 extern const Primitive kMinimum;
 extern const Primitive kSelect;

@@ -7,9 +7,7 @@ namespace topos {
 
 using namespace detail;
 
-namespace {
-
-Shape reduced_shape(const Shape& shape, const Axes& axes, bool keepdims) {
+Shape detail::reduced_shape(const Shape& shape, const Axes& axes, bool keepdims) {
   std::vector<std::int64_t> lengths;
   for (int axis = 0; axis < shape.rank(); ++axis) {
     const bool reduced = std::ranges::binary_search(axes, axis);
@@ -17,6 +15,8 @@ Shape reduced_shape(const Shape& shape, const Axes& axes, bool keepdims) {
   }
   return lengths;
 }
+
+namespace {
 
 /// Multiplies halves, so that nothing is divided by an element that may be zero.
 Tensor product_tangent(const Tensor& x, const Tensor& dx, const Axes& axes, const Shape& result) {

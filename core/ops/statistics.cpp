@@ -26,26 +26,8 @@ std::int64_t count_over(const Shape& shape, const Axes& axes) {
   return count;
 }
 
-Tensor average(const Tensor& x, const Axes& axes, ReduceOptions options) {
-  return sum(x, axes, options) / count_over(x.shape(), axes);
-}
-
 Tensor finite_or_zero(const Tensor& x) {
   return where(abs(x) < std::numeric_limits<double>::infinity(), x, 0);
-}
-
-/// A rounded sum over n can miss the value that n equal elements have, so the average distance
-/// from that first estimate is added to it.
-Tensor corrected_mean(const Tensor& x, const Axes& axes, ReduceOptions options) {
-  const Tensor estimate = average(x, axes, kKeep);
-  const Tensor correction = finite_or_zero(average(x - estimate, axes, options));
-  return reshape(estimate, correction.shape()) + correction;
-}
-
-Tensor mean_square_distance(const Tensor& x, const Tensor& centre, const Axes& axes,
-                            ReduceOptions options) {
-  const Tensor distance = x - centre;
-  return average(distance * distance, axes, options);
 }
 
 Tensor first_extreme(std::string_view operation, const Tensor& x, int axis, ReduceOptions options,
@@ -89,20 +71,6 @@ Tensor normalised(const Tensor& x, int axis, const Tensor& scale, const Tensor& 
 }
 
 }  // namespace
-
-Tensor mean(const Tensor& x) { return mean(x, all_axes(x)); }
-Tensor variance(const Tensor& x) { return variance(x, all_axes(x)); }
-
-Tensor mean(const Tensor& x, const Axes& axes, ReduceOptions options) {
-  return in_compute_dtype("mean", x, axes,
-                          [&](const Tensor& wide) { return corrected_mean(wide, axes, options); });
-}
-
-Tensor variance(const Tensor& x, const Axes& axes, ReduceOptions options) {
-  return in_compute_dtype("variance", x, axes, [&](const Tensor& wide) {
-    return mean_square_distance(wide, corrected_mean(wide, axes, kKeep), axes, options);
-  });
-}
 
 Tensor argmax(const Tensor& x, int axis, ReduceOptions options) {
   return first_extreme("argmax", x, axis, options, true);
@@ -157,10 +125,7 @@ BatchNormTraining batch_norm_training(const Tensor& x, const Tensor& scale, cons
          count);
   }
   const std::vector<Tensor> all = as_one_operation_of_many([&] {
-    const Tensor wide = cast(x, compute_dtype(x.dtype()));
-    const Tensor centre = corrected_mean(wide, others, {});
-    const Tensor spread =
-        mean_square_distance(wide, along_axis(centre, axis, x.rank()), others, {});
+    const auto [centre, spread] = moments(cast(x, compute_dtype(x.dtype())), others);
     return std::vector{
         normalised(x, axis, scale, shift, centre, spread, options.epsilon), cast(centre, x.dtype()),
         cast(spread, x.dtype()),

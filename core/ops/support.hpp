@@ -77,6 +77,9 @@ Shape with_axis(const Shape& shape, int axis, const Shape& lengths);
 /// `shape` after a new axis of `length`.
 Shape with_first_axis(const Shape& shape, std::int64_t length);
 
+/// `shape` without the ascending `axes`, or with a length of 1 for each.
+Shape reduced_shape(const Shape& shape, const Axes& axes, bool keepdims);
+
 /// The vector `x` as a tensor of `rank` that varies along `axis` alone.
 Tensor along_axis(const Tensor& x, int axis, int rank);
 

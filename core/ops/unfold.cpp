@@ -41,6 +41,30 @@ constexpr Primitive kUnfold{
         },
 };
 
+constexpr Primitive kFold{
+    .name = "fold",
+    .family = Family::fold,
+    .forms = [](const Primitive&, const Attributes& attributes,
+                std::span<const Form> operands) -> std::vector<Form> {
+      const auto& folding = std::get<Folding>(attributes);
+      std::vector<std::int64_t> lengths = operands[0].shape.lengths();
+      lengths[folding.axis] = folding.length;
+      lengths.pop_back();
+      return {{operands[0].dtype, lengths}};
+    },
+    .jvp = linear_jvp,
+    .transpose =
+        [](const Transposing& at, std::size_t, const Tensor& dy) {
+          const auto& folding = at.attribute<Folding>();
+          return unfold(dy, folding.axis, at.forms[0].shape[-1], folding.slide);
+        },
+    .vmap =
+        [](const Batched& at) {
+          const auto& [axis, length, slide] = at.attribute<Folding>();
+          return fold(at.x[0], axis + 1, length, slide);
+        },
+};
+
 }  // namespace
 
 std::int64_t window_span(std::string_view operation, std::int64_t size, Slide slide) {
@@ -73,26 +97,26 @@ Geometry::Geometry(std::string_view operation_name, const Shape& image, const Sh
   for (int axis = 0; axis < rank(); ++axis) span(axis);
 }
 
-Tensor Geometry::padded(const Tensor& image, const Operand& fill) const {
+Tensor Geometry::padded(const Tensor& image, int first_axis, const Operand& fill) const {
   for (const auto [before, after] : padding) {
     if (std::min(before, after) < 0)
       fail("{}: the padding is ({}, {}); expected 0 or more", operation, before, after);
   }
   std::vector<Padding> borders(image.rank());
-  std::ranges::copy(padding, borders.begin() + 1);
+  std::ranges::copy(padding, borders.begin() + first_axis);
   return pad(image, borders, fill);
 }
 
-Tensor Geometry::patches(const Tensor& image) const {
-  Tensor windows = image;
+Tensor Geometry::windows(const Tensor& image, int first_axis) const {
+  Tensor result = image;
   for (int axis = 0; axis < rank(); ++axis) {
-    if (span(axis) > image.shape()[axis + 1]) {
+    if (span(axis) > image.shape()[first_axis + axis]) {
       fail("{}: a window spans {} positions, but spatial axis {} has {} with its padding",
-           operation, span(axis), axis, image.shape()[axis + 1]);
+           operation, span(axis), axis, image.shape()[first_axis + axis]);
     }
-    windows = unfold(windows, axis + 1, window[axis], slides[axis]);
+    result = unfold(result, first_axis + axis, window[axis], slides[axis]);
   }
-  return move_axis(windows, rank() + 1, windows.rank() - 1);
+  return result;
 }
 
 }  // namespace detail
@@ -117,10 +141,20 @@ Tensor fold(const Tensor& windows, int axis, std::int64_t length, Slide slide) {
     fail("fold: an axis of {} does not unfold to {} windows that span {}, {} apart", length,
          outer[axis], span, slide.stride);
   }
+  kNumbers.check("fold", windows.dtype());
+  const Shape shape = with_axis(outer, axis, {length});
+  if (shape.elements() == 0) return placed_like(windows, zeros(shape, windows.dtype()));
   return as_one_operation([&] {
-    return scatter_add(zeros(with_axis(outer, axis, {length}), windows.dtype()),
-                       unfold(iota(length), 0, windows.shape()[-1], slide),
-                       move_axis(windows, windows.rank() - 1, axis + 1), axis, OutOfRange::clamp);
+    const std::int64_t size = windows.shape()[-1];
+    if (span == size && (slide.stride == size || outer[axis] == 1)) {
+      std::vector<Padding> rest(shape.rank());
+      rest[axis].after = length - outer[axis] * size;
+      return pad(reshape(move_axis(windows, windows.rank() - 1, axis + 1),
+                         with_axis(outer, axis, {outer[axis] * size})),
+                 rest);
+    }
+    const Tensor wide = cast(windows, product_dtype(windows.dtype()));
+    return cast(bind(kFold, Folding{axis, length, slide}, {wide}), windows.dtype());
   });
 }
 

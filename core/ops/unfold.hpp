@@ -1,6 +1,6 @@
 #pragma once
 
-// What convolutions and pools share. They work on images with the channels last.
+// What convolutions and pools share.
 
 #include "core/ops/support.hpp"
 
@@ -19,18 +19,17 @@ struct Geometry {
   int rank() const { return window.rank(); }
   std::int64_t span(int axis) const { return window_span(operation, window[axis], slides[axis]); }
 
-  /// [batch, spatial..., channels] with its padding, as `fill`.
-  Tensor padded(const Tensor& image, const Operand& fill) const;
-  /// A padded image as [batch, positions..., taps..., channels].
-  Tensor patches(const Tensor& image) const;
+  // The image's spatial axes start at `first_axis`.
+
+  /// The image with its padding, as `fill`.
+  Tensor padded(const Tensor& image, int first_axis, const Operand& fill) const;
+  /// A padded image whose spatial axes count windows, with the taps as new last axes.
+  Tensor windows(const Tensor& image, int first_axis) const;
 
   std::string_view operation;
   Shape window;
   std::vector<Slide> slides;
   std::vector<Padding> padding;
 };
-
-inline Tensor channels_last(const Tensor& image) { return move_axis(image, 1, image.rank() - 1); }
-inline Tensor channels_first(const Tensor& image) { return move_axis(image, image.rank() - 1, 1); }
 
 }  // namespace topos::detail

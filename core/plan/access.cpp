@@ -85,19 +85,13 @@ bool Access::repeats() const {
   return false;
 }
 
-std::int64_t Access::position(std::int64_t index) const {
-  std::int64_t sum = offset;
+bool Access::ascends() const {
+  std::int64_t reach = 0;
   for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    sum += index % axis->length * axis->stride;
-    index /= axis->length;
+    if (axis->stride < reach) return false;
+    reach += (axis->length - 1) * axis->stride;
   }
-  return sum;
-}
-
-void Access::positions(std::int64_t begin, std::span<std::int64_t> out) const {
-  for_each_run(begin, std::ssize(out), [&](std::int64_t done, std::int64_t first, Axis run) {
-    for (std::int64_t i = 0; i < run.length; ++i) out[done + i] = first + i * run.stride;
-  });
+  return true;
 }
 
 std::optional<Access> through_view(const Access& access, const Shape& shape, const Strides& view) {

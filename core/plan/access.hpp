@@ -10,6 +10,19 @@
 
 namespace topos::detail {
 
+struct Division {
+  std::int64_t quotient, remainder;
+};
+
+/// For numbers that are not negative. Many processors divide 32 bits three times as fast as 64.
+inline Division divided(std::int64_t total, std::int64_t part) {
+  if (total < part) return {0, total};
+  const std::int64_t quotient =
+      total >> 32 == 0 ? static_cast<std::uint32_t>(total) / static_cast<std::uint32_t>(part)
+                       : total / part;
+  return {quotient, total - quotient * part};
+}
+
 /// Maps a step's flat index to a position in a value. The index is read as row-major coordinates
 /// over `axes`, and the position is `offset` plus each coordinate times its stride.
 ///
@@ -36,9 +49,17 @@ struct Access {
   bool is_uniform() const;
   /// True if some position may be read more than once.
   bool repeats() const;
-  std::int64_t position(std::int64_t index) const;
+  /// True if no index reads a lower position than the one before it.
+  bool ascends() const;
+
+  std::int64_t position(std::int64_t index) const { return position_over(axes, index); }
+
   /// The positions of the indices from `begin` on.
-  void positions(std::int64_t begin, std::span<std::int64_t> out) const;
+  void positions(std::int64_t begin, std::span<std::int64_t> out) const {
+    for_each_run(begin, std::ssize(out), [&](std::int64_t done, std::int64_t first, Axis run) {
+      for (std::int64_t i = 0; i < run.length; ++i) out[done + i] = first + i * run.stride;
+    });
+  }
 
   /// Covers `count` indices from `begin` by calling `visit(done, position, run)`: the next
   /// `run.length` indices after the first `done` read from `position` on, `run.stride` apart.
@@ -51,9 +72,11 @@ struct Access {
     // Rows follow one another by one stride until the next axis wraps, which saves the divisions.
     const Axis inner = axes.back();
     const Axis outer = axes.end()[-2];
-    std::int64_t column = begin % inner.length;
-    std::int64_t rows_left = outer.length - begin / inner.length % outer.length;
-    std::int64_t row = position(begin - column);
+    const std::span above = std::span(axes).first(axes.size() - 2);
+    auto [rows_before, column] = divided(begin, inner.length);
+    auto [plane, first_row] = divided(rows_before, outer.length);
+    std::int64_t rows_left = outer.length - first_row;
+    std::int64_t row = position_over(above, plane) + first_row * outer.stride;
     for (std::int64_t done = 0;; column = 0) {
       const std::int64_t part = std::min(inner.length - column, count - done);
       visit(done, row + column * inner.stride, Axis{part, inner.stride});
@@ -61,13 +84,23 @@ struct Access {
       if (done == count) return;
       row += outer.stride;
       if (--rows_left == 0) {
-        row = position(begin + done);
+        row = position_over(above, ++plane);
         rows_left = outer.length;
       }
     }
   }
 
   bool operator==(const Access&) const = default;
+
+  std::int64_t position_over(std::span<const Axis> some, std::int64_t index) const {
+    std::int64_t sum = offset;
+    for (auto axis = some.rbegin(); axis != some.rend(); ++axis) {
+      const auto [rest, coordinate] = divided(index, axis->length);
+      sum += coordinate * axis->stride;
+      index = rest;
+    }
+    return sum;
+  }
 };
 
 /// Given `access` to a view of `shape`, the access to the view's operand, if strides can say it.

@@ -1,8 +1,9 @@
 // Packs intermediate values into one arena, so that two share bytes only if no step needs both.
 
 #include <algorithm>
+#include <numeric>
 
-#include "core/plan/candidate.hpp"
+#include "core/plan/plan.hpp"
 #include "core/tensor/fail.hpp"
 
 namespace topos::detail {
@@ -37,6 +38,17 @@ std::size_t pack(std::vector<Block>& blocks) {
   return total;
 }
 
+std::size_t peak_live(const std::vector<Block>& blocks, std::size_t steps) {
+  // A fall wraps, and the running sum wraps back.
+  std::vector<std::size_t> changes(steps + 1);
+  for (const Block& block : blocks) {
+    changes[block.first] += block.bytes;
+    changes[block.last + 1] -= block.bytes;
+  }
+  std::partial_sum(changes.begin(), changes.end(), changes.begin());
+  return std::ranges::max(changes);
+}
+
 }  // namespace
 
 void assign_locations(Plan& plan) {
@@ -69,6 +81,7 @@ void assign_locations(Plan& plan) {
   }
 
   plan.arena_bytes = pack(blocks);
+  plan.peak_live_bytes = peak_live(blocks, plan.steps.size());
   for (const Block& block : blocks) plan.locations[block.value] = {Kind::arena, block.offset};
 }
 

@@ -2,6 +2,7 @@
 // values get a buffer; every other value is computed inside the expression that wants it.
 
 #include <algorithm>
+#include <array>
 #include <deque>
 
 #include "core/ops/primitives.hpp"
@@ -31,6 +32,15 @@ struct Use {
 
   bool operator==(const Use&) const = default;
 };
+
+/// The padded factors of a product, by operand. A factor with no padding is an ordinary view.
+std::array<const Unfolded*, 2> padded_factors(const WindowProduct* product) {
+  const auto padded = [](const std::optional<Unfolded>& factor) {
+    return factor && factor->fill ? &*factor : nullptr;
+  };
+  if (product == nullptr) return {};
+  return {padded(product->left), padded(product->right)};
+}
 
 class Fuser {
  public:
@@ -64,18 +74,33 @@ class Fuser {
     return elements(value) > 0 && (stored_[value] || !uses_[value].empty());
   }
 
+  Candidate* claimant(const Equation& equation) const {
+    return claimant_[graph_.index_of(equation)];
+  }
+
+  /// The elected structure that claims `equation`, if it is a `Structure`.
+  template <class Structure>
+  Structure* claim(const Equation& equation) const {
+    Candidate* candidate = claimant(equation);
+    return candidate != nullptr ? std::get_if<Structure>(&candidate->structure) : nullptr;
+  }
+
   void demand(ValueId value, Use use) {
     if (std::ranges::count(uses_[value], use) == 0) uses_[value].push_back(std::move(use));
   }
 
   Sink* new_sink(Sink sink) { return &sinks_.emplace_back(sink); }
 
+  bool ends_wanted_candidate(EquationIndex index) const {
+    return index == claimant_[index]->equations.back() && wanted(claimant_[index]->root);
+  }
+
   void decide(EquationIndex index) {
     const Equation& equation = graph_.equation(index);
-    if (const Candidate* candidate = claimant_[index]) {
-      if (index != candidate->equations.back() || !wanted(*candidate->step.result)) return;
-      stored_[*candidate->step.result] = true;
-      for (const ValueId value : reads(candidate->step)) stored_[value] = true;
+    if (const ChainStep* chain = claim<ChainStep>(equation)) {
+      if (!ends_wanted_candidate(index)) return;
+      stored_[claimant_[index]->root] = true;
+      for (const ValueId value : reads({*chain})) stored_[value] = true;
     } else if (equation.family() == Family::require) {
       for (const ValueId operand : equation.operands) {
         if (elements(operand) > 0) demand(operand, {new_sink({}), whole(operand)});
@@ -101,6 +126,8 @@ class Fuser {
     // A cast or an index costs less to repeat than to store. All else is computed once an element.
     if (equation.primitive == &kCast) return true;
     if (!all([](const Use& use) { return !use.sink->cheap_only; })) return false;
+    const BatchNorm* norm = claim<BatchNorm>(equation);
+    if (norm != nullptr && norm->centred == equation.results[0]) return true;
     return equation.family() == Family::iota || (uses.size() == 1 && !uses[0].access.repeats());
   }
 
@@ -141,9 +168,22 @@ class Fuser {
       filler_[result] = new_sink({.fills = result, .anchor = &equation});
     }
 
-    for (const ValueId operand : equation.operands) {
+    if (const ReduceWindow* pool = claim<ReduceWindow>(equation))
+      return demand_image(pool->windows, pool->follows_product);
+    const WindowFold* fold = claim<WindowFold>(equation);
+    if (fold == nullptr) return demand_operands(equation);
+    if (fold->product != nullptr) return demand_operands(*fold->product);
+    demand(fold->folds.back()->operands[0], {new_sink({}), fold_access(graph_, fold->folds)});
+  }
+
+  void demand_operands(const Equation& equation) {
+    const auto padded = padded_factors(claim<WindowProduct>(equation));
+    for (std::size_t i = 0; i < equation.operands.size(); ++i) {
+      const ValueId operand = equation.operands[i];
       if (equation.family() == Family::sparse_matmul) {
         stored_[graph_.storage(operand)] = true;
+      } else if (i < padded.size() && padded[i] != nullptr) {
+        demand_image(*padded[i], /*in_buffer=*/true);
       } else {
         demand(operand, {new_sink({.cheap_only = equation.family() == Family::matmul}),
                          operand_access(graph_, equation, operand)});
@@ -151,12 +191,19 @@ class Fuser {
     }
   }
 
+  void demand_image(const Unfolded& unfolded, bool in_buffer) {
+    if (in_buffer) stored_[graph_.storage(unfolded.image)] = true;
+    for (const std::optional<ValueId> value : {std::optional(unfolded.image), unfolded.fill}) {
+      if (value) demand(*value, {new_sink({.nodes = 1 + unfolded.casts.size()}), whole(*value)});
+    }
+  }
+
   /// Builds one expression, with each value and access computed once.
   class Builder {
    public:
-    /// `filling` is computed even though it is stored.
-    Builder(const Fuser& fuser, std::optional<ValueId> filling)
-        : fuser_(fuser), filling_(filling) {}
+    /// `filling` is computed even though it is stored. `step` learns which patterns it runs.
+    Builder(const Fuser& fuser, std::optional<ValueId> filling, Step& step)
+        : fuser_(fuser), filling_(filling), step_(step) {}
 
     Expression build(ValueId value, const Access& access) {
       add(value, access);
@@ -180,6 +227,9 @@ class Fuser {
         node = {Node::Kind::load, node.dtype, value, access};
       } else {
         compute(*graph.producer(value), access, node);
+        const Candidate* candidate = fuser_.claimant(*graph.producer(value));
+        if (candidate != nullptr && candidate->root == value)
+          step_.patterns.push_back(candidate->pattern);
       }
       sources_.emplace_back(value, std::move(access));
       expression_.nodes.push_back(std::move(node));
@@ -210,37 +260,100 @@ class Fuser {
 
     const Fuser& fuser_;
     std::optional<ValueId> filling_;
+    Step& step_;
     Expression expression_;
     std::vector<std::pair<ValueId, Access>> sources_;
   };
 
-  Expression load(ValueId value, const Access& access) const {
-    return Builder(*this, std::nullopt).build(value, access);
+  Expression load(ValueId value, const Access& access, Step& step) const {
+    return Builder(*this, std::nullopt, step).build(value, access);
+  }
+
+  /// The image of `unfolded`, and its patches with their fill.
+  std::pair<Expression, Patches> load(const Unfolded& unfolded, Step& step) const {
+    const auto with_casts = [&](ValueId value) {
+      Expression expression = load(value, whole(value), step);
+      for (const DType dtype : unfolded.casts) {
+        expression.nodes.push_back({.kind = Node::Kind::apply,
+                                    .dtype = dtype,
+                                    .primitive = &kCast,
+                                    .operands = {expression.nodes.size() - 1}});
+      }
+      return expression;
+    };
+    Patches patches = unfolded.patches;
+    if (unfolded.fill) patches.fill = with_casts(*unfolded.fill);
+    return {with_casts(unfolded.image), std::move(patches)};
+  }
+
+  void add_work(const Equation& anchor, Expression store, Step& step) const {
+    if (const ReduceWindow* pool = claim<ReduceWindow>(anchor)) {
+      auto [image, patches] = load(pool->windows, step);
+      step.work = ReduceWindowStep{std::get<Reduction>(anchor.attributes).combine,
+                                   pool->outputs,
+                                   pool->taps,
+                                   std::move(image),
+                                   std::move(patches),
+                                   std::move(store)};
+    } else if (const WindowFold* fold = claim<WindowFold>(anchor)) {
+      FoldStep work = fold_step(graph_, fold->folds);
+      if (fold->product != nullptr) {
+        add_own_work(*fold->product, std::move(store), step);
+        work.terms = std::get<MatmulStep>(std::move(step.work));
+      } else {
+        work.terms = load(fold->folds.back()->operands[0], fold_access(graph_, fold->folds), step);
+      }
+      step.work = std::move(work);
+    } else {
+      add_own_work(anchor, std::move(store), step);
+    }
+  }
+
+  void add_own_work(const Equation& anchor, Expression store, Step& step) const {
+    const auto padded = padded_factors(claim<WindowProduct>(anchor));
+    std::array<std::optional<Patches>, 2> patches;
+    const auto load_operand = [&](std::size_t i) {
+      const ValueId operand = anchor.operands[i];
+      if (i >= padded.size() || padded[i] == nullptr)
+        return load(operand, operand_access(graph_, anchor, operand), step);
+      auto [image, found] = load(*padded[i], step);
+      patches[i] = std::move(found);
+      return image;
+    };
+    step.work = heavy_work(graph_, anchor, load_operand, std::move(store));
+    if (auto* product = std::get_if<MatmulStep>(&step.work)) {
+      product->left_patches = std::move(patches[0]);
+      product->right_patches = std::move(patches[1]);
+    }
   }
 
   std::optional<Step> step_at(EquationIndex index) {
     const Equation& equation = graph_.equation(index);
-    if (Candidate* candidate = claimant_[index]) {
-      if (index != candidate->equations.back() || !wanted(*candidate->step.result)) return {};
-      return std::move(candidate->step);
+    if (ChainStep* chain = claim<ChainStep>(equation)) {
+      if (!ends_wanted_candidate(index)) return {};
+      return Step{std::move(*chain), claimant_[index]->root, {FusedPattern::sparse_chain}};
     }
+    Step step;
     if (equation.family() == Family::require) {
       const ValueId condition = equation.operands[0];
       if (elements(condition) == 0) return {};
-      RequireStep step{graph_.form(condition).shape, std::get<Message>(equation.attributes),
-                       load(condition, whole(condition))};
-      if (equation.operands.size() > 1) step.indices = load(equation.operands[1], whole(condition));
-      return Step{std::move(step)};
+      RequireStep check{graph_.form(condition).shape, std::get<Message>(equation.attributes),
+                        load(condition, whole(condition), step)};
+      if (equation.operands.size() > 1)
+        check.indices = load(equation.operands[1], whole(condition), step);
+      step.work = std::move(check);
+      return step;
     }
     const ValueId result = equation.results[0];
     if (filler_[result] == nullptr) return {};
-    Expression store = Builder(*this, result).build(result, whole(result));
-    const Equation* anchor = filler_[result]->anchor;
-    if (anchor == nullptr) return Step{MapStep{elements(result), std::move(store)}, result};
-    const auto load_operand = [&](ValueId operand) {
-      return load(operand, operand_access(graph_, *anchor, operand));
-    };
-    return Step{heavy_work(graph_, *anchor, load_operand, std::move(store)), result};
+    step.result = result;
+    Expression store = Builder(*this, result, step).build(result, whole(result));
+    if (const Equation* anchor = filler_[result]->anchor) {
+      add_work(*anchor, std::move(store), step);
+    } else {
+      step.work = MapStep{elements(result), std::move(store)};
+    }
+    return step;
   }
 
   const Graph& graph_;

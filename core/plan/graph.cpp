@@ -32,4 +32,15 @@ std::optional<Access> Graph::through(const Equation& view, const Access& access)
                       view.primitive->strides(view.attributes, form(view.operands[0]).shape));
 }
 
+std::optional<std::vector<std::int64_t>> Graph::source_strides(ValueId value) const {
+  const Shape& shape = form(value).shape;
+  std::optional<Access> access = Access::identity(shape.elements());
+  for (const Equation* view = producer(value);
+       access && view != nullptr && view->family() == Family::view;
+       view = producer(view->operands[0])) {
+    access = through(*view, *access);
+  }
+  return access ? strides_over(*access, shape) : std::nullopt;
+}
+
 }  // namespace topos::detail

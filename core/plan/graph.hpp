@@ -21,18 +21,29 @@ class Graph {
   const Form& form(ValueId value) const { return program_.forms[value]; }
   const Equation& equation(EquationIndex index) const { return program_.equations[index]; }
 
+  EquationIndex index_of(const Equation& equation) const {
+    return &equation - program_.equations.data();
+  }
+
   /// Null for a parameter.
   const Equation* producer(ValueId value) const { return producers_[value]; }
   /// In program order, each once.
   const std::vector<EquationIndex>& readers(ValueId value) const { return readers_[value]; }
   bool is_output(ValueId value) const { return outputs_[value]; }
+  /// Whether one equation reads it, and the caller does not.
+  bool is_private(ValueId value) const { return readers(value).size() == 1 && !is_output(value); }
   bool is_constant(ValueId value) const { return constants_[value]; }
+  bool is_empty(ValueId value) const { return form(value).shape.elements() == 0; }
 
   /// The value whose bytes `value` shares, behind any views that keep the order.
   ValueId storage(ValueId value) const;
 
   /// Given `access` to the result of `view`, the access to its operand, if strides can say it.
   std::optional<Access> through(const Equation& view, const Access& access) const;
+
+  /// The stride along each axis of `value` in whatever it is a view of, if each has one. An axis of
+  /// length 1 has the stride 0.
+  std::optional<std::vector<std::int64_t>> source_strides(ValueId value) const;
 
  private:
   const Program& program_;

@@ -1,111 +1,141 @@
 #include "core/plan/heavy.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "core/ops/support.hpp"
 
 namespace topos::detail {
 namespace {
 
-/// The index space of a reduction, and how it reads its operand.
-struct Fold {
-  std::int64_t outer = 1, length = 1, inner = 1;
-  Access access;
-};
-
-/// Kept axes after the last reduced one stay innermost; the other kept axes go first.
-Fold fold_of(const Graph& graph, const Equation& reduce) {
-  const Shape& shape = graph.form(reduce.operands[0]).shape;
-  const Axes& reduced = std::get<Reduction>(reduce.attributes).axes;
-  const Strides operand = Strides::row_major(shape);
-  Fold fold;
-  std::vector<Access::Axis> axes;
-  const auto take = [&](int axis, std::int64_t& total) {
-    axes.push_back({shape[axis], operand.strides[axis]});
-    total *= shape[axis];
-  };
-  for (int axis = 0; axis < reduced.back(); ++axis) {
-    if (!std::ranges::binary_search(reduced, axis)) take(axis, fold.outer);
+Axes kept_axes(const Graph& graph, const Equation& reduction) {
+  const Axes& reduced = std::get<Reduction>(reduction.attributes).axes;
+  Axes kept;
+  for (int axis = 0; axis < graph.form(reduction.operands[0]).shape.rank(); ++axis) {
+    if (!std::ranges::binary_search(reduced, axis)) kept.push_back(axis);
   }
-  for (const int axis : reduced) take(axis, fold.length);
-  for (int axis = reduced.back() + 1; axis < shape.rank(); ++axis) take(axis, fold.inner);
-  fold.access = Access::of(axes);
-  return fold;
+  return kept;
 }
 
-/// An axis with no padding merges into the one before it.
-std::vector<PadStep::Axis> pad_axes(const Shape& shape, const Borders& borders) {
-  std::vector<PadStep::Axis> axes;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    const auto [before, after] = borders.padding[axis];
-    const std::int64_t length = shape[axis];
-    if (axes.empty() || before + after > 0) {
-      axes.push_back({before, length, after});
-    } else {
-      axes.back() = {axes.back().before * length, axes.back().length * length,
-                     axes.back().after * length};
-    }
-  }
-  return axes;
+/// The kept axes that stay innermost are those after the last reduced one, or else the last alone
+/// if a view has put its elements side by side.
+ReducedSpace natural_space(const Graph& graph, const Equation& reduction) {
+  const Axes kept = kept_axes(graph, reduction);
+  const int last_reduced = std::get<Reduction>(reduction.attributes).axes.back();
+  const auto after = std::ranges::count_if(kept, [&](int axis) { return axis > last_reduced; });
+  if (after > 0 || kept.empty()) return reduced_space(graph, reduction, static_cast<int>(after));
+  const auto strides = graph.source_strides(reduction.operands[0]);
+  const bool is_across = strides && (*strides)[kept.back()] == 1 && (*strides)[last_reduced] != 1;
+  return reduced_space(graph, reduction, is_across ? 1 : 0);
 }
 
 }  // namespace
+
+ReducedSpace reduced_space(const Graph& graph, const Equation& reduction, int inner_axes) {
+  const Shape& shape = graph.form(reduction.operands[0]).shape;
+  const Strides operand = Strides::row_major(shape);
+  const Axes kept = kept_axes(graph, reduction);
+  ReducedSpace space;
+  std::vector<Access::Axis> axes;
+  const auto take = [&](std::span<const int> some, std::int64_t& total) {
+    for (const int axis : some) {
+      axes.push_back({shape[axis], operand.strides[axis]});
+      total *= shape[axis];
+    }
+  };
+  take(std::span(kept).first(kept.size() - inner_axes), space.outer);
+  take(std::get<Reduction>(reduction.attributes).axes, space.length);
+  take(std::span(kept).last(inner_axes), space.inner);
+  space.access = Access::of(axes);
+  return space;
+}
+
+FoldStep fold_step(const Graph& graph, std::span<const Equation* const> folds) {
+  FoldStep step{};
+  const Shape& result = graph.form(folds.front()->results[0]).shape;
+  for (const Equation* fold : folds) {
+    const auto& [axis, length, slide] = std::get<Folding>(fold->attributes);
+    const Shape& windows = graph.form(fold->operands[0]).shape;
+    if (step.axes.empty()) step.outer = AroundAxis(result, axis).outer;
+    step.inner = AroundAxis(result, axis).inner;
+    step.axes.push_back({length, windows[axis], windows[-1], slide});
+  }
+  return step;
+}
+
+Access fold_access(const Graph& graph, std::span<const Equation* const> folds) {
+  const FoldStep step = fold_step(graph, folds);
+  std::int64_t taps = 1;
+  for (const FoldedAxis& axis : step.axes) taps *= axis.taps;
+  const std::int64_t width = taps * step.inner;
+  const std::int64_t rows = graph.form(folds.back()->operands[0]).shape.elements() / width;
+  return Access::of({{rows, width}, {taps, 1}, {step.inner, taps}});
+}
 
 bool has_store(Family family) {
   return family == Family::reduce || family == Family::matmul || family == Family::sparse_matmul;
 }
 
 Access operand_access(const Graph& graph, const Equation& equation, ValueId operand) {
-  if (equation.family() == Family::reduce) return fold_of(graph, equation).access;
+  if (std::holds_alternative<Reduction>(equation.attributes))
+    return natural_space(graph, equation).access;
+  if (equation.family() == Family::fold) return fold_access(graph, std::array{&equation});
   return Access::identity(graph.form(operand).shape.elements());
 }
 
 decltype(Step::work) heavy_work(const Graph& graph, const Equation& equation,
-                                FunctionRef<Expression(ValueId)> load, Expression store) {
+                                FunctionRef<Expression(std::size_t)> load, Expression store) {
   const std::vector<ValueId>& operands = equation.operands;
   const Attributes& attributes = equation.attributes;
   const Shape& shape = graph.form(equation.results[0]).shape;
-  const auto shape_of = [&](int operand) -> const Shape& {
+  const auto shape_of = [&](std::size_t operand) -> const Shape& {
     return graph.form(operands[operand]).shape;
   };
   switch (equation.family()) {
     case Family::concatenate: {
       ConcatenateStep step{AroundAxis(shape, std::get<Along>(attributes).axis).outer, 0};
-      for (const ValueId operand : operands) {
-        step.pieces.push_back(
-            {step.width, graph.form(operand).shape.elements() / step.rows, load(operand)});
+      for (std::size_t i = 0; i < operands.size(); ++i) {
+        step.pieces.push_back({step.width, shape_of(i).elements() / step.rows, load(i)});
         step.width += step.pieces.back().width;
       }
       return step;
     }
     case Family::pad:
-      return PadStep{pad_axes(shape_of(0), std::get<Borders>(attributes)), load(operands[0]),
-                     load(operands[1])};
+      return PadStep{padded_axes(shape_of(0), std::get<Borders>(attributes)), load(0), load(1)};
     case Family::reduce: {
-      const Fold fold = fold_of(graph, equation);
+      const ReducedSpace space = natural_space(graph, equation);
       return ReduceStep{std::get<Reduction>(attributes).combine,
-                        fold.outer,
-                        fold.length,
-                        fold.inner,
-                        load(operands[0]),
+                        space.outer,
+                        space.length,
+                        space.inner,
+                        load(0),
                         std::move(store)};
     }
+    case Family::moments: {
+      const ReducedSpace space = natural_space(graph, equation);
+      return MomentsStep{space.outer, space.length, space.inner, load(0)};
+    }
     case Family::running_sum:
-      return RunningSumStep{shape[0], shape[1], shape[2], load(operands[0])};
+      return RunningSumStep{shape[0], shape[1], shape[2], load(0)};
     case Family::argsort:
-      return SortStep{shape[0], shape[1], load(operands[0])};
+      return SortStep{shape[0], shape[1], load(0)};
     case Family::scatter:
       return ScatterStep{std::get<Write>(attributes),
                          shape[0],
                          shape[1],
                          shape[2],
                          shape_of(1)[0],
-                         load(operands[0]),
-                         load(operands[1]),
-                         load(operands[2])};
+                         load(0),
+                         load(1),
+                         load(2)};
+    case Family::fold: {
+      FoldStep step = fold_step(graph, std::array{&equation});
+      step.terms = load(0);
+      return step;
+    }
     case Family::matmul:
-      return MatmulStep{shape[0],          shape[1],          shape_of(0)[2],  shape[2],
-                        load(operands[0]), load(operands[1]), std::move(store)};
+      return MatmulStep{shape[0], shape[1], shape_of(0)[2],  shape[2],
+                        load(0),  load(1),  std::move(store)};
     default: {
       const auto side = std::get<SparseSide>(attributes);
       const int features = side == SparseSide::left ? 0 : 1;

@@ -8,14 +8,29 @@
 
 namespace topos::detail {
 
+/// The index space of a reduction, and how it reads its operand.
+struct ReducedSpace {
+  std::int64_t outer = 1, length = 1, inner = 1;
+  Access access;
+};
+
+/// The last `inner_axes` of the kept axes go inside the reduced ones, and the others outside.
+ReducedSpace reduced_space(const Graph& graph, const Equation& reduction, int inner_axes);
+
+/// Folds along neighbouring axes, the first to be applied last, as one step that lacks its terms.
+FoldStep fold_step(const Graph& graph, std::span<const Equation* const> folds);
+
+/// How that step reads the operand of the last of `folds`.
+Access fold_access(const Graph& graph, std::span<const Equation* const> folds);
+
 /// Whether the family's step has a store expression.
 bool has_store(Family family);
 
 /// How the equation's step reads one of its operands.
 Access operand_access(const Graph& graph, const Equation& equation, ValueId operand);
 
-/// `load` gives an operand's expression, for its `operand_access`.
+/// `load` gives the expression of the operand with that number, for its `operand_access`.
 decltype(Step::work) heavy_work(const Graph& graph, const Equation& equation,
-                                FunctionRef<Expression(ValueId)> load, Expression store);
+                                FunctionRef<Expression(std::size_t)> load, Expression store);
 
 }  // namespace topos::detail

@@ -150,9 +150,8 @@ Candidate match_from(const Graph& graph, EquationIndex first, std::vector<std::s
   ChainStep chain{.side = std::get<SparseSide>(graph.equation(first).attributes),
                   .dtype = graph.form(input).dtype,
                   .input = graph.storage(input)};
-  Candidate candidate{.pattern = "sparse chain"};
-  for (std::optional next = first; next;
-       next = next_product(graph, chain, *candidate.step.result, notes)) {
+  Candidate candidate{.pattern = FusedPattern::sparse_chain};
+  for (std::optional next = first; next; next = next_product(graph, chain, candidate.root, notes)) {
     const Equation& product = graph.equation(*next);
     const ActivationMatcher activation(graph, *next);
     chain.records = activation.records();
@@ -161,11 +160,12 @@ Candidate match_from(const Graph& graph, EquationIndex first, std::vector<std::s
                             graph.storage(product.operands[1]), activation.expression()});
     candidate.equations.insert(candidate.equations.end(), activation.equations().begin(),
                                activation.equations().end());
-    candidate.step.result = activation.end();
+    candidate.root = activation.end();
   }
   // Views that only rename the last value stay outside, so that it is its own storage.
   while (keeps_order(graph.equation(candidate.equations.back()))) candidate.equations.pop_back();
-  candidate.step = {std::move(chain), graph.equation(candidate.equations.back()).results[0]};
+  candidate.root = graph.equation(candidate.equations.back()).results[0];
+  candidate.structure = std::move(chain);
   return candidate;
 }
 

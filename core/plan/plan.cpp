@@ -1,18 +1,27 @@
+#include "core/plan/plan.hpp"
+
 #include <algorithm>
 #include <array>
 #include <unordered_set>
 
 #include <fmt/format.h>
 
-#include "core/plan/candidate.hpp"
 #include "core/tensor/function_ref.hpp"
 
 namespace topos::detail {
 
 std::string value_name(ValueId value) { return fmt::format("v{}", index_of(value)); }
 
+std::string_view name_of(FusedPattern pattern) {
+  constexpr std::array<std::string_view, 6> kNames{"sparse chain",        "window product",
+                                                   "reduce window",       "window fold",
+                                                   "batch-norm training", "batch-norm inference"};
+  return kNames.at(static_cast<std::size_t>(pattern));
+}
+
 Discovery discover(const Graph& graph) {
-  constexpr std::array kMatchers{match_sparse_chains};
+  constexpr std::array kMatchers{match_sparse_chains, match_window_products, match_reduce_windows,
+                                 match_window_folds, match_batch_norms};
   Discovery discovery;
   for (const auto match : kMatchers) match(graph, discovery);
   return discovery;
@@ -24,9 +33,9 @@ Discovery elect(const Graph& graph, Discovery discovery, const Repertoire& reper
   for (Candidate& candidate : discovery.candidates) {
     if (std::ranges::any_of(candidate.equations, [&](auto i) -> bool { return claimed[i]; }))
       continue;
-    if (const auto why = repertoire.refusal ? repertoire.refusal(candidate.step) : std::nullopt) {
+    if (const auto why = repertoire.refusal ? repertoire.refusal(candidate) : std::nullopt) {
       elected.notes.push_back(fmt::format("the {} that gives {} is passed over: {}",
-                                          candidate.pattern, value_name(*candidate.step.result),
+                                          name_of(candidate.pattern), value_name(candidate.root),
                                           *why));
       continue;
     }
@@ -49,32 +58,48 @@ Plan make_plan(ProgramRef program, const Repertoire& repertoire) {
 
 std::vector<const Expression*> expressions(const Step& step) {
   using List = std::vector<const Expression*>;
-  return std::visit(Overloaded{
-                        [](const MapStep& s) { return List{&s.value}; },
-                        [](const ConcatenateStep& s) {
-                          List list;
-                          for (const ConcatenateStep::Piece& piece : s.pieces)
-                            list.push_back(&piece.value);
-                          return list;
-                        },
-                        [](const PadStep& s) { return List{&s.value, &s.fill}; },
-                        [](const RunningSumStep& s) { return List{&s.load}; },
-                        [](const SortStep& s) { return List{&s.keys}; },
-                        [](const ScatterStep& s) { return List{&s.base, &s.indices, &s.updates}; },
-                        [](const ReduceStep& s) { return List{&s.load, &s.store}; },
-                        [](const MatmulStep& s) { return List{&s.left, &s.right, &s.store}; },
-                        [](const SparseStep& s) { return List{&s.store}; },
-                        [](const RequireStep& s) {
-                          return s.indices ? List{&s.condition, &*s.indices} : List{&s.condition};
-                        },
-                        [](const ChainStep& s) {
-                          List list;
-                          for (const ChainLayer& layer : s.layers)
-                            list.push_back(&layer.activation);
-                          return list;
-                        },
-                    },
-                    step.work);
+  const auto with_fills = [](List list, std::initializer_list<const Patches*> all) {
+    for (const Patches* patches : all) {
+      if (patches != nullptr && patches->fill) list.push_back(&*patches->fill);
+    }
+    return list;
+  };
+  return std::visit(
+      Overloaded{
+          [](const MapStep& s) { return List{&s.value}; },
+          [](const ConcatenateStep& s) {
+            List list;
+            for (const ConcatenateStep::Piece& piece : s.pieces) list.push_back(&piece.value);
+            return list;
+          },
+          [](const PadStep& s) { return List{&s.value, &s.fill}; },
+          [](const RunningSumStep& s) { return List{&s.load}; },
+          [](const SortStep& s) { return List{&s.keys}; },
+          [](const ScatterStep& s) { return List{&s.base, &s.indices, &s.updates}; },
+          [](const ReduceStep& s) { return List{&s.load, &s.store}; },
+          [](const MomentsStep& s) { return List{&s.load}; },
+          [&](const ReduceWindowStep& s) { return with_fills({&s.image, &s.store}, {&s.patches}); },
+          [&](const MatmulStep& s) {
+            return with_fills({&s.left, &s.right, &s.store},
+                              {s.left_patches ? &*s.left_patches : nullptr,
+                               s.right_patches ? &*s.right_patches : nullptr});
+          },
+          [](const FoldStep& s) {
+            const auto* product = std::get_if<MatmulStep>(&s.terms);
+            return product != nullptr ? List{&product->left, &product->right}
+                                      : List{&std::get<Expression>(s.terms)};
+          },
+          [](const SparseStep& s) { return List{&s.store}; },
+          [](const RequireStep& s) {
+            return s.indices ? List{&s.condition, &*s.indices} : List{&s.condition};
+          },
+          [](const ChainStep& s) {
+            List list;
+            for (const ChainLayer& layer : s.layers) list.push_back(&layer.activation);
+            return list;
+          },
+      },
+      step.work);
 }
 
 std::vector<ValueId> reads(const Step& step) {

@@ -2,12 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "core/plan/step.hpp"
+#include "core/plan/candidate.hpp"
 #include "topos/inspect.hpp"
 
 namespace topos::detail {
@@ -31,19 +29,14 @@ struct Location {
   std::size_t index = 0;
 };
 
-/// The fused patterns that one consumer of plans can run.
-struct Repertoire {
-  /// Why the consumer passes over a candidate, or nothing if it takes it. Its equations then become
-  /// ordinary steps. Without it, the consumer takes every candidate.
-  std::function<std::optional<std::string>(const Step& candidate)> refusal;
-};
-
 /// How one backend runs a program: steps in order, and a place for every value that they touch.
 struct Plan {
   ProgramRef program;
   std::vector<Step> steps;
   PerValue<Location> locations;
   std::size_t arena_bytes = 0;
+  /// The most bytes of the arena that any step needs at once, which no packing can go below.
+  std::size_t peak_live_bytes = 0;
   /// Why near matches were not fused.
   std::vector<std::string> notes;
 
@@ -53,6 +46,9 @@ struct Plan {
 /// Plans a program that is ready for a backend (see Backend::compile). An output with no elements
 /// has a location but no step.
 Plan make_plan(ProgramRef program, const Repertoire& repertoire);
+
+/// Gives every value that the plan's steps touch a location, and sizes the arena.
+void assign_locations(Plan& plan);
 
 /// `remarks`, if given, has a line for each step on how the backend runs it.
 PlanSummary summarise(const Plan& plan, DeviceId device,

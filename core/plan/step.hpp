@@ -8,11 +8,11 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
-#include "core/plan/expression.hpp"
+#include "core/plan/patches.hpp"
 
 namespace topos::detail {
 
@@ -30,6 +30,21 @@ struct ReduceStep {
   Expression store;
 };
 
+/// The same index space, in f32 or f64. The result is the means, and then the variances.
+struct MomentsStep {
+  std::int64_t outer, length, inner;
+  Expression load;
+};
+
+/// Folds each row of the patches, which are [outputs, taps]. `taps` is at most kReduceBlock.
+struct ReduceWindowStep {
+  const Primitive* combine;
+  std::int64_t outputs, taps;
+  Expression image;
+  Patches patches;
+  Expression store;
+};
+
 /// The result is [rows, width]. A piece's index space is [rows, its own width].
 struct ConcatenateStep {
   struct Piece {
@@ -43,14 +58,7 @@ struct ConcatenateStep {
 
 /// The index space of `value` is the axes' own lengths, and that of `fill` is one element.
 struct PadStep {
-  struct Axis {
-    std::int64_t before, length, after;
-
-    std::int64_t padded() const { return before + length + after; }
-  };
-
-  /// Only the first may lack padding.
-  std::vector<Axis> axes;
+  std::vector<PaddedAxis> axes;
   Expression value;
   Expression fill;
 };
@@ -82,6 +90,25 @@ struct MatmulStep {
   Expression left;
   Expression right;
   Expression store;
+  /// For a factor that reads through padding: [batch * rows, depth] or [batch * depth, columns].
+  /// Its expression then has the image's index space, and its load reads each position in turn.
+  std::optional<Patches> left_patches, right_patches;
+};
+
+struct FoldedAxis {
+  std::int64_t length, windows, taps;
+  Slide slide;
+};
+
+/// Folds along neighbouring axes, the last first: each adds whole sums of the one after it, from
+/// +0. The result is [outer, lengths..., inner].
+struct FoldStep {
+  std::int64_t outer;
+  std::vector<FoldedAxis> axes;
+  std::int64_t inner;
+  /// The terms, [outer, windows..., taps..., inner]. A product has a row for each window, a batch
+  /// of 1, no patches and a store that changes nothing.
+  std::variant<Expression, MatmulStep> terms;
 };
 
 /// One sparse product. The pattern may be a constant or differ from call to call, and may have no
@@ -122,12 +149,26 @@ struct RequireStep {
   std::optional<Expression> indices;
 };
 
+enum class FusedPattern : std::uint8_t {
+  sparse_chain,
+  window_product,
+  reduce_window,
+  window_fold,
+  batch_norm_training,
+  batch_norm_inference,
+};
+
+std::string_view name_of(FusedPattern pattern);
+
 struct Step {
-  std::variant<MapStep, ConcatenateStep, PadStep, ReduceStep, RunningSumStep, SortStep, ScatterStep,
-               MatmulStep, SparseStep, ChainStep, RequireStep>
+  std::variant<MapStep, ConcatenateStep, PadStep, ReduceStep, MomentsStep, ReduceWindowStep,
+               RunningSumStep, SortStep, ScatterStep, MatmulStep, FoldStep, SparseStep, ChainStep,
+               RequireStep>
       work;
   /// Empty for a RequireStep.
   std::optional<ValueId> result;
+  /// The elected candidates that run within it.
+  std::vector<FusedPattern> patterns;
 };
 
 /// The step's load, store and activation expressions.

@@ -2,7 +2,7 @@
 #include <iterator>
 #include <ostream>
 
-#include "core/plan/candidate.hpp"
+#include "core/plan/plan.hpp"
 #include "core/tensor/fail.hpp"
 #include "core/tensor/function_ref.hpp"
 
@@ -20,6 +20,11 @@ std::string size_text(std::size_t bytes) {
 std::size_t stored_bytes(const Form& form) {
   if (!form.is_pattern()) return form.bytes();
   return (form.shape[0] + 1) * sizeof(std::int64_t) + *form.capacity * sizeof(std::int32_t);
+}
+
+std::string product_title(const MatmulStep& s) {
+  return fmt::format("matmul of {} x [{}, {}] x [{}, {}]", s.batch, s.rows, s.depth, s.depth,
+                     s.columns);
 }
 
 std::string title(const Plan& plan, const Step& step) {
@@ -42,9 +47,14 @@ std::string title(const Plan& plan, const Step& step) {
           [](const ReduceStep& s) {
             return fmt::format("reduce by {} over {} elements", s.combine->name, s.length);
           },
-          [](const MatmulStep& s) {
-            return fmt::format("matmul of {} x [{}, {}] x [{}, {}]", s.batch, s.rows, s.depth,
-                               s.depth, s.columns);
+          [](const MomentsStep& s) { return fmt::format("moments of {} elements", s.length); },
+          [](const ReduceWindowStep& s) {
+            return fmt::format("reduce by {} over windows of {}", s.combine->name, s.taps);
+          },
+          [](const MatmulStep& s) { return product_title(s); },
+          [](const FoldStep& s) {
+            const auto* product = std::get_if<MatmulStep>(&s.terms);
+            return product != nullptr ? "fold a " + product_title(*product) : "fold";
           },
           [&](const SparseStep& s) {
             return fmt::format("sparse product of {} with {} records", plan.form(s.pattern),
@@ -119,6 +129,9 @@ std::string step_text(const Plan& plan, const Step& step, std::string_view remar
                               place.kind == Location::Kind::output ? "output" : "in the arena at",
                               place.index));
   }
+  std::vector<std::string_view> patterns;
+  for (const FusedPattern pattern : step.patterns) patterns.push_back(name_of(pattern));
+  line("fuses", fmt::format("{}", fmt::join(patterns, ", ")));
   line("absorbs", absorbed(step));
   line("moves", size_text(moved));
   line("runs as", remark);
@@ -165,9 +178,10 @@ PlanSummary summarise(const Plan& plan, DeviceId device, const std::vector<std::
     fmt::format_to(out, "  {:<4}{}", i + 1,
                    step_text(plan, plan.steps[i], i < remarks.size() ? remarks[i] : ""));
   }
-  fmt::format_to(out, "peak memory {}: arena {}, arguments and results {}, constants {}\n",
-                 size_text(plan.arena_bytes + boundary_bytes + constant_bytes),
-                 size_text(plan.arena_bytes), size_text(boundary_bytes), size_text(constant_bytes));
+  fmt::format_to(
+      out, "peak memory {}: arena {} for {} live at once, arguments and results {}, constants {}\n",
+      size_text(plan.arena_bytes + boundary_bytes + constant_bytes), size_text(plan.arena_bytes),
+      size_text(plan.peak_live_bytes), size_text(boundary_bytes), size_text(constant_bytes));
   for (const std::string& note : plan.notes) fmt::format_to(out, "not fused: {}\n", note);
   return {text, dot_text(plan), std::ssize(plan.steps),
           static_cast<std::int64_t>(plan.arena_bytes)};

@@ -54,6 +54,13 @@ struct Window {
   Slide slide;
 };
 
+/// How `fold` lays its windows along one axis of its result.
+struct Folding {
+  int axis;
+  std::int64_t length;
+  Slide slide;
+};
+
 /// The axis that `gather` or `concatenate` works along.
 struct Along {
   int axis;
@@ -82,6 +89,7 @@ struct Taps {
 
 /// Folds ascending, distinct `axes` with add, multiply, maximum or minimum. None of them is empty.
 struct Reduction {
+  /// Null for `moments`.
   const Primitive* combine;
   Axes axes;
   /// `split` or `first`.
@@ -113,8 +121,8 @@ struct Callee {
 };
 
 using Attributes =
-    std::variant<std::monostate, ToDType, ToShape, Permutation, Range, Window, Along, Borders,
-                 Write, Ties, Reduction, SparseSide, Message, Callee, Placement>;
+    std::variant<std::monostate, ToDType, ToShape, Permutation, Range, Window, Folding, Along,
+                 Borders, Write, Ties, Reduction, SparseSide, Message, Callee, Placement>;
 
 /// What a backend must know how to run. It needs no list of a family's members.
 enum class Family : std::uint8_t {
@@ -133,6 +141,8 @@ enum class Family : std::uint8_t {
   /// Operands: a tensor that is not empty, and the scalar that surrounds it.
   pad,
   reduce,
+  /// The mean and the biased variance, in f32 or f64, along a new first axis.
+  moments,
   /// Sums in turn along the middle axis of three, giving every partial sum. It has a product's
   /// dtypes.
   running_sum,
@@ -141,6 +151,9 @@ enum class Family : std::uint8_t {
   /// Operands: [outer, length, inner], i64 indices [count] from 0 to `length`, and updates [outer,
   /// count, inner]. The index `length` writes nothing. `Write::add` has a product's dtypes.
   scatter,
+  /// The transpose of `unfold`, in a product's dtypes. Each position adds its terms to +0, in the
+  /// order of their windows. Its operand is not empty.
+  fold,
   /// [batch, rows, depth] x [batch, depth, columns].
   matmul,
   /// Operands: a pattern, its values and a dense matrix.

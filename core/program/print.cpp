@@ -84,6 +84,10 @@ std::string describe(const Primitive& primitive, const Attributes& attributes) {
             return fmt::format("axis {}, stride {}, dilation {}", w.axis, w.slide.stride,
                                w.slide.dilation);
           },
+          [](const Folding& f) {
+            return fmt::format("axis {}, stride {}, dilation {}", f.axis, f.slide.stride,
+                               f.slide.dilation);
+          },
           [](const Along& along) { return fmt::format("axis {}", along.axis); },
           [](const Borders& borders) {
             std::string before = "before";
@@ -94,7 +98,8 @@ std::string describe(const Primitive& primitive, const Attributes& attributes) {
           [](Write write) { return std::string(write == Write::add ? "add" : "replace"); },
           [](Ties ties) { return std::string(ties == Ties::last ? "last wins" : ""); },
           [](const Reduction& r) {
-            return fmt::format("{} over {}", r.combine->name, fmt::join(r.axes, ", "));
+            const std::string axes = fmt::format("over {}", fmt::join(r.axes, ", "));
+            return r.combine != nullptr ? fmt::format("{} {}", r.combine->name, axes) : axes;
           },
           [](SparseSide side) { return std::string(side == SparseSide::left ? "left" : "right"); },
           [](const Message& message) {

@@ -64,7 +64,10 @@ struct ClosedProgram {
 /// True if the equation must run even when nothing reads its results.
 bool has_effect(const Equation& equation);
 
-/// Leaves out the equations and constants that no output and no effect needs.
+/// Leaves out the equations that no output and no effect needs.
+Program without_dead_equations(Program program);
+
+/// Also leaves out the constants that nothing then reads.
 ClosedProgram prune(const ClosedProgram& closed);
 
 /// Replaces each call, at any depth, by its callee's equations.

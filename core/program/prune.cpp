@@ -11,21 +11,38 @@ bool has_effect(const Equation& equation) {
   return equation.family() == Family::require;
 }
 
-ClosedProgram prune(const ClosedProgram& closed) {
-  const Program& program = *closed.program;
-  Program pruned{.forms = program.forms, .outputs = program.outputs};
+namespace {
+
+/// Drops the dead equations, and gives the values that the rest need.
+PerValue<bool> sweep(Program& program) {
   PerValue<bool> live(program.forms.size());
   for (const ValueId output : program.outputs) live[output] = true;
-
+  std::vector<Equation> kept;
   for (auto equation = program.equations.rbegin(); equation != program.equations.rend();
        ++equation) {
     const bool read =
         std::ranges::any_of(equation->results, [&](ValueId v) -> bool { return live[v]; });
     if (!read && !has_effect(*equation)) continue;
     for (const ValueId operand : equation->operands) live[operand] = true;
-    pruned.equations.push_back(*equation);
+    kept.push_back(std::move(*equation));
   }
-  std::ranges::reverse(pruned.equations);
+  std::ranges::reverse(kept);
+  program.equations = std::move(kept);
+  return live;
+}
+
+}  // namespace
+
+Program without_dead_equations(Program program) {
+  sweep(program);
+  return program;
+}
+
+ClosedProgram prune(const ClosedProgram& closed) {
+  const Program& program = *closed.program;
+  Program pruned{
+      .forms = program.forms, .equations = program.equations, .outputs = program.outputs};
+  const PerValue<bool> live = sweep(pruned);
 
   std::vector<Tensor> constants;
   for (std::size_t i = 0; i < program.parameters.size(); ++i) {

@@ -14,7 +14,7 @@ inline constexpr std::int64_t kDotChunk = 256;
 /// A reduction is cut into blocks of this many elements. A block is folded in half until one
 /// element is left: x[i] = x[i] + x[i + h] for h = 512, 256, ..., 1, wherever x[i + h] exists. The
 /// blocks' results are then reduced by the same rule. Padding a block with the identity (-0 for a
-/// sum) gives the same bits.
+/// sum) gives the same bits. Moments are merged on the same tree, by kernels/math/moments.hpp.
 inline constexpr std::int64_t kReduceBlock = 1024;
 
 /// A prefix sum is cut into blocks of this many elements, each summed in turn from its first. The

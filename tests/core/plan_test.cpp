@@ -97,8 +97,8 @@ TEST_F(Planner, AMatrixThatIsAnArgumentIsInNoChain) {
 TEST_F(Planner, ACandidateOutsideTheRepertoireClaimsNothing) {
   detail::Trace trace;
   const Tensor y = relu(matmul(relu(matmul(trace.add_argument(detail::form_of(x_)), w_)), w_));
-  const detail::Plan plan =
-      make_plan(trace.finish({&y, 1}).program, {[](const detail::Step&) { return "not here"; }});
+  const detail::Plan plan = make_plan(trace.finish({&y, 1}).program,
+                                      {[](const detail::Candidate&) { return "not here"; }});
   ASSERT_EQ(plan.steps.size(), 2);
   for (const detail::Step& step : plan.steps) {
     EXPECT_EQ(std::get<detail::SparseStep>(step.work).store.nodes.back().primitive->name,

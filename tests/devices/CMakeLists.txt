@@ -4,5 +4,6 @@ target_sources(topos_tests PRIVATE
   elementwise_test.cpp
   indexing_test.cpp
   order_test.cpp
+  patterns_test.cpp
   sparse_test.cpp
   windows_test.cpp)

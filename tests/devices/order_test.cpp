@@ -63,6 +63,40 @@ TEST_P(Order, ALongSumIsAsAccurateAsAPairwiseOne) {
   EXPECT_NEAR(total(scalar(0.1F).to(device())).item<float>(), exact, exact * 3e-7);
 }
 
+TEST_P(Order, MomentsAreAccurateAroundALargeMeanOnAnyAxis) {
+  const auto both_ways = [](const Tensor& x) {
+    const Moments along = moments(x, {0});
+    const Moments across =
+        moments(broadcast_to(reshape(x, {x.shape()[0], 1}), {x.shape()[0], 70}), {0});
+    return std::array{along.mean, along.variance, across.mean, across.variance};
+  };
+  for (const std::int64_t length : {7, 1024, 5003}) {
+    const Tensor x = Random(length).tensor({length}) + 1000;
+    const std::vector<double> values = doubles(x);
+    const double centre = std::reduce(values.begin(), values.end()) / static_cast<double>(length);
+    double spread = 0;
+    for (const double value : values)
+      spread += std::pow(value - centre, 2) / static_cast<double>(length);
+
+    expect_reference_bits(both_ways, x);
+    const auto found = jit(both_ways)(x.to(device()));
+    // The textbook formula, E[x^2] - E[x]^2, is off by a tenth here.
+    EXPECT_NEAR(found[0].item<float>(), centre, centre * 2e-7) << length;
+    EXPECT_NEAR(found[1].item<float>(), spread, spread * 2e-4) << length;
+    EXPECT_THAT(found[2].to_vector<float>(), testing::Each(found[0].item<float>()));
+    EXPECT_THAT(found[3].to_vector<float>(), testing::Each(found[1].item<float>()));
+  }
+}
+
+TEST_P(Order, ADeepProductOfTransposedFactorsKeepsItsBits) {
+  Random random(8);
+  const auto gradients = [](const Tensor& x, const Tensor& y) {
+    return std::pair{matmul(transpose(x), y),
+                     matmul(transpose(slice(x, 1, 0, 9)), slice(y, 1, 0, 16))};
+  };
+  expect_reference_bits(gradients, random.tensor({2100, 130}), random.tensor({2100, 20}));
+}
+
 TEST_P(Order, EveryProductFollowsTheChunkedChain) {
   for (const std::int64_t length : {5, 256, 257, 1500}) {
     Random random(length);

@@ -71,7 +71,7 @@ TEST_P(Windows, ConvolutionsAndTheirTransposesMatchPlainLoops) {
   }
 }
 
-TEST_P(Windows, AResidualBlockHasNoStepButItsPadsAndProductsAndKeepsItsBits) {
+TEST_P(Windows, AResidualBlockHasNoStepButItsProductsAndKeepsItsBits) {
   Random random(2);
   const Tensor w = random.tensor({64, 64, 3, 3});
   const Tensor v = abs(random.tensor({64}));
@@ -84,10 +84,10 @@ TEST_P(Windows, AResidualBlockHasNoStepButItsPadsAndProductsAndKeepsItsBits) {
   const Tensor x = random.tensor({2, 64, 6, 5});
   expect_reference_bits(block, x);
   if (device() == DeviceId("reference")) return;
-  // Three pads and products, the pool, and the transposition of its result.
+  // Three products, the pool, and the transpositions of the argument and the result.
   const PlanSummary plan = jit(block).plan(x.to(device()));
-  EXPECT_LE(plan.steps, 8) << plan;
-  EXPECT_LT(plan.arena_bytes, 9 * x.shape().elements() * sizeof(float)) << plan;
+  EXPECT_EQ(plan.steps, 6) << plan;
+  EXPECT_LE(plan.arena_bytes, 3 * x.shape().elements() * sizeof(float)) << plan;
 }
 
 TEST_P(Windows, OneAndThreeDimensionsAgree) {

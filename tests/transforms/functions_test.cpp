@@ -159,7 +159,7 @@ TEST(Linearize, DoesNotComputeTheResultAgain) {
 
 TEST(LinearTranspose, TransposesLinearFunctionsOnly) {
   const auto f = [](const Tensor& x, const Tensor& picks) {
-    return take(cumsum(x), picks) / 2 - sum(x);
+    return take(cumsum(x), picks) / 2 - mean(x) * 3;
   };
   const Tensor picks = tensor<int>({2, 0}, {2});
   const auto [dx, none] = linear_transpose(f, list({0, 0, 0}), picks)(list({2, 20}));

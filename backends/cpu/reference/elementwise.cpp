@@ -1,7 +1,5 @@
 #include "backends/cpu/elementwise.hpp"
 
-#include "backends/cpu/reference/equations.hpp"
-
 namespace topos::detail::reference {
 namespace {
 
@@ -20,7 +18,7 @@ struct OneAtATime {
 
 }  // namespace
 
-Loop scalar_loop(const Primitive& primitive, DType operand, DType result) {
+Loop scalar_loop(std::string_view primitive, DType operand, DType result) {
   return find_loop<OneAtATime>(primitive, operand, result);
 }
 

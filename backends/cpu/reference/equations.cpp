@@ -7,6 +7,7 @@
 
 #include "core/tensor/dispatch.hpp"
 #include "core/tensor/order.hpp"
+#include "kernels/math/moments.hpp"
 
 // Without the instruction, each fused multiply-add is a call into libm: the same bits, ten times
 // slower.
@@ -49,7 +50,7 @@ void dot(const T* weights, std::int64_t length, Row row, std::int64_t width, T* 
 }
 
 /// Reduces `count` elements of `size` bytes in place, and leaves the result in the first.
-void fold(Loop combine, std::byte* elements, std::size_t size, std::int64_t count) {
+void fold_in_halves(Loop combine, std::byte* elements, std::size_t size, std::int64_t count) {
   while (count > 1) {
     std::int64_t blocks = 0;
     for (std::int64_t start = 0; start < count; start += kReduceBlock) {
@@ -63,6 +64,48 @@ void fold(Loop combine, std::byte* elements, std::size_t size, std::int64_t coun
       std::memmove(elements + blocks++ * size, block, size);
     }
     count = blocks;
+  }
+}
+
+/// A reduction's operand with the reduced axes moved last, so that each result has one line.
+struct Lines {
+  Lines(const Reduction& reduction, const Array& operand)
+      : elements(operand.shape.elements() * size_of(operand.dtype)) {
+    const Strides strides = Strides::row_major(operand.shape);
+    std::vector<std::int64_t> lengths;
+    Strides view;
+    for (const bool reduced : {false, true}) {
+      for (int axis = 0; axis < operand.shape.rank(); ++axis) {
+        if (std::ranges::binary_search(reduction.axes, axis) != reduced) continue;
+        lengths.push_back(operand.shape[axis]);
+        view.strides.push_back(strides.strides[axis]);
+        (reduced ? length : count) *= operand.shape[axis];
+      }
+    }
+    copy_view(operand.data, operand.dtype, lengths, view, elements.data());
+  }
+
+  HostBuffer elements;
+  std::int64_t count = 1, length = 1;
+};
+
+template <class T>
+void moments_of(Lines& lines, T* out) {
+  using Part = math::Moments<T>;
+  const Loop merge = [](void* merged, const LoopOperands& in, std::int64_t count) {
+    const auto* first = static_cast<const Part*>(in[0]);
+    std::transform(first, first + count, static_cast<const Part*>(in[1]),
+                   static_cast<Part*>(merged),
+                   [](const Part& a, const Part& b) { return math::merge(a, b); });
+  };
+  std::vector<Part> parts(lines.length);
+  for (std::int64_t line = 0; line < lines.count; ++line) {
+    const T* elements = lines.elements.data<T>() + line * lines.length;
+    std::transform(elements, elements + lines.length, parts.begin(),
+                   [](T x) { return Part::of(x); });
+    fold_in_halves(merge, reinterpret_cast<std::byte*>(parts.data()), sizeof(Part), lines.length);
+    out[line] = parts[0].mean;
+    out[lines.count + line] = parts[0].variance();
   }
 }
 
@@ -96,29 +139,20 @@ void copy_view(const void* operand, DType dtype, const Shape& shape, const Strid
 }
 
 void reduce(const Reduction& reduction, const Array& operand, void* out) {
-  // With the reduced axes moved last, each result's elements are one row.
-  const Strides strides = Strides::row_major(operand.shape);
-  std::vector<std::int64_t> lengths;
-  Strides view;
-  std::int64_t count = 1;
-  for (const bool reduced : {false, true}) {
-    for (int axis = 0; axis < operand.shape.rank(); ++axis) {
-      if (std::ranges::binary_search(reduction.axes, axis) != reduced) continue;
-      lengths.push_back(operand.shape[axis]);
-      view.strides.push_back(strides.strides[axis]);
-      if (reduced) count *= operand.shape[axis];
-    }
-  }
+  Lines lines(reduction, operand);
   const std::size_t size = size_of(operand.dtype);
-  HostBuffer rows(operand.shape.elements() * size);
-  copy_view(operand.data, operand.dtype, lengths, view, rows.data());
-
-  const Loop combine = scalar_loop(*reduction.combine, operand.dtype, operand.dtype);
-  for (std::int64_t row = 0; row < operand.shape.elements() / count; ++row) {
-    std::byte* elements = rows.data() + row * count * size;
-    fold(combine, elements, size, count);
-    std::memcpy(static_cast<std::byte*>(out) + row * size, elements, size);
+  const Loop combine = scalar_loop(reduction.combine->name, operand.dtype, operand.dtype);
+  for (std::int64_t line = 0; line < lines.count; ++line) {
+    std::byte* elements = lines.elements.data() + line * lines.length * size;
+    fold_in_halves(combine, elements, size, lines.length);
+    std::memcpy(static_cast<std::byte*>(out) + line * size, elements, size);
   }
+}
+
+void moments(const Reduction& reduction, const Array& operand, void* out) {
+  Lines lines(reduction, operand);
+  if (operand.dtype == DType::f32) return moments_of(lines, static_cast<float*>(out));
+  moments_of(lines, static_cast<double*>(out));
 }
 
 void matmul(const Array& left, const Array& right, void* out) {

@@ -3,6 +3,7 @@
 // The specification: each family of primitives as plain loops over whole arrays.
 
 #include "backends/cpu/loop.hpp"
+#include "core/program/primitive.hpp"
 #include "core/tensor/buffer.hpp"
 #include "core/tensor/pattern.hpp"
 
@@ -20,9 +21,6 @@ struct Array {
   }
 };
 
-/// A loop that takes one element at a time.
-Loop scalar_loop(const Primitive& primitive, DType operand, DType result);
-
 /// Copies the elements of a view of `shape` into row-major order.
 void copy_view(const void* operand, DType dtype, const Shape& shape, const Strides& view,
                void* out);
@@ -35,7 +33,10 @@ void running_sum(const Array& operand, void* out);
 void argsort(const Array& keys, std::int64_t* out);
 void scatter(Write write, const Array& base, const Array& indices, const Array& updates, void* out);
 
+void fold(const Array& windows, const Folding& folding, const Shape& shape, void* out);
+
 void reduce(const Reduction& reduction, const Array& operand, void* out);
+void moments(const Reduction& reduction, const Array& operand, void* out);
 
 void matmul(const Array& left, const Array& right, void* out);
 

@@ -98,4 +98,21 @@ void scatter(Write write, const Array& base, const Array& indices, const Array& 
   }
 }
 
+void fold(const Array& windows, const Folding& folding, const Shape& shape, void* out) {
+  const std::int64_t inner = AroundAxis(shape, folding.axis).inner;
+  const std::int64_t count = windows.shape[folding.axis];
+  const std::int64_t taps = windows.shape[-1];
+  dispatch_product(windows.dtype, [&]<class T>(T) {
+    auto* sums = static_cast<T*>(out);
+    std::fill_n(sums, shape.elements(), T{});
+    for (std::int64_t i = 0; i < windows.shape.elements(); ++i) {
+      const std::int64_t line = i / taps / inner;
+      const std::int64_t position =
+          line % count * folding.slide.stride + i % taps * folding.slide.dilation;
+      sums[(line / count * folding.length + position) * inner + i / taps % inner] +=
+          windows.as<T>()[i];
+    }
+  });
+}
+
 }  // namespace topos::detail::reference

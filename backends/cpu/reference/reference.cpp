@@ -87,8 +87,8 @@ class Interpreter final : public Executable {
       case Family::elementwise: {
         LoopOperands operands{};
         std::ranges::transform(in, operands.begin(), &Array::data);
-        return scalar_loop(*equation.primitive, in.back().dtype, form.dtype)(out, operands,
-                                                                             form.shape.elements());
+        return scalar_loop(equation.primitive->name, in.back().dtype, form.dtype)(
+            out, operands, form.shape.elements());
       }
       case Family::view:
         return copy_view(in[0].data, form.dtype, form.shape,
@@ -104,12 +104,16 @@ class Interpreter final : public Executable {
         return pad(in[0], in[1], std::get<Borders>(attributes), form.shape, out);
       case Family::reduce:
         return reduce(std::get<Reduction>(attributes), in[0], out);
+      case Family::moments:
+        return moments(std::get<Reduction>(attributes), in[0], out);
       case Family::running_sum:
         return running_sum(in[0], out);
       case Family::argsort:
         return argsort(in[0], result.data<std::int64_t>());
       case Family::scatter:
         return scatter(std::get<Write>(attributes), in[0], in[1], in[2], out);
+      case Family::fold:
+        return fold(in[0], std::get<Folding>(attributes), form.shape, out);
       case Family::matmul:
         return matmul(in[0], in[1], out);
       case Family::sparse_matmul: {

@@ -10,14 +10,6 @@ namespace {
 
 std::size_t aligned(std::size_t bytes) { return parts(bytes, kArenaAlignment) * kArenaAlignment; }
 
-std::int64_t last_position(const Access& access) {
-  std::int64_t position = access.offset;
-  for (const Access::Axis& axis : access.axes) {
-    position += (axis.length - 1) * std::max<std::int64_t>(axis.stride, 0);
-  }
-  return position;
-}
-
 std::string call_kernel(std::string_view name, int threads, std::string_view parameter) {
   return fmt::format(
       "\nTOPOS_KERNEL({0}, {1}, 1, topos::kernels::{2}) {{ topos::kernels::{0}(arguments); }}\n",
@@ -54,6 +46,14 @@ int power_of_two_for(std::int64_t count, std::int64_t limit) {
 }
 
 int pack_of(DType dtype) { return kernels::kPackBytes / static_cast<int>(size_of(dtype)); }
+
+std::int64_t last_position(const Access& access) {
+  std::int64_t position = access.offset;
+  for (const Access::Axis& axis : access.axes) {
+    position += (axis.length - 1) * std::max<std::int64_t>(axis.stride, 0);
+  }
+  return position;
+}
 
 ScheduleBuilder::ScheduleBuilder(Plan plan, std::span<const Tensor> constants, const Target& target)
     : schedule_{std::move(plan)},

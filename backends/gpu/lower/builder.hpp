@@ -22,6 +22,9 @@ int power_of_two_for(std::int64_t count, std::int64_t limit);
 /// How many values of `dtype` fill a thread's widest access.
 int pack_of(DType dtype);
 
+/// The highest position that `access` gives.
+std::int64_t last_position(const Access& access);
+
 /// A function template of kernels/, with the struct that it takes.
 template <class Operands>
 struct KernelFamily {

@@ -9,19 +9,11 @@ namespace {
 
 using Node = Expression::Node;
 
-/// The template arguments that say an access.
-std::string access_arguments(const Access& access) {
-  std::string text = fmt::format("Index, {}", access.offset);
-  for (const Access::Axis& axis : access.axes)
-    text += fmt::format(", Axis<{}, {}>", axis.length, axis.stride);
-  return text;
-}
-
 std::string load_type(const Node& load) {
   const std::string type = type_name(load.dtype);
   if (load.kind == Node::Kind::gather) return fmt::format("Table<{}>", type);
   if (load.access.is_uniform()) return fmt::format("Uniform<{}, {}>", type, load.access.offset);
-  return fmt::format("Strided<{}, {}>", type, access_arguments(load.access));
+  return fmt::format("Strided<{}, Index, {}>", type, access_arguments(load.access));
 }
 
 /// The node's value in one lane.
@@ -30,7 +22,7 @@ std::string lane_value(const Node& node, std::size_t number) {
   if (node.kind == Node::Kind::result) return "result[lane]";
   if (node.kind != Node::Kind::apply) {
     std::string position =
-        fmt::format("position_at<{}>(index + lane)", access_arguments(node.access));
+        fmt::format("position_at<Index, {}>(index + lane)", access_arguments(node.access));
     if (node.kind == Node::Kind::index) return position;
     return fmt::format("load{}({} + static_cast<Index>(v{}) * Index{{{}}})", number, position,
                        node.operands[0], node.along.stride);
@@ -45,6 +37,13 @@ std::string lane_value(const Node& node, std::size_t number) {
 
 // kernels/operands.hpp names the types as dtypes are printed.
 std::string type_name(DType dtype) { return to_string(dtype); }
+
+std::string access_arguments(const Access& access) {
+  std::string text = fmt::to_string(access.offset);
+  for (const Access::Axis& axis : access.axes)
+    text += fmt::format(", Axis<{}, {}>", axis.length, axis.stride);
+  return text;
+}
 
 std::string print_expression(std::string_view name, const Expression& expression,
                              std::optional<DType> result, std::size_t first_load) {
@@ -117,9 +116,19 @@ Config& Config::load(std::string_view name, const BoundExpression& bound) {
   return expression(name, bound, std::nullopt);
 }
 
-Config& Config::store(DType result, const BoundExpression& bound) {
-  return type("T", result).expression("Store", bound, result);
+Config& Config::function(std::string_view name, DType argument, const BoundExpression& bound) {
+  return expression(name, bound, argument);
 }
+
+Config& Config::store(DType result, const BoundExpression& bound) {
+  return type("T", result).function("Store", result, bound);
+}
+
+Config& Config::open(std::string_view name) {
+  return member(fmt::format("  struct {} {{\n", name));
+}
+
+Config& Config::close() { return member("  };\n"); }
 
 Config& Config::member(std::string_view text) {
   text_ += text;

@@ -16,6 +16,9 @@ namespace topos::detail::gpu {
 /// The dtype's name in device code.
 std::string type_name(DType dtype);
 
+/// The template arguments that say an access: its offset, and its axes.
+std::string access_arguments(const Access& access);
+
 /// The struct that kernels/expression.hpp describes, for a scope that defines `Index`. Its loads
 /// are numbered from `first_load`. It takes the step's results if `result` gives their dtype.
 std::string print_expression(std::string_view name, const Expression& expression,
@@ -41,8 +44,13 @@ class Config {
   Config& flag(std::string_view name, bool value);
   /// An expression of the index alone.
   Config& load(std::string_view name, const BoundExpression& bound);
+  /// An expression that also takes values of `argument`.
+  Config& function(std::string_view name, DType argument, const BoundExpression& bound);
   /// `T`, the dtype that the step computes in, and the expression `Store` of its results.
   Config& store(DType result, const BoundExpression& bound);
+  /// Until `close`, members go into a struct called `name`.
+  Config& open(std::string_view name);
+  Config& close();
   Config& member(std::string_view text);
 
   int threads() const { return threads_; }

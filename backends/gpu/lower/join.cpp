@@ -41,11 +41,11 @@ void lower(ScheduleBuilder& builder, const ConcatenateStep& step, Reference resu
 void lower(ScheduleBuilder& builder, const PadStep& step, Reference result) {
   const BoundExpression value = builder.bind(step.value);
   const BoundExpression fill = builder.bind(step.fill);
-  const PadStep::Axis& last = step.axes.back();
+  const PaddedAxis& last = step.axes.back();
   const int pack = pack_dividing(step.value, {last.before, last.length, last.after});
   std::int64_t elements = 1;
   std::string axes;
-  for (const PadStep::Axis& axis : step.axes) {
+  for (const PaddedAxis& axis : step.axes) {
     elements *= axis.padded();
     axes.insert(0,
                 fmt::format(", PaddedAxis<{}, {}, {}>", axis.before, axis.length, axis.padded()));

@@ -61,6 +61,11 @@ int pack_for(const Expression& expression) {
   return pack;
 }
 
+int copies_of(const Expression& expression) {
+  constexpr int kMostCopies = 16;
+  return std::clamp(static_cast<int>(kMostNodes / expression.nodes.size()), 1, kMostCopies);
+}
+
 BoundExpression load_of(Reference source, DType dtype, Access access) {
   return {{{{.kind = Expression::Node::Kind::load, .dtype = dtype, .access = std::move(access)}}},
           {source}};

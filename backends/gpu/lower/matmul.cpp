@@ -1,9 +1,13 @@
 #include <algorithm>
 #include <cstdlib>
+#include <limits>
+#include <numeric>
 
 #include <fmt/format.h>
 
+#include "backends/gpu/lower/patches.hpp"
 #include "backends/gpu/lower/steps.hpp"
+#include "backends/gpu/lower/tiling.hpp"
 #include "core/tensor/order.hpp"
 
 namespace topos::detail::gpu {
@@ -14,77 +18,58 @@ constexpr KernelFamily<kernels::DenseOperands> kDirect{"matmul", "matmul_direct"
 
 /// A matrix with fewer outputs would leave most of a block idle.
 constexpr std::int64_t kLeastTiledOutputs = 64;
-/// A full block is a square of threads with this side.
-constexpr int kBlockSide = 16;
 
-struct Tiling {
-  int row_threads, column_threads;
-  /// One thread's patch.
-  int thread_rows, thread_columns;
-
-  int threads() const { return row_threads * column_threads; }
-  int rows() const { return row_threads * thread_rows; }
-  int columns() const { return column_threads * thread_columns; }
-  std::int64_t tiles(const MatmulStep& step) const {
-    return step.batch * parts(step.rows, rows()) * parts(step.columns, columns());
-  }
+/// A factor as kernels/panel.hpp reads it.
+struct PanelSource {
+  /// It is indexed by the positions that `layout` gives.
+  BoundExpression load;
+  Expression cast;
+  Patches layout;
 };
 
-/// A square block with patches of at most `patch` a side, or a skinny one of the same size.
-Tiling tiling_with(const MatmulStep& step, int patch) {
-  constexpr int kLongestSide = 64;
-  Tiling tiling{power_of_two_for(step.rows, kBlockSide),
-                power_of_two_for(step.columns, kBlockSide)};
-  if (tiling.row_threads < kBlockSide) {
-    tiling.column_threads =
-        power_of_two_for(step.columns, std::min(kBlockThreads / tiling.row_threads, kLongestSide));
+/// `factor` is a matrix of `rows` by `columns`, with its batch among the rows.
+PanelSource panel_source(ScheduleBuilder& builder, const Expression& factor,
+                         const std::optional<Patches>& patches, std::int64_t rows,
+                         std::int64_t columns) {
+  Expression::Node load = factor.nodes.front();
+  Expression cast = factor;
+  cast.nodes.front() = Expression::result(load.dtype).nodes.front();
+  Patches layout;
+  if (patches) {
+    layout = *patches;
+  } else if (const std::optional<SplitAccess> split = split_at(load.access, columns)) {
+    layout.inside = *split;
+    load.access = Access::identity(last_position(load.access) + 1);
   } else {
-    tiling.row_threads =
-        power_of_two_for(step.rows, std::min(kBlockThreads / tiling.column_threads, kLongestSide));
+    layout.inside = {Access::of({{rows, columns}}), Access::identity(columns)};
   }
-  const auto patch_for = [&](std::int64_t length, int threads) {
-    return power_of_two_for(parts(length, threads), std::max(patch * kBlockSide / threads, 1));
-  };
-  tiling.thread_rows = patch_for(step.rows, tiling.row_threads);
-  tiling.thread_columns = patch_for(step.columns, tiling.column_threads);
-  return tiling;
+  return {builder.bind({{std::move(load)}}), std::move(cast), std::move(layout)};
 }
 
-/// The largest patches that still give every multiprocessor a tile, counting each chunk as one
-/// for the smaller patches.
-Tiling choose_tiling(const MatmulStep& step, const Limits& limits) {
-  constexpr int kLargePatch = 8;
-  if (size_of(step.left.dtype()) == sizeof(float) && step.store.nodes.size() <= kShortExpression) {
-    const Tiling large = tiling_with(step, kLargePatch);
-    if (large.tiles(step) >= limits.multiprocessors) return large;
-  }
-  for (int patch = kLargePatch / 2;; patch /= 2) {
-    const Tiling tiling = tiling_with(step, patch);
-    const std::int64_t blocks = tiling.tiles(step) * parts(step.depth, kDotChunk);
-    if (patch == 1 || blocks >= limits.multiprocessors) return tiling;
-  }
+/// How far apart in memory neighbours are, if they are apart at all.
+std::int64_t pace_of(const Access& access) {
+  const bool moves = !access.axes.empty() && access.axes.back().stride != 0;
+  return moves ? std::abs(access.axes.back().stride) : std::numeric_limits<std::int64_t>::max();
 }
 
-/// The positions that a block stages at once: as many as a thread's registers hold in flight.
-int choose_step(const MatmulStep& step, const Tiling& tiling) {
-  constexpr int kShortest = 8;
-  constexpr int kLongest = 32;
-  // A skinny block has few sums and so registers to spare, and is bound by memory.
-  constexpr std::size_t kSkinnyBytes = 256;
-  constexpr std::size_t kSquareBytes = 32;
-  const std::size_t room =
-      tiling.threads() * (tiling.threads() < kBlockThreads ? kSkinnyBytes : kSquareBytes);
-  const std::size_t bytes = (tiling.rows() + tiling.columns()) * size_of(step.left.dtype());
-  int positions = std::max(power_of_two_for(step.depth, kLongest), kShortest);
-  while (positions > kShortest && positions * bytes > room) positions /= 2;
-  return positions;
+Staging staging_of(const PanelSource& source, std::int64_t lines, std::int64_t depth) {
+  const Patches& layout = source.layout;
+  const bool along_depth = pace_of(layout.inside.columns) <= pace_of(layout.inside.rows);
+  // A run must not cross from one matrix of the batch to the next.
+  const auto limit = static_cast<int>(
+      std::gcd(std::min(pack_of(source.load.expression.dtype()), pack_of(source.cast.dtype())),
+               along_depth ? depth : lines));
+  return {run_along_rows(along_depth ? layout : transposed(layout), limit), along_depth,
+          static_cast<int>(layout.bounds.size())};
 }
 
-/// Whether a factor over `shape` has its neighbours in memory along the last axis.
-bool runs_along_last(const Expression& factor, const Shape& shape) {
-  if (shape[1] == 1 || shape[2] == 1) return shape[1] == 1;
-  const auto strides = strides_over(factor.nodes.front().access, shape);
-  return !strides || std::abs((*strides)[2]) <= std::abs((*strides)[1]) || (*strides)[1] == 0;
+/// A thread an output. Chunks get their own if the outputs leave the device short of threads.
+Tiling direct_tiling(const MatmulStep& step, const Limits& limits) {
+  const std::int64_t blocks = parts(step.batch * step.rows * step.columns, kBlockThreads);
+  return {.block = {kBlockThreads, 1},
+          .patch = {1, 1},
+          .step = 1,
+          .splits = blocks < limits.multiprocessors && may_split(step, limits)};
 }
 
 }  // namespace
@@ -92,52 +77,57 @@ bool runs_along_last(const Expression& factor, const Shape& shape) {
 void lower(ScheduleBuilder& builder, const MatmulStep& step, Reference result) {
   const Limits& limits = builder.limits();
   const DType dtype = step.left.dtype();
-  const bool is_tiled = step.rows * step.columns >= kLeastTiledOutputs;
-  const Tiling tiling = choose_tiling(step, limits);
-  const std::int64_t outputs = step.batch * step.rows * step.columns;
-  const std::int64_t blocks = is_tiled ? tiling.tiles(step) : parts(outputs, kBlockThreads);
-  const int threads = is_tiled ? tiling.threads() : kBlockThreads;
-
-  // Chunks get their own blocks if the outputs alone leave the device short of threads.
-  constexpr std::size_t kShareOfMemory = 16;
-  const std::int64_t chunks = parts(step.depth, kDotChunk);
-  const bool splits = chunks > 1 && blocks * threads < limits.multiprocessors * kBlockThreads &&
-                      outputs * size_of(dtype) <= limits.memory_bytes / kShareOfMemory / chunks;
-  const std::int64_t layers = splits ? chunks : 1;
-  const Reference target = splits ? builder.workspace(layers * outputs * size_of(dtype)) : result;
-
-  const BoundExpression left = builder.bind(step.left);
-  const BoundExpression right = builder.bind(step.right);
+  std::array sources{
+      panel_source(builder, step.left, step.left_patches, step.batch * step.rows, step.depth),
+      panel_source(builder, step.right, step.right_patches, step.batch * step.depth, step.columns)};
+  sources[1].layout = transposed(sources[1].layout);
+  const std::array stagings{staging_of(sources[0], step.rows, step.depth),
+                            staging_of(sources[1], step.columns, step.depth)};
   const BoundExpression store = builder.bind(step.store);
-  const std::int64_t factor = step.batch * step.depth * std::max(step.rows, step.columns);
-  Config config(threads,
-                builder.needs_wide_index({layers * outputs, factor}, {&left, &right, &store}));
-  config.store(dtype, splits ? BoundExpression{Expression::result(dtype)} : store)
-      .load("Left", left)
-      .load("Right", right)
+
+  const std::int64_t outputs = step.batch * step.rows * step.columns;
+  const std::int64_t chunks = parts(step.depth, kDotChunk);
+  const bool reads_wide = builder.needs_wide_index(
+      {outputs, step.batch * step.depth, padded_elements(sources[0].layout),
+       padded_elements(sources[1].layout)},
+      {&sources[0].load, &sources[1].load, &store});
+  const bool is_tiled = step.rows * step.columns >= kLeastTiledOutputs;
+  const Tiling tiling =
+      is_tiled ? choose_tiling(step, stagings, reads_wide, limits) : direct_tiling(step, limits);
+  const std::int64_t results = tiling.splits ? chunks * outputs : outputs;
+  const Reference target = tiling.splits ? builder.workspace(results * size_of(dtype)) : result;
+
+  Config config(tiling.threads(), reads_wide || builder.needs_wide_index({results}));
+  config.store(dtype, tiling.splits ? BoundExpression{Expression::result(dtype)} : store)
       .size("kBatch", step.batch)
       .size("kRows", step.rows)
       .size("kDepth", step.depth)
       .size("kColumns", step.columns)
       .constant("kChunk", kDotChunk)
-      .flag("kSplit", splits);
-  if (is_tiled) {
-    config.constant("kRowThreads", tiling.row_threads)
-        .constant("kColumnThreads", tiling.column_threads)
-        .constant("kThreadRows", tiling.thread_rows)
-        .constant("kThreadColumns", tiling.thread_columns)
-        .constant("kStep", choose_step(step, tiling))
-        .flag("kLeftAlongDepth", runs_along_last(step.left, {step.batch, step.rows, step.depth}))
-        .flag("kRightAlongDepth",
-              !runs_along_last(step.right, {step.batch, step.depth, step.columns}));
-    builder.remark(fmt::format("tiles of {} x {}", tiling.rows(), tiling.columns()));
-    builder.launch(builder.instantiate(kTiled, config),
-                   launch_over(limits, layers * blocks, 1, threads), {target});
-  } else {
-    builder.launch(builder.instantiate(kDirect, config), launch_over(limits, layers * outputs),
-                   {target});
+      .flag("kSplit", tiling.splits);
+  for (const int side : {0, 1}) {
+    const auto& [load, cast, layout] = sources[side];
+    config.open(side == 0 ? "Left" : "Right")
+        .load("Load", load)
+        .function("Cast", load.expression.dtype(), {cast})
+        .constant("kRun", tiling.run(side, stagings[side]))
+        .flag("kAlongDepth", stagings[side].along_depth);
+    add_layout(builder, config, layout);
+    config.close();
   }
-  if (splits) launch_add_chunks(builder, {target, dtype, chunks, outputs}, store, result);
+  if (is_tiled) {
+    config.constant("kRowThreads", tiling.block[0])
+        .constant("kColumnThreads", tiling.block[1])
+        .constant("kThreadRows", tiling.patch[0])
+        .constant("kThreadColumns", tiling.patch[1])
+        .constant("kStep", tiling.step);
+    builder.remark(fmt::format("tiles of {} x {}", tiling.length(0), tiling.length(1)));
+    builder.launch(builder.instantiate(kTiled, config),
+                   launch_over(limits, tiling.blocks(step), 1, tiling.threads()), {target});
+  } else {
+    builder.launch(builder.instantiate(kDirect, config), launch_over(limits, results), {target});
+  }
+  if (tiling.splits) launch_add_chunks(builder, {target, dtype, chunks, outputs}, store, result);
 }
 
 }  // namespace topos::detail::gpu

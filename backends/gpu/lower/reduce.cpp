@@ -1,6 +1,6 @@
 #include <algorithm>
-
-#include <fmt/format.h>
+#include <bit>
+#include <numeric>
 
 #include "backends/gpu/lower/steps.hpp"
 #include "core/ops/primitives.hpp"
@@ -9,73 +9,102 @@
 namespace topos::detail::gpu {
 namespace {
 
-constexpr KernelFamily<kernels::DenseOperands> kReduce{"reduce", "reduce", "DenseOperands"};
+constexpr KernelFamily<kernels::CopyOperands> kReduce{"reduce", "reduce", "CopyOperands"};
 
 /// The most positions that a thread folds in registers.
 constexpr int kClassLength = 8;
 /// The most neighbouring classes that it folds at once.
 constexpr int kLongestClassPack = 4;
+/// With fewer neighbouring threads, a load would not fill a sector of memory.
+constexpr int kLeastNeighbours = 8;
 /// The fewest units of a block whose neighbouring threads take neighbouring units.
 constexpr int kUnitsAcross = 32;
-/// With fewer inner indices, neighbouring units would not fill a sector of memory.
-constexpr std::int64_t kLeastCoalescedInner = 8;
+/// The most shared memory for a block's partial results, so that several blocks are resident.
+constexpr std::size_t kMostPartialBytes = 32 << 10;
 
-std::string_view combine_name(const Primitive* combine) {
-  if (combine == &kAdd) return "Add";
-  if (combine == &kMultiply) return "Multiply";
-  return combine == &kMaximum ? "Maximum" : "Minimum";
-}
+/// A reduction or the moments, over the middle axis of [outer, length, inner].
+struct Folding {
+  /// Its type in kernels/combine.hpp.
+  std::string combine;
+  std::size_t partial_bytes;
+  std::int64_t outer, length, inner;
+  BoundExpression load, store;
+};
 
-/// Folds each block of `length`, giving [outer, blocks, inner].
-void launch_pass(ScheduleBuilder& builder, const ReduceStep& step, std::int64_t length,
-                 const BoundExpression& load, const BoundExpression& store, Reference result) {
+/// Folds each block of the length, giving [outer, blocks, inner]. Only the first pass has no
+/// `earlier` results to read.
+void launch_pass(ScheduleBuilder& builder, const Folding& folding, std::optional<Reference> earlier,
+                 Reference result) {
+  const auto& [combine, partial_bytes, outer, length, inner, load, store] = folding;
   const DType dtype = load.expression.dtype();
-  const int span = power_of_two_for(length, kReduceBlock);
-  const bool along_length = step.inner < kLeastCoalescedInner;
-  const int partials = along_length ? std::min<int>(span, kReduceBlock / kClassLength)
-                                    : std::max(span / kClassLength, 1);
-  // Along the length a thread has one pack of classes. Across it, a warp spans the units.
-  const int block_partials = along_length ? kBlockThreads * kLongestClassPack
-                                          : kUnitsAcross * (kReduceBlock / kClassLength);
-  const int units = std::min(block_partials / partials, kBlockThreads);
-  const bool packs = step.inner == 1 && load.expression.nodes.size() <= kShortExpression;
-  int pack = packs ? std::min(pack_of(dtype), kLongestClassPack) : 1;
-  while (length % pack != 0) pack /= 2;
+  const bool along_length = inner < kLeastNeighbours;
+  const bool packs =
+      !earlier && load.expression.nodes.size() <= kShortExpression && (inner == 1 || !along_length);
+  const int pack = static_cast<int>(std::gcd(
+      packs ? std::min(pack_of(dtype), kLongestClassPack) : 1, along_length ? length : inner));
 
-  Config config(kBlockThreads,
-                builder.needs_wide_index({step.outer * length * step.inner}, {&load, &store}));
-  config.store(dtype, store)
-      .load("Load", load)
-      .type("Combine", fmt::format("{}<T>", combine_name(step.combine)))
-      .size("kOuter", step.outer)
+  const int span = power_of_two_for(length, kReduceBlock);
+  const int partials =
+      std::max(span / kClassLength, along_length ? std::min(span, kLeastNeighbours * pack) : 1);
+  const int room = static_cast<int>(std::bit_floor(kMostPartialBytes / partial_bytes));
+  const int units = std::min(
+      std::max(kBlockThreads * pack / partials, along_length ? 1 : kUnitsAcross), room / partials);
+
+  Config config(kBlockThreads, builder.needs_wide_index({outer * length * inner}, {&load, &store}));
+  config.store(dtype, length > kReduceBlock ? BoundExpression{Expression::result(dtype)} : store)
+      .type("Combine", combine)
+      .size("kOuter", outer)
       .size("kLength", length)
-      .size("kInner", step.inner)
+      .size("kInner", inner)
       .constant("kBlock", kReduceBlock)
       .constant("kSpan", span)
       .constant("kPartials", partials)
       .constant("kUnits", units)
       .constant("kPack", pack)
-      .flag("kAlongLength", along_length);
-  const std::int64_t all_units = step.outer * parts(length, kReduceBlock) * step.inner;
+      .flag("kAlongLength", along_length)
+      .flag("kIsFirst", !earlier);
+  if (!earlier) config.load("Load", load);
   builder.launch(builder.instantiate(kReduce, config),
-                 launch_over(builder.limits(), all_units, units), {result});
+                 launch_over(builder.limits(), outer * parts(length, kReduceBlock) * inner, units),
+                 {earlier.value_or(Reference{}), result});
+}
+
+void launch_passes(ScheduleBuilder& builder, Folding folding, Reference result) {
+  std::optional<Reference> earlier;
+  while (folding.length > kReduceBlock) {
+    const std::int64_t blocks = parts(folding.length, kReduceBlock);
+    const Reference folded =
+        builder.workspace(folding.outer * blocks * folding.inner * folding.partial_bytes);
+    launch_pass(builder, folding, earlier, folded);
+    earlier = folded;
+    folding.length = blocks;
+  }
+  launch_pass(builder, folding, earlier, result);
 }
 
 }  // namespace
 
+std::string combine_type(const Primitive* combine) {
+  if (combine == &kAdd) return "Add<T>";
+  if (combine == &kMultiply) return "Multiply<T>";
+  return combine == &kMaximum ? "Maximum<T>" : "Minimum<T>";
+}
+
 void lower(ScheduleBuilder& builder, const ReduceStep& step, Reference result) {
+  launch_passes(builder,
+                {combine_type(step.combine), size_of(step.load.dtype()), step.outer, step.length,
+                 step.inner, builder.bind(step.load), builder.bind(step.store)},
+                result);
+}
+
+void lower(ScheduleBuilder& builder, const MomentsStep& step, Reference result) {
+  // A count, a mean and a sum of squares.
+  constexpr std::size_t kFields = 3;
   const DType dtype = step.load.dtype();
-  BoundExpression load = builder.bind(step.load);
-  std::int64_t length = step.length;
-  while (length > kReduceBlock) {
-    const std::int64_t blocks = parts(length, kReduceBlock);
-    const std::int64_t elements = step.outer * blocks * step.inner;
-    const Reference folded = builder.workspace(elements * size_of(dtype));
-    launch_pass(builder, step, length, load, {Expression::result(dtype)}, folded);
-    load = load_of(folded, dtype, Access::identity(elements));
-    length = blocks;
-  }
-  launch_pass(builder, step, length, load, builder.bind(step.store), result);
+  launch_passes(builder,
+                {"MergeMoments<T>", kFields * size_of(dtype), step.outer, step.length, step.inner,
+                 builder.bind(step.load), BoundExpression{Expression::result(dtype)}},
+                result);
 }
 
 }  // namespace topos::detail::gpu

@@ -3,14 +3,36 @@
 #include <algorithm>
 
 #include "backends/gpu/lower/steps.hpp"
+#include "core/tensor/function_ref.hpp"
 
 namespace topos::detail::gpu {
+namespace {
+
+using Refusal = std::optional<std::string>;
+
+Refusal refuse(const Candidate& candidate, const ClosedProgram& closed, const Target& target) {
+  return std::visit(Overloaded{
+                        [&](const ChainStep& chain) { return refuse_chain(chain, closed, target); },
+                        [](const WindowProduct& product) {
+                          const Refusal left = refuse_image(product.left);
+                          return left ? left : refuse_image(product.right);
+                        },
+                        [](const ReduceWindow& window) { return refuse_window(window); },
+                        [](const WindowFold& fold) {
+                          return fold.product != nullptr
+                                     ? Refusal("a GPU stores the product and then folds it")
+                                     : std::nullopt;
+                        },
+                        [](const BatchNorm& /*any*/) { return Refusal(); },
+                    },
+                    candidate.structure);
+}
+
+}  // namespace
 
 Schedule make_schedule(const ClosedProgram& closed, const Target& target) {
-  const Repertoire repertoire{[&](const Step& candidate) -> std::optional<std::string> {
-    const auto* chain = std::get_if<ChainStep>(&candidate.work);
-    return chain != nullptr ? refuse_chain(*chain, closed, target) : std::nullopt;
-  }};
+  const Repertoire repertoire{
+      [&](const Candidate& candidate) { return refuse(candidate, closed, target); }};
   ScheduleBuilder builder(make_plan(closed.program, repertoire), closed.constants, target);
   for (const Step& step : builder.plan().steps) {
     const Reference result = step.result ? builder.value(*step.result) : Reference{};

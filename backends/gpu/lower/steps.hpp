@@ -6,12 +6,16 @@
 #include <string>
 
 #include "backends/gpu/lower/builder.hpp"
+#include "core/plan/candidate.hpp"
 
 namespace topos::detail::gpu {
 
 void lower(ScheduleBuilder& builder, const MapStep& step, Reference result);
 void lower(ScheduleBuilder& builder, const RequireStep& step, Reference /*no result*/);
 void lower(ScheduleBuilder& builder, const ReduceStep& step, Reference result);
+void lower(ScheduleBuilder& builder, const MomentsStep& step, Reference result);
+void lower(ScheduleBuilder& builder, const ReduceWindowStep& step, Reference result);
+void lower(ScheduleBuilder& builder, const FoldStep& step, Reference result);
 void lower(ScheduleBuilder& builder, const ConcatenateStep& step, Reference result);
 void lower(ScheduleBuilder& builder, const PadStep& step, Reference result);
 void lower(ScheduleBuilder& builder, const RunningSumStep& step, Reference result);
@@ -25,7 +29,16 @@ void lower(ScheduleBuilder& builder, const ChainStep& step, Reference result);
 std::optional<std::string> refuse_chain(const ChainStep& chain, const ClosedProgram& closed,
                                         const Target& target);
 
+/// Why the pool is better run as a reduction over a view, if it is.
+std::optional<std::string> refuse_window(const ReduceWindow& window);
+
+/// Why the windows cannot be read through kernels/patches.hpp, if they cannot.
+std::optional<std::string> refuse_image(const std::optional<Unfolded>& windows);
+
 // What one family borrows from another.
+
+/// The type in kernels/combine.hpp that applies `combine` to values of type `T`.
+std::string combine_type(const Primitive* combine);
 
 /// An expression with more nodes is not worth repeating for each of many values a thread.
 inline constexpr std::size_t kShortExpression = 16;
@@ -38,6 +51,9 @@ Launch launch_over_squares(const Limits& limits, std::int64_t rows, std::int64_t
 /// As many elements as give the expression's widest dtype the widest access, or fewer if its loads
 /// would then crowd the registers.
 int pack_for(const Expression& expression);
+
+/// How many times a loop may write the expression out, to have so many loads in flight.
+int copies_of(const Expression& expression);
 
 /// An expression that is one load, from memory that is no value of the plan.
 BoundExpression load_of(Reference source, DType dtype, Access access);

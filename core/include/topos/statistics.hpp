@@ -10,14 +10,22 @@
 
 namespace topos {
 
-// `mean` and `variance` take floating point and use no cancelling formula: equal values have
-// exactly their own mean, and a variance of exactly 0. The variance is the biased one. A sum
-// that overflows gives infinity.
+// These take floating point, read `x` once and use no cancelling formula: equal values have exactly
+// their own mean, and a variance of exactly 0. The variance is the biased one. Both are NaN for no
+// elements.
 
 Tensor mean(const Tensor& x);
 Tensor mean(const Tensor& x, const Axes& axes, ReduceOptions options = {});
 Tensor variance(const Tensor& x);
 Tensor variance(const Tensor& x, const Axes& axes, ReduceOptions options = {});
+
+struct Moments {
+  Tensor mean, variance;
+  TOPOS_FIELDS(mean, variance)
+};
+
+/// Both at the cost of one.
+Moments moments(const Tensor& x, const Axes& axes, ReduceOptions options = {});
 
 /// The i64 position of the first element that is a NaN or, with none, equals the extreme.
 Tensor argmax(const Tensor& x, int axis, ReduceOptions options = {});

@@ -85,10 +85,14 @@ void walk_tuple(Tuple&& tuple, Branch branch, Visitor& visitor) {
       tuple);
 }
 
-template <class... Fields>
-constexpr std::size_t size_of_fields(const std::tuple<Fields&...>* /*fields*/) {
-  return (sizeof(Fields) + ...);
-}
+/// A member left out would keep, in every call, the value that it had when traced.
+template <class Struct, class Fields>
+struct AllListed {};
+template <class Struct, class... Fields>
+struct AllListed<Struct, std::tuple<Fields&...>> {
+  static_assert((sizeof(Fields) + ...) == sizeof(Struct),
+                "TOPOS_FIELDS must list every data member of the struct");
+};
 
 /// Calls `visitor.leaf` on each tensor of `tree`, in a fixed order.
 template <class Tree, class Visitor>
@@ -99,10 +103,7 @@ void walk(Tree& tree, Visitor& visitor) {
   } else if constexpr (std::same_as<Plain, SparseTensor>) {
     walk_tuple(SparseLeaves::of(tree), {Branch::Kind::field, 0, "pattern, values"}, visitor);
   } else if constexpr (requires { tree.topos_fields(); }) {
-    // A member left out would keep, in every call, the value that it had when traced.
-    static_assert(
-        size_of_fields(std::add_pointer_t<decltype(tree.topos_fields())>{}) == sizeof(Plain),
-        "TOPOS_FIELDS must list every data member of the struct");
+    static_cast<void>(AllListed<Plain, decltype(std::declval<Plain&>().topos_fields())>{});
     walk_tuple(tree.topos_fields(), {Branch::Kind::field, 0, Plain::topos_names()}, visitor);
   } else if constexpr (requires { std::tuple_size<Plain>::value; }) {
     walk_tuple(tree, {Branch::Kind::position, 0, {}}, visitor);

@@ -24,6 +24,7 @@ Tensor unfold(const Tensor& x, int axis, std::int64_t size, Slide slide = {});
 
 /// The transpose of `unfold`: each of the `length` positions of `axis` adds, from +0 and window by
 /// window, the elements that `unfold` would have read from it. `axis` is one of the result's.
+/// Windows that lie end to end are only rearranged.
 Tensor fold(const Tensor& windows, int axis, std::int64_t length, Slide slide = {});
 
 // In these options, a list has one item for each spatial axis, or none for the default.

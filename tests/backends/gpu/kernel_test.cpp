@@ -33,9 +33,30 @@ TEST_P(GpuKernels, ReductionsAgreeAlongAndAcrossMemory) {
 
 TEST_P(GpuKernels, DenseProductsAgreeInEveryTiling) {
   EXPECT_THAT(expect_bits(matmul_sample(), shrunk(target())),
-              AllOf(HasSubstr("tiles of 128 x 128"), HasSubstr("tiles of 64 x 64"),
+              AllOf(HasSubstr("tiles of 128 x 128"), HasSubstr("tiles of 32 x 32"),
                     HasSubstr(" x 1: matmul_tiled"), HasSubstr("tiles of 1 x "),
                     HasSubstr("matmul_direct"), HasSubstr("add_chunks")));
+}
+
+TEST_P(GpuKernels, MomentsAgreeInFullAndPartialBlocks) {
+  EXPECT_THAT(expect_bits(moments_sample(), shrunk(target())),
+              testing::ContainsRegex("reduce_.*, reduce_.*workspace"));
+}
+
+TEST_P(GpuKernels, ConvolutionsAgreeWithoutAPaddedImage) {
+  EXPECT_THAT(
+      expect_bits(convolution_sample(), shrunk(target())),
+      AllOf(HasSubstr("tiles of 128 x 128"), HasSubstr("matmul_direct"), Not(HasSubstr("pad_"))));
+}
+
+TEST_P(GpuKernels, PoolsAgreeWhicheverWayTheirLoadsRun) {
+  EXPECT_THAT(expect_bits(pool_sample(), shrunk(target())),
+              AllOf(HasSubstr("loads of 4: reduce_window"), HasSubstr("loads of 1: reduce_window"),
+                    Not(HasSubstr("pad_"))));
+}
+
+TEST_P(GpuKernels, FoldsAgreeAtAnyStrideAndDilation) {
+  EXPECT_THAT(expect_bits(fold_sample(), shrunk(target())), HasSubstr("fold_windows"));
 }
 
 TEST_P(GpuKernels, SparseProductsAgreeOnBothSidesForFewAndManyRecords) {
@@ -56,8 +77,9 @@ TEST_P(GpuKernels, WideChainsAgreeInSeveralPasses) {
 }
 
 TEST_P(GpuKernels, SixtyFourBitIndicesGiveTheSameBits) {
-  for (const Sample& sample : {map_sample(), reduce_sample(), indexing_sample(), matmul_sample(),
-                               window_sample(), sparse_sample()}) {
+  for (const Sample& sample :
+       {map_sample(), reduce_sample(), indexing_sample(), matmul_sample(), moments_sample(),
+        convolution_sample(), pool_sample(), fold_sample(), sparse_sample()}) {
     const detail::gpu::Target wide = with_wide_indices(shrunk(target()));
     EXPECT_THAT(schedule_of(sample, wide).source, Not(HasSubstr("Index = u32")));
     expect_bits(sample, wide);
@@ -142,7 +164,10 @@ class GpuCompilers : public RealCompiler {
 TEST_P(GpuCompilers, MapsDoNotSpill) { EXPECT_TRUE(is_lean(map_sample())); }
 TEST_P(GpuCompilers, ReductionsDoNotSpill) { EXPECT_TRUE(is_lean(reduce_sample())); }
 TEST_P(GpuCompilers, IndexingDoesNotSpill) { EXPECT_TRUE(is_lean(indexing_sample())); }
-TEST_P(GpuCompilers, WindowsDoNotSpill) { EXPECT_TRUE(is_lean(window_sample())); }
+TEST_P(GpuCompilers, MomentsDoNotSpill) { EXPECT_TRUE(is_lean(moments_sample())); }
+TEST_P(GpuCompilers, ConvolutionsDoNotSpill) { EXPECT_TRUE(is_lean(convolution_sample())); }
+TEST_P(GpuCompilers, PoolsDoNotSpill) { EXPECT_TRUE(is_lean(pool_sample())); }
+TEST_P(GpuCompilers, FoldsDoNotSpill) { EXPECT_TRUE(is_lean(fold_sample())); }
 TEST_P(GpuCompilers, DenseProductsDoNotSpill) { EXPECT_TRUE(is_lean(matmul_sample())); }
 TEST_P(GpuCompilers, SparseProductsDoNotSpill) { EXPECT_TRUE(is_lean(sparse_sample())); }
 TEST_P(GpuCompilers, ChainsDoNotSpill) { EXPECT_TRUE(is_lean(on_chip_sample())); }

@@ -63,8 +63,13 @@ Sample reduce_sample() {
   Random random(2);
   const auto function = [](const Tensors& x, const Matrices& /*none*/) {
     return Tensors{
-        sum(x[0] * x[0], {1}) * 2, sum(x[0], {0}),         sum(x[1], {1}), max(x[2], {0}),
-        prod(x[3], {1}),           any(x[0] > 0.999, {1}),
+        sum(x[0] * x[0], {1}) * 2,
+        sum(x[0], {0}),
+        sum(x[1], {1}),
+        max(x[2], {0}),
+        prod(x[3], {1}),
+        any(x[0] > 0.999, {1}),
+        sum(reshape(x[0], {7, 75, 100}), {1}),
     };
   };
   return {function,
@@ -72,18 +77,42 @@ Sample reduce_sample() {
            random.tensor({1030, 41}), random.tensor({700, 5}, DType::i32)}};
 }
 
+Sample moments_sample() {
+  Random random(8);
+  const auto function = [](const Tensors& x, const Matrices& /*none*/) {
+    const auto both = [](const Tensor& y, const Axes& axes) {
+      const auto [centre, spread] = moments(y, axes);
+      return centre + spread;
+    };
+    return Tensors{both(x[0] + 100, {0, 2}), both(x[0], {2}), both(x[1], {0}), both(x[2], {0}),
+                   both(x[2], {1})};
+  };
+  return {function,
+          {random.tensor({3, 9, 700}), random.tensor({2100, 20}),
+           random.tensor({1025, 9}, DType::f64)}};
+}
+
 Sample matmul_sample() {
   Random random(3);
   const auto function = [](const Tensors& x, const Matrices& /*none*/) {
+    const Tensor tangled = reshape(transpose(slice(x[0], 0, 0, 6)), {30, 103});
     return Tensors{
-        relu(matmul(x[0], x[1]) + 1), matmul(transpose(x[2]), x[2]), matmul(x[0], x[3]),
-        matmul(x[3], x[1]),           matmul(x[3], x[3]) * 2,        matmul(x[4], x[4]),
+        relu(matmul(x[0], x[1]) + 1),
+        matmul(transpose(x[2]), x[2]),
+        matmul(x[0], x[3]),
+        matmul(x[3], x[1]),
+        matmul(x[3], x[3]) * 2,
+        matmul(x[4], x[4]),
+        matmul(x[5], transpose(x[5], {0, 2, 1})),
+        matmul(tangled, transpose(tangled)),
+        matmul(transpose(x[6]), x[6]),
     };
   };
   return {
       function,
-      {random.tensor({130, 515}), random.tensor({515, 132}), random.tensor({300, 67}, DType::f64),
-       random.tensor({515}), random.tensor({200, 3, 3}, DType::i64)}};
+      {random.tensor({250, 515}), random.tensor({515, 124}), random.tensor({300, 61}, DType::f64),
+       random.tensor({515}), random.tensor({200, 3, 3}, DType::i64),
+       random.tensor({2, 128, 264}, DType::f16), random.tensor({9000, 12})}};
 }
 
 Sample indexing_sample() {
@@ -104,14 +133,54 @@ Sample indexing_sample() {
   return {function, {random.tensor({40, 36}), random.tensor({600}, DType::i32)}};
 }
 
-Sample window_sample() {
+Sample convolution_sample() {
   Random random(7);
   const auto function = [](const Tensors& x, const Matrices& /*none*/) {
-    const Tensor y = conv(x[0], x[1], {.padding = {{1, 1}, {1, 1}}});
-    return Tensors{max_pool(relu(batch_norm(y, x[2], x[2], x[2], abs(x[2]))), {3, 3})};
+    const ConvOptions same{.padding = {{1, 1}, {1, 1}}};
+    const Tensor y = relu(batch_norm(conv(x[0], x[1], same), x[2], x[2], x[2], abs(x[2])));
+    const Tensor windows = unfold(pad(x[5], {{2, 1}, {0, 0}}, 3), 0, 4);
+    return Tensors{
+        conv(y, x[3], same),
+        conv(x[0], x[4], {.slides = {{2, 1}, {1, 2}}, .padding = {{0, 1}, {3, 2}}, .groups = 3}),
+        matmul(transpose(x[5]), reshape(transpose(windows, {0, 2, 1}), {40, 32})),
+        matmul(x[5], reshape(slice(windows, 0, 0, 1), {8, 4})),
+        matmul(reshape(windows, {40, 32}), slice(x[2], 0, 0, 32)),
+    };
   };
   return {function,
-          {random.tensor({2, 32, 14, 14}), random.tensor({128, 32, 3, 3}), random.tensor({128})}};
+          {random.tensor({2, 3, 11, 11}), random.tensor({32, 3, 3, 3}), random.tensor({32}),
+           random.tensor({128, 32, 3, 3}), random.tensor({12, 1, 2, 3}), random.tensor({40, 8})}};
+}
+
+Sample pool_sample() {
+  Random random(9);
+  const auto function = [](const Tensors& x, const Matrices& /*none*/) {
+    const PoolOptions overlapping{.slides = {{2, 1}, {2, 1}}, .padding = {{1, 1}, {1, 1}}};
+    return Tensors{
+        max_pool(relu(batch_norm_training(x[0], x[1], x[1]).output), {2, 2}),
+        max_pool(transpose(x[0], {0, 3, 1, 2}), {3, 3}, overlapping),
+        avg_pool(tanh(x[0]), {7, 5}, overlapping),
+        max_pool(x[2], {3}, {.ceil_mode = true}),
+        avg_pool(x[0], {10, 12}),
+    };
+  };
+  return {
+      function,
+      {random.tensor({2, 6, 10, 12}), random.tensor({6}), random.tensor({2, 3, 20}, DType::i8)}};
+}
+
+Sample fold_sample() {
+  Random random(10);
+  const auto function = [](const Tensors& x, const Matrices& /*none*/) {
+    return Tensors{
+        conv_transpose(x[0], x[1], {.slides = {{2, 1}, {1, 2}}, .padding = {{1, 1}, {0, 1}}}),
+        fold(x[2] * 3, 1, 89, {3, 2}),
+        fold(x[2], 1, 39, {1, 1}),
+    };
+  };
+  return {function,
+          {random.tensor({2, 5, 6, 7}), random.tensor({5, 8, 3, 3}),
+           random.tensor({3, 11, 3, 29}, DType::f64)}};
 }
 
 Sample sparse_sample() {

@@ -8,9 +8,12 @@ namespace topos::test {
 
 Sample map_sample();
 Sample reduce_sample();
+Sample moments_sample();
 Sample indexing_sample();
 Sample matmul_sample();
-Sample window_sample();
+Sample convolution_sample();
+Sample pool_sample();
+Sample fold_sample();
 Sample sparse_sample();
 Sample on_chip_sample();
 Sample wide_sample();

@@ -1,0 +1,142 @@
+// Means and variances from one reading. A task takes tiles of up to kReduceBlock rows, whose trees
+// run in vectors. What is left after that is a thousandth of the work, and is merged one by one.
+
+#include "kernels/math/moments.hpp"
+
+#include "backends/cpu/halving.hpp"
+#include "backends/cpu/parallel.hpp"
+#include "backends/cpu/strips.hpp"
+#include "backends/cpu/transpose.hpp"
+#include "core/tensor/order.hpp"
+
+namespace topos::detail::cpu {
+namespace {
+
+template <class T>
+class MomentsKernel final : public Kernel {
+ public:
+  MomentsKernel(const MomentsStep& step, Target target)
+      : step_(step),
+        fold_(std::get<MomentsFold<T>>(moments_folds(target))),
+        load_(step.load, target, step.outer * step.length * step.inner),
+        blocks_(divide_up(step.length, kReduceBlock)),
+        rows_(std::min(step.length, kReduceBlock)),
+        turned_(step.inner == 1 && step.length <= kShortLine),
+        width_(std::min(turned_ ? step.outer : step.inner, std::max(kLeastWidth, kTile / rows_))) {}
+
+  void run(const Frame& frame, std::byte* result) const override {
+    const std::int64_t lines = step_.outer * step_.inner;
+    HostBuffer parts(blocks_ > 1 ? lines * blocks_ * sizeof(Part) : 0);
+    const auto finish = [&](std::int64_t line, const Part& whole) {
+      reinterpret_cast<T*>(result)[line] = whole.mean;
+      reinterpret_cast<T*>(result)[lines + line] = whole.variance();
+    };
+    const std::int64_t tiles = turned_ ? divide_up(step_.outer, width_)
+                                       : step_.outer * blocks_ * divide_up(step_.inner, width_);
+    const std::int64_t together = divide_up(kTask, rows_ * width_);
+    parallel(divide_up(tiles, together), lines * step_.length * (load_.cost() + kMergeCost),
+             [&](Tasks& tasks) {
+               Strips::Evaluator load(load_, frame);
+               HostBuffer leaves(rows_ * width_ * sizeof(T));
+               HostBuffer means(leaves.bytes());
+               HostBuffer squares(leaves.bytes());
+               while (const auto task = tasks.next()) {
+                 const Piece some(*task, together, tiles);
+                 for (std::int64_t index = some.begin; index < some.end(); ++index) {
+                   const Tile tile = read_tile(load, index, leaves.data<T>(), means.data<T>());
+                   fold_(tile.leaves, tile.rows, tile.width, means.data<T>(), squares.data<T>());
+                   for (std::int64_t i = 0; i < tile.width; ++i) {
+                     const Part part{static_cast<T>(tile.rows), means.data<T>()[i],
+                                     squares.data<T>()[i]};
+                     if (blocks_ == 1) {
+                       finish(tile.first_line + i, part);
+                     } else {
+                       parts.data<Part>()[(tile.first_line + i) * blocks_ + tile.block] = part;
+                     }
+                   }
+                 }
+               }
+             });
+    if (blocks_ == 1) return;
+    parallel(lines, lines * blocks_ * kScalarMergeCost, [&](Tasks& tasks) {
+      while (const auto line = tasks.next())
+        finish(*line,
+               merged({parts.data<Part>() + *line * blocks_, static_cast<std::size_t>(blocks_)}));
+    });
+  }
+
+  std::string remark() const override { return "tiles, merged in halves"; }
+
+ private:
+  using Part = math::Moments<T>;
+
+  /// Innermost lines up to this long are turned, so that lanes are lines.
+  static constexpr std::int64_t kShortLine = 64;
+  /// In elements. A tile fits L1 unless that would cut its rows to less than four cache lines.
+  static constexpr std::int64_t kTile = 4096, kLeastWidth = 256 / sizeof(T), kTask = 32768;
+  static constexpr std::int64_t kMergeCost = 4, kScalarMergeCost = 100;
+
+  /// One block of each of `width` neighbouring lines.
+  struct Tile {
+    const T* leaves;
+    std::int64_t rows, width, first_line, block;
+  };
+
+  Tile read_tile(Strips::Evaluator& load, std::int64_t index, T* leaves, T* spare) const {
+    if (turned_) {
+      const Piece lines(index, width_, step_.outer);
+      const auto* read =
+          static_cast<const T*>(load.read(lines.begin * rows_, lines.count * rows_, spare));
+      transpose<T>(lines.count, rows_, rows_of(read, rows_), rows_of(leaves, lines.count));
+      return {leaves, rows_, lines.count, lines.begin, 0};
+    }
+    const std::int64_t across = divide_up(step_.inner, width_);
+    const std::int64_t outer = index / across / blocks_;
+    const std::int64_t block = index / across % blocks_;
+    const Piece rows(block, kReduceBlock, step_.length);
+    const Piece columns(index % across, width_, step_.inner);
+    const std::int64_t begin = (outer * step_.length + rows.begin) * step_.inner + columns.begin;
+    Tile tile{leaves, rows.count, columns.count, outer * step_.inner + columns.begin, block};
+    if (across == 1) {
+      tile.leaves = static_cast<const T*>(load.read(begin, rows.count * step_.inner, leaves));
+    } else {
+      for (std::int64_t row = 0; row < rows.count; ++row)
+        load.write(begin + row * step_.inner, columns.count, leaves + row * columns.count);
+    }
+    return tile;
+  }
+
+  /// Overwrites `parts`.
+  static Part merged(std::span<Part> parts) {
+    while (parts.size() > 1) {
+      const std::int64_t blocks = divide_up(std::ssize(parts), kReduceBlock);
+      for (std::int64_t block = 0; block < blocks; ++block) {
+        const Piece some(block, kReduceBlock, std::ssize(parts));
+        for (std::int64_t left = some.count; left > 1; left = half_of(left)) {
+          for (std::int64_t i = some.begin, j = i + half_of(left); j < some.begin + left; ++i, ++j)
+            parts[i] = math::merge(parts[i], parts[j]);
+        }
+        parts[block] = parts[some.begin];
+      }
+      parts = parts.first(blocks);
+    }
+    return parts[0];
+  }
+
+  const MomentsStep& step_;
+  MomentsFold<T> fold_;
+  Strips load_;
+  std::int64_t blocks_, rows_;
+  bool turned_;
+  std::int64_t width_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_kernel(const MomentsStep& step, const Context& context) {
+  if (step.load.dtype() == DType::f32)
+    return std::make_unique<MomentsKernel<float>>(step, context.target);
+  return std::make_unique<MomentsKernel<double>>(step, context.target);
+}
+
+}  // namespace topos::detail::cpu

@@ -1,0 +1,213 @@
+#include "backends/cpu/product.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+
+#include <fmt/format.h>
+
+namespace topos::detail::cpu {
+namespace {
+
+/// A chunk of the right factor then takes 256 kB, within L2.
+constexpr std::int64_t kPanelBytes = 1024;
+/// With more rows than this, blocks would pack the same right factor again and again.
+constexpr std::int64_t kManyRows = 1024;
+constexpr std::int64_t kMostPackedBytes = std::int64_t{32} << 20;
+/// Terms at least this many bytes apart crowd into a few sets of the cache.
+constexpr std::int64_t kFarApart = 512;
+
+std::int64_t last_stride(const Access& access) {
+  return access.axes.empty() ? 1 : access.axes.back().stride;
+}
+
+}  // namespace
+
+template <class T>
+Product<T>::Product(const MatmulStep& step, const Context& context)
+    : step_(step),
+      loops_(std::get<ProductLoops<T>>(product_loops(context.target))),
+      tile_columns_(
+          std::min<std::int64_t>(loops_.most_tile_vectors, divide_up(step.columns, loops_.lanes)) *
+          loops_.lanes),
+      stride_(block_length(step.columns, kPanelBytes / sizeof(T), tile_columns_)),
+      across_(divide_up(step.columns, stride_)),
+      left_(step.left, context.target, step.depth),
+      right_(step.right, context.target, step.depth * step.columns) {
+  const Expression::Node* load = step.left.only_load();
+  if (step.left_patches) {
+    reading_ = Left::in_bands;
+    places_ = step.left_patches->padded;
+    bands_.emplace(step.left, *step.left_patches, step.depth, context.target);
+  } else if (const auto split =
+                 load != nullptr ? split_at(load->access, step.depth) : std::nullopt) {
+    places_ = *split;
+    if (std::abs(last_stride(places_.columns)) < kFarApart / std::int64_t{sizeof(T)}) {
+      reading_ = Left::in_place;
+    } else if (last_stride(places_.rows) == 1) {
+      reading_ = Left::turned;
+    }
+  }
+
+  // A factor that would mostly be padding, or that the batch repeats, is not worth packing whole.
+  const Expression::Node& right = step.right.nodes.front();
+  if (right.access.repeats()) return;
+  const bool is_small =
+      panels() * step.depth * stride_ <= kMostPackedBytes / std::int64_t{sizeof(T)};
+  if (context.plan.locations[right.value].kind == Location::Kind::constant &&
+      2 * step.columns >= tile_columns_) {
+    packing_ = Packing::once;
+    constant_ = pack_all(context.constants_frame);
+  } else if (step.rows > kManyRows && is_small) {
+    packing_ = Packing::each_call;
+  }
+}
+
+template <class T>
+std::string Product<T>::remark() const {
+  constexpr std::array kReadings{"in place", "in bands", "copied", "turned"};
+  constexpr std::array kPackings{"once", "at each call", "by each block"};
+  return fmt::format("register tiles of {} x {}; left {}, right packed {}", kTileRows,
+                     tile_columns_, kReadings.at(static_cast<std::size_t>(reading_)),
+                     kPackings.at(static_cast<std::size_t>(packing_)));
+}
+
+// Tile after tile, and within a tile term after term.
+template <class T>
+void Product<T>::pack(Strips::Evaluator& right, std::int64_t panel, Piece terms, T* out) const {
+  const Piece columns = columns_of(panel);
+  const std::int64_t first = (matrix_of(panel) * step_.depth + terms.begin) * step_.columns;
+  // Whole rows are read a strip at a time.
+  const std::int64_t together = across_ == 1 ? kStrip / step_.columns : 1;
+  for (std::int64_t begin = 0; begin < terms.count; begin += together) {
+    const std::int64_t end = std::min(begin + together, terms.count);
+    const auto* row = static_cast<const T*>(
+        right.read(first + begin * step_.columns + columns.begin, (end - begin) * columns.count));
+    for (std::int64_t k = begin; k < end; ++k, row += columns.count) {
+      loops_.pack_row(row, columns.count, tile_columns_, out + k * tile_columns_,
+                      terms.count * tile_columns_);
+    }
+  }
+}
+
+template <class T>
+HostBufferRef Product<T>::pack_all(const Frame& frame) const {
+  auto packed = std::make_shared<HostBuffer>(panels() * step_.depth * stride_ * sizeof(T));
+  parallel(panels() * chunks(), static_cast<std::int64_t>(packed->bytes()), [&](Tasks& tasks) {
+    Strips::Evaluator right(right_, frame);
+    while (const auto task = tasks.next()) {
+      const std::int64_t panel = *task / chunks();
+      const Piece terms(*task % chunks(), kDotChunk, step_.depth);
+      pack(right, panel, terms, packed->template data<T>() + packed_offset(panel, terms));
+    }
+  });
+  return packed;
+}
+
+template <class T>
+HostBufferRef Product<T>::packed(const Frame& frame) const {
+  return packing_ == Packing::each_call ? pack_all(frame) : constant_;
+}
+
+template <class T>
+Product<T>::Worker::Worker(const Product& product, const Frame& frame, const HostBuffer* packed)
+    : product_(product),
+      step_(product.step_),
+      packed_(packed),
+      left_(product.left_, frame),
+      right_(product.right_, frame),
+      right_room_(
+          packed != nullptr ? 0 : product.stride_ * std::min(step_.depth, kDotChunk) * sizeof(T)) {
+  if (product.bands_) {
+    bands_.emplace(*product.bands_, frame);
+  } else if (product.reading_ == Left::copied) {
+    left_room_.emplace(kTileRows * kDotChunk * sizeof(T));
+    std::iota(offsets_.begin(), offsets_.end(), 0);
+  } else {
+    source_ = reinterpret_cast<const T*>(frame.address(step_.left.nodes[0].value));
+  }
+}
+
+template <class T>
+const T* Product<T>::Worker::right_chunk(std::int64_t panel, Piece terms) {
+  if (packed_ != nullptr) return packed_->data<T>() + product_.packed_offset(panel, terms);
+  if (step_.columns == product_.tile_columns_) {
+    // Rows of exactly one tile are packed as they stand.
+    return static_cast<const T*>(right_.read((panel * step_.depth + terms.begin) * step_.columns,
+                                             terms.count * step_.columns, right_room_.data()));
+  }
+  product_.pack(right_, panel, terms, right_room_.data<T>());
+  return right_room_.data<T>();
+}
+
+template <class T>
+const T* Product<T>::Worker::left_chunk(const T* source, Piece terms) {
+  if (product_.reading_ == Left::copied) return left_room_->data<T>();
+  product_.places_.columns.positions(terms.begin, std::span(offsets_).first(terms.count));
+  if (product_.reading_ != Left::turned) return source;
+
+  // An odd number of cache lines apart, the terms of a tile spread over every set.
+  constexpr std::int64_t kLine = 64 / sizeof(T);
+  const std::int64_t rows = std::ssize(starts_);
+  const std::int64_t pitch = (divide_up(rows, kLine) | 1) * kLine;
+  const std::size_t bytes = pitch * terms.count * sizeof(T);
+  if (!left_room_ || left_room_->bytes() < bytes) left_room_.emplace(bytes);
+  T* copy = left_room_->data<T>();
+  for (std::int64_t begin = 0, end = 1; begin < rows; begin = end++) {
+    while (end < rows && starts_[end] == starts_[end - 1] + 1) ++end;
+    for (std::int64_t k = 0; k < terms.count; ++k)
+      std::copy_n(source + starts_[begin] + offsets_[k], end - begin, copy + k * pitch + begin);
+  }
+  for (std::int64_t k = 0; k < terms.count; ++k) offsets_[k] = k * pitch;
+  return copy;
+}
+
+template <class T>
+void Product<T>::Worker::multiply(std::int64_t panel, Piece rows, Piece chunks, T* sums) {
+  const Left reading = product_.reading_;
+  const std::int64_t columns = product_.columns_of(panel).count;
+  const std::int64_t first_row = product_.matrix_of(panel) * step_.rows + rows.begin;
+  const auto vectors = static_cast<int>(product_.tile_columns_ / product_.loops_.lanes);
+  const T* source = source_;
+  starts_.resize(rows.count);
+  if (reading != Left::copied) product_.places_.rows.positions(first_row, starts_);
+  if (bands_) {
+    const Bands::Band band = bands_->read(first_row, rows.count);
+    source = reinterpret_cast<const T*>(band.data);
+    for (std::int64_t& start : starts_) start -= band.origin;
+  }
+
+  for (std::int64_t chunk = chunks.begin; chunk < chunks.end(); ++chunk) {
+    const Piece terms(chunk, kDotChunk, step_.depth);
+    const T* right = right_chunk(panel, terms);
+    const T* left = left_chunk(source, terms);
+    const auto left_row = [&](std::int64_t row, int i) {
+      if (reading == Left::turned) return left + row;
+      if (reading != Left::copied) return left + starts_[row];
+      left_.write((first_row + row) * step_.depth + terms.begin, terms.count,
+                  left_room_->data<T>() + i * kDotChunk);
+      return left + i * kDotChunk;
+    };
+    DenseTile<T> tile{.offsets = offsets_.data(),
+                      .depth = terms.count,
+                      .sums_stride = product_.stride_,
+                      .first = chunk == chunks.begin};
+    for (std::int64_t row = 0; row < rows.count; row += kTileRows) {
+      // Rows past the end repeat the last, and their sums are never stored.
+      for (int i = 0; i < kTileRows; ++i)
+        tile.left[i] = row + i < rows.count ? left_row(row + i, i) : tile.left[i - 1];
+      for (std::int64_t column = 0; column < columns; column += product_.tile_columns_) {
+        tile.right = right + column * terms.count;
+        tile.sums = sums + row * product_.stride_ + column;
+        product_.loops_.dense_tile(tile, vectors);
+      }
+    }
+  }
+}
+
+template class Product<float>;
+template class Product<double>;
+template class Product<std::uint32_t>;
+template class Product<std::uint64_t>;
+
+}  // namespace topos::detail::cpu

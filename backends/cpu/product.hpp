@@ -1,0 +1,96 @@
+#pragma once
+
+// The blocks of a dense product. A block takes the depth a chunk at a time, so that a register tile
+// runs exactly one chain of the reference's order. The right factor is packed. The left is read in
+// place wherever that suits the cache, through a table of offsets: for a convolution that is the
+// image itself, or the block's band of it if there is padding.
+
+#include <array>
+#include <optional>
+
+#include "backends/cpu/band.hpp"
+#include "backends/cpu/parallel.hpp"
+#include "core/tensor/order.hpp"
+
+namespace topos::detail::cpu {
+
+/// Cuts `total` into even blocks of whole tiles.
+inline std::int64_t block_length(std::int64_t total, std::int64_t most, std::int64_t tile) {
+  return divide_up(divide_up(total, divide_up(total, most)), tile) * tile;
+}
+
+/// For float, double and the two unsigned integers.
+template <class T>
+class Product {
+ public:
+  /// The step outlives this. Its store is left to the caller.
+  Product(const MatmulStep& step, const Context& context);
+
+  /// A panel is one block of columns of one matrix of the batch.
+  std::int64_t panels() const { return step_.batch * across_; }
+  std::int64_t matrix_of(std::int64_t panel) const { return panel / across_; }
+  Piece columns_of(std::int64_t panel) const { return {panel % across_, stride_, step_.columns}; }
+  /// How far apart the rows of a block's sums lie.
+  std::int64_t stride() const { return stride_; }
+  std::int64_t chunks() const { return divide_up(step_.depth, kDotChunk); }
+  /// Whether each block packs the right factor again, so that blocks had better be tall.
+  bool repacks() const { return packing_ == Packing::each_block; }
+  std::string remark() const;
+
+  /// The whole right factor packed for one call, or null if blocks do that.
+  HostBufferRef packed(const Frame& frame) const;
+
+  /// One thread's buffers.
+  class Worker {
+   public:
+    Worker(const Product& product, const Frame& frame, const HostBuffer* packed);
+
+    /// Adds up some chunks for some rows of a panel. Whole register tiles of `sums` are written.
+    void multiply(std::int64_t panel, Piece rows, Piece chunks, T* sums);
+
+   private:
+    const T* right_chunk(std::int64_t panel, Piece terms);
+    /// Gives the address that `starts_` and `offsets_` count from.
+    const T* left_chunk(const T* source, Piece terms);
+
+    const Product& product_;
+    const MatmulStep& step_;
+    const HostBuffer* packed_;
+    Strips::Evaluator left_, right_;
+    std::optional<Bands::Reader> bands_;
+    const T* source_ = nullptr;
+    std::optional<HostBuffer> left_room_;
+    HostBuffer right_room_;
+    std::vector<std::int64_t> starts_;
+    std::array<std::int64_t, kDotChunk> offsets_;
+  };
+
+ private:
+  enum class Packing : std::uint8_t { once, each_call, each_block };
+  enum class Left : std::uint8_t {
+    in_place,
+    in_bands,
+    /// A register tile's rows at a time.
+    copied,
+    /// Its rows lie side by side and its terms far apart, so a chunk is copied term by term.
+    turned,
+  };
+
+  void pack(Strips::Evaluator& right, std::int64_t panel, Piece terms, T* out) const;
+  HostBufferRef pack_all(const Frame& frame) const;
+  std::int64_t packed_offset(std::int64_t panel, Piece terms) const {
+    return (panel * step_.depth + terms.begin) * stride_;
+  }
+
+  const MatmulStep& step_;
+  ProductLoops<T> loops_;
+  std::int64_t tile_columns_, stride_, across_;
+  Strips left_, right_;
+  Left reading_ = Left::copied;
+  SplitAccess places_;
+  std::optional<Bands> bands_;
+  Packing packing_ = Packing::each_block;
+  HostBufferRef constant_;
+};
+
+}  // namespace topos::detail::cpu

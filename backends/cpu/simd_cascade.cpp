@@ -1,0 +1,91 @@
+// Cascades. Eight vectors go through all the links together, which pays for choosing each link's
+// operation at run time.
+
+#include "backends/cpu/cascade.hpp"
+#include "backends/cpu/targets.hpp"
+#include "kernels/math/arithmetic.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd_cascade.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/sums-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace topos::detail::cpu::HWY_NAMESPACE {
+namespace {
+
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+
+// The instructions give their second operand for a NaN or a pair of zeros, so the two orders differ
+// in exactly the cases that need care.
+template <class D, class V>
+HWY_INLINE V maximum(D tag, V x, V y) {
+  const V one = hn::Max(x, y);
+  const V other = hn::Max(y, x);
+  return hn::IfThenElse(hn::Eq(one, other), hn::And(one, other), hn::Set(tag, math::kNan<float>));
+}
+
+template <class V>
+HWY_INLINE V minimum(V x, V y) {
+  return hn::Or(hn::Min(x, y), hn::Min(y, x));
+}
+
+/// Takes as many whole blocks of `kVectors` vectors as there are from `i` on, and gives their end.
+template <int kVectors, class D>
+HWY_INLINE std::int64_t run_blocks(D tag, std::span<const Link> links, std::int64_t i,
+                                   std::int64_t count, float* out) {
+  constexpr std::int64_t kBlock = kVectors * kLanes<D>;
+  static_assert(kBlock <= kCascadeBlock);
+  for (; i + kBlock <= count; i += kBlock) {
+    Sums<D, kVectors> running;
+    for (const Link& link : links) {
+      const float* operand = link.operand + (link.is_uniform ? 0 : i);
+#define TOPOS_LINK(kind, value)                               \
+  case Link::Kind::kind:                                      \
+    TOPOS_UNROLL                                              \
+    for (int v = 0; v < kVectors; ++v) {                      \
+      auto& x = running.vectors[v];                           \
+      const auto y = hn::LoadU(tag, operand + v * kLanes<D>); \
+      x = (value);                                            \
+    }                                                         \
+    break
+      switch (link.kind) {
+        TOPOS_LINK(load, y);
+        TOPOS_LINK(add, hn::Add(x, y));
+        TOPOS_LINK(subtract, hn::Sub(x, y));
+        TOPOS_LINK(subtract_from, hn::Sub(y, x));
+        TOPOS_LINK(multiply, hn::Mul(x, y));
+        TOPOS_LINK(maximum, maximum(tag, x, y));
+        TOPOS_LINK(minimum, minimum(x, y));
+      }
+#undef TOPOS_LINK
+    }
+    running.store(out + i);
+  }
+  return i;
+}
+
+void cascade(std::span<const Link> links, std::int64_t count, float* out) {
+  std::int64_t done = run_blocks<8>(Tag<float>{}, links, 0, count, out);
+  done = run_blocks<1>(Tag<float>{}, links, done, count, out);
+  run_blocks<1>(hn::CappedTag<float, 1>{}, links, done, count, out);
+}
+
+constexpr Cascade kCascade = cascade;
+#else
+constexpr Cascade kCascade = nullptr;
+#endif
+
+}  // namespace
+
+Cascade get_cascade() { return kCascade; }
+
+}  // namespace topos::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+topos::detail::cpu::Cascade topos::detail::cpu::cascade_loop(Target target) {
+  return TOPOS_FOR_TARGET(target, get_cascade)();
+}
+#endif

@@ -1,0 +1,111 @@
+#include <algorithm>
+#include <limits>
+
+#include "core/ops/support.hpp"
+#include "topos/statistics.hpp"
+
+namespace topos {
+
+using namespace detail;
+
+namespace {
+
+std::vector<Form> moment_forms(const Primitive&, const Attributes& attributes,
+                               std::span<const Form> operands) {
+  const Shape kept = reduced_shape(operands[0].shape, std::get<Reduction>(attributes).axes, false);
+  return {{operands[0].dtype, with_first_axis(kept, 2)}};
+}
+
+Tensor moments_vmap(const Batched& at) {
+  Reduction reduction = at.attribute<Reduction>();
+  for (int& axis : reduction.axes) ++axis;
+  return move_axis(at.again(reduction, {at.x[0]}), 1, 0);
+}
+
+/// The first row of `both`, with a length of 1 for each axis that was reduced from `shape`.
+Tensor kept_means(const Tensor& both, const Shape& shape, const Axes& axes) {
+  return reshape(slice(both, 0, 0, 1), reduced_shape(shape, axes, true));
+}
+
+/// How many elements of `shape` each of `both` is made from.
+std::int64_t sample_size(const Tensor& both, const Shape& shape) {
+  return shape.elements() / (both.shape().elements() / 2);
+}
+
+constexpr Primitive kMoments{
+    .name = "moments",
+    .family = Family::moments,
+    .forms = moment_forms,
+    .jvp = [](const Evaluated& at, Tangents dx) -> Tangent {
+      const Axes& axes = at.attribute<Reduction>().axes;
+      const Tensor centred = at.x[0] - kept_means(at.y, at.x[0].shape(), axes);
+      return stack({sum(dx[0].value(), axes), sum(dx[0].value() * centred, axes) * 2}) /
+             sample_size(at.y, at.x[0].shape());
+    },
+    .vmap = moments_vmap,
+};
+
+/// The same where nothing reads the variance. It is then linear, so its gradient reads no element.
+constexpr Primitive kMeans{
+    .name = "moments",
+    .family = Family::moments,
+    .forms = moment_forms,
+    .jvp = linear_jvp,
+    .transpose =
+        [](const Transposing& at, std::size_t, const Tensor& dy) {
+          const Shape& shape = at.forms[0].shape;
+          const Tensor means = kept_means(dy, shape, at.attribute<Reduction>().axes);
+          return broadcast_to(means / sample_size(dy, shape), shape);
+        },
+    .vmap = moments_vmap,
+};
+
+enum class Moment : std::uint8_t { mean, variance };
+
+/// The `wanted` moments, from one reading of `x`.
+std::vector<Tensor> some_moments(std::string_view operation, const Tensor& x, const Axes& given,
+                                 ReduceOptions options, std::initializer_list<Moment> wanted) {
+  kFloats.check(operation, x.dtype());
+  Axes axes = resolve_axes(operation, given, x.shape());
+  std::ranges::sort(axes);
+  const Shape shape = reduced_shape(x.shape(), axes, options.keepdims);
+  if (x.shape().elements() == 0) {
+    const Tensor undefined = full(shape, std::numeric_limits<double>::quiet_NaN(), x.dtype());
+    return {wanted.size(), placed_like(x, undefined)};
+  }
+  return as_one_operation_of_many([&] {
+    Tensor wide = cast(x, compute_dtype(x.dtype()));
+    if (axes.empty()) {
+      wide = reshape(wide, {1, x.shape().elements()});
+      axes = {0};
+    }
+    const bool only_mean = std::ranges::count(wanted, Moment::variance) == 0;
+    const Tensor both = bind(only_mean ? kMeans : kMoments, Reduction{nullptr, axes}, {wide});
+    std::vector<Tensor> results;
+    for (const Moment moment : wanted) {
+      const auto row = static_cast<std::int64_t>(moment);
+      results.push_back(cast(reshape(slice(both, 0, row, row + 1), shape), x.dtype()));
+    }
+    return results;
+  });
+}
+
+}  // namespace
+
+Tensor mean(const Tensor& x) { return mean(x, all_axes(x)); }
+Tensor variance(const Tensor& x) { return variance(x, all_axes(x)); }
+
+Tensor mean(const Tensor& x, const Axes& axes, ReduceOptions options) {
+  return some_moments("mean", x, axes, options, {Moment::mean})[0];
+}
+
+Tensor variance(const Tensor& x, const Axes& axes, ReduceOptions options) {
+  return some_moments("variance", x, axes, options, {Moment::variance})[0];
+}
+
+Moments moments(const Tensor& x, const Axes& axes, ReduceOptions options) {
+  const auto both = some_moments("moments", x, axes, options, {Moment::mean, Moment::variance});
+  return {both[0], both[1]};
+}
+
+}  // namespace topos

@@ -1,0 +1,118 @@
+// Finds `x - mean`, multiplied or divided once or twice and then perhaps shifted, each time by one
+// value for a channel. It is training if the mean is reduced from that same x, and else inference.
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "core/ops/primitives.hpp"
+#include "core/plan/candidate.hpp"
+
+namespace topos::detail {
+namespace {
+
+/// The axis along which `value` varies, if it is a vector broadcast along all the others.
+std::optional<int> channel_axis(const Graph& graph, ValueId value) {
+  const auto strides = graph.source_strides(value);
+  const auto varies = [](std::int64_t stride) { return stride != 0; };
+  if (!strides || std::ranges::count_if(*strides, varies) != 1) return std::nullopt;
+  const auto axis = static_cast<int>(std::ranges::find_if(*strides, varies) - strides->begin());
+  const Shape& shape = graph.form(value).shape;
+  return shape[axis] < shape.elements() ? std::optional(axis) : std::nullopt;
+}
+
+/// What `value` is a cast, transposition or reshaping of.
+ValueId same_numbers(const Graph& graph, ValueId value) {
+  for (const Equation* by = graph.producer(value);
+       by != nullptr &&
+       (keeps_order(*by) || by->primitive == &kCast || by->primitive == &kTranspose);
+       by = graph.producer(value)) {
+    value = by->operands[0];
+  }
+  return value;
+}
+
+/// Whether `mean` comes from a reduction of `x`, by at most `reach` light equations.
+bool is_statistic_of(const Graph& graph, ValueId mean, ValueId x, int reach) {
+  const Equation* equation = graph.producer(mean);
+  if (equation == nullptr) return false;
+  if (std::holds_alternative<Reduction>(equation->attributes))
+    return same_numbers(graph, equation->operands[0]) == same_numbers(graph, x);
+  return reach > 0 && is_light(equation->family()) &&
+         std::ranges::any_of(equation->operands, [&](ValueId operand) {
+           return is_statistic_of(graph, operand, x, reach - 1);
+         });
+}
+
+class BatchNormMatcher {
+ public:
+  BatchNormMatcher(const Graph& graph, EquationIndex centring, int axis)
+      : graph_(graph), axis_(axis), equations_{centring} {}
+
+  /// Takes the reader that combines the last value with a vector, by one of `primitives`.
+  bool take(std::initializer_list<const Primitive*> primitives) {
+    const ValueId value = last();
+    for (const EquationIndex reader : graph_.readers(value)) {
+      const Equation& equation = graph_.equation(reader);
+      if (std::ranges::count(primitives, equation.primitive) == 0) continue;
+      const bool commuted = equation.operands[0] != value;
+      if (commuted && equation.primitive == &kDivide) continue;
+      if (channel_axis(graph_, equation.operands[commuted ? 0 : 1]) != axis_) continue;
+      equations_.push_back(reader);
+      return true;
+    }
+    return false;
+  }
+
+  ValueId last() const { return graph_.equation(equations_.back()).results[0]; }
+  const std::vector<EquationIndex>& equations() const { return equations_; }
+
+  /// An interior that must have a buffer. Only the centred values are cheap enough to recompute.
+  std::optional<ValueId> opening() const {
+    for (const EquationIndex index : std::span(equations_).first(equations_.size() - 1)) {
+      const ValueId value = graph_.equation(index).results[0];
+      const bool is_shared = index != equations_.front() && graph_.readers(value).size() > 1;
+      if (graph_.is_output(value) || is_shared) return value;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  const Graph& graph_;
+  int axis_;
+  std::vector<EquationIndex> equations_;
+};
+
+}  // namespace
+
+void match_batch_norms(const Graph& graph, Discovery& discovery) {
+  // A slice, a cast, a quotient, and the reshapes, broadcasts and transpositions between them.
+  constexpr int kLongestStatistic = 10;
+  for (EquationIndex index = 0; index < graph.program().equations.size(); ++index) {
+    const Equation& centring = graph.equation(index);
+    if (centring.primitive != &kSubtract) continue;
+    const ValueId centred = centring.results[0];
+    if (!is_floating(graph.form(centred).dtype) || graph.is_empty(centred)) continue;
+    const std::optional<int> axis = channel_axis(graph, centring.operands[1]);
+    if (!axis) continue;
+    BatchNormMatcher matcher(graph, index, *axis);
+    if (!matcher.take({&kMultiply, &kDivide})) continue;
+    matcher.take({&kMultiply, &kDivide});
+    matcher.take({&kAdd});
+
+    const FusedPattern pattern =
+        is_statistic_of(graph, centring.operands[1], centring.operands[0], kLongestStatistic)
+            ? FusedPattern::batch_norm_training
+            : FusedPattern::batch_norm_inference;
+    if (const std::optional<ValueId> interior = matcher.opening()) {
+      discovery.notes.push_back(fmt::format("the {} that gives {} is open: {} is read elsewhere",
+                                            name_of(pattern), value_name(matcher.last()),
+                                            value_name(*interior)));
+    } else {
+      discovery.candidates.push_back(
+          {pattern, matcher.equations(), matcher.last(), BatchNorm{centred}});
+    }
+  }
+}
+
+}  // namespace topos::detail
