@@ -28,6 +28,8 @@ target_sources(topos_gpu PRIVATE
   ops/rules.cpp
   ops/sort.cpp
   ops/sparse.cpp
+  ops/sparse_patterns.cpp
+  ops/sparse_rows.cpp
   ops/statistics.cpp
   ops/support.cpp
   ops/unfold.cpp
@@ -39,6 +41,7 @@ target_sources(topos_gpu PRIVATE
   plan/graph.cpp
   plan/heavy.cpp
   plan/layouts.cpp
+  plan/loans.cpp
   plan/match_batch_norm.cpp
   plan/match_sparse_chain.cpp
   plan/match_window_folds.cpp

@@ -124,6 +124,16 @@ struct SparseOperands {
   Reference result;
 };
 
+/// The pattern's arrays are those of `SparseOperands`, by rows.
+struct SampledOperands {
+  Reference offsets;
+  Reference columns;
+  Reference owners;
+  Reference left;
+  Reference right;
+  Reference result;
+};
+
 /// Finds the line of `count` entries: `entries[i]`, or `i * spacing` if `entries` is null.
 struct LineSearch {
   const i64* offsets;

@@ -24,6 +24,7 @@ target_sources(topos_gpu PRIVATE
   reference/indexing.cpp
   reference/reference.cpp
   running_sum.cpp
+  sampled.cpp
   scatter.cpp
   simd.cpp
   simd_cascade.cpp

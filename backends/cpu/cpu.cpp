@@ -7,6 +7,7 @@
 #include "backends/cpu/band.hpp"
 #include "backends/cpu/kernel.hpp"
 #include "backends/cpu/parallel.hpp"
+#include "core/runtime/donation.hpp"
 #include "core/tensor/fail.hpp"
 
 namespace topos::detail::cpu {
@@ -42,10 +43,10 @@ class Kernels final : public Executable {
   }
 
   std::vector<BufferRef> run(std::span<const Argument> arguments) override {
-    std::vector<BufferRef> outputs;
-    outputs.reserve(plan_.program->outputs.size());
-    for (const ValueId output : plan_.program->outputs) {
-      outputs.push_back(std::make_shared<HostBuffer>(plan_.form(output).bytes()));
+    std::vector<BufferRef> outputs = donated_outputs(plan_, arguments);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i]) continue;
+      outputs[i] = std::make_shared<HostBuffer>(plan_.form(plan_.program->outputs[i]).bytes());
     }
     HostBuffer arena(plan_.arena_bytes);
     const Frame frame{plan_, constants_, arguments, outputs, arena.data(), work_};

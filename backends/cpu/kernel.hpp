@@ -57,6 +57,7 @@ std::unique_ptr<Kernel> make_kernel(const ScatterStep& step, const Context& cont
 std::unique_ptr<Kernel> make_kernel(const MatmulStep& step, const Context& context);
 std::unique_ptr<Kernel> make_kernel(const FoldStep& step, const Context& context);
 std::unique_ptr<Kernel> make_kernel(const SparseStep& step, const Context& context);
+std::unique_ptr<Kernel> make_kernel(const SampledStep& step, const Context& context);
 std::unique_ptr<Kernel> make_kernel(const ChainStep& step, const Context& context);
 
 }  // namespace topos::detail::cpu

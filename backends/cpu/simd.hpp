@@ -51,6 +51,19 @@ struct SparseRows {
   std::int64_t out_stride;
 };
 
+/// Some entries of one row of a sampled product. Both factors lie in HostBuffers.
+template <class T>
+struct SampledRow {
+  /// The row's own terms.
+  const T* left;
+  /// [columns, depth].
+  const T* right;
+  std::int64_t depth;
+  const std::int32_t* columns;
+  std::int64_t entries;
+  T* out;
+};
+
 template <class T>
 struct ProductLoops {
   int lanes;
@@ -64,6 +77,7 @@ struct ProductLoops {
   void (*sparse_rows)(const SparseRows<T>& rows, int vectors);
   /// For one record, with no vectors.
   void (*sparse_rows_of_one)(const SparseRows<T>& rows);
+  void (*sampled_row)(SampledRow<T> row);
 };
 
 /// Outputs of one chain layer that have the same number of terms, in bundles that are summed

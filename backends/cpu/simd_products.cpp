@@ -104,9 +104,72 @@ void sparse_rows_of_one(const SparseRows<T>& given) {
   }
 }
 
+/// Adds the upper half of a vector to the lower, until one lane is left.
+template <class D>
+HWY_INLINE hn::TFromD<D> fold_lanes(D /*tag*/, hn::Vec<D> lanes) {
+  if constexpr (kLanes<D> == 1) {
+    return hn::GetLane(lanes);
+#if HWY_TARGET != HWY_SCALAR
+  } else {
+    const hn::Half<D> half;
+    return fold_lanes(half, hn::Add(hn::LowerHalf(half, lanes), hn::UpperHalf(half, lanes)));
+#endif
+  }
+}
+
+/// Here a lane is one of the reference's chains. Several entries run together, to share the loads
+/// of their row and to hide the chains' latency.
+template <class T, int kEntries = std::max(kLanes<Tag<T>> / 4, 1)>
+void sampled_row(SampledRow<T> row) {
+  constexpr Tag<T> kTag;
+  constexpr int kWidth = kLanes<Tag<T>>;
+  constexpr int kVectors = kSampledChains / kWidth;
+  for (; row.entries >= kEntries;
+       row.entries -= kEntries, row.columns += kEntries, row.out += kEntries) {
+    Sums<Tag<T>, kVectors> sums[kEntries];
+    const T* right[kEntries];
+    TOPOS_UNROLL
+    for (int e = 0; e < kEntries; ++e) right[e] = row.right + row.columns[e] * row.depth;
+    std::int64_t first = 0;
+    for (; first + kSampledChains <= row.depth; first += kSampledChains) {
+      TOPOS_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const auto left = hn::LoadU(kTag, row.left + first + v * kWidth);
+        TOPOS_UNROLL
+        for (int e = 0; e < kEntries; ++e) {
+          sums[e].vectors[v] = multiply_add(
+              kTag, left, hn::LoadU(kTag, right[e] + first + v * kWidth), sums[e].vectors[v]);
+        }
+      }
+    }
+    TOPOS_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      if (first == row.depth) break;
+      // A vector that starts no later than the row's end stays within its buffer's slack.
+      const std::int64_t start = std::min<std::int64_t>(first + v * kWidth, row.depth);
+      const auto inside = hn::FirstN(kTag, row.depth - start);
+      const auto left = hn::IfThenElseZero(inside, hn::LoadU(kTag, row.left + start));
+      TOPOS_UNROLL
+      for (int e = 0; e < kEntries; ++e) {
+        const auto terms = hn::IfThenElseZero(inside, hn::LoadU(kTag, right[e] + start));
+        sums[e].vectors[v] = multiply_add(kTag, left, terms, sums[e].vectors[v]);
+      }
+    }
+    TOPOS_UNROLL
+    for (int e = 0; e < kEntries; ++e) {
+      auto& chains = sums[e].vectors;
+      for (int half = kVectors / 2; half > 0; half /= 2) {
+        for (int v = 0; v < half; ++v) chains[v] = hn::Add(chains[v], chains[v + half]);
+      }
+      row.out[e] = fold_lanes(kTag, chains[0]);
+    }
+  }
+  if constexpr (kEntries > 1) sampled_row<T, 1>(row);
+}
+
 template <class T>
-constexpr ProductLoops<T> kLoops{kLanes<Tag<T>>, kTileVectors,   dense_tile<T>,
-                                 pack_row<T>,    sparse_rows<T>, sparse_rows_of_one<T>};
+constexpr ProductLoops<T> kLoops{kLanes<Tag<T>>, kTileVectors,          dense_tile<T>, pack_row<T>,
+                                 sparse_rows<T>, sparse_rows_of_one<T>, sampled_row<T>};
 
 }  // namespace
 

@@ -16,6 +16,7 @@ target_sources(topos_gpu PRIVATE
   lower/reduce.cpp
   lower/reduce_window.cpp
   lower/running_sum.cpp
+  lower/sampled.cpp
   lower/schedule.cpp
   lower/sort.cpp
   lower/sparse.cpp

@@ -180,7 +180,8 @@ class Fuser {
     const auto padded = padded_factors(claim<WindowProduct>(equation));
     for (std::size_t i = 0; i < equation.operands.size(); ++i) {
       const ValueId operand = equation.operands[i];
-      if (equation.family() == Family::sparse_matmul) {
+      if (equation.family() == Family::sparse_matmul ||
+          equation.family() == Family::sampled_matmul) {
         stored_[graph_.storage(operand)] = true;
       } else if (i < padded.size() && padded[i] != nullptr) {
         demand_image(*padded[i], /*in_buffer=*/true);

@@ -136,6 +136,9 @@ decltype(Step::work) heavy_work(const Graph& graph, const Equation& equation,
     case Family::matmul:
       return MatmulStep{shape[0], shape[1], shape_of(0)[2],  shape[2],
                         load(0),  load(1),  std::move(store)};
+    case Family::sampled_matmul:
+      return SampledStep{shape_of(1)[1], operands[0], graph.storage(operands[1]),
+                         graph.storage(operands[2])};
     default: {
       const auto side = std::get<SparseSide>(attributes);
       const int features = side == SparseSide::left ? 0 : 1;

@@ -53,6 +53,7 @@ Plan make_plan(ProgramRef program, const Repertoire& repertoire) {
             .steps = fuse(graph, std::move(elected.candidates)),
             .notes = std::move(elected.notes)};
   assign_locations(plan);
+  plan.loans = find_loans(plan);
   return plan;
 }
 
@@ -90,6 +91,7 @@ std::vector<const Expression*> expressions(const Step& step) {
                                       : List{&std::get<Expression>(s.terms)};
           },
           [](const SparseStep& s) { return List{&s.store}; },
+          [](const SampledStep&) { return List{}; },
           [](const RequireStep& s) {
             return s.indices ? List{&s.condition, &*s.indices} : List{&s.condition};
           },
@@ -106,6 +108,8 @@ std::vector<ValueId> reads(const Step& step) {
   std::vector<ValueId> all;
   if (const auto* sparse = std::get_if<SparseStep>(&step.work)) {
     all = {sparse->pattern, sparse->values, sparse->dense};
+  } else if (const auto* sampled = std::get_if<SampledStep>(&step.work)) {
+    all = {sampled->pattern, sampled->left, sampled->right};
   } else if (const auto* chain = std::get_if<ChainStep>(&step.work)) {
     all = {chain->input};
     for (const ChainLayer& layer : chain->layers)

@@ -29,6 +29,11 @@ struct Location {
   std::size_t index = 0;
 };
 
+/// An output that may be written into an argument's buffer, if nothing else holds that.
+struct Loan {
+  std::size_t argument, output, bytes;
+};
+
 /// How one backend runs a program: steps in order, and a place for every value that they touch.
 struct Plan {
   ProgramRef program;
@@ -37,6 +42,8 @@ struct Plan {
   std::size_t arena_bytes = 0;
   /// The most bytes of the arena that any step needs at once, which no packing can go below.
   std::size_t peak_live_bytes = 0;
+  /// In the order in which to try them.
+  std::vector<Loan> loans;
   /// Why near matches were not fused.
   std::vector<std::string> notes;
 
@@ -49,6 +56,9 @@ Plan make_plan(ProgramRef program, const Repertoire& repertoire);
 
 /// Gives every value that the plan's steps touch a location, and sizes the arena.
 void assign_locations(Plan& plan);
+
+/// For a plan that has its locations.
+std::vector<Loan> find_loans(const Plan& plan);
 
 /// `remarks`, if given, has a line for each step on how the backend runs it.
 PlanSummary summarise(const Plan& plan, DeviceId device,

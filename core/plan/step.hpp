@@ -120,6 +120,12 @@ struct SparseStep {
   Expression store;
 };
 
+/// See Family::sampled_matmul. The pattern is as in a SparseStep.
+struct SampledStep {
+  std::int64_t depth;
+  ValueId pattern, left, right;
+};
+
 struct ChainLayer {
   std::int64_t inputs, outputs;
   /// Both are constants.
@@ -162,8 +168,8 @@ std::string_view name_of(FusedPattern pattern);
 
 struct Step {
   std::variant<MapStep, ConcatenateStep, PadStep, ReduceStep, MomentsStep, ReduceWindowStep,
-               RunningSumStep, SortStep, ScatterStep, MatmulStep, FoldStep, SparseStep, ChainStep,
-               RequireStep>
+               RunningSumStep, SortStep, ScatterStep, MatmulStep, FoldStep, SparseStep, SampledStep,
+               ChainStep, RequireStep>
       work;
   /// Empty for a RequireStep.
   std::optional<ValueId> result;

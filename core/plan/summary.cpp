@@ -60,6 +60,9 @@ std::string title(const Plan& plan, const Step& step) {
             return fmt::format("sparse product of {} with {} records", plan.form(s.pattern),
                                s.records);
           },
+          [&](const SampledStep& s) {
+            return fmt::format("product of depth {} sampled at {}", s.depth, plan.form(s.pattern));
+          },
           [&](const ChainStep& s) {
             std::int64_t weights = 0;
             for (const ChainLayer& layer : s.layers) weights += *plan.form(layer.pattern).capacity;

@@ -158,6 +158,10 @@ enum class Family : std::uint8_t {
   matmul,
   /// Operands: a pattern, its values and a dense matrix.
   sparse_matmul,
+  /// Operands: a pattern of [rows, columns], then [rows, depth] and [columns, depth] with a depth
+  /// of
+  /// 1 or more. Gives each entry's dot product, then zeros up to the pattern's capacity.
+  sampled_matmul,
   /// Operands: a condition and, for a check of indices, those i64 indices.
   require,
   call,

@@ -19,9 +19,9 @@ class Executable {
  public:
   virtual ~Executable() = default;
 
-  /// Takes the parameters that are not constants, and gives a new buffer for each output. It may
-  /// return before the work is done. A fault is thrown from here if there are no outputs; else no
-  /// later than the download of an output, or of anything computed from one.
+  /// Takes the parameters that are not constants, and gives a new or a donated buffer for each
+  /// output. It may return before the work is done. A fault is thrown from here if there are no
+  /// outputs; else no later than the download of an output, or of anything computed from one.
   virtual std::vector<BufferRef> run(std::span<const Argument> arguments) = 0;
 
   virtual PlanSummary summary() const = 0;

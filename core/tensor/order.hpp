@@ -11,6 +11,11 @@ namespace topos::detail {
 /// later one is added in turn. With no terms it is +0.
 inline constexpr std::int64_t kDotChunk = 256;
 
+/// A sampled product's terms, with zeros up to a multiple of this number, are dealt in turn to so
+/// many chains of fused multiply-adds from +0. The chains are then folded in half until one is
+/// left.
+inline constexpr int kSampledChains = 16;
+
 /// A reduction is cut into blocks of this many elements. A block is folded in half until one
 /// element is left: x[i] = x[i] + x[i + h] for h = 512, 256, ..., 1, wherever x[i + h] exists. The
 /// blocks' results are then reduced by the same rule. Padding a block with the identity (-0 for a

@@ -50,9 +50,9 @@ class Recomputation {
   /// A factor of a product and a value that is broadcast are read many times, so they have a buffer
   /// in any case. Keeping their sources would only add another.
   void note_buffers(const Equation& equation) {
-    const bool repeats = equation.family() == Family::matmul ||
-                         equation.family() == Family::sparse_matmul ||
-                         equation.primitive == &kBroadcast;
+    const bool repeats =
+        equation.family() == Family::matmul || equation.family() == Family::sparse_matmul ||
+        equation.family() == Family::sampled_matmul || equation.primitive == &kBroadcast;
     if (!repeats && !(only_spreads(equation) && buffered_[equation.results[0]])) return;
     for (const ValueId operand : equation.operands) buffered_[operand] = true;
   }

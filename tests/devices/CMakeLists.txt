@@ -5,5 +5,6 @@ target_sources(topos_tests PRIVATE
   indexing_test.cpp
   order_test.cpp
   patterns_test.cpp
+  sparse_ops_test.cpp
   sparse_test.cpp
   windows_test.cpp)

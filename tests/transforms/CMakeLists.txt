@@ -1,8 +1,13 @@
 target_sources(topos_tests PRIVATE
   devices_test.cpp
+  donation_test.cpp
   functions_test.cpp
   jax_test.cpp
   primitives_test.cpp)
+
+if(TARGET transforms)
+  add_test(NAME transforms_example COMMAND transforms)
+endif()
 
 # The compiler's first error must match <message>.
 function(topos_add_misuse mistake message)

@@ -1,6 +1,7 @@
 #include "backends/cpu/reference/equations.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <vector>
@@ -166,6 +167,27 @@ void matmul(const Array& left, const Array& right, void* out) {
           static_cast<const T*>(left.data) + row * depth, depth,
           [&](std::int64_t k) { return matrix + k * columns; }, columns,
           static_cast<T*>(out) + row * columns);
+    }
+  });
+}
+
+void sampled_matmul(const Pattern& pattern, const Array& left, const Array& right, void* out) {
+  const std::int64_t depth = left.shape[1];
+  dispatch_product(left.dtype, [&]<class T>(T) {
+    for (std::int64_t row = 0; row < pattern.height(); ++row) {
+      for (auto entry = pattern.offsets()[row]; entry < pattern.offsets()[row + 1]; ++entry) {
+        const T* a = static_cast<const T*>(left.data) + row * depth;
+        const T* b = static_cast<const T*>(right.data) + pattern.columns()[entry] * depth;
+        std::array<T, kSampledChains> chains{};
+        for (std::int64_t k = 0; k < depth || k % kSampledChains != 0; ++k) {
+          const T term = k < depth ? b[k] : T{};
+          accumulate(&chains[k % kSampledChains], k < depth ? a[k] : T{}, &term, 1);
+        }
+        for (int half = kSampledChains / 2; half > 0; half /= 2) {
+          for (int chain = 0; chain < half; ++chain) chains[chain] += chains[chain + half];
+        }
+        static_cast<T*>(out)[entry] = chains[0];
+      }
     }
   });
 }

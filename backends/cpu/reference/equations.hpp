@@ -43,4 +43,6 @@ void matmul(const Array& left, const Array& right, void* out);
 void sparse_matmul(SparseSide side, const Pattern& pattern, const void* values, const Array& dense,
                    void* out);
 
+void sampled_matmul(const Pattern& pattern, const Array& left, const Array& right, void* out);
+
 }  // namespace topos::detail::reference

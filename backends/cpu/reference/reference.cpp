@@ -121,6 +121,10 @@ class Interpreter final : public Executable {
         work_.executed_edges += pattern->entries() * form.shape[side == SparseSide::left ? 1 : 0];
         return sparse_matmul(side, *pattern, in[0].data, in[1], out);
       }
+      case Family::sampled_matmul:
+        work_.executed_edges += pattern->entries() * in[0].shape[1];
+        std::fill_n(result.data(), result.bytes(), std::byte{0});
+        return sampled_matmul(*pattern, in[0], in[1], out);
       case Family::require:  // It has no result,
       case Family::call:     // and calls are inlined before a backend sees them.
         return;

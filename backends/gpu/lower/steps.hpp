@@ -23,6 +23,7 @@ void lower(ScheduleBuilder& builder, const SortStep& step, Reference result);
 void lower(ScheduleBuilder& builder, const ScatterStep& step, Reference result);
 void lower(ScheduleBuilder& builder, const MatmulStep& step, Reference result);
 void lower(ScheduleBuilder& builder, const SparseStep& step, Reference result);
+void lower(ScheduleBuilder& builder, const SampledStep& step, Reference result);
 void lower(ScheduleBuilder& builder, const ChainStep& step, Reference result);
 
 /// Why the chain is better run as general products, if it is.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/runtime/donation.hpp"
+
 namespace topos::detail::gpu {
 namespace {
 
@@ -46,6 +48,7 @@ GpuExecutable::GpuExecutable(Context& context, Schedule schedule, std::span<cons
 }
 
 std::vector<BufferRef> GpuExecutable::run(std::span<const Argument> arguments) {
+  std::vector<BufferRef> outputs = donated_outputs(schedule_.plan, arguments);
   const std::vector<Bound> inputs = bind_arguments(arguments);
   Submission submission(context_.streams);
   Frame& frame = frame_for(submission);
@@ -53,11 +56,12 @@ std::vector<BufferRef> GpuExecutable::run(std::span<const Argument> arguments) {
 
   const ErrorWordRef error = error_word_for(submission, arguments);
   if (!schedule_.conditions.empty()) frame.set_address(kErrorWordSlot, error->word->data());
-  std::vector<BufferRef> outputs;
-  for (const ValueId output : schedule_.plan.program->outputs) {
-    auto buffer = submission.allocate(schedule_.plan.form(output).bytes());
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    auto buffer = std::const_pointer_cast<DeviceBuffer>(as_device_buffer(outputs[i]));
+    if (!buffer || !buffer->belongs_to(submission.number()))
+      buffer = submission.allocate(schedule_.plan.form(schedule_.plan.program->outputs[i]).bytes());
     buffer->error = error;
-    outputs.push_back(std::move(buffer));
+    outputs[i] = std::move(buffer);
   }
   for (const auto& [slot, location] : schedule_.values) {
     if (location.kind != Kind::output) continue;

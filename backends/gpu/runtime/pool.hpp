@@ -67,6 +67,10 @@ class DeviceBuffer final : public Buffer {
   int writer() const { return writer_; }
   /// False if `stream` had used it before, and so is already ordered after the writer.
   bool add_user(int stream) const;
+  /// True if `stream` wrote it and no other has read it, so that its next work may overwrite it.
+  bool belongs_to(int stream) const {
+    return writer_ == stream && users_ == StreamSet{1} << stream;
+  }
 
   /// The error word of the call that made it, if that call or one before it could fault.
   std::shared_ptr<const ErrorWord> error;

@@ -15,6 +15,7 @@
 #include "topos/representation.hpp"
 #include "topos/shape.hpp"
 #include "topos/sparse.hpp"
+#include "topos/sparse_ops.hpp"
 #include "topos/statistics.hpp"
 #include "topos/tensor.hpp"
 #include "topos/transforms.hpp"

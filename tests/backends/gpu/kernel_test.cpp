@@ -79,7 +79,7 @@ TEST_P(GpuKernels, WideChainsAgreeInSeveralPasses) {
 TEST_P(GpuKernels, SixtyFourBitIndicesGiveTheSameBits) {
   for (const Sample& sample :
        {map_sample(), reduce_sample(), indexing_sample(), matmul_sample(), moments_sample(),
-        convolution_sample(), pool_sample(), fold_sample(), sparse_sample()}) {
+        convolution_sample(), pool_sample(), fold_sample(), sampled_sample(), sparse_sample()}) {
     const detail::gpu::Target wide = with_wide_indices(shrunk(target()));
     EXPECT_THAT(schedule_of(sample, wide).source, Not(HasSubstr("Index = u32")));
     expect_bits(sample, wide);
@@ -169,6 +169,7 @@ TEST_P(GpuCompilers, ConvolutionsDoNotSpill) { EXPECT_TRUE(is_lean(convolution_s
 TEST_P(GpuCompilers, PoolsDoNotSpill) { EXPECT_TRUE(is_lean(pool_sample())); }
 TEST_P(GpuCompilers, FoldsDoNotSpill) { EXPECT_TRUE(is_lean(fold_sample())); }
 TEST_P(GpuCompilers, DenseProductsDoNotSpill) { EXPECT_TRUE(is_lean(matmul_sample())); }
+TEST_P(GpuCompilers, SampledProductsDoNotSpill) { EXPECT_TRUE(is_lean(sampled_sample())); }
 TEST_P(GpuCompilers, SparseProductsDoNotSpill) { EXPECT_TRUE(is_lean(sparse_sample())); }
 TEST_P(GpuCompilers, ChainsDoNotSpill) { EXPECT_TRUE(is_lean(on_chip_sample())); }
 TEST_P(GpuCompilers, WideChainsDoNotSpill) { EXPECT_TRUE(is_lean(wide_sample())); }

@@ -183,6 +183,18 @@ Sample fold_sample() {
            random.tensor({3, 11, 3, 29}, DType::f64)}};
 }
 
+Sample sampled_sample() {
+  Random random(6);
+  const auto function = [](const Tensors& x, const Matrices& given) {
+    return Tensors{sampled_matmul(given[0], x[0], x[1]).values(),
+                   sampled_matmul(given[0], x[2], x[3]).values()};
+  };
+  return {function,
+          {random.tensor({20, 36}), random.tensor({36, 9}), random.tensor({20, 19}, DType::f64),
+           random.tensor({19, 9}, DType::f64)},
+          {random.sparse({20, 9}, uneven)}};
+}
+
 Sample sparse_sample() {
   Random random(4);
   const auto function = [](const Tensors& x, const Matrices& w) {

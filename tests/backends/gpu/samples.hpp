@@ -15,6 +15,7 @@ Sample convolution_sample();
 Sample pool_sample();
 Sample fold_sample();
 Sample sparse_sample();
+Sample sampled_sample();
 Sample on_chip_sample();
 Sample wide_sample();
 

@@ -1,0 +1,49 @@
+#pragma once
+
+// Operations that make and reduce sparse matrices. All have derivatives in their values.
+
+#include <cstdint>
+#include <vector>
+
+#include "topos/sparse.hpp"
+
+namespace topos {
+
+// A pattern is kept on the host, so these read their integer vectors there, and those cannot be
+// traced. The values stay where they are.
+
+SparseTensor csr(const Tensor& offsets, const Tensor& columns, const Tensor& values,
+                 const Shape& shape);
+/// Each row's columns ascend, and values at one position are added in their order.
+SparseTensor coo(const Tensor& rows, const Tensor& columns, const Tensor& values,
+                 const Shape& shape);
+
+/// The blocks along the diagonal of one matrix, as graphs are batched. Their patterns cannot be
+/// traced arguments.
+SparseTensor block_diagonal(const std::vector<SparseTensor>& blocks);
+
+/// The least power of two that is `length` or more. Matrices that are padded to such sides share a
+/// few plans.
+std::int64_t size_bucket(std::int64_t length);
+/// Adds empty rows and columns, up to `shape`. The pattern cannot be a traced argument.
+SparseTensor pad_to(const SparseTensor& matrix, const Shape& shape);
+
+/// The pattern with a vector of other values. Like `entries`, it ties a trace to one exact count;
+/// `tree_map` and the functions below do not.
+SparseTensor with_values(const SparseTensor& matrix, const Tensor& values);
+
+/// The transpose of the [k, m] `left`, times [k] or [k, n].
+Tensor transposed_matmul(const SparseTensor& left, const Tensor& right);
+
+/// The product [m, k] x [k, n] at the entries of the [m, n] `pattern`, whose values are not read.
+SparseTensor sampled_matmul(const SparseTensor& pattern, const Tensor& left, const Tensor& right);
+
+// These see a row's stored entries, and no implicit zeros.
+
+Tensor row_sum(const SparseTensor& matrix);
+/// NaN propagates, and an empty row gives the dtype's lowest value or -infinity. At a tie, the
+/// derivative follows the first entry.
+Tensor row_max(const SparseTensor& matrix);
+SparseTensor row_softmax(const SparseTensor& matrix);
+
+}  // namespace topos
