@@ -17,9 +17,27 @@ TOPOS_FN Index row_of(Index entry, const i64* offsets, const i32* owners) {
   Index high = is_last ? Config::kRows : owners[span + 1] + 1;
   while (high - low > 1) {
     const Index middle = low + (high - low) / 2;
-    (offsets[middle] <= entry ? low : high) = middle;
+    if (offsets[middle] <= entry) {
+      low = middle;
+    } else {
+      high = middle;
+    }
   }
   return low;
+}
+
+template <class T, int N>
+TOPOS_FN T fold_chains(const Pack<T, N>& chains) {
+  if constexpr (N == 1) {
+    return chains[0];
+  } else {
+    Pack<T, N / 2> half;
+    TOPOS_UNROLL
+    for (int chain = 0; chain < N / 2; ++chain) {
+      half[chain] = math::add(chains[chain], chains[chain + N / 2]);
+    }
+    return fold_chains(half);
+  }
 }
 
 template <class Config, class T>
@@ -39,16 +57,7 @@ TOPOS_FN T sampled_dot(const T* left, const T* right) {
       }
     }
   }
-  TOPOS_UNROLL
-  for (int half = Config::kChains / 2; half > 0; half /= 2) {
-    TOPOS_UNROLL
-    for (int chain = 0; chain < Config::kChains / 2; ++chain) {
-      if (chain < half) {
-        sums[chain] = math::add(sums[chain], sums[chain + half]);
-      }
-    }
-  }
-  return sums[0];
+  return fold_chains(sums);
 }
 
 template <class Config>

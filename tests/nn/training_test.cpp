@@ -43,6 +43,19 @@ TEST(Training, AWarmStepTracesCompilesAndAllocatesNothing) {
   }
 }
 
+TEST(Training, AConvolutionsGradientsHaveNoPatchMatrixOnTheCpu) {
+  const auto loss = [](const Tensor& x, const Tensor& weights, const nn::BatchNorm& norm) {
+    const Tensor features = conv(x, weights, {.padding = {{2, 2}, {2, 2}}});
+    return sum(
+        max_pool(relu(batch_norm_training(features, norm.scale, norm.shift).output), {2, 2}));
+  };
+  const Tensor x = zeros({4, 8, 16, 16}).to("cpu");
+  const PlanSummary plan =
+      jit(grad<0, 1, 2>(loss)).plan(x, zeros({8, 8, 5, 5}), nn::BatchNorm::make(8));
+  // A patch matrix alone would be 25 images.
+  EXPECT_LT(plan.arena_bytes, 6 * x.shape().elements() * 4) << plan;
+}
+
 TEST(Optimisers, KeepWideStateAndLeaveIntegersAlone) {
   const std::vector params{ones({2}, DType::f16).to("cpu"), scalar(7)};
   const std::vector gradients{full({2}, 1e-5, DType::f16), scalar(1)};
