@@ -10,7 +10,8 @@ add_library(topos_bench_common STATIC
   common/models.cpp
   common/networks.cpp
   common/problems.cpp
-  common/products.cpp)
+  common/products.cpp
+  common/training.cpp)
 topos_target(topos_bench_common)
 target_link_libraries(topos_bench_common
   PUBLIC topos::io fmt::fmt

@@ -38,12 +38,15 @@ class PythonPeer:
 
 
 CLASSIFIERS = ("resnet18", "resnet50")
+FUNCTIONS = ("batch_norm_pool", "training_step", "tiny_call")
 PYTHON_PEERS = (
     PythonPeer("scipy", "scipy", ("sparse_network",)),
     PythonPeer("numpy", "numpy", ("matmul",)),
     PythonPeer("onnxruntime", "onnxruntime", (*CLASSIFIERS, "minilm")),
-    PythonPeer("xla", "jax", ("batch_norm_pool",)),
-    PythonPeer("pytorch", "torch", ("sparse_network", "batch_norm_pool", *CLASSIFIERS), True),
+    PythonPeer("xla", "jax", FUNCTIONS),
+    PythonPeer(
+        "pytorch", "torch", ("sparse_network", "sparse_layer", *FUNCTIONS, *CLASSIFIERS), True
+    ),
     PythonPeer("torch_compile", "torch", ("batch_norm_pool",), True),
 )
 

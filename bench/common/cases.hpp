@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -25,10 +26,22 @@ Case challenge_network(const std::filesystem::path& data, const std::vector<Spar
 /// ones of 1 to 60,000 columns. If `smoke`, two tiny ones.
 std::vector<Case> products(bool smoke, const SparsePeer& peer);
 
+/// The matrix of those products whose rows are even.
+Csr uniform_matrix(std::int32_t size, std::mt19937& random);
+
 /// A dense product. Both factors are arguments, so neither is packed beforehand.
 Case dense_product(MatmulShape shape, const std::vector<MatmulPeer>& peers);
 
 Case batch_norm_pool(ImageShape shape, const std::vector<BatchNormPoolPeer>& peers);
+
+/// One step of AdamW on the network of examples/train_fashion.cpp, with random images.
+Case training_step(std::int64_t batch);
+
+/// Dense times a `uniform_matrix`, and the gradients of both factors.
+Case sparse_layer(std::int32_t width, std::int64_t batch);
+
+/// A jitted function of four elements, whose time is all overhead.
+Case tiny_call();
 
 /// The models that scripts/fetch_models.py writes to `folder`. Their peers are all in Python.
 std::vector<Case> pretrained_models(const std::filesystem::path& folder);

@@ -56,7 +56,8 @@ io::NamedTensors placed(io::NamedTensors tensors, DeviceId device) {
 }
 
 Tensor answer_to(const Workload& workload, const io::NamedTensors& arguments) {
-  const Tensor result = workload.function(arguments).to("cpu");
+  const auto& function = workload.answer ? workload.answer : workload.function;
+  const Tensor result = function(arguments).to("cpu");
   return workload.transposed ? transpose(result) : result;
 }
 

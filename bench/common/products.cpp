@@ -71,6 +71,10 @@ Case product(RowLengths lengths, std::int32_t size, std::int64_t batch, const Sp
 
 }  // namespace
 
+Csr uniform_matrix(std::int32_t size, std::mt19937& random) {
+  return random_matrix(RowLengths::uniform, size, random);
+}
+
 std::vector<Case> products(bool smoke, const SparsePeer& peer) {
   if (smoke) {
     return {product(RowLengths::uniform, 256, 1, peer),

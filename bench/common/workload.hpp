@@ -34,6 +34,8 @@ struct Workload {
   bool transposed = false;
   /// How many elements of a peer's answer may differ by more than rounding.
   std::int64_t allowed_mismatches = 0;
+  /// What a peer's answer is compared with, if the function's result says too little. Not timed.
+  std::function<Tensor(const io::NamedTensors&)> answer;
 };
 
 /// A workload that has not been made yet, and the peers to set against it.

@@ -30,9 +30,17 @@ std::vector<Case> dense_cases(const Options& options) {
           batch_norm_pool({64, 64, 56, 56}, {})};
 }
 
+std::vector<Case> training_cases(const Options& options) {
+  if (options.smoke) {
+    return {training_step(4), sparse_layer(256, 8), tiny_call()};
+  }
+  return {training_step(128), sparse_layer(4096, 256), tiny_call()};
+}
+
 std::vector<Case> cases(const Options& options) {
   std::vector<Case> all = sparse_cases(options);
   append(all, dense_cases(options));
+  append(all, training_cases(options));
   if (options.models) {
     append(all, pretrained_models(*options.models));
   }

@@ -4,7 +4,7 @@ import argparse
 import json
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,8 @@ Floats = NDArray[np.float32]
 
 # The share of the largest magnitude that `topos::compare` allows under fast numerics.
 TOLERANCE = 1e-4
+# Rounding can decide which element wins a max pool, and so where a whole term of a gradient goes.
+GRADIENT_TOLERANCE = 1e-2
 # Some libraries tune, capture or allocate in their first few calls.
 WARM_UP_RUNS = 3
 
@@ -51,6 +53,11 @@ class Problem:
             width = height
         return matrices
 
+    def parameters(self) -> list[Floats]:
+        """Weights, scale and shift for each of two stages; then weights and bias."""
+        count = sum(name.startswith("parameter.") for name in self.arrays)
+        return [self.arrays[f"parameter.{index}"] for index in range(count)]
+
 
 @dataclass(frozen=True)
 class Solver:
@@ -58,17 +65,22 @@ class Solver:
     run: Callable[[], Any]
     # Brings a run's result to the host, in the layout of topos's answer.
     answer: Callable[[Any], Floats] = np.asarray
+    tolerance: float = TOLERANCE
 
 
 # The ways in which a library can solve a family of problems. The fastest counts.
 Formulations = Callable[[Problem], Iterator[Solver]]
 
 
-def require_agreement(found: Floats, expected: Floats) -> None:
+def end_to_end(arrays: Iterable[Any]) -> Floats:
+    return np.concatenate([np.asarray(array).ravel() for array in arrays])
+
+
+def require_agreement(found: Floats, expected: Floats, tolerance: float) -> None:
     if found.shape != expected.shape:
         sys.exit(f"the peer's answer has the shape {found.shape}, but topos's has {expected.shape}")
     error = np.abs(found - expected).max()
-    allowed = TOLERANCE * np.abs(expected).max()
+    allowed = tolerance * np.abs(expected).max()
     if not error <= allowed:
         sys.exit(f"the peer's answer differs by {error}, where at most {allowed} is allowed")
 
@@ -103,6 +115,6 @@ def serve(version: str, families: Mapping[str, Formulations]) -> None:
     problem = Problem(family, arrays, options.threads, options.device, options.models)
     times = []
     for solver in families[family](problem):
-        require_agreement(solver.answer(solver.run()), expected)
+        require_agreement(solver.answer(solver.run()), expected, solver.tolerance)
         times.append(mean_seconds(solver.run, options.seconds))
     print(json.dumps({"seconds": min(times), "version": version}))

@@ -1,17 +1,71 @@
-"""XLA on the CPU, through `jax.jit`. Images are tried with their channels first and last."""
+"""XLA on the CPU, through `jax.jit`. Images are tried in two layouts, and pools in two forms."""
 
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from problem import Floats, Problem, Solver, serve
+from problem import GRADIENT_TOLERANCE, Floats, Problem, Solver, end_to_end, serve
 
-# Orders of the axes of [batch, channels, height, width].
-LAYOUTS = ((0, 1, 2, 3), (0, 2, 3, 1))
-Layout = tuple[int, ...]
+# The defaults of batch norm and of AdamW, in PyTorch and topos alike.
+EPSILON, MOMENTUM = 1e-5, 0.1
+BETA1, BETA2, ADAM_EPSILON, WEIGHT_DECAY = 0.9, 0.999, 1e-8, 1e-2
+
+Arrays = list[jax.Array]
+
+
+@dataclass(frozen=True)
+class Formulation:
+    layout: str
+    # Whether a pool is the maximum over two axes of a reshaped array, or `reduce_window`.
+    reshapes: bool
+
+    def arranged(self, images: Floats) -> jax.Array:
+        return jnp.asarray(images.transpose(["NCHW".index(axis) for axis in self.layout]))
+
+    def channels_first(self, images: jax.Array) -> jax.Array:
+        return images.transpose([self.layout.index(axis) for axis in "NCHW"])
+
+    def other_axes(self) -> tuple[int, ...]:
+        return tuple(self.layout.index(axis) for axis in "NHW")
+
+    def by_channel(self, vector: jax.Array) -> jax.Array:
+        return jnp.expand_dims(vector, self.other_axes())
+
+    def pooled(self, x: jax.Array) -> jax.Array:
+        if not self.reshapes:
+            window = tuple(2 if axis in "HW" else 1 for axis in self.layout)
+            return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, window, window, "VALID")
+        rows = self.layout.index("H")
+        height, width = x.shape[rows : rows + 2]
+        split = (*x.shape[:rows], height // 2, 2, width // 2, 2, *x.shape[rows + 2 :])
+        return x.reshape(split).max((rows + 1, rows + 3))
+
+    def chain(self, x: jax.Array, scale: jax.Array, shift: jax.Array, epsilon: float) -> Arrays:
+        """Batch norm, ReLU and pool; then the mean, and the variance as Flax takes it."""
+        mean = x.mean(self.other_axes())
+        variance = (x * x).mean(self.other_axes()) - mean * mean
+        gain = self.by_channel(scale * jax.lax.rsqrt(variance + epsilon))
+        normal = (x - self.by_channel(mean)) * gain + self.by_channel(shift)
+        return [self.pooled(jax.nn.relu(normal)), mean, variance]
+
+    def loss(self, parameters: Arrays, x: jax.Array, labels: jax.Array) -> tuple[jax.Array, Arrays]:
+        statistics = []
+        for weight, scale, shift in (parameters[0:3], parameters[3:6]):
+            numbers = (self.layout, "OIHW", self.layout)
+            x = jax.lax.conv_general_dilated(x, weight, (1, 1), "SAME", dimension_numbers=numbers)
+            x, *seen = self.chain(x, scale, shift, EPSILON)
+            statistics += seen
+        logits = self.channels_first(x).reshape(len(x), -1) @ parameters[6] + parameters[7]
+        picked = jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], 1)
+        return -picked.mean(), statistics
+
+
+FORMULATIONS = [Formulation(layout, way) for layout in ("NCHW", "NHWC") for way in (False, True)]
 
 
 def set_up(problem: Problem) -> None:
@@ -20,35 +74,68 @@ def set_up(problem: Problem) -> None:
     jax.config.update("jax_platforms", "cpu")
 
 
-def finished(function: Callable[..., jax.Array], *arguments: object) -> jax.Array:
-    return function(*arguments).block_until_ready()
+def jitted(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+    compiled = jax.jit(function)
+    return lambda: jax.block_until_ready(compiled(*arguments))
 
 
-def channels_first(layout: Layout, images: jax.Array) -> Floats:
-    return np.asarray(images).transpose(np.argsort(layout))
+def normalizer(problem: Problem, way: Formulation) -> Solver:
+    epsilon = float(problem.arrays["epsilon"])
+    vectors = (jnp.asarray(problem.arrays[name]) for name in ("scale", "shift"))
+    run = jitted(
+        lambda x, scale, shift: way.chain(x, scale, shift, epsilon)[0],
+        way.arranged(problem.arrays["x"]),
+        *vectors,
+    )
+    return Solver(run, lambda result: np.asarray(way.channels_first(result)))
 
 
-def normal_pooled(
-    layout: Layout, epsilon: float, x: jax.Array, scale: jax.Array, shift: jax.Array
-) -> jax.Array:
-    others = tuple(place for place, axis in enumerate(layout) if axis != 1)
-    # The variance as Flax takes it, from one pass.
-    mean = x.mean(others, keepdims=True)
-    variance = (x * x).mean(others, keepdims=True) - mean * mean
-    factor = jnp.expand_dims(scale, others) * jax.lax.rsqrt(variance + epsilon)
-    active = jax.nn.relu((x - mean) * factor + jnp.expand_dims(shift, others))
-    window = tuple(2 if axis > 1 else 1 for axis in layout)
-    return jax.lax.reduce_window(active, -jnp.inf, jax.lax.max, window, window, "VALID")
+def trainer(problem: Problem, way: Formulation) -> Solver:
+    rate = float(problem.arrays["rate"])
+
+    def step(state: dict[str, Any], x: jax.Array, labels: jax.Array) -> dict[str, Any]:
+        gradients, seen = jax.grad(way.loss, has_aux=True)(state["parameters"], x, labels)
+        count = state["count"] + 1
+        mean = jax.tree.map(lambda m, g: BETA1 * m + (1 - BETA1) * g, state["mean"], gradients)
+        square = jax.tree.map(
+            lambda s, g: BETA2 * s + (1 - BETA2) * g * g, state["square"], gradients
+        )
+        parameters = [
+            p * (1 - rate * WEIGHT_DECAY)
+            - rate * m / (1 - BETA1**count) / (jnp.sqrt(s / (1 - BETA2**count)) + ADAM_EPSILON)
+            for p, m, s in zip(state["parameters"], mean, square, strict=True)
+        ]
+        running = jax.tree.map(lambda r, s: r + MOMENTUM * (s - r), state["running"], seen)
+        return dict(parameters=parameters, mean=mean, square=square, running=running, count=count)
+
+    start = [jnp.asarray(array) for array in problem.parameters()]
+    zeros = [jnp.zeros_like(array) for array in start]
+    running = [
+        fill(scale) for scale in (start[1], start[4]) for fill in (jnp.zeros_like, jnp.ones_like)
+    ]
+    state = dict(parameters=start, mean=zeros, square=zeros, running=running, count=jnp.zeros(()))
+    labels = jnp.asarray(problem.arrays["labels"].astype(np.int32))
+    run = jitted(step, state, way.arranged(problem.arrays["x"]), labels)
+    return Solver(run, lambda result: end_to_end(result["mean"]), GRADIENT_TOLERANCE)
 
 
-def batch_norm_pool(problem: Problem) -> Iterator[Solver]:
+def each_way(make: Callable[[Problem, Formulation], Solver], problem: Problem) -> Iterator[Solver]:
     set_up(problem)
-    scale, shift = jnp.asarray(problem.arrays["scale"]), jnp.asarray(problem.arrays["shift"])
-    for layout in LAYOUTS:
-        chain = jax.jit(partial(normal_pooled, layout, float(problem.arrays["epsilon"])))
-        x = jnp.asarray(problem.arrays["x"].transpose(layout))
-        yield Solver(partial(finished, chain, x, scale, shift), partial(channels_first, layout))
+    return (make(problem, way) for way in FORMULATIONS)
+
+
+def tiny_call(problem: Problem) -> Iterator[Solver]:
+    set_up(problem)
+    compiled, x = jax.jit(lambda x: 2 * x + 1), jnp.asarray(problem.arrays["x"])
+    yield Solver(lambda: compiled(x).block_until_ready())
 
 
 if __name__ == "__main__":
-    serve(f"JAX {jax.__version__}", {"batch_norm_pool": batch_norm_pool})
+    serve(
+        f"JAX {jax.__version__}",
+        {
+            "batch_norm_pool": partial(each_way, normalizer),
+            "training_step": partial(each_way, trainer),
+            "tiny_call": tiny_call,
+        },
+    )
