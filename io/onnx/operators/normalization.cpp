@@ -31,9 +31,9 @@ struct Standardized {
 };
 
 Standardized standardize(const Tensor& x, const Axes& axes, double epsilon) {
-  const Tensor centre = mean(x, axes, kKeep);
-  const Tensor inverse = 1 / sqrt(variance(x, axes, kKeep) + epsilon);
-  return {(x - centre) * inverse, centre, inverse};
+  const Moments both = moments(x, axes, kKeep);
+  const Tensor inverse = 1 / sqrt(both.variance + epsilon);
+  return {(x - both.mean) * inverse, both.mean, inverse};
 }
 
 /// Scales and shifts each position of axis 1 by the second and third inputs.
@@ -109,7 +109,8 @@ Tensor lower_rms_normalization(Call& call) {
 Tensor mean_variance_normalization_of(Call& call, const Tensor& x) {
   constexpr double kDefinedEpsilon = 1e-9;
   const Axes axes = to_axes(call.attribute<Integers>("axes").value_or(Integers{0, 2, 3}), x.rank());
-  return (x - mean(x, axes, kKeep)) / (sqrt(variance(x, axes, kKeep)) + kDefinedEpsilon);
+  const Moments both = moments(x, axes, kKeep);
+  return (x - both.mean) / (sqrt(both.variance) + kDefinedEpsilon);
 }
 
 Tensor lp_normalization_of(Call& call, const Tensor& x) {
