@@ -115,8 +115,9 @@ class CommandOptions {
   void many_devices() { repeatable("--device", "ID", "Repeatable (default: all)", add_device()); }
 
   void common() {
-    choice("--numerics", "exact|fast", {Numerics::exact, Numerics::fast},
-           "The reference's bits, or any order of summation (default: exact)", arguments_.numerics);
+    choice("--numerics", "exact|fast|tf32", {Numerics::exact, Numerics::fast, Numerics::tf32},
+           "The reference's bits, any order of summation, or TF32 too (default: exact)",
+           arguments_.numerics);
     flag("--json", "Print one JSON object", arguments_.json);
   }
 

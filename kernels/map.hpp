@@ -87,9 +87,11 @@ TOPOS_FN void add_chunks(const Memory& memory, const CopyOperands& operands) {
   const Result<Config> result(memory, operands.to);
   for_each_pack<Config>([&]<int N>(Index index, Width<N> /*width*/) {
     auto sums = read_pack<N>(partials + index);
-    TOPOS_UNROLL_BY(8)
-    for (Index chunk = 1; chunk < Config::kChunks; ++chunk) {
-      sums = add_packs(sums, read_pack<N>(partials + chunk * Config::kElements + index));
+    if constexpr (Config::kChunks > 1) {
+      TOPOS_UNROLL_BY(8)
+      for (Index chunk = 1; chunk < Config::kChunks; ++chunk) {
+        sums = add_packs(sums, read_pack<N>(partials + chunk * Config::kElements + index));
+      }
     }
     result.write(index, sums);
   });

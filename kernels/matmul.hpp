@@ -66,7 +66,7 @@ class MatmulTile {
   TOPOS_FN void run(const Memory& memory, Reference result) {
     Index position = Config::kSplit ? matrix_ / Config::kBatch * Config::kChunk : 0;
     const Index end = lesser<Index>(position + Chunks::kEach * Config::kChunk, kDepth);
-    fetch(position, end);
+    fetch(position);
     Fragments next = advance(position, end);
 
     Patch totals;
@@ -118,9 +118,9 @@ class MatmulTile {
     }
   }
 
-  TOPOS_FN void fetch(Index first, Index end) {
-    left_.fetch(first, end);
-    right_.fetch(first, end);
+  TOPOS_FN void fetch(Index first) {
+    left_.fetch(first);
+    right_.fetch(first);
   }
 
   /// Past the depth the factors are -0 and +0, whose product leaves every sum as it is.
@@ -143,10 +143,10 @@ class MatmulTile {
 
   /// Publishes the step from `first` on, starts to load the one after it, and gives its first
   /// position. Compilers move loads down to their use unless the loop's end lies between. Past the
-  /// `end` it moves unused values: a branch would let them put off the multiply-adds, and spill.
+  /// `end` it repeats the last step: a branch would let them put off the multiply-adds, and spill.
   TOPOS_FN Fragments advance(Index first, Index end) {
     publish(first);
-    fetch(first + kStep, end);
+    fetch(lesser<Index>(first + kStep, (end - 1) / kStep * kStep));
     simt::barrier();
     return fragments(first, 0);
   }

@@ -78,14 +78,15 @@ class Panel {
   }
 
   /// Starts to load the step from `first` on. Nothing here waits for the values, and nothing
-  /// branches: padding, and a position from `end` on, reads the factor's start.
-  TOPOS_FN void fetch(Index first, Index end) {
+  /// branches: padding, and a position past the depth, reads some other run of the factor.
+  TOPOS_FN void fetch(Index first) {
+    constexpr Index kLastRun = (Factor::kExtent - kRun) / kRun * kRun;
     for_each_run([&](int turn, u32 /*line*/, u32 position) {
       const Place place =
           add_packs(lines_[turn], Layout::column(first_position_ + first + position));
       is_inside_[turn] = Layout::is_inside(place);
-      const bool is_wanted = is_inside_[turn] & (first + (kHasTail ? position : 0) < end);
-      staged_[turn] = load_(is_wanted ? place[0] : 0, Width<kRun>{});
+      staged_[turn] = load_(Layout::kIsPadded || kHasTail ? lesser(place[0], kLastRun) : place[0],
+                            Width<kRun>{});
     });
   }
 

@@ -25,7 +25,7 @@ list(GET architectures -1 newest)
 list(TRANSFORM architectures REPLACE "^(.+)$" "-gencode=arch=compute_\\1,code=sm_\\1")
 
 topos_vendor_plugin(cuda
-  SOURCES device.cpp nvrtc.cpp
+  SOURCES cublaslt.cpp cudnn.cpp device.cpp nvrtc.cpp
   SORT sort.cu
   SORT_COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${CMAKE_CXX_COMPILER} -Xcompiler=-fPIC
                ${architectures} -gencode=arch=compute_${newest},code=compute_${newest}
@@ -34,3 +34,12 @@ target_link_libraries(topos_cuda PRIVATE CUDA::cudart_static)
 target_compile_definitions(topos_cuda PRIVATE
   TOPOS_RTC_LIBRARY="libnvrtc.so.${CUDAToolkit_VERSION_MAJOR}"
   TOPOS_OLDEST_ARCHITECTURE=${oldest})
+
+# Only cuDNN's headers are needed here. The library is loaded on first use, if it is there.
+find_path(TOPOS_CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+if(TOPOS_CUDNN_INCLUDE_DIR)
+  target_include_directories(topos_cuda SYSTEM PRIVATE ${TOPOS_CUDNN_INCLUDE_DIR})
+  target_compile_definitions(topos_cuda PRIVATE TOPOS_WITH_CUDNN)
+else()
+  message(STATUS "TOPOS_CUDA: cudnn.h was not found, so no convolution will use tensor cores")
+endif()

@@ -1,5 +1,6 @@
 // Where the CUDA runtime differs from HIP's.
 
+#include "backends/cuda/dense.hpp"
 #include "backends/gpu/driver/plugin.hpp"
 #include "backends/gpu/driver/vendor/common.hpp"
 
@@ -86,6 +87,11 @@ Error launch_kernel(Stream stream, abi::Kernel* kernel, const abi::Launch& launc
   return cudaLaunchKernel(kernel, {launch.grid.x, launch.grid.y, launch.grid.z},
                           {launch.block.x, launch.block.y, launch.block.z}, parameters,
                           launch.shared_bytes, stream);
+}
+
+std::unique_ptr<DenseRoutine> make_dense(int device, const abi::DenseShape& shape) {
+  return shape.kind == abi::DenseKind::gemm ? make_gemm(device, shape)
+                                            : make_convolution(device, shape);
 }
 
 void check_can_sort(int device) {

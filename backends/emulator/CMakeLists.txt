@@ -2,6 +2,7 @@ find_package(Boost 1.71 CONFIG REQUIRED COMPONENTS context)
 
 topos_plugin(emulator
   compiler.cpp
+  dense.cpp
   devices.cpp
   fiber.cpp
   memory.cpp

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "backends/emulator/compiler.hpp"
+#include "backends/emulator/dense.hpp"
 #include "backends/emulator/devices.hpp"
 #include "backends/emulator/memory.hpp"
 #include "backends/emulator/module.hpp"
@@ -45,6 +46,10 @@ struct Graph {
 
 struct Spmm {
   std::shared_ptr<const SpmmShape> shape;
+};
+
+struct Dense {
+  DenseShape shape;
 };
 
 }  // namespace topos::abi
@@ -317,21 +322,22 @@ void replay(int /*device*/, abi::Stream* stream, abi::Graph* graph) {
 
 void load_spmm() {}
 
+void require_operand(int device, const char* role, const void* address, std::size_t bytes,
+                     std::size_t alignment = 16) {
+  require_device_memory(device, role, address, bytes);
+  if (reinterpret_cast<std::uintptr_t>(address) % alignment != 0) {
+    fail("the address of {} is not a multiple of {}", role, alignment);
+  }
+}
+
 void check_spmm(int device, const abi::SpmmShape& shape, const abi::SpmmOperands& operands) {
-  constexpr std::size_t kAlignment = 16;
   const std::size_t scalar = shape.scalar == abi::Scalar::f32 ? sizeof(float) : sizeof(double);
   const std::size_t index = sizeof(std::int32_t);
   require_device_memory(device, "the offsets", shape.offsets, index * shape.rows + index);
   require_device_memory(device, "the columns", shape.columns, index * shape.entries);
-  const auto require_operand = [&](const char* role, const void* address, std::size_t bytes) {
-    require_device_memory(device, role, address, bytes);
-    if (reinterpret_cast<std::uintptr_t>(address) % kAlignment != 0) {
-      fail("spmm: the address of {} is not a multiple of {}", role, kAlignment);
-    }
-  };
-  require_operand("the values", operands.values, scalar * shape.entries);
-  require_operand("the dense operand", operands.dense, scalar * shape.inner * shape.width);
-  require_operand("the result", operands.result, scalar * shape.rows * shape.width);
+  require_operand(device, "the values", operands.values, scalar * shape.entries);
+  require_operand(device, "the dense operand", operands.dense, scalar * shape.inner * shape.width);
+  require_operand(device, "the result", operands.result, scalar * shape.rows * shape.width);
 }
 
 void prepare_spmm(int device, abi::Stream* stream, const abi::SpmmShape* shape,
@@ -350,6 +356,33 @@ void run_spmm(int device, abi::Stream* stream, abi::Spmm* spmm, const abi::SpmmO
   };
   enqueue_checked(stream, check,
                   [shape = *spmm->shape, operands = *operands] { multiply(shape, operands); });
+}
+
+/// It needs none, but asks for a workspace and overwrites it, as a card would.
+constexpr std::size_t kDenseWorkspaceBytes = 4096;
+
+void prepare_dense(int /*device*/, const abi::DenseShape* shape, abi::Dense** dense,
+                   std::size_t* workspace_bytes) {
+  forbid_in_capture("preparing a product");
+  check_dense(*shape);
+  *dense = new abi::Dense{*shape};
+  *workspace_bytes = kDenseWorkspaceBytes;
+}
+
+void run_dense(int device, abi::Stream* stream, abi::Dense* dense,
+               const abi::DenseOperands* given) {
+  const auto check = [device, bytes = bytes_of(dense->shape), operands = *given] {
+    constexpr std::size_t kWorkspaceAlignment = 256;
+    require_operand(device, "the left factor", operands.left, bytes.left);
+    require_operand(device, "the right factor", operands.right, bytes.right);
+    require_operand(device, "the result", operands.result, bytes.result);
+    require_operand(device, "the workspace", operands.workspace, kDenseWorkspaceBytes,
+                    kWorkspaceAlignment);
+  };
+  enqueue_checked(stream, check, [shape = dense->shape, operands = *given] {
+    multiply(shape, operands);
+    std::memset(operands.workspace, kPoison, kDenseWorkspaceBytes);
+  });
 }
 
 /// It needs none, but asks for some and overwrites it, as a card would.
@@ -428,6 +461,9 @@ constexpr abi::Table kTable{
     .prepare_spmm = kReporting<prepare_spmm>,
     .destroy_spmm = kIgnoring<destroy_after_work<abi::Spmm>>,
     .run_spmm = kReporting<run_spmm>,
+    .prepare_dense = kReporting<prepare_dense>,
+    .destroy_dense = kIgnoring<destroy_after_work<abi::Dense>>,
+    .run_dense = kReporting<run_dense>,
     .sort_scratch_bytes = kReporting<sort_scratch_bytes>,
     .sort_by_key = kReporting<sort_by_key>,
 };

@@ -22,6 +22,8 @@ target_sources(topos_gpu PRIVATE
   lower/sparse.cpp
   lower/tiling.cpp
   lower/vendor.cpp
+  lower/vendor_dense.cpp
+  lower/vendor_shapes.cpp
   runtime/context.cpp
   runtime/device_pattern.cpp
   runtime/executable.cpp

@@ -57,7 +57,12 @@ std::unique_ptr<Executable> GpuBackend::compile(const ClosedProgram& closed, Num
 
 Target GpuBackend::target(Numerics numerics) const {
   const Device& device = context_.device;
-  return {device.limits, numerics == Numerics::fast && !device.driver->why_no_spmm()};
+  if (numerics == Numerics::exact) return {device.limits};
+  return {.limits = device.limits,
+          .uses_vendor = !device.driver->why_no_spmm(),
+          .dense_workspace =
+              [&device](const DenseShape& shape) { return Dense(device, shape).workspace_bytes(); },
+          .allows_tf32 = numerics == Numerics::tf32};
 }
 
 DeviceCounters GpuBackend::counters() {

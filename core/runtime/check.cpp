@@ -18,9 +18,9 @@ using namespace detail;
 
 namespace {
 
-double tolerance(DType dtype) {
+double tolerance(DType dtype, Numerics numerics) {
   if (dtype == DType::f64) return 1e-12;
-  return dtype == DType::f32 ? 1e-4 : 2e-2;
+  return dtype == DType::f32 && numerics == Numerics::fast ? 1e-4 : 2e-2;
 }
 
 /// Calls `differs` with the position of each element that does not agree.
@@ -81,11 +81,12 @@ Comparison compare(const std::vector<Tensor>& found, const std::vector<Tensor>& 
                                               element_text(form.dtype, ours->data(), position),
                                               element_text(form.dtype, theirs->data(), position));
     };
-    const bool loose = numerics == Numerics::fast && is_floating(form.dtype);
+    const bool loose = numerics != Numerics::exact && is_floating(form.dtype);
     const auto count = static_cast<std::size_t>(form.shape.elements());
     dispatch(form.dtype, [&]<class T>(T) {
       find_mismatches<T>({ours->data<T>(), count}, {theirs->data<T>(), count},
-                         loose ? std::optional(tolerance(form.dtype)) : std::nullopt, differs);
+                         loose ? std::optional(tolerance(form.dtype, numerics)) : std::nullopt,
+                         differs);
     });
   }
   return comparison;

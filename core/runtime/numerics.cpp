@@ -8,7 +8,10 @@ namespace {
 thread_local Numerics mode = Numerics::exact;
 }  // namespace
 
-std::string to_string(Numerics numerics) { return numerics == Numerics::exact ? "exact" : "fast"; }
+std::string to_string(Numerics numerics) {
+  if (numerics == Numerics::exact) return "exact";
+  return numerics == Numerics::fast ? "fast" : "tf32";
+}
 
 NumericsScope::NumericsScope(Numerics numerics) : outer_(std::exchange(mode, numerics)) {}
 

@@ -9,13 +9,13 @@
 namespace topos::abi {
 
 /// Raised by any change to this file. The library refuses a plug-in of another version.
-inline constexpr std::uint32_t kVersion = 1;
+inline constexpr std::uint32_t kVersion = 2;
 
 /// The one symbol that a plug-in exports: `extern "C" const Table* topos_driver()`.
 inline constexpr const char* kEntryPoint = "topos_driver";
 
 /// After anything but `ok`, `Table::last_error` has the message.
-enum class Status : std::int32_t { ok, out_of_memory, failed };
+enum class Status : std::int32_t { ok, out_of_memory, failed, unsupported };
 
 // Handles. Only the plug-in that made one knows what it points to.
 struct Stream;
@@ -24,6 +24,7 @@ struct Module;
 struct Kernel;
 struct Graph;
 struct Spmm;
+struct Dense;
 
 /// Receives text or bytes, which are valid only during the call.
 struct Sink {
@@ -98,11 +99,19 @@ struct Launch {
   std::size_t shared_bytes = 0;
 };
 
-enum class Scalar : std::int32_t { f32, f64 };
+enum class Scalar : std::int32_t { f32, f64, f16, bf16 };
 enum class Order : std::int32_t { row_major, column_major };
 
+constexpr std::int64_t size_of(Scalar scalar) {
+  if (scalar == Scalar::f64) {
+    return sizeof(double);
+  }
+  return scalar == Scalar::f32 ? sizeof(float) : sizeof(std::uint16_t);
+}
+
 /// `result[rows, width] = sparse[rows, inner] * dense[inner, width]`, with both dense matrices
-/// packed in the same order. No extent is zero, there is an entry, and no row repeats a column.
+/// packed in the same order, in f32 or f64. No extent is zero, there is an entry, and no row
+/// repeats a column.
 struct SpmmShape {
   Scalar scalar;
   Order order;
@@ -120,6 +129,73 @@ struct SpmmOperands {
   const void* values;
   const void* dense;
   void* result;
+};
+
+/// Where the matrices of a batch lie. Distances are in elements.
+struct MatrixLayout {
+  Order order;
+  /// From one row to the next, or one column in column-major order. They do not overlap.
+  std::int64_t leading;
+  /// From one matrix to the next. It may be 0.
+  std::int64_t spacing;
+};
+
+/// `result[batch, rows, columns] = left[batch, rows, depth] * right[batch, depth, columns]`.
+struct GemmShape {
+  std::int32_t batch;
+  std::int32_t rows;
+  std::int32_t depth;
+  std::int32_t columns;
+  MatrixLayout left;
+  MatrixLayout right;
+};
+
+struct ConvolutionAxis {
+  std::int32_t length = 1;
+  std::int32_t taps = 1;
+  /// Zeros, at each end.
+  std::int32_t padding = 0;
+  std::int32_t stride = 1;
+  std::int32_t dilation = 1;
+
+  std::int64_t positions() const {
+    return (length + std::int64_t{2} * padding - (taps - 1) * std::int64_t{dilation} - 1) / stride +
+           1;
+  }
+};
+
+/// The cross-correlation of `left[batch, height, width, channels]` with
+/// `right[filters, taps, taps, channels]`, which is `result[batch, positions, positions, filters]`.
+struct ConvolutionShape {
+  std::int32_t batch;
+  std::int32_t channels;
+  std::int32_t filters;
+  ConvolutionAxis height;
+  ConvolutionAxis width;
+};
+
+enum class DenseKind : std::int32_t { gemm, convolution };
+
+/// A dense product, with no extent of zero. It sums in f32, or in f64 for f64, in any order. What
+/// has no layout of its own is packed in row-major order.
+struct DenseShape {
+  DenseKind kind;
+  Scalar factors;
+  /// That of the factors, or f32 for a GEMM of f16 or bf16.
+  Scalar result;
+  /// Whether f32 factors may be cut to 11 significant bits.
+  bool tf32;
+  /// Only the one of its kind is read.
+  GemmShape gemm;
+  ConvolutionShape convolution;
+};
+
+/// Device addresses, each a multiple of 16, and the workspace's of 256.
+struct DenseOperands {
+  const void* left;
+  const void* right;
+  void* result;
+  void* workspace;
 };
 
 /// A stable sort of `count` keys in [0, key_count). Every pointer is a device address.
@@ -189,6 +265,12 @@ struct Table {
                          const SpmmOperands* operands, Spmm** spmm);
   void (*destroy_spmm)(int device, Spmm* spmm);
   Status (*run_spmm)(int device, Stream* stream, Spmm* spmm, const SpmmOperands* operands);
+
+  /// Loads the library that it needs. Gives `unsupported` if that is absent or lacks the shape.
+  Status (*prepare_dense)(int device, const DenseShape* shape, Dense** dense,
+                          std::size_t* workspace_bytes);
+  void (*destroy_dense)(int device, Dense* dense);
+  Status (*run_dense)(int device, Stream* stream, Dense* dense, const DenseOperands* operands);
 
   Status (*sort_scratch_bytes)(int device, std::int64_t count, std::int32_t key_count,
                                std::size_t* bytes);

@@ -156,6 +156,9 @@ void Driver::check(abi::Status status, std::string_view subject) const {
   if (status == abi::Status::out_of_memory) {
     fail<OutOfMemory>("{}: {}", subject, table_->last_error());
   }
+  if (status == abi::Status::unsupported) {
+    fail<Unsupported>("{}: {}", subject, table_->last_error());
+  }
   if (status != abi::Status::ok) {
     fail<DeviceError>("{}: {}", subject, table_->last_error());
   }

@@ -1,7 +1,7 @@
 #pragma once
 
 // GPUs, real and emulated, as the rest of the library sees them. Everything here throws
-// `DeviceError` on failure and may be used from any thread; one `Stream`, `Graph` or `Spmm` serves
+// `DeviceError` on failure and may be used from any thread; one `Stream`, `Graph` or product serves
 // one thread at a time.
 
 #include <cstddef>
@@ -19,6 +19,8 @@
 
 namespace topos::detail::gpu {
 
+using abi::DenseOperands;
+using abi::DenseShape;
 using abi::Dim3;
 using abi::KeySort;
 using abi::Launch;
@@ -32,6 +34,12 @@ using abi::SpmmShape;
 
 /// A failed allocation. The device is unharmed, so a pool may give memory back and try again.
 class OutOfMemory : public DeviceError {
+ public:
+  using DeviceError::DeviceError;
+};
+
+/// The vendor has no routine for a product, which the project's kernels can then run.
+class Unsupported : public DeviceError {
  public:
   using DeviceError::DeviceError;
 };
@@ -199,7 +207,7 @@ class Event : public Owned<abi::Event> {
 };
 
 /// Captured work. Arguments and addresses are frozen; the memory behind them is read at each
-/// replay. Replays of one graph never overlap. Its modules and `Spmm`s must outlive it.
+/// replay. Replays of one graph never overlap. Its modules and products must outlive it.
 /// Destroying it waits for the device.
 class Graph : public Owned<abi::Graph> {
  public:
@@ -215,6 +223,18 @@ class Spmm : public Owned<abi::Spmm> {
   /// Allocates and waits for `stream`, so call it outside any capture, once the pattern's upload is
   /// in the stream. May overwrite `operands.result`.
   Spmm(Stream& stream, const SpmmShape& shape, const SpmmOperands& operands);
+};
+
+/// The vendor's dense product or convolution, prepared for one shape.
+class Dense : public Owned<abi::Dense> {
+ public:
+  /// Throws `Unsupported`, with the reason, if the vendor has none. Call it outside any capture.
+  Dense(const Device& device, const DenseShape& shape);
+
+  std::size_t workspace_bytes() const { return workspace_bytes_; }
+
+ private:
+  std::size_t workspace_bytes_ = 0;
 };
 
 /// A queue of work that runs in order, some time before a wait for it returns. Host memory given to
@@ -240,6 +260,8 @@ class Stream : public Owned<abi::Stream> {
   }
 
   void spmm(const Spmm& spmm, const SpmmOperands& operands);
+  /// Its first run loads kernels, and so must be outside any capture.
+  void dense(const Dense& dense, const DenseOperands& operands);
 
   /// `scratch` is device memory, aligned to 256 bytes, of `Device::sort_scratch_bytes`.
   void sort_by_key(const KeySort& sort, void* scratch, std::size_t scratch_bytes);

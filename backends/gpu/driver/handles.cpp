@@ -135,6 +135,12 @@ Spmm::Spmm(Stream& stream, const SpmmShape& shape, const SpmmOperands& operands)
   adopt(device, spmm, table(device).destroy_spmm);
 }
 
+Dense::Dense(const Device& device, const DenseShape& shape) {
+  abi::Dense* dense = nullptr;
+  call(device, &abi::Table::prepare_dense, &shape, &dense, &workspace_bytes_);
+  adopt(device, dense, table(device).destroy_dense);
+}
+
 Stream::Stream(const Device& device) {
   abi::Stream* stream = nullptr;
   call(device, &abi::Table::create_stream, &stream);
@@ -175,6 +181,11 @@ void Stream::launch(Kernel kernel, const Launch& launch, const void* arguments, 
 
 void Stream::spmm(const Spmm& spmm, const SpmmOperands& operands) {
   call(device(), &abi::Table::run_spmm, handle(), spmm.handle(), &operands);
+  ++enqueued_;
+}
+
+void Stream::dense(const Dense& dense, const DenseOperands& operands) {
+  call(device(), &abi::Table::run_dense, handle(), dense.handle(), &operands);
   ++enqueued_;
 }
 

@@ -23,6 +23,11 @@ class OutOfMemory : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+class Unsupported : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 template <class Exception = std::runtime_error, class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) {
   throw Exception(fmt::format(message, std::forward<Args>(args)...));
@@ -51,6 +56,9 @@ struct Boundary<Function> {
     } catch (const OutOfMemory& error) {
       set_text(error_message, error.what());
       return abi::Status::out_of_memory;
+    } catch (const Unsupported& error) {
+      set_text(error_message, error.what());
+      return abi::Status::unsupported;
     } catch (const std::exception& error) {
       set_text(error_message, error.what());
       return abi::Status::failed;

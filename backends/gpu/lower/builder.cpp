@@ -17,6 +17,10 @@ std::string call_kernel(std::string_view name, int threads, std::string_view par
 }
 
 std::string describe(const Schedule& schedule, const Command& command) {
+  if (const auto* dense = std::get_if<VendorDense>(&command)) {
+    return dense->shape.kind == abi::DenseKind::gemm ? "the vendor's GEMM"
+                                                     : "the vendor's convolution";
+  }
   const auto* launch = std::get_if<KernelLaunch>(&command);
   if (launch == nullptr) return "the vendor's SpMM";
   const Launch& shape = launch->shape;
@@ -162,6 +166,10 @@ void ScheduleBuilder::add_launch(KernelLaunch launch, std::span<const Reference>
 }
 
 void ScheduleBuilder::call_vendor(const VendorProduct& product) {
+  schedule_.commands.emplace_back(product);
+}
+
+void ScheduleBuilder::call_vendor(const VendorDense& product) {
   schedule_.commands.emplace_back(product);
 }
 

@@ -48,6 +48,8 @@ class ScheduleBuilder {
   ScheduleBuilder(Plan plan, std::span<const Tensor> constants, const Target& target);
 
   const Plan& plan() const { return schedule_.plan; }
+  /// The one that is being lowered.
+  const Step& step() const { return plan().steps[schedule_.remarks.size()]; }
   std::span<const Tensor> constants() const { return constants_; }
   const Target& target() const { return target_; }
   const Limits& limits() const { return target_.limits; }
@@ -87,10 +89,11 @@ class ScheduleBuilder {
   }
 
   void call_vendor(const VendorProduct& product);
+  void call_vendor(const VendorDense& product);
   /// The step does a multiply-add for each entry of `pattern` and each of `records`.
   void count_edges(ValueId pattern, std::int64_t records);
-  /// Starts the step's remark, which goes on to list its launches.
-  void remark(std::string text) { remark_ = std::move(text); }
+  /// Adds to the start of the step's remark, which goes on to list its launches.
+  void remark(const std::string& text) { remark_ += remark_.empty() ? text : "; " + text; }
 
   void end_step();
   Schedule finish() &&;

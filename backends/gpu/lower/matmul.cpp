@@ -25,6 +25,8 @@ struct PanelSource {
   BoundExpression load;
   Expression cast;
   Patches layout;
+  /// `load` may read any position below this.
+  std::int64_t extent;
 };
 
 /// `factor` is a matrix of `rows` by `columns`, with its batch among the rows.
@@ -35,15 +37,17 @@ PanelSource panel_source(ScheduleBuilder& builder, const Expression& factor,
   Expression cast = factor;
   cast.nodes.front() = Expression::result(load.dtype).nodes.front();
   Patches layout;
+  std::int64_t extent = last_position(load.access) + 1;
   if (patches) {
     layout = *patches;
   } else if (const std::optional<SplitAccess> split = split_at(load.access, columns)) {
     layout.inside = *split;
-    load.access = Access::identity(last_position(load.access) + 1);
+    load.access = Access::identity(extent);
   } else {
     layout.inside = {Access::of({{rows, columns}}), Access::identity(columns)};
+    extent = rows * columns;
   }
-  return {builder.bind({{std::move(load)}}), std::move(cast), std::move(layout)};
+  return {builder.bind({{std::move(load)}}), std::move(cast), std::move(layout), extent};
 }
 
 /// How far apart in memory neighbours are, if they are apart at all.
@@ -75,6 +79,8 @@ Tiling direct_tiling(const MatmulStep& step, const Limits& limits) {
 }  // namespace
 
 void lower(ScheduleBuilder& builder, const MatmulStep& step, Reference result) {
+  const bool is_tiled = step.rows * step.columns >= kLeastTiledOutputs;
+  if (is_tiled && launch_vendor_dense(builder, step, result)) return;
   const Limits& limits = builder.limits();
   const DType dtype = step.left.dtype();
   std::array sources{
@@ -88,10 +94,9 @@ void lower(ScheduleBuilder& builder, const MatmulStep& step, Reference result) {
   const std::int64_t outputs = step.batch * step.rows * step.columns;
   const std::int64_t chunks = parts(step.depth, kDotChunk);
   const bool reads_wide = builder.needs_wide_index(
-      {outputs, step.batch * step.depth, padded_elements(sources[0].layout),
-       padded_elements(sources[1].layout)},
+      {outputs, step.batch * step.depth, sources[0].extent, sources[1].extent,
+       padded_elements(sources[0].layout), padded_elements(sources[1].layout)},
       {&sources[0].load, &sources[1].load, &store});
-  const bool is_tiled = step.rows * step.columns >= kLeastTiledOutputs;
   const Tiling tiling =
       is_tiled ? choose_tiling(step, stagings, reads_wide, limits) : direct_tiling(step, limits);
   const std::int64_t results = tiling.splits ? chunks * outputs : outputs;
@@ -106,10 +111,11 @@ void lower(ScheduleBuilder& builder, const MatmulStep& step, Reference result) {
       .constant("kChunk", kDotChunk)
       .flag("kSplit", tiling.splits);
   for (const int side : {0, 1}) {
-    const auto& [load, cast, layout] = sources[side];
+    const auto& [load, cast, layout, extent] = sources[side];
     config.open(side == 0 ? "Left" : "Right")
         .load("Load", load)
         .function("Cast", load.expression.dtype(), {cast})
+        .size("kExtent", extent)
         .constant("kRun", tiling.run(side, stagings[side]))
         .flag("kAlongDepth", stagings[side].along_depth);
     add_layout(builder, config, layout);

@@ -30,7 +30,7 @@ std::string split_type(const SplitAccess& access) {
 }  // namespace
 
 std::optional<std::string> refuse_image(const std::optional<Unfolded>& windows) {
-  // In place of padding, kernels read the image's first element.
+  // In place of padding, kernels read some element of the image.
   if (windows && std::ranges::count(windows->patches.axes, 0, &PaddedAxis::length) > 0) {
     return "its image is empty";
   }

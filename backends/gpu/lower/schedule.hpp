@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <variant>
@@ -25,6 +26,11 @@ struct Target {
   bool uses_vendor = false;
   /// A kernel whose sizes are all below this indexes with 32 bits.
   std::int64_t narrow_limit = std::int64_t{1} << 31;
+  /// Set if dense products may go to the vendor too. It gives the bytes of workspace that one needs
+  /// there, or throws `Unsupported`.
+  std::function<std::size_t(const DenseShape&)> dense_workspace;
+  /// Whether their f32 factors may be cut to TF32.
+  bool allows_tf32 = false;
 };
 
 struct KernelEntry {
@@ -47,7 +53,12 @@ struct VendorProduct {
   Reference offsets, columns, values, dense, result;
 };
 
-using Command = std::variant<KernelLaunch, VendorProduct>;
+struct VendorDense {
+  DenseShape shape;
+  Reference left, right, result, workspace;
+};
+
+using Command = std::variant<KernelLaunch, VendorProduct, VendorDense>;
 
 /// The slots that every table starts with.
 enum FixedSlot : std::int64_t {

@@ -91,4 +91,8 @@ bool suits_vendor(const Pattern& pattern, DType dtype, std::int64_t records);
 void launch_vendor_product(ScheduleBuilder& builder, const SparseStep& step, const Pattern& pattern,
                            Reference result);
 
+/// Runs the product in the vendor's library, and then its store expression, if the target allows
+/// that and it should be faster. Otherwise it launches nothing and gives false.
+bool launch_vendor_dense(ScheduleBuilder& builder, const MatmulStep& step, Reference result);
+
 }  // namespace topos::detail::gpu

@@ -53,17 +53,18 @@ void launch_vendor_product(ScheduleBuilder& builder, const SparseStep& step, con
   const std::int64_t elements = step.outputs * step.records;
   const Reference product =
       step.store.is_result() ? result : builder.workspace(elements * size_of(dtype));
-  builder.call_vendor({.shape = {.scalar = dtype == DType::f32 ? Scalar::f32 : Scalar::f64,
-                                 .order = is_right ? Order::column_major : Order::row_major,
-                                 .rows = lines.height(),
-                                 .inner = lines.width(),
-                                 .width = static_cast<std::int32_t>(step.records),
-                                 .entries = static_cast<std::int32_t>(lines.entries())},
-                       .offsets = builder.data(std::span(offsets)),
-                       .columns = builder.data(std::span(lines.columns())),
-                       .values = values,
-                       .dense = builder.value(step.dense),
-                       .result = product});
+  builder.call_vendor(
+      VendorProduct{.shape = {.scalar = dtype == DType::f32 ? Scalar::f32 : Scalar::f64,
+                              .order = is_right ? Order::column_major : Order::row_major,
+                              .rows = lines.height(),
+                              .inner = lines.width(),
+                              .width = static_cast<std::int32_t>(step.records),
+                              .entries = static_cast<std::int32_t>(lines.entries())},
+                    .offsets = builder.data(std::span(offsets)),
+                    .columns = builder.data(std::span(lines.columns())),
+                    .values = values,
+                    .dense = builder.value(step.dense),
+                    .result = product});
   if (!step.store.is_result()) {
     launch_add_chunks(builder, {product, dtype, 1, elements}, builder.bind(step.store), result);
   }

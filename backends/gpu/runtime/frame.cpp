@@ -105,6 +105,16 @@ void Frame::enqueue(Stream& stream, const VendorProduct& product) {
   stream.spmm(products_.try_emplace(&product, stream, shape, operands).first->second, operands);
 }
 
+void Frame::enqueue(Stream& stream, const VendorDense& product) {
+  stream.dense(dense_products_.try_emplace(&product, context_.device, product.shape).first->second,
+               operands_of(product));
+}
+
+DenseOperands Frame::operands_of(const VendorDense& product) const {
+  return {address(product.left), address(product.right), address(product.result),
+          address(product.workspace)};
+}
+
 SpmmOperands Frame::operands_of(const VendorProduct& product) const {
   return {address(product.values), address(product.dense), address(product.result)};
 }
@@ -114,6 +124,10 @@ std::vector<const void*> Frame::frozen_addresses() const {
   for (const auto& [product, prepared] : products_) {
     const SpmmOperands operands = operands_of(*product);
     addresses.insert(addresses.end(), {operands.values, operands.dense, operands.result});
+  }
+  for (const auto& [product, prepared] : dense_products_) {
+    const auto [left, right, result, workspace] = operands_of(*product);
+    addresses.insert(addresses.end(), {left, right, result, workspace});
   }
   return addresses;
 }

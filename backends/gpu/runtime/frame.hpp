@@ -40,9 +40,11 @@ class Frame {
   void enqueue(Stream& stream);
   void enqueue(Stream& stream, const KernelLaunch& launch);
   void enqueue(Stream& stream, const VendorProduct& product);
+  void enqueue(Stream& stream, const VendorDense& product);
   template <class T = void>
   T* address(Reference reference) const;
   SpmmOperands operands_of(const VendorProduct& product) const;
+  DenseOperands operands_of(const VendorDense& product) const;
   /// The addresses that a graph of the commands would hold.
   std::vector<const void*> frozen_addresses() const;
 
@@ -57,6 +59,7 @@ class Frame {
 
   /// Each is prepared when it first runs.
   std::map<const VendorProduct*, Spmm> products_;
+  std::map<const VendorDense*, Dense> dense_products_;
   /// Kernels find everything through the table, so most schedules have one graph. The vendor's
   /// products take addresses, of which the pool hands out the same few again and again. A graph
   /// is captured when its addresses are seen for the second time.

@@ -10,6 +10,8 @@ enum class Numerics : std::uint8_t {
   exact,
   /// Any order of summation, so that vendor libraries may be used.
   fast,
+  /// `fast`, and dense products may cut f32 factors to 11 significant bits, for tensor cores.
+  tf32,
 };
 
 std::string to_string(Numerics numerics);

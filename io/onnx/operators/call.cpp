@@ -27,7 +27,7 @@ std::vector<Tensor> Call::inputs() {
 }
 
 std::optional<SparseTensor> Call::sparse_input(std::size_t index, bool transposed) const {
-  if (current_numerics() != Numerics::fast) return std::nullopt;
+  if (current_numerics() == Numerics::exact) return std::nullopt;
   return sparse_weights_.find(node_.inputs.at(index), transposed);
 }
 

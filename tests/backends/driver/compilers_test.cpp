@@ -202,6 +202,36 @@ TEST_P(Compilers, HaveTheirSparseLibraryBesideThem) {
   }
 }
 
+// With no card this gets as far as choosing a kernel, by when every function has been found and the
+// libraries have taken the descriptors.
+TEST_P(Compilers, HaveDenseLibrariesOnlyUnderCuda) {
+  constexpr abi::MatrixLayout kRows{Order::row_major, 16, 0};
+  for (const auto kind : {abi::DenseKind::gemm, abi::DenseKind::convolution}) {
+    const DenseShape shape{kind,
+                           Scalar::f16,
+                           Scalar::f16,
+                           false,
+                           {1, 16, 16, 16, kRows, kRows},
+                           {1, 8, 8, {9, 3, 1, 2, 1}, {9, 3, 2, 1, 2}}};
+    const abi::Table& table = driver().table();
+    abi::Dense* dense = nullptr;
+    std::size_t bytes = 0;
+    const abi::Status status = table.prepare_dense(0, &shape, &dense, &bytes);
+    if (status == abi::Status::ok) {
+      EXPECT_TRUE(nvidia());
+      table.destroy_dense(0, dense);
+    } else if (!nvidia()) {
+      EXPECT_EQ(status, abi::Status::unsupported);
+    } else if (status == abi::Status::unsupported) {
+      ASSERT_THAT(table.last_error(), ContainsRegex("cannot load|built without"));
+      GTEST_SKIP() << table.last_error();
+    } else {
+      EXPECT_TRUE(find_devices(GetParam().kind).devices.empty()) << table.last_error();
+      EXPECT_THAT(table.last_error(), Not(ContainsRegex("symbol|describing")));
+    }
+  }
+}
+
 TEST_P(Compilers, TheirRuntimeCountsCardsOrSaysWhyNot) {
   int count = -1;
   const bool counted = driver().table().device_count(&count) == abi::Status::ok;

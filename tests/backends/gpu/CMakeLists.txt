@@ -4,4 +4,5 @@ target_sources(topos_tests PRIVATE
   kernel_test.cpp
   runtime_test.cpp
   samples.cpp
-  support.cpp)
+  support.cpp
+  vendor_test.cpp)

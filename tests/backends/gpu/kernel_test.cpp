@@ -187,6 +187,19 @@ TEST_P(GpuCompilers, TheKernelsAroundTheVendorsProductDoNotSpill) {
   EXPECT_TRUE(compiles_without_spills(schedule.source));
 }
 
+TEST_P(GpuCompilers, TheKernelsAroundTheVendorsHalvesDoNotSpill) {
+  const auto layer = [](const Tensors& x, const Matrices& /*none*/) {
+    return Tensors{relu(matmul(cast(x[0], DType::f16), x[1]))};
+  };
+  detail::gpu::Target fast = target();
+  fast.dense_workspace = [](const abi::DenseShape& /*shape*/) { return std::size_t{0}; };
+  Random random(1);
+  const auto schedule =
+      schedule_of({layer, {random.tensor({9, 40}), random.tensor({40, 16}, DType::f16)}}, fast);
+  EXPECT_THAT(remarks_of(schedule), testing::ContainsRegex("map.*GEMM.*add_chunks"));
+  EXPECT_TRUE(compiles_without_spills(schedule.source));
+}
+
 TOPOS_FOR_REAL_COMPILERS(GpuCompilers);
 
 }  // namespace

@@ -1,0 +1,43 @@
+#pragma once
+
+// Dense products in NVIDIA's libraries, each of which is loaded on first use.
+
+#include <memory>
+#include <string>
+
+#include "backends/gpu/driver/vendor/common.hpp"
+
+namespace topos::vendor {
+
+// Both throw `plugin::Unsupported` if the library is absent or has no kernel for the shape.
+
+std::unique_ptr<DenseRoutine> make_gemm(int device, const abi::DenseShape& shape);
+std::unique_ptr<DenseRoutine> make_convolution(int device, const abi::DenseShape& shape);
+
+/// A library that the project's kernels can stand in for.
+inline SharedLibrary optional_library(const std::string& name) {
+  try {
+    return SharedLibrary(name);
+  } catch (const std::runtime_error& error) {
+    throw plugin::Unsupported(error.what());
+  }
+}
+
+/// The address of 0 or 1, in the type that a product of `factors` sums in.
+inline const void* scale_factor(abi::Scalar factors, int value) {
+  static constexpr float kSingles[] = {0, 1};
+  static constexpr double kDoubles[] = {0, 1};
+  return factors == abi::Scalar::f64 ? static_cast<const void*>(&kDoubles[value])
+                                     : &kSingles[value];
+}
+
+/// Owns a descriptor. Its deleter is the library's function, whose status can only be success.
+template <class Handle, class Status>
+using Descriptor = std::unique_ptr<std::remove_pointer_t<Handle>, Status (*)(Handle)>;
+
+}  // namespace topos::vendor
+
+// NOLINTBEGIN(bugprone-macro-parentheses): `member` is the name being declared.
+/// A member that points to the function `name` of the member `library`.
+#define TOPOS_DENSE_FUNCTION(member, name) decltype(&name) member = TOPOS_LOOK_UP(library, name)
+// NOLINTEND(bugprone-macro-parentheses)
