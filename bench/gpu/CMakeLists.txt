@@ -10,14 +10,20 @@ function(topos_gpu_benchmark vendor)
     DEPENDS activation.cu vendor.hpp ../common/peer.hpp ../common/problems.hpp
     COMMENT "Building the ${vendor} peer's activation kernel"
     VERBATIM)
-  topos_benchmark(topos_bench_${vendor} main.cpp vendor.cpp ${object})
+  topos_benchmark(topos_bench_${vendor} bandwidth.cpp main.cpp vendor.cpp ${object})
 endfunction()
 
 if(TARGET topos_cuda)
   find_package(CUDAToolkit REQUIRED)
   topos_gpu_benchmark(cuda
     ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${CMAKE_CXX_COMPILER} -Xcompiler=-fPIC -arch=all-major)
-  target_link_libraries(topos_bench_cuda PRIVATE CUDA::cudart_static CUDA::cusparse)
+  target_sources(topos_bench_cuda PRIVATE cublas.cpp cudnn.cpp)
+  target_link_libraries(topos_bench_cuda PRIVATE
+    CUDA::cudart_static CUDA::cublas CUDA::cusparse ${CMAKE_DL_LIBS})
+  if(TOPOS_CUDNN_INCLUDE_DIR)
+    target_include_directories(topos_bench_cuda SYSTEM PRIVATE ${TOPOS_CUDNN_INCLUDE_DIR})
+    target_compile_definitions(topos_bench_cuda PRIVATE TOPOS_WITH_CUDNN)
+  endif()
 endif()
 
 if(TARGET topos_hip)

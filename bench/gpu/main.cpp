@@ -1,4 +1,5 @@
 #include "bench/common/harness.hpp"
+#include "bench/gpu/dense.hpp"
 #include "bench/gpu/vendor.hpp"
 
 namespace topos::bench {
@@ -24,12 +25,30 @@ std::vector<Case> networks(const Options& options, const SparsePeer& peer) {
   return all;
 }
 
+std::vector<Case> dense_cases(const Options& options) {
+  std::vector<MatmulPeer> blas;
+  std::vector<BatchNormPoolPeer> dnn;
+#ifndef TOPOS_BENCH_HIP
+  blas = {cublas_peer(options.device.index())};
+  dnn = cudnn_peers(options.device.index());
+#endif
+  if (options.smoke) {
+    return {dense_product({48, 80, 56}, blas), batch_norm_pool({4, 6, 8, 10}, dnn)};
+  }
+  return {dense_product({4096, 4096, 4096}, blas), dense_product({1024, 1024, 1024}, blas),
+          dense_product({4096, 384, 1536}, blas), dense_product({32, 4096, 4096}, blas),
+          batch_norm_pool({64, 64, 56, 56}, dnn)};
+}
+
 std::vector<Case> cases(const Options& options) {
   const SparsePeer peer = vendor_peer(options.device.index());
   std::vector<Case> all = networks(options, peer);
   all.front().python_family = kSparseNetworkFamily;
-  for (Case& product : products(options.smoke, peer)) {
-    all.push_back(std::move(product));
+  for (const std::vector<Case>& more :
+       {products(options.smoke, peer), dense_cases(options),
+        memory_bound_kernels(options.smoke, options.device.index()),
+        options.models ? pretrained_models(*options.models) : std::vector<Case>{}}) {
+    all.insert(all.end(), more.begin(), more.end());
   }
   return all;
 }

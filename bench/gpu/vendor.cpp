@@ -1,11 +1,10 @@
 #include "bench/gpu/vendor.hpp"
 
-#include <algorithm>
 #include <array>
-#include <stdexcept>
-#include <type_traits>
 
 #include <fmt/core.h>
+
+#include "bench/gpu/card.hpp"
 
 #ifdef TOPOS_BENCH_HIP
 #include <hipsparse/hipsparse.h>
@@ -24,8 +23,6 @@ constexpr const char* kLibrary = "cusparse";
 constexpr std::array kVersion{CUSPARSE_VER_MAJOR, CUSPARSE_VER_MINOR, CUSPARSE_VER_PATCH};
 #endif
 
-constexpr float kOne = 1;
-constexpr float kZero = 0;
 constexpr auto kFloat = GPU_CONSTANT(R_32F);
 constexpr auto kIndex = SPARSE_CONSTANT(INDEX_32I);
 constexpr auto kAsStored = SPARSE_CONSTANT(OPERATION_NON_TRANSPOSE);
@@ -33,62 +30,12 @@ constexpr auto kAsStored = SPARSE_CONSTANT(OPERATION_NON_TRANSPOSE);
 constexpr auto kMatrixAlgorithm = SPARSE_CONSTANT(SPMM_CSR_ALG2);
 constexpr auto kVectorAlgorithm = SPARSE_CONSTANT(SPMV_ALG_DEFAULT);
 
-void check(GPU(Error_t) status) {
-  if (status != GPU(Success)) {
-    throw std::runtime_error(fmt::format("{}: {}", kLibrary, GPU(GetErrorString)(status)));
-  }
-}
-
-void check(SPARSE(Status_t) status) {
-  if (status != SPARSE_CONSTANT(STATUS_SUCCESS)) {
-    throw std::runtime_error(fmt::format("{}: status {}", kLibrary, static_cast<int>(status)));
-  }
-}
-
-template <auto destroy>
-struct Destroy {
-  template <class Handle>
-  void operator()(Handle handle) const {
-    static_cast<void>(destroy(handle));
-  }
-};
-
-template <class Handle, auto destroy>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy<destroy>>;
-
-using Memory = Owned<void*, GPU(Free)>;
-using Stream = Owned<GPU(Stream_t), GPU(StreamDestroy)>;
 using Graph = Owned<GPU(Graph_t), GPU(GraphDestroy)>;
 using ReadyGraph = Owned<GPU(GraphExec_t), GPU(GraphExecDestroy)>;
 using Library = Owned<SPARSE(Handle_t), SPARSE(Destroy)>;
 using SparseMatrix = Owned<SPARSE(SpMatDescr_t), SPARSE(DestroySpMat)>;
 using DenseMatrix = Owned<SPARSE(DnMatDescr_t), SPARSE(DestroyDnMat)>;
 using DenseVector = Owned<SPARSE(DnVecDescr_t), SPARSE(DestroyDnVec)>;
-
-/// Calls a function that writes a new handle through its first argument.
-template <class Owner, class Function, class... Args>
-Owner create(Function function, Args... args) {
-  typename Owner::pointer handle = nullptr;
-  check(function(&handle, args...));
-  return Owner(handle);
-}
-
-/// Never null, since the libraries read a null workspace as a question about its size.
-Memory allocate(std::size_t bytes) {
-  void* address = nullptr;
-  check(GPU(Malloc)(&address, std::max<std::size_t>(bytes, 1)));
-  return Memory(address);
-}
-
-template <class T>
-Memory upload(const std::vector<T>& values) {
-  const std::size_t bytes = values.size() * sizeof(T);
-  Memory memory = allocate(bytes);
-  check(GPU(Memcpy)(memory.get(), values.data(), bytes, GPU(MemcpyHostToDevice)));
-  // A copy from pageable memory may still be on its way, and our stream would not wait for it.
-  check(GPU(DeviceSynchronize)());
-  return memory;
-}
 
 /// `to = matrix * from` between two fixed buffers. A batch of one takes the vector routine.
 class Product {
@@ -151,7 +98,7 @@ class ReplayedLayers final : public Solver {
  public:
   explicit ReplayedLayers(const SparseProblem& problem)
       : problem_(problem),
-        stream_(create<Stream>(GPU(StreamCreateWithFlags), GPU(StreamNonBlocking))),
+        stream_(new_stream()),
         library_(create<Library>(SPARSE(Create))),
         input_(upload(problem.input)) {
     check(SPARSE(SetStream)(library_.get(), stream_.get()));
@@ -178,10 +125,8 @@ class ReplayedLayers final : public Solver {
   }
 
   std::vector<float> answer() const override {
-    std::vector<float> values(problem_.matrices.back().height * problem_.batch);
-    check(GPU(Memcpy)(values.data(), result_of(products_.size() - 1), values.size() * sizeof(float),
-                      GPU(MemcpyDeviceToHost)));
-    return values;
+    return download(result_of(products_.size() - 1),
+                    problem_.matrices.back().height * problem_.batch);
   }
 
  private:
@@ -222,10 +167,7 @@ class ReplayedLayers final : public Solver {
 
 SparsePeer vendor_peer(int device_index) {
   return {kLibrary, fmt::format("{}.{}.{}", kVersion[0], kVersion[1], kVersion[2]),
-          [device_index](const SparseProblem& problem) {
-            check(GPU(SetDevice)(device_index));
-            return std::make_unique<ReplayedLayers>(problem);
-          }};
+          prepare_on<ReplayedLayers>(device_index)};
 }
 
 }  // namespace topos::bench
