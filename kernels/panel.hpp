@@ -65,15 +65,15 @@ class Panel {
     return packs;
   }
 
-  /// The tile starts at `first_line`, and its matrix at `first_position`. A line from `stop_line`
-  /// on repeats the tile's first, and nothing keeps its sums.
-  TOPOS_FN Panel(const Memory& memory, Index first_line, Index stop_line, Index first_position)
+  /// `line_in_factor` places each line of the tile. Its matrix starts at `first_position`.
+  template <class LineInFactor>
+  TOPOS_FN Panel(const Memory& memory, const LineInFactor& line_in_factor, Index first_position)
       : load_(memory),
         cast_(memory),
         fill_(fill_of<T, Factor>(memory)),
         first_position_(first_position) {
     for_each_run([&](int turn, u32 line, u32 /*position*/) {
-      lines_[turn] = Layout::row(first_line + (first_line + line < stop_line ? line : 0));
+      lines_[turn] = Layout::row(line_in_factor(line));
     });
   }
 

@@ -8,6 +8,7 @@ target_sources(topos_gpu PRIVATE
   lower/chain_pack.cpp
   lower/chain_wide.cpp
   lower/config.cpp
+  lower/factors.cpp
   lower/fold.cpp
   lower/join.cpp
   lower/map.cpp

@@ -18,11 +18,7 @@ Refusal refuse(const Candidate& candidate, const ClosedProgram& closed, const Ta
                           return left ? left : refuse_image(product.right);
                         },
                         [](const ReduceWindow& window) { return refuse_window(window); },
-                        [](const WindowFold& fold) {
-                          return fold.product != nullptr
-                                     ? Refusal("a GPU stores the product and then folds it")
-                                     : std::nullopt;
-                        },
+                        [](const WindowFold& /*any*/) { return Refusal(); },
                         [](const BatchNorm& /*any*/) { return Refusal(); },
                     },
                     candidate.structure);

@@ -91,6 +91,9 @@ bool suits_vendor(const Pattern& pattern, DType dtype, std::int64_t records);
 void launch_vendor_product(ScheduleBuilder& builder, const SparseStep& step, const Pattern& pattern,
                            Reference result);
 
+/// Whether the vendor's library would run a product of these dtypes on tensor cores.
+bool suits_tensor_cores(const Target& target, const MatmulStep& step);
+
 /// Runs the product in the vendor's library, and then its store expression, if the target allows
 /// that and it should be faster. Otherwise it launches nothing and gives false.
 bool launch_vendor_dense(ScheduleBuilder& builder, const MatmulStep& step, Reference result);

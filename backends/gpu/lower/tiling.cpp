@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "backends/gpu/lower/steps.hpp"
 #include "core/tensor/order.hpp"
 
 namespace topos::detail::gpu {
@@ -12,8 +11,6 @@ using Sides = std::array<int, 2>;
 
 constexpr std::array<Sides, 3> kBlockShapes{{{16, 16}, {32, 8}, {8, 32}}};
 constexpr std::array<Sides, 6> kPatchShapes{{{8, 8}, {8, 4}, {4, 8}, {4, 4}, {2, 2}, {1, 1}}};
-/// The most sums a thread, if they are 8 bytes each or their store expression is long.
-constexpr int kSmallPatch = 16;
 constexpr int kLongestTile = 256;
 
 /// A product with no more rows or columns than this has a thread for each.
@@ -92,9 +89,8 @@ bool may_split(const MatmulStep& product, const Limits& limits) {
 }
 
 Tiling choose_tiling(const MatmulStep& product, const std::array<Staging, 2>& factors,
-                     bool wide_index, const Limits& limits) {
+                     const TilingRules& rules, const Limits& limits) {
   const std::size_t size = size_of(product.left.dtype());
-  const bool allows_large = size == sizeof(float) && product.store.nodes.size() <= kShortExpression;
   const int longest_step = std::max(power_of_two_for(product.depth, kLongestStep), kShortestStep);
   std::vector<Tiling> tilings;
   for (const Sides& block : block_shapes(product)) {
@@ -104,15 +100,18 @@ Tiling choose_tiling(const MatmulStep& product, const std::array<Staging, 2>& fa
                      power_of_two_for(parts(product.columns, block[1]), patch[1])},
                     longest_step};
       const int sums = tiling.patch[0] * tiling.patch[1];
-      const auto fits = [&] { return can_stage(tiling, factors, size, wide_index); };
+      // AMD's compiler reads far ahead in shared memory, which a full patch of 8-byte sums leaves
+      // no room for.
+      if (size > sizeof(float) && sums >= kSmallPatch) tiling.step = kShortestStep;
+      const auto fits = [&] { return can_stage(tiling, factors, size, rules.wide_index); };
       while (tiling.step > kShortestStep && !fits()) tiling.step /= 2;
-      if (std::max(tiling.length(0), tiling.length(1)) > kLongestTile ||
-          (sums > kSmallPatch && !allows_large) || (sums > 1 && !fits())) {
+      if (std::max(tiling.length(0), tiling.length(1)) > kLongestTile || sums > rules.most_sums ||
+          (sums > 1 && !fits())) {
         continue;
       }
       tilings.push_back(tiling);
       tiling.splits = true;
-      if (may_split(product, limits)) tilings.push_back(tiling);
+      if (rules.may_split) tilings.push_back(tiling);
     }
   }
   // Among equals, the smallest patch spreads the work widest.

@@ -36,8 +36,18 @@ struct Tiling {
 /// Whether the results of all the chunks fit in a modest share of the device's memory.
 bool may_split(const MatmulStep& product, const Limits& limits);
 
+/// The sums that a thread may have: of 4 bytes each, or of 8.
+inline constexpr int kLargePatch = 64;
+inline constexpr int kSmallPatch = 16;
+
+struct TilingRules {
+  int most_sums;
+  bool may_split;
+  bool wide_index;
+};
+
 /// The tiling that should be fastest.
 Tiling choose_tiling(const MatmulStep& product, const std::array<Staging, 2>& factors,
-                     bool wide_index, const Limits& limits);
+                     const TilingRules& rules, const Limits& limits);
 
 }  // namespace topos::detail::gpu

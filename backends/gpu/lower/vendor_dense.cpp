@@ -234,6 +234,27 @@ std::optional<VendorCall> call_in(const ScheduleBuilder& builder, const MatmulSt
 
 }  // namespace
 
+bool suits_tensor_cores(const Target& target, const MatmulStep& step) {
+  const std::optional<DType> half = half_of(step.left) ? half_of(step.left) : half_of(step.right);
+  if (!target.dense_workspace ||
+      !(half || (target.allows_tf32 && step.left.dtype() == DType::f32))) {
+    return false;
+  }
+  // Any shape tells whether there is a library.
+  constexpr std::int32_t kSide = 64;
+  constexpr abi::MatrixLayout kRows{Order::row_major, kSide, 0};
+  try {
+    target.dense_workspace({.kind = abi::DenseKind::gemm,
+                            .factors = scalar_of(half.value_or(DType::f32)),
+                            .result = Scalar::f32,
+                            .tf32 = !half,
+                            .gemm = {1, kSide, kSide, kSide, kRows, kRows}});
+    return true;
+  } catch (const Unsupported&) {
+    return false;
+  }
+}
+
 bool launch_vendor_dense(ScheduleBuilder& builder, const MatmulStep& step, Reference result) {
   const auto& workspace_for = builder.target().dense_workspace;
   if (!workspace_for || !is_floating(step.left.dtype())) return false;

@@ -33,7 +33,7 @@ TEST_P(GpuKernels, ReductionsAgreeAlongAndAcrossMemory) {
 
 TEST_P(GpuKernels, DenseProductsAgreeInEveryTiling) {
   EXPECT_THAT(expect_bits(matmul_sample(), shrunk(target())),
-              AllOf(HasSubstr("tiles of 128 x 128"), HasSubstr("tiles of 32 x 32"),
+              AllOf(HasSubstr("tiles of 128 x 128"), HasSubstr("tiles of 64 x 64"),
                     HasSubstr(" x 1: matmul_tiled"), HasSubstr("tiles of 1 x "),
                     HasSubstr("matmul_direct"), HasSubstr("add_chunks")));
 }
@@ -56,7 +56,9 @@ TEST_P(GpuKernels, PoolsAgreeWhicheverWayTheirLoadsRun) {
 }
 
 TEST_P(GpuKernels, FoldsAgreeAtAnyStrideAndDilation) {
-  EXPECT_THAT(expect_bits(fold_sample(), shrunk(target())), HasSubstr("fold_windows"));
+  EXPECT_THAT(expect_bits(fold_sample(), shrunk(target())),
+              AllOf(HasSubstr("fold_windows"), HasSubstr("tiles of 128 x 64: fold_product"),
+                    HasSubstr("tiles of 64 x 64: fold_product")));
 }
 
 TEST_P(GpuKernels, SparseProductsAgreeOnBothSidesForFewAndManyRecords) {

@@ -110,7 +110,7 @@ Sample matmul_sample() {
   };
   return {
       function,
-      {random.tensor({250, 515}), random.tensor({515, 124}), random.tensor({300, 61}, DType::f64),
+      {random.tensor({250, 515}), random.tensor({515, 124}), random.tensor({300, 122}, DType::f64),
        random.tensor({515}), random.tensor({200, 3, 3}, DType::i64),
        random.tensor({2, 128, 264}, DType::f16), random.tensor({9000, 12})}};
 }
@@ -174,13 +174,18 @@ Sample fold_sample() {
   const auto function = [](const Tensors& x, const Matrices& /*none*/) {
     return Tensors{
         conv_transpose(x[0], x[1], {.slides = {{2, 1}, {1, 2}}, .padding = {{1, 1}, {0, 1}}}),
+        conv_transpose(x[3], x[4], {.slides = {{2, 1}, {2, 2}}}),
+        conv_transpose(slice(x[3], 1, 0, 40), slice(x[4], 0, 0, 40)),
+        conv_transpose(reshape(x[2], {3, 33, 29}), reshape(x[2], {33, 29, 3}),
+                       {.slides = {{4, 3}}}),
         fold(x[2] * 3, 1, 89, {3, 2}),
         fold(x[2], 1, 39, {1, 1}),
     };
   };
   return {function,
           {random.tensor({2, 5, 6, 7}), random.tensor({5, 8, 3, 3}),
-           random.tensor({3, 11, 3, 29}, DType::f64)}};
+           random.tensor({3, 11, 3, 29}, DType::f64), random.tensor({1, 260, 9, 20}),
+           random.tensor({260, 64, 3, 3})}};
 }
 
 Sample sampled_sample() {

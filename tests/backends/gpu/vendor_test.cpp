@@ -156,6 +156,16 @@ TEST_P(GpuVendor, EvenlyPaddedConvolutionsOfHalvesGoThere) {
   EXPECT_EQ(count_of(plan, "matmul_tiled"), 2) << plan;
 }
 
+TEST_P(GpuVendor, ATransposedConvolutionIsStoredOnlyForTensorCores) {
+  const auto widen = [](const Tensor& x, const Tensor& w) { return conv_transpose(x, w); };
+  const std::string plan =
+      expect_within_bound({{widen, draw({2, 8, 9}, DType::f16), draw({8, 8, 3}, DType::f16), 24},
+                           {widen, draw({2, 8, 9}), draw({8, 8, 3}), 24}},
+                          Numerics::fast);
+  EXPECT_THAT(plan, testing::ContainsRegex("factors in f16[^\n]*GEMM, fold_windows"));
+  EXPECT_EQ(count_of(plan, "fold_product"), 1) << plan;
+}
+
 TEST_P(GpuVendor, PaddingThatIsNotZeroStaysWithTheProjectsKernel) {
   const Tensor weights = draw({8, 8, 3}, DType::f16);
   const auto plan_with = [&](float fill) {
