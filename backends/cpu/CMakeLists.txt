@@ -31,6 +31,7 @@ target_sources(topos_gpu PRIVATE
   simd_chain.cpp
   simd_elementwise.cpp
   simd_moments.cpp
+  simd_pool.cpp
   simd_products.cpp
   simd_views.cpp
   sort.cpp
@@ -39,8 +40,8 @@ target_sources(topos_gpu PRIVATE
 
 # Highway includes each of these again for each instruction set.
 set_source_files_properties(
-  simd_cascade.cpp simd_chain.cpp simd_elementwise.cpp simd_moments.cpp simd_products.cpp
-  simd_views.cpp
+  simd_cascade.cpp simd_chain.cpp simd_elementwise.cpp simd_moments.cpp simd_pool.cpp
+  simd_products.cpp simd_views.cpp
   TARGET_DIRECTORY topos_gpu PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # The reference takes one element at a time, so that it checks the vectoriser too.

@@ -1,13 +1,14 @@
 // Means and variances from one reading. A task takes tiles of up to kReduceBlock rows, whose trees
 // run in vectors. What is left after that is a thousandth of the work, and is merged one by one.
 
-#include "kernels/math/moments.hpp"
+#include "backends/cpu/moments.hpp"
 
 #include "backends/cpu/halving.hpp"
 #include "backends/cpu/parallel.hpp"
 #include "backends/cpu/strips.hpp"
 #include "backends/cpu/transpose.hpp"
 #include "core/tensor/order.hpp"
+#include "kernels/math/moments.hpp"
 
 namespace topos::detail::cpu {
 namespace {
@@ -44,7 +45,8 @@ class MomentsKernel final : public Kernel {
                  const Piece some(*task, together, tiles);
                  for (std::int64_t index = some.begin; index < some.end(); ++index) {
                    const Tile tile = read_tile(load, index, leaves.data<T>(), means.data<T>());
-                   fold_(tile.leaves, tile.rows, tile.width, means.data<T>(), squares.data<T>());
+                   fold_(tile.leaves, tile.rows, tile.width, means.data<T>(), squares.data<T>(),
+                         tile.next);
                    for (std::int64_t i = 0; i < tile.width; ++i) {
                      const Part part{static_cast<T>(tile.rows), means.data<T>()[i],
                                      squares.data<T>()[i]};
@@ -73,13 +75,14 @@ class MomentsKernel final : public Kernel {
   /// Innermost lines up to this long are turned, so that lanes are lines.
   static constexpr std::int64_t kShortLine = 64;
   /// In elements. A tile fits L1 unless that would cut its rows to less than four cache lines.
-  static constexpr std::int64_t kTile = 4096, kLeastWidth = 256 / sizeof(T), kTask = 32768;
+  static constexpr std::int64_t kTile = 4096, kLeastWidth = 256 / sizeof(T), kTask = 65536;
   static constexpr std::int64_t kMergeCost = 4, kScalarMergeCost = 100;
 
   /// One block of each of `width` neighbouring lines.
   struct Tile {
     const T* leaves;
     std::int64_t rows, width, first_line, block;
+    Lookahead next;
   };
 
   Tile read_tile(Strips::Evaluator& load, std::int64_t index, T* leaves, T* spare) const {
@@ -90,15 +93,18 @@ class MomentsKernel final : public Kernel {
       transpose<T>(lines.count, rows_, rows_of(read, rows_), rows_of(leaves, lines.count));
       return {leaves, rows_, lines.count, lines.begin, 0};
     }
-    const std::int64_t across = divide_up(step_.inner, width_);
-    const std::int64_t outer = index / across / blocks_;
-    const std::int64_t block = index / across % blocks_;
+    const std::int64_t across = divided(step_.inner + width_ - 1, width_).quotient;
+    const auto [above, strip] = divided(index, across);
+    const auto [outer, block] = divided(above, blocks_);
     const Piece rows(block, kReduceBlock, step_.length);
-    const Piece columns(index % across, width_, step_.inner);
+    const Piece columns(strip, width_, step_.inner);
     const std::int64_t begin = (outer * step_.length + rows.begin) * step_.inner + columns.begin;
     Tile tile{leaves, rows.count, columns.count, outer * step_.inner + columns.begin, block};
     if (across == 1) {
       tile.leaves = static_cast<const T*>(load.read(begin, rows.count * step_.inner, leaves));
+      const std::int64_t end = begin + rows.count * step_.inner;
+      if (const std::int64_t left = step_.outer * step_.length * step_.inner - end; left > 0)
+        tile.next = load.lookahead(end, std::min(left, rows_ * width_));
     } else {
       for (std::int64_t row = 0; row < rows.count; ++row)
         load.write(begin + row * step_.inner, columns.count, leaves + row * columns.count);

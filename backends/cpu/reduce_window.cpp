@@ -1,5 +1,5 @@
-// Pooling. A task computes the band of the image that its windows cover, and then folds a strip of
-// windows at a time: lanes are windows, and each tap is one strided read of the band.
+// Pooling. A thread computes a band of the image, and then the windows that it covers: lanes are
+// windows, and each tap is one strided read of the band.
 
 #include <cstring>
 
@@ -8,6 +8,8 @@
 #include "backends/cpu/band.hpp"
 #include "backends/cpu/halving.hpp"
 #include "backends/cpu/parallel.hpp"
+#include "backends/cpu/pool.hpp"
+#include "core/ops/primitives.hpp"
 
 namespace topos::detail::cpu {
 namespace {
@@ -22,14 +24,22 @@ class ReduceWindowKernel final : public Kernel {
         bands_(step.image, step.patches, step.taps, target),
         store_(step.store, target, step.outputs),
         taps_(step.taps),
-        starts_{step.patches.padded.rows.axes},
-        strip_(std::min(step.outputs, std::clamp(kTapElements / step.taps / kLeastStrip,
-                                                 std::int64_t{1}, kStrip / kLeastStrip) *
-                                          kLeastStrip)) {
+        starts_{step.patches.padded.rows.axes} {
     step.patches.padded.columns.positions(0, taps_);
-    const std::int64_t wanted = std::max(kLeastBand, kWindowsInABand * bands_.reach());
+    if (step.combine == &kMaximum && step.image.dtype() == DType::f32 && !starts_.axes.empty())
+      max_pool_ = max_pool_loop(target, starts_.axes.back().stride, taps_);
+    strip_ = std::min(step.outputs, max_pool_ != nullptr
+                                        ? kStrip
+                                        : std::clamp(kInL1 / step.taps / kLeastStrip * kLeastStrip,
+                                                     kLeastStrip, kStrip));
+
     const std::int64_t pace = divide_up(starts_.position(step.outputs - 1) + 1, step.outputs);
-    task_ = std::min(step.outputs, divide_up(wanted, pace * strip_) * strip_);
+    const std::int64_t row =
+        starts_.axes.empty() ? 1 : std::min(starts_.axes.back().length, kStrip);
+    band_ =
+        std::min(step.outputs,
+                 divide_up(std::max(kInL1, kWindowsInABand * bands_.reach()), pace * row) * row);
+    task_ = band_ * divide_up(kTask, band_ * pace);
   }
 
   void run(const Frame& frame, std::byte* result) const override {
@@ -37,46 +47,60 @@ class ReduceWindowKernel final : public Kernel {
     parallel(divide_up(step_.outputs, task_), cost, [&](Tasks& tasks) {
       Bands::Reader bands(bands_, frame);
       Strips::Evaluator store(store_, frame);
-      HostBuffer lanes(step_.taps * strip_ * size_);
+      HostBuffer lanes((max_pool_ != nullptr ? 1 : step_.taps) * strip_ * size_);
       Access starts = starts_;
       while (const auto task = tasks.next()) {
-        const Piece outputs(*task, task_, step_.outputs);
-        const Bands::Band band = bands.read(outputs.begin, outputs.count);
-        starts.offset = step_.patches.padded.rows.offset - band.origin;
-        for (std::int64_t begin = outputs.begin; begin < outputs.end(); begin += strip_) {
-          const std::int64_t count = std::min(strip_, outputs.end() - begin);
-          for (std::int64_t tap = 0; tap < step_.taps; ++tap) {
-            std::byte* lane = lanes.data() + tap * count * size_;
-            const void* read =
-                read_tap_(band.data + taps_[tap] * size_, starts, begin, count, lane);
-            if (read != lane) std::memcpy(lane, read, count * size_);
+        const Piece mine(*task, task_, step_.outputs);
+        for (std::int64_t first = mine.begin; first < mine.end(); first += band_) {
+          const std::int64_t end = std::min(first + band_, mine.end());
+          const Bands::Band band = bands.read(first, end - first);
+          starts.offset = step_.patches.padded.rows.offset - band.origin;
+          for (std::int64_t begin = first; begin < end; begin += strip_) {
+            const std::int64_t count = std::min(strip_, end - begin);
+            std::byte* out = result + begin * store_.size();
+            std::byte* pooled = max_pool_ != nullptr && store_.is_result() ? out : lanes.data();
+            pool(band.data, starts, begin, count, pooled);
+            if (pooled != out) store.write(begin, count, out, pooled);
           }
-          fold_rows(combine_, size_, lanes.data(), step_.taps, count);
-          store.write(begin, count, result + begin * store_.size(), lanes.data());
         }
       }
     });
   }
 
-  std::string remark() const override { return fmt::format("bands of {} windows", task_); }
+  std::string remark() const override { return fmt::format("bands of {} windows", band_); }
 
  private:
-  /// In elements. All the taps of a strip fit L1.
-  static constexpr std::int64_t kTapElements = 4096, kLeastStrip = 64, kLeastBand = 16384;
-  /// Neighbouring bands overlap by a window's reach, which is computed twice.
+  /// In elements.
+  static constexpr std::int64_t kInL1 = 3072, kLeastStrip = 64, kTask = 65536;
+  /// Neighbouring bands overlap by up to a window's reach, which is computed twice.
   static constexpr std::int64_t kWindowsInABand = 8;
+
+  /// Without `max_pool_`, `out` has room for all the taps.
+  void pool(const std::byte* band, const Access& starts, std::int64_t begin, std::int64_t count,
+            std::byte* out) const {
+    if (max_pool_ != nullptr)
+      return max_pool_(reinterpret_cast<const float*>(band), starts, taps_, begin, count,
+                       reinterpret_cast<float*>(out));
+    for (std::int64_t tap = 0; tap < step_.taps; ++tap) {
+      std::byte* lane = out + tap * count * size_;
+      const void* read = read_tap_(band + taps_[tap] * size_, starts, begin, count, lane);
+      if (read != lane) std::memcpy(lane, read, count * size_);
+    }
+    fold_rows(combine_, size_, out, step_.taps, count);
+  }
 
   const ReduceWindowStep& step_;
   std::size_t size_;
   Loop combine_;
   ViewReader read_tap_;
+  MaxPoolLoop max_pool_ = nullptr;
   Bands bands_;
   Strips store_;
   /// Where each tap lies from its window's start, and each window from the first.
   std::vector<std::int64_t> taps_;
   Access starts_;
-  /// The windows in a strip and in a task.
-  std::int64_t strip_, task_ = 0;
+  /// How many windows each has.
+  std::int64_t strip_ = 0, band_ = 0, task_ = 0;
 };
 
 }  // namespace

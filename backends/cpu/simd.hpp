@@ -120,18 +120,11 @@ struct ChainLoops {
                T* out, std::int64_t out_stride);
 };
 
-/// Merges the rows of `leaves`, which is [rows, width] with at most kReduceBlock rows, into the
-/// first `width` elements of `means` and `squares`. Both have room for [rows, width].
-template <class T>
-using MomentsFold = void (*)(const T* leaves, std::int64_t rows, std::int64_t width, T* means,
-                             T* squares);
-
 /// Copies the elements that `access` reads at `count` indices from `begin` to `out`, and gives
 /// `out`. If they already lie side by side, gives their address instead.
 using ViewReader = const void* (*)(const void* source, const Access& access, std::int64_t begin,
                                    std::int64_t count, void* out);
 
-using AllMomentsFolds = std::tuple<MomentsFold<float>, MomentsFold<double>>;
 using AllProductLoops = std::tuple<ProductLoops<float>, ProductLoops<double>,
                                    ProductLoops<std::uint32_t>, ProductLoops<std::uint64_t>>;
 using AllChainLoops = std::tuple<ChainLoops<float>, ChainLoops<double>>;
@@ -147,7 +140,6 @@ Target chosen_target();
 LoopFinder loop_finder(Target target);
 /// For elements of `size` bytes.
 ViewReader view_reader(Target target, std::size_t size);
-AllMomentsFolds moments_folds(Target target);
 AllProductLoops product_loops(Target target);
 AllChainLoops chain_loops(Target target, std::int64_t records);
 

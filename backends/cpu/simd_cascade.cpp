@@ -3,33 +3,21 @@
 
 #include "backends/cpu/cascade.hpp"
 #include "backends/cpu/targets.hpp"
-#include "kernels/math/arithmetic.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd_cascade.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/sums-inl.hpp"
+#include "backends/cpu/maximum-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace topos::detail::cpu::HWY_NAMESPACE {
 namespace {
 
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+#if TOPOS_X86_VECTORS
 
-// The instructions give their second operand for a NaN or a pair of zeros, so the two orders differ
-// in exactly the cases that need care.
-template <class D, class V>
-HWY_INLINE V maximum(D tag, V x, V y) {
-  const V one = hn::Max(x, y);
-  const V other = hn::Max(y, x);
-  return hn::IfThenElse(hn::Eq(one, other), hn::And(one, other), hn::Set(tag, math::kNan<float>));
-}
-
-template <class V>
-HWY_INLINE V minimum(V x, V y) {
-  return hn::Or(hn::Min(x, y), hn::Min(y, x));
-}
+/// In elements: a strip, so that memory is busy while the rest of an expression runs.
+constexpr std::int64_t kAhead = 1024;
 
 /// Takes as many whole blocks of `kVectors` vectors as there are from `i` on, and gives their end.
 template <int kVectors, class D>
@@ -38,6 +26,9 @@ HWY_INLINE std::int64_t run_blocks(D tag, std::span<const Link> links, std::int6
   constexpr std::int64_t kBlock = kVectors * kLanes<D>;
   static_assert(kBlock <= kCascadeBlock);
   for (; i + kBlock <= count; i += kBlock) {
+    TOPOS_UNROLL
+    for (int line = 0; line < kBlock / 16; ++line)
+      __builtin_prefetch(links[0].operand + i + kAhead + line * 16);
     Sums<D, kVectors> running;
     for (const Link& link : links) {
       const float* operand = link.operand + (link.is_uniform ? 0 : i);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <limits>
 #include <utility>
 
 #include "backends/cpu/parallel.hpp"
@@ -97,6 +98,14 @@ void Strips::form_cascades() {
     const Access::Axis inner = node.access.axes.back();
     if (inner.stride == 0 && inner.length >= kStrip / 2) run_ = inner.length;
   }
+  const auto needs_no_strip = [&](const Node& node) {
+    if (node.is_absorbed || node.kind == Kind::result) return true;
+    if (node.kind != Kind::load || !node.feeds_cascades) return false;
+    return node.period == 1 || node.access.is_identity() ||
+           (node.period == 0 && node.access.axes.back() == Access::Axis{run_, 0});
+  };
+  if (!nodes_.back().links.empty() && std::all_of(nodes_.begin(), nodes_.end() - 1, needs_no_strip))
+    longest_pass_ = std::numeric_limits<std::int64_t>::max();
 }
 
 void Strips::assign_slots() {
@@ -225,11 +234,24 @@ const void* Strips::Evaluator::read(std::int64_t begin, std::int64_t count, void
   return room;
 }
 
+Lookahead Strips::Evaluator::lookahead(std::int64_t begin, std::int64_t count) const {
+  const Node& node = strips_.nodes_.back();
+  if (node.kind != Kind::load || node.period > 0 || node.access.axes.back().stride != 1) return {};
+  const auto address = [&](std::int64_t index) {
+    return reinterpret_cast<std::uintptr_t>(places_[0].source +
+                                            node.access.position(index) * node.size);
+  };
+  const std::int64_t run = node.access.axes.back().length;
+  const std::int64_t first = std::min(count, run - divided(begin, run).remainder);
+  const std::uintptr_t start = address(begin);
+  return {start, start + first * node.size, first < count ? address(begin + first) : 0};
+}
+
 void Strips::Evaluator::write(std::int64_t begin, std::int64_t count, void* out,
                               const void* results) {
   const std::int64_t run = strips_.run_;
   for (std::int64_t done = 0, part = 0; done < count; done += part) {
-    part = std::min(kStrip, count - done);
+    part = std::min(strips_.longest_pass_, count - done);
     if (run > 0) part = std::min(part, run - divided(begin + done, run).remainder);
     std::byte* target = static_cast<std::byte*>(out) + done * strips_.size();
     const void* values =

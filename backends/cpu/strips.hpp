@@ -11,6 +11,7 @@
 
 #include "backends/cpu/cascade.hpp"
 #include "backends/cpu/kernel.hpp"
+#include "backends/cpu/lookahead.hpp"
 
 namespace topos::detail::cpu {
 
@@ -46,6 +47,9 @@ class Strips {
     const void* read(std::int64_t begin, std::int64_t count);
     /// The same for any count. What must be computed or copied goes to `room`.
     const void* read(std::int64_t begin, std::int64_t count, void* room);
+
+    /// What `count` indices from `begin` will read, if the expression is one load of runs.
+    Lookahead lookahead(std::int64_t begin, std::int64_t count) const;
 
    private:
     const void* evaluate(std::int64_t begin, std::int64_t count, const std::byte* results,
@@ -88,6 +92,8 @@ class Strips {
   Cascade cascade_;
   /// Strips end at multiples of this, if it is not 0, so that some loads are uniform in each.
   std::int64_t run_ = 0;
+  /// One cascade that reads everything in place has no limit.
+  std::int64_t longest_pass_ = kStrip;
   std::size_t slots_ = 0;
   std::int64_t length_;
   std::size_t slot_bytes_ = 0;

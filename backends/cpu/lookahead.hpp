@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace topos::detail::cpu {
+
+/// Memory that is wanted next: one stretch, and then another. A loop fetches it bit by bit between
+/// its own operations, so that the two overlap.
+struct Lookahead {
+  std::uintptr_t next = 0, end = 0, then = 0;
+
+  void fetch(std::size_t bytes) {
+    constexpr std::size_t kLine = 64;
+    if (next == 0) return;
+    for (std::size_t i = 0; i < bytes; i += kLine)
+      __builtin_prefetch(reinterpret_cast<const void*>(next + i), 0,
+                         2);  // NOLINT(performance-no-int-to-ptr)
+    next += bytes;
+    if (next >= end) *this = {then, UINTPTR_MAX, 0};
+  }
+};
+
+}  // namespace topos::detail::cpu

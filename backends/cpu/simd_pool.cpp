@@ -1,0 +1,118 @@
+// Max pooling in f32. A maximum is the same in any order, so each vector of windows takes its taps
+// in turn, in a register.
+
+#include "backends/cpu/pool.hpp"
+#include "backends/cpu/targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd_pool.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/maximum-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace topos::detail::cpu::HWY_NAMESPACE {
+namespace {
+
+#if TOPOS_X86_VECTORS
+
+/// The elements of the result that are fetched ahead, so that its stores never wait for memory.
+constexpr std::int64_t kResultAhead = 512;
+
+/// Windows that start `kStride` apart. With a stride of 2, the element after the last is read too;
+/// every HostBuffer has room for that.
+template <int kStride>
+struct AnyTaps {
+  static constexpr int kPace = kStride;
+  std::span<const std::int64_t> taps;
+
+  template <class D>
+  HWY_INLINE static auto load(D tag, const float* first) {
+    if constexpr (kStride == 1 || kLanes<D> == 1) {
+      return hn::LoadU(tag, first);
+    } else {
+      return hn::ConcatEven(tag, hn::LoadU(tag, first + kLanes<D>), hn::LoadU(tag, first));
+    }
+  }
+
+  template <class D>
+  HWY_INLINE auto best(D tag, const float* window) const {
+    auto found = load(tag, window + taps[0]);
+    for (const std::int64_t tap : taps.subspan(1))
+      found = maximum(tag, found, load(tag, window + tap));
+    return found;
+  }
+};
+
+/// Two by two with a stride of 2: the rows meet before the columns are parted, at half the loads.
+struct Squares {
+  static constexpr int kPace = 2;
+  std::int64_t below;
+
+  HWY_INLINE explicit Squares(std::span<const std::int64_t> taps) : below(taps[2]) {}
+
+  template <class D>
+  HWY_INLINE auto best(D tag, const float* window) const {
+    const float* next = window + kLanes<D>;
+    const auto low = maximum(tag, hn::LoadU(tag, window), hn::LoadU(tag, window + below));
+    const auto high = maximum(tag, hn::LoadU(tag, next), hn::LoadU(tag, next + below));
+    if constexpr (kLanes<D> == 1) {
+      return maximum(tag, low, high);
+    } else {
+      return maximum(tag, hn::ConcatEven(tag, high, low), hn::ConcatOdd(tag, high, low));
+    }
+  }
+};
+
+/// The last vector overlaps the one before it.
+template <class D, class Windows>
+HWY_INLINE void pool_run(D tag, const Windows& windows, const float* first, std::int64_t count,
+                         float* out) {
+  const std::int64_t last = count - kLanes<D>;
+  if constexpr (kLanes<D> > 1) {
+    using Narrower = hn::CappedTag<float, kLanes<D> == 4 ? 1 : kLanes<D> / 2>;
+    if (HWY_UNLIKELY(last < 0)) return pool_run(Narrower{}, windows, first, count, out);
+  }
+  for (std::int64_t i = 0; i < last; i += kLanes<D>) {
+    __builtin_prefetch(out + i + kResultAhead);
+    hn::StoreU(windows.best(tag, first + i * Windows::kPace), tag, out + i);
+  }
+  __builtin_prefetch(out + last + kResultAhead);
+  hn::StoreU(windows.best(tag, first + last * Windows::kPace), tag, out + last);
+}
+
+template <class Windows>
+HWY_FLATTEN void max_pool(const float* band, const Access& starts,
+                          std::span<const std::int64_t> taps, std::int64_t begin,
+                          std::int64_t count, float* out) {
+  const Windows windows{taps};
+  starts.for_each_run(begin, count,
+                      [&](std::int64_t done, std::int64_t first, Access::Axis run) HWY_ATTR {
+                        pool_run(Tag<float>{}, windows, band + first, run.length, out + done);
+                      });
+}
+
+#endif
+
+}  // namespace
+
+MaxPoolLoop get_max_pool_loop([[maybe_unused]] std::int64_t stride,
+                              [[maybe_unused]] std::span<const std::int64_t> taps) {
+#if TOPOS_X86_VECTORS
+  if (stride == 2 && taps.size() == 4 && taps[1] == 1 && taps[3] == taps[2] + 1)
+    return max_pool<Squares>;
+  if (stride == 2) return max_pool<AnyTaps<2>>;
+  if (stride == 1) return max_pool<AnyTaps<1>>;
+#endif
+  return nullptr;
+}
+
+}  // namespace topos::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+topos::detail::cpu::MaxPoolLoop topos::detail::cpu::max_pool_loop(
+    Target target, std::int64_t stride, std::span<const std::int64_t> taps) {
+  return TOPOS_FOR_TARGET(target, get_max_pool_loop)(stride, taps);
+}
+#endif
