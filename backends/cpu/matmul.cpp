@@ -26,10 +26,9 @@ class MatmulKernel final : public Kernel {
     const bool tall = product_.repacks();
     const std::int64_t down =
         by_chunks_ ? 1 : divide_up((tall ? 1 : kTasksAThread) * threads, product_.panels());
-    block_rows_ = block_length(
-        step.rows,
-        std::min(tall || by_chunks_ ? kMostRows : kMostRows / 4, divide_up(step.rows, down)),
-        kTileRows);
+    const std::int64_t most =
+        tall || by_chunks_ ? kMostRows : std::min(kMostRows, kSums / product_.stride());
+    block_rows_ = block_length(step.rows, std::min(most, divide_up(step.rows, down)), kTileRows);
   }
 
   void run(const Frame& frame, std::byte* result) const override {
@@ -55,7 +54,8 @@ class MatmulKernel final : public Kernel {
   }
 
  private:
-  // A block's sums take 512 kB at most, within L2.
+  // A block's sums take 512 kB at most, within L2, and a quarter of that unless it must be tall.
+  static constexpr std::int64_t kSums = (128 << 10) / sizeof(T);
   static constexpr std::int64_t kMostRows = 512, kLeastRows = 48;
   static constexpr std::int64_t kTasksAThread = 4;
 

@@ -114,6 +114,15 @@ class Fuser {
     }
   }
 
+  /// Whether a cast ends work that would otherwise be stored in the wider dtype.
+  bool narrows_own_work(const Equation& cast) const {
+    const ValueId operand = cast.operands[0];
+    const Equation* producer = graph_.producer(graph_.storage(operand));
+    return size_of(graph_.form(cast.results[0]).dtype) < size_of(graph_.form(operand).dtype) &&
+           producer != nullptr &&
+           (producer->family() == Family::elementwise || has_store(producer->family()));
+  }
+
   bool can_inline(const Equation& equation, const std::vector<Use>& uses) const {
     const auto all = [&](const auto& holds) { return std::ranges::all_of(uses, holds); };
     if (equation.primitive->strides != nullptr &&
@@ -124,7 +133,7 @@ class Fuser {
     const std::size_t growth = uses.size() * equation.operands.size();
     if (!all([&](const Use& use) { return use.sink->nodes + growth <= kMostNodes; })) return false;
     // A cast or an index costs less to repeat than to store. All else is computed once an element.
-    if (equation.primitive == &kCast) return true;
+    if (equation.primitive == &kCast && !narrows_own_work(equation)) return true;
     if (!all([](const Use& use) { return !use.sink->cheap_only; })) return false;
     const BatchNorm* norm = claim<BatchNorm>(equation);
     if (norm != nullptr && norm->centred == equation.results[0]) return true;

@@ -47,6 +47,11 @@ TEST_F(Planner, NoElementIsComputedTwice) {
   EXPECT_EQ(plan_of(shared, x_).steps, 2);
 }
 
+TEST_F(Planner, HalfPrecisionIntermediatesAreStoredInHalfPrecision) {
+  const auto twice = [](const Tensor& x) { return matmul(relu(matmul(x, x)), x); };
+  EXPECT_EQ(plan_of(twice, random_.tensor({16, 16}, DType::f16)).arena_bytes, 16 * 16 * 2);
+}
+
 TEST_F(Planner, TheArenaReusesTheBytesOfDeadValues) {
   const auto deep = [](Tensor x) {
     for (int i = 0; i < 20; ++i) x = matmul(x, x);
