@@ -87,10 +87,7 @@ void Bands::Reader::write_padded(std::int64_t begin, std::int64_t end, Word* out
   std::fill(written, out + (end - begin), fill);
 }
 
-Bands::Band Bands::Reader::read(std::int64_t first_row, std::int64_t count) {
-  const Access& rows = bands_.patches_.padded.rows;
-  const std::int64_t begin = rows.position(first_row);
-  const std::int64_t end = rows.position(first_row + count - 1) + bands_.reach_;
+Bands::Band Bands::Reader::read(std::int64_t begin, std::int64_t end) {
   const std::size_t size = bands_.image_.size();
   if (!room_ || room_->bytes() < (end - begin) * size) room_.emplace((end - begin) * size);
   if (!bands_.fill_)

@@ -33,8 +33,8 @@ class Bands {
    public:
     Reader(const Bands& bands, const Frame& frame);
 
-    /// The band of `count` rows of the patches, valid until the next call.
-    Band read(std::int64_t first_row, std::int64_t count);
+    /// The band between two positions of the padded image, valid until the next call.
+    Band read(std::int64_t begin, std::int64_t end);
 
    private:
     template <class Word>

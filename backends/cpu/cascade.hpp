@@ -28,12 +28,12 @@ struct Link {
   };
 
   Kind kind;
-  /// Whether only the first kCascadeBlock elements of the operand exist, all equal.
-  bool is_uniform;
+  /// Whether only the first kCascadeBlock elements of the operand are read, again and again.
+  bool repeats;
   const float* operand;
 };
 
-/// The first link is a load. `out` may be one of the operands that are not uniform.
+/// The first link is a load. `out` may be one of the operands that do not repeat.
 using Cascade = void (*)(std::span<const Link> links, std::int64_t count, float* out);
 
 /// Null for the baseline.

@@ -18,7 +18,7 @@ class MatmulKernel final : public Kernel {
         product_(step, context),
         store_(step.store, context.target, step.rows * step.columns) {
     const std::int64_t threads = available_threads();
-    by_chunks_ = !step.left_patches && step.rows <= kMostRows &&
+    by_chunks_ = product_.parts_by_chunks() && step.rows <= kMostRows &&
                  product_.chunks() >= kTasksAThread * threads &&
                  product_.panels() * divide_up(step.rows, kLeastRows) < threads &&
                  step.columns * kTileRows * divide_up(step.rows, kTileRows) <=

@@ -17,6 +17,15 @@ constexpr std::int64_t kMostPackedBytes = std::int64_t{32} << 20;
 /// Terms at least this many bytes apart crowd into a few sets of the cache.
 constexpr std::int64_t kFarApart = 512;
 
+/// In a weight gradient the terms range over this many times more of the image than the rows do.
+constexpr std::int64_t kDeep = 4;
+
+/// As few tiles as cover the columns, each as narrow as it then can be.
+std::int64_t tile_width(std::int64_t columns, std::int64_t lanes, std::int64_t most_vectors) {
+  const std::int64_t vectors = divide_up(columns, lanes);
+  return divide_up(vectors, divide_up(vectors, most_vectors)) * lanes;
+}
+
 std::int64_t last_stride(const Access& access) {
   return access.axes.empty() ? 1 : access.axes.back().stride;
 }
@@ -27,17 +36,19 @@ template <class T>
 Product<T>::Product(const MatmulStep& step, const Context& context)
     : step_(step),
       loops_(std::get<ProductLoops<T>>(product_loops(context.target))),
-      tile_columns_(
-          std::min<std::int64_t>(loops_.most_tile_vectors, divide_up(step.columns, loops_.lanes)) *
-          loops_.lanes),
+      tile_columns_(tile_width(step.columns, loops_.lanes, loops_.most_tile_vectors)),
       stride_(block_length(step.columns, kPanelBytes / sizeof(T), tile_columns_)),
       across_(divide_up(step.columns, stride_)),
       left_(step.left, context.target, step.depth),
       right_(step.right, context.target, step.depth * step.columns) {
   const Expression::Node* load = step.left.only_load();
   if (step.left_patches) {
-    reading_ = Left::in_bands;
     places_ = step.left_patches->padded;
+    reading_ = step.depth > kDotChunk && places_.columns.ascends() &&
+                       places_.columns.position(step.depth - 1) >
+                           kDeep * places_.rows.position(step.batch * step.rows - 1)
+                   ? Left::in_chunk_bands
+                   : Left::in_bands;
     bands_.emplace(step.left, *step.left_patches, step.depth, context.target);
   } else if (const auto split =
                  load != nullptr ? split_at(load->access, step.depth) : std::nullopt) {
@@ -65,7 +76,8 @@ Product<T>::Product(const MatmulStep& step, const Context& context)
 
 template <class T>
 std::string Product<T>::remark() const {
-  constexpr std::array kReadings{"in place", "in bands", "copied", "turned"};
+  constexpr std::array kReadings{"in place", "in bands", "in a band for each chunk", "copied",
+                                 "turned"};
   constexpr std::array kPackings{"once", "at each call", "by each block"};
   return fmt::format("register tiles of {} x {}; left {}, right packed {}", kTileRows,
                      tile_columns_, kReadings.at(static_cast<std::size_t>(reading_)),
@@ -141,24 +153,20 @@ const T* Product<T>::Worker::right_chunk(std::int64_t panel, Piece terms) {
 }
 
 template <class T>
-const T* Product<T>::Worker::left_chunk(const T* source, Piece terms) {
-  if (product_.reading_ == Left::copied) return left_room_->data<T>();
-  product_.places_.columns.positions(terms.begin, std::span(offsets_).first(terms.count));
-  if (product_.reading_ != Left::turned) return source;
-
+const T* Product<T>::Worker::turn(std::int64_t terms) {
   // An odd number of cache lines apart, the terms of a tile spread over every set.
   constexpr std::int64_t kLine = 64 / sizeof(T);
   const std::int64_t rows = std::ssize(starts_);
   const std::int64_t pitch = (divide_up(rows, kLine) | 1) * kLine;
-  const std::size_t bytes = pitch * terms.count * sizeof(T);
+  const std::size_t bytes = pitch * terms * sizeof(T);
   if (!left_room_ || left_room_->bytes() < bytes) left_room_.emplace(bytes);
   T* copy = left_room_->data<T>();
   for (std::int64_t begin = 0, end = 1; begin < rows; begin = end++) {
     while (end < rows && starts_[end] == starts_[end - 1] + 1) ++end;
-    for (std::int64_t k = 0; k < terms.count; ++k)
-      std::copy_n(source + starts_[begin] + offsets_[k], end - begin, copy + k * pitch + begin);
+    for (std::int64_t k = 0; k < terms; ++k)
+      std::copy_n(source_ + starts_[begin] + offsets_[k], end - begin, copy + k * pitch + begin);
   }
-  for (std::int64_t k = 0; k < terms.count; ++k) offsets_[k] = k * pitch;
+  for (std::int64_t k = 0; k < terms; ++k) offsets_[k] = k * pitch;
   return copy;
 }
 
@@ -169,24 +177,30 @@ void Product<T>::Worker::multiply(std::int64_t panel, Piece rows, Piece chunks, 
   const std::int64_t first_row = product_.matrix_of(panel) * step_.rows + rows.begin;
   const auto vectors = static_cast<int>(product_.tile_columns_ / product_.loops_.lanes);
   const T* source = source_;
+  std::int64_t origin = 0;
   starts_.resize(rows.count);
   if (reading != Left::copied) product_.places_.rows.positions(first_row, starts_);
-  if (bands_) {
-    const Bands::Band band = bands_->read(first_row, rows.count);
+  const auto read_band = [&](std::int64_t first_offset, std::int64_t last_offset) {
+    const Bands::Band band =
+        bands_->read(starts_.front() + first_offset, starts_.back() + last_offset + 1);
     source = reinterpret_cast<const T*>(band.data);
-    for (std::int64_t& start : starts_) start -= band.origin;
-  }
+    origin = band.origin;
+  };
+  if (reading == Left::in_bands) read_band(0, product_.bands_->reach() - 1);
 
   for (std::int64_t chunk = chunks.begin; chunk < chunks.end(); ++chunk) {
     const Piece terms(chunk, kDotChunk, step_.depth);
     const T* right = right_chunk(panel, terms);
-    const T* left = left_chunk(source, terms);
-    const auto left_row = [&](std::int64_t row, int i) {
+    if (reading != Left::copied)
+      product_.places_.columns.positions(terms.begin, std::span(offsets_).first(terms.count));
+    if (reading == Left::in_chunk_bands) read_band(offsets_[0], offsets_[terms.count - 1]);
+    const T* left = reading == Left::turned ? turn(terms.count) : source;
+    const auto left_row = [&](std::int64_t row, int i) -> const T* {
       if (reading == Left::turned) return left + row;
-      if (reading != Left::copied) return left + starts_[row];
-      left_.write((first_row + row) * step_.depth + terms.begin, terms.count,
-                  left_room_->data<T>() + i * kDotChunk);
-      return left + i * kDotChunk;
+      if (reading != Left::copied) return left + (starts_[row] - origin);
+      T* copy = left_room_->data<T>() + i * kDotChunk;
+      left_.write((first_row + row) * step_.depth + terms.begin, terms.count, copy);
+      return copy;
     };
     DenseTile<T> tile{.offsets = offsets_.data(),
                       .depth = terms.count,

@@ -35,6 +35,8 @@ class Product {
   std::int64_t chunks() const { return divide_up(step_.depth, kDotChunk); }
   /// Whether each block packs the right factor again, so that blocks had better be tall.
   bool repacks() const { return packing_ == Packing::each_block; }
+  /// Whether a chunk costs no more alone than as part of the whole depth.
+  bool parts_by_chunks() const { return reading_ != Left::in_bands; }
   std::string remark() const;
 
   /// The whole right factor packed for one call, or null if blocks do that.
@@ -50,8 +52,8 @@ class Product {
 
    private:
     const T* right_chunk(std::int64_t panel, Piece terms);
-    /// Gives the address that `starts_` and `offsets_` count from.
-    const T* left_chunk(const T* source, Piece terms);
+    /// Copies a chunk of the left factor with its rows side by side, and moves `offsets_` there.
+    const T* turn(std::int64_t terms);
 
     const Product& product_;
     const MatmulStep& step_;
@@ -70,6 +72,7 @@ class Product {
   enum class Left : std::uint8_t {
     in_place,
     in_bands,
+    in_chunk_bands,
     /// A register tile's rows at a time.
     copied,
     /// Its rows lie side by side and its terms far apart, so a chunk is copied term by term.

@@ -48,13 +48,15 @@ class ReduceWindowKernel final : public Kernel {
       Bands::Reader bands(bands_, frame);
       Strips::Evaluator store(store_, frame);
       HostBuffer lanes((max_pool_ != nullptr ? 1 : step_.taps) * strip_ * size_);
+      const Access& rows = step_.patches.padded.rows;
       Access starts = starts_;
       while (const auto task = tasks.next()) {
         const Piece mine(*task, task_, step_.outputs);
         for (std::int64_t first = mine.begin; first < mine.end(); first += band_) {
           const std::int64_t end = std::min(first + band_, mine.end());
-          const Bands::Band band = bands.read(first, end - first);
-          starts.offset = step_.patches.padded.rows.offset - band.origin;
+          const Bands::Band band =
+              bands.read(rows.position(first), rows.position(end - 1) + bands_.reach());
+          starts.offset = rows.offset - band.origin;
           for (std::int64_t begin = first; begin < end; begin += strip_) {
             const std::int64_t count = std::min(strip_, end - begin);
             std::byte* out = result + begin * store_.size();

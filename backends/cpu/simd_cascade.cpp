@@ -24,14 +24,14 @@ template <int kVectors, class D>
 HWY_INLINE std::int64_t run_blocks(D tag, std::span<const Link> links, std::int64_t i,
                                    std::int64_t count, float* out) {
   constexpr std::int64_t kBlock = kVectors * kLanes<D>;
-  static_assert(kBlock <= kCascadeBlock);
+  static_assert(kCascadeBlock % kBlock == 0);
   for (; i + kBlock <= count; i += kBlock) {
     TOPOS_UNROLL
     for (int line = 0; line < kBlock / 16; ++line)
       __builtin_prefetch(links[0].operand + i + kAhead + line * 16);
     Sums<D, kVectors> running;
     for (const Link& link : links) {
-      const float* operand = link.operand + (link.is_uniform ? 0 : i);
+      const float* operand = link.operand + (link.repeats ? i & (kCascadeBlock - 1) : i);
 #define TOPOS_LINK(kind, value)                               \
   case Link::Kind::kind:                                      \
     TOPOS_UNROLL                                              \

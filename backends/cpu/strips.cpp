@@ -1,6 +1,7 @@
 #include "backends/cpu/strips.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <limits>
 #include <utility>
@@ -29,6 +30,11 @@ std::int64_t period_of(const Access& access, std::int64_t longest) {
   std::int64_t period = 1;
   for (const Access::Axis& axis : std::span(access.axes).subspan(1)) period *= axis.length;
   return period <= kStrip ? period : 0;
+}
+
+bool divides_block(std::int64_t period) {
+  static_assert(std::has_single_bit(static_cast<std::uint64_t>(kCascadeBlock)));
+  return period <= kCascadeBlock && std::has_single_bit(static_cast<std::uint64_t>(period));
 }
 
 /// What an elementwise node does to its operand number `running`, if a cascade can do it.
@@ -101,7 +107,7 @@ void Strips::form_cascades() {
   const auto needs_no_strip = [&](const Node& node) {
     if (node.is_absorbed || node.kind == Kind::result) return true;
     if (node.kind != Kind::load || !node.feeds_cascades) return false;
-    return node.period == 1 || node.access.is_identity() ||
+    return divides_block(node.period) || node.access.is_identity() ||
            (node.period == 0 && node.access.axes.back() == Access::Axis{run_, 0});
   };
   if (!nodes_.back().links.empty() && std::all_of(nodes_.begin(), nodes_.end() - 1, needs_no_strip))
@@ -150,7 +156,7 @@ Strips::Evaluator::Evaluator(const Strips& strips, const Frame& frame) : strips_
   if (!strips.is_result()) slots_.emplace(strips.slots_ * strips.slot_bytes_);
   for (std::size_t i = 0; i < strips.nodes_.size(); ++i) {
     const Node& node = strips.nodes_[i];
-    places_[i].is_uniform = false;
+    places_[i].repeats = false;
     if (!node.reads_value()) continue;
     places_[i].source = frame.address(node.value);
     if (node.period == 0) continue;
@@ -170,14 +176,14 @@ void Strips::Evaluator::load(std::size_t node, std::int64_t begin, std::int64_t 
   if (what.period > 0) {
     place.strip =
         place.source + (what.period == 1 ? 0 : divided(begin, what.period).remainder * what.size);
-    place.is_uniform = what.period == 1;
+    place.repeats = divides_block(what.period);
     return;
   }
   const Access::Axis inner = what.access.axes.back();
-  place.is_uniform = what.feeds_cascades && inner.stride == 0 &&
-                     divided(begin, inner.length).remainder + count <= inner.length;
+  place.repeats = what.feeds_cascades && inner.stride == 0 &&
+                  divided(begin, inner.length).remainder + count <= inner.length;
   place.strip = what.reader(place.source, what.access, begin,
-                            place.is_uniform ? std::min(count, kCascadeBlock) : count, target);
+                            place.repeats ? std::min(count, kCascadeBlock) : count, target);
 }
 
 const void* Strips::Evaluator::evaluate(std::int64_t begin, std::int64_t count,
@@ -200,7 +206,7 @@ const void* Strips::Evaluator::evaluate(std::int64_t begin, std::int64_t count,
       std::array<Link, kMostLinks> links;
       for (std::size_t k = 0; k < node.links.size(); ++k) {
         const Place& operand = places_[node.operands[k]];
-        links[k] = {node.links[k], operand.is_uniform, static_cast<const float*>(operand.strip)};
+        links[k] = {node.links[k], operand.repeats, static_cast<const float*>(operand.strip)};
       }
       strips_.cascade_(std::span(links).first(node.links.size()), count,
                        static_cast<float*>(target));

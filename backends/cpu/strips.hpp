@@ -62,8 +62,8 @@ class Strips {
     struct Place {
       const std::byte* source;
       const void* strip;
-      /// See Link::is_uniform.
-      bool is_uniform;
+      /// See Link::repeats.
+      bool repeats;
     };
     std::array<Place, kMostNodes> places_;
   };

@@ -69,24 +69,27 @@ struct Access {
       const std::int64_t stride = axes.empty() ? 0 : axes[0].stride;
       return visit(0, offset + begin * stride, Axis{count, stride});
     }
-    // Rows follow one another by one stride until the next axis wraps, which saves the divisions.
+    // The last three axes are counted off, which saves the divisions.
     const Axis inner = axes.back();
-    const Axis outer = axes.end()[-2];
-    const std::span above = std::span(axes).first(axes.size() - 2);
+    const Axis rows = axes.end()[-2];
+    const Axis planes = axes.size() > 2 ? axes.end()[-3] : Axis{1, 0};
+    const std::span above = std::span(axes).first(std::max<std::size_t>(axes.size(), 3) - 3);
     auto [rows_before, column] = divided(begin, inner.length);
-    auto [plane, first_row] = divided(rows_before, outer.length);
-    std::int64_t rows_left = outer.length - first_row;
-    std::int64_t row = position_over(above, plane) + first_row * outer.stride;
+    auto [planes_before, row] = divided(rows_before, rows.length);
+    auto [block, plane] = divided(planes_before, planes.length);
+    std::int64_t start = position_over(above, block) + plane * planes.stride + row * rows.stride;
     for (std::int64_t done = 0;; column = 0) {
       const std::int64_t part = std::min(inner.length - column, count - done);
-      visit(done, row + column * inner.stride, Axis{part, inner.stride});
+      visit(done, start + column * inner.stride, Axis{part, inner.stride});
       done += part;
       if (done == count) return;
-      row += outer.stride;
-      if (--rows_left == 0) {
-        row = position_over(above, ++plane);
-        rows_left = outer.length;
-      }
+      start += rows.stride;
+      if (++row < rows.length) continue;
+      row = 0;
+      start += planes.stride - rows.length * rows.stride;
+      if (++plane < planes.length) continue;
+      plane = 0;
+      start = position_over(above, ++block);
     }
   }
 

@@ -123,6 +123,22 @@ class Fuser {
            (producer->family() == Family::elementwise || has_store(producer->family()));
   }
 
+  /// Whether it multiplies a value that has other readers, and so a buffer, by a broadcast one.
+  /// Reading that buffer costs no more than reading the product would.
+  bool scales_shared_value(const Equation& equation) const {
+    if (equation.primitive != &kMultiply) return false;
+    const auto is_spread = [&](ValueId value) {
+      const auto strides = graph_.source_strides(value);
+      return strides && std::ranges::count(*strides, 0) + 1 >= std::ssize(*strides) &&
+             strides->size() > 1;
+    };
+    const std::vector<ValueId>& operands = equation.operands;
+    const auto fits = [&](ValueId shared, ValueId scale) {
+      return graph_.readers(shared).size() > 1 && is_spread(scale);
+    };
+    return fits(operands[0], operands[1]) || fits(operands[1], operands[0]);
+  }
+
   bool can_inline(const Equation& equation, const std::vector<Use>& uses) const {
     const auto all = [&](const auto& holds) { return std::ranges::all_of(uses, holds); };
     if (equation.primitive->strides != nullptr &&
@@ -137,7 +153,9 @@ class Fuser {
     if (!all([](const Use& use) { return !use.sink->cheap_only; })) return false;
     const BatchNorm* norm = claim<BatchNorm>(equation);
     if (norm != nullptr && norm->centred == equation.results[0]) return true;
-    return equation.family() == Family::iota || (uses.size() == 1 && !uses[0].access.repeats());
+    if (equation.family() == Family::iota) return true;
+    return all([](const Use& use) { return !use.access.repeats(); }) &&
+           (uses.size() == 1 || scales_shared_value(equation));
   }
 
   void decide_light(const Equation& equation) {

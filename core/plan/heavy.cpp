@@ -17,13 +17,31 @@ Axes kept_axes(const Graph& graph, const Equation& reduction) {
   return kept;
 }
 
+constexpr std::int64_t kMostTaps = 16;
+
+/// Whether `value` is elementwise work, within `reach` equations, on the result of an unfold.
+bool reads_windows(const Graph& graph, ValueId value, int reach) {
+  const Equation* equation = graph.producer(value);
+  if (equation == nullptr || reach == 0) return false;
+  if (std::holds_alternative<Window>(equation->attributes)) return true;
+  return equation->family() == Family::elementwise &&
+         std::ranges::any_of(equation->operands, [&](ValueId operand) {
+           return reads_windows(graph, operand, reach - 1);
+         });
+}
+
 /// The kept axes that stay innermost are those after the last reduced one, or else the last alone
-/// if a view has put its elements side by side.
+/// if a view has put its elements side by side. Work on a few taps has its windows innermost.
 ReducedSpace natural_space(const Graph& graph, const Equation& reduction) {
   const Axes kept = kept_axes(graph, reduction);
   const int last_reduced = std::get<Reduction>(reduction.attributes).axes.back();
   const auto after = std::ranges::count_if(kept, [&](int axis) { return axis > last_reduced; });
   if (after > 0 || kept.empty()) return reduced_space(graph, reduction, static_cast<int>(after));
+  constexpr int kLongestWork = 6;
+  if (const ReducedSpace space = reduced_space(graph, reduction, static_cast<int>(kept.size()));
+      space.length <= kMostTaps && reads_windows(graph, reduction.operands[0], kLongestWork)) {
+    return space;
+  }
   const auto strides = graph.source_strides(reduction.operands[0]);
   const bool is_across = strides && (*strides)[kept.back()] == 1 && (*strides)[last_reduced] != 1;
   return reduced_space(graph, reduction, is_across ? 1 : 0);

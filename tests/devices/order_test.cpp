@@ -88,6 +88,11 @@ TEST_P(Order, MomentsAreAccurateAroundALargeMeanOnAnyAxis) {
   }
 }
 
+TEST_P(Order, AWholeBlockOfMomentsKeepsAnInfinity) {
+  const auto with_one = [](const Tensor& x) { return mean(where(iota(2048) == 700, INFINITY, x)); };
+  EXPECT_EQ(jit(with_one)(ones({2048}).to(device())).item<float>(), INFINITY);
+}
+
 TEST_P(Order, ADeepProductOfTransposedFactorsKeepsItsBits) {
   Random random(8);
   const auto gradients = [](const Tensor& x, const Tensor& y) {

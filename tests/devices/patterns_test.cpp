@@ -145,6 +145,33 @@ TEST_P(Patterns, InferenceBatchNormRidesInTheProductBeforeIt) {
   EXPECT_THAT(near_miss(observed, line_), AllOf(Not(fuses("batch-norm")), HasSubstr("is open")));
 }
 
+TEST_P(Patterns, AGradientStoresNoPatchMatrix) {
+  const auto loss = [&](const Tensor& x, const Tensor& w) {
+    const Tensor y = conv(x, w, {.padding = {{1, 1}, {1, 1}}});
+    return sum(max_pool(relu(batch_norm_training(y, gain_, shift_).output), {2, 2}));
+  };
+  const auto both = [&](const Tensor& x, const Tensor& w) { return grad<0, 1>(loss)(x, w); };
+  const Tensor x = random_.tensor({12, 8, 14, 14});
+  const Tensor w = random_.tensor({8, 8, 3, 3});
+  expect_reference_bits(both, x, w);
+  const PlanSummary plan = jit(both).plan(x.to(device()), w);
+  // The patches would take nine times the image.
+  EXPECT_LT(plan.arena_bytes, 5 * x.shape().elements() * sizeof(float)) << plan;
+}
+
+TEST_P(Patterns, RunsOfCheapOperationsKeepNaNsAndSignedZeros) {
+  const auto work = [](const Tensor& x) {
+    const Tensor by_row = slice(x, 1, 0, 1);
+    const Tensor by_column = slice(x, 0, 1, 2);
+    const Tensor zeros = where(x < 0, -0.0, x * 0);
+    return std::vector{minimum(maximum(by_row - x, by_column) * x + 1, flip(x, 1)),
+                       maximum(minimum(zeros, flip(zeros, 1)), -zeros),
+                       max_pool(reshape(zeros, {1, 2, 6, 350}), {2, 2}),
+                       max_pool(reshape(x, {1, 2, 6, 350}), {3, 3}, {.slides = {{}, {2}}})};
+  };
+  expect_reference_bits(work, reshape(random_.any_bits(4200, DType::f32), {6, 700}));
+}
+
 TOPOS_ON_SETUPS(Patterns, planned_setups());
 
 // Sizes that cross the CPU's bands, strips, tiles and tasks.
