@@ -5,7 +5,13 @@
 
 option(TOPOS_UNITY "Compile each folder as one unit" ON)
 
+# These folders run once for each program, not for each element, so they are optimised less.
+set(TOPOS_COLD_FOLDERS
+  backends/gpu/lower cli core/nn core/ops core/plan core/program core/transforms io/onnx
+  io/onnx/operators CACHE INTERNAL "")
+
 function(topos_group_by_folder target)
+  get_target_property(binary ${target} BINARY_DIR)
   get_target_property(sources ${target} SOURCES)
   get_target_property(base ${target} SOURCE_DIR)
   list(FILTER sources INCLUDE REGEX "\\.cpp$")
@@ -17,6 +23,11 @@ function(topos_group_by_folder target)
       cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
       string(MAKE_C_IDENTIFIER ${folder} group)
       set_property(SOURCE ${source} TARGET_DIRECTORY ${target} PROPERTY UNITY_GROUP ${group})
+      if(folder IN_LIST TOPOS_COLD_FOLDERS)
+        set_property(SOURCE ${binary}/CMakeFiles/${target}.dir/Unity/unity_${group}_cxx.cxx
+          TARGET_DIRECTORY ${target} PROPERTY COMPILE_OPTIONS
+          "$<$<CONFIG:Release>:$<IF:$<BOOL:${TOPOS_SANITIZE}>,-O0,-O1>>")
+      endif()
     endif()
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)

@@ -83,7 +83,7 @@ std::string version() {
 std::vector<std::string> common_options() {
   // As under NVRTC, there is no standard header. Leaving out the C++ library shortens the link.
   std::vector<std::string> options{
-      "-std=c++20",      "-O2",       "-pipe",           "-fPIC",
+      "-std=c++20",      "-O1",       "-pipe",           "-fPIC",
       "-shared",         "-nostdinc", "-nostdlib",       "-fvisibility=hidden",
       "-fno-exceptions", "-fno-rtti", "-fno-math-errno", "-fno-strict-aliasing",
       "-DTOPOS_EMULATOR"};
