@@ -80,7 +80,8 @@ TEST_P(GpuFaults, ACallWithNoResultThrowsAtOnce) {
 }
 
 TEST_P(GpuFaults, ALongRunOfCheckedCallsKeepsOneErrorWord) {
-  Tensor x = site_(site_(site_(ones_with({}))));
+  Tensor x = ones_with({});
+  for (int call = 0; call < 3; ++call) x = site_(x);
   const DeviceCounters cost = cost_of([&] {
     for (int call = 0; call < 50; ++call) x = site_(x);
   });
