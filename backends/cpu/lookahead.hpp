@@ -13,9 +13,9 @@ struct Lookahead {
   void fetch(std::size_t bytes) {
     constexpr std::size_t kLine = 64;
     if (next == 0) return;
-    for (std::size_t i = 0; i < bytes; i += kLine)
-      __builtin_prefetch(reinterpret_cast<const void*>(next + i), 0,
-                         2);  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may point past its buffer, and is never read.
+    const auto* first = reinterpret_cast<const std::byte*>(next);
+    for (std::size_t i = 0; i < bytes; i += kLine) __builtin_prefetch(first + i, 0, 2);
     next += bytes;
     if (next >= end) *this = {then, UINTPTR_MAX, 0};
   }

@@ -72,7 +72,7 @@ Tensor scatter_transpose(const Transposing& at, std::size_t operand, const Tenso
   const Form& updates = at.forms[2];
   const bool adds = at.attribute<Write>() == Write::add;
   if (operand == 0) return adds ? dy : at.again({dy, indices, zeros(updates.shape, updates.dtype)});
-  const Tensor read = take(dy, indices, 1, OutOfRange::zero);
+  Tensor read = take(dy, indices, 1, OutOfRange::zero);
   if (adds) return read;
   const Tensor turn = iota(indices.shape()[0]);
   const Tensor last =

@@ -31,12 +31,12 @@ std::optional<Reading> behind_windows(const Graph& graph, Reading reading) {
     if (equation->family() == Family::pad && unfolded) return reading;
     if (equation->primitive == &kCast) {
       reading.casts.push_back(graph.form(reading.value).dtype);
-    } else if (equation->family() != Family::view) {
-      break;
-    } else if (const auto access = graph.through(*equation, reading.access)) {
-      reading.access = *access;
     } else {
-      break;
+      const auto access = equation->family() == Family::view
+                              ? graph.through(*equation, reading.access)
+                              : std::nullopt;
+      if (!access) break;
+      reading.access = *access;
     }
     reading.value = equation->operands[0];
     if (const auto* window = std::get_if<Window>(&equation->attributes)) {

@@ -133,6 +133,7 @@ std::string step_text(const Plan& plan, const Step& step, std::string_view remar
                               place.index));
   }
   std::vector<std::string_view> patterns;
+  patterns.reserve(step.patterns.size());
   for (const FusedPattern pattern : step.patterns) patterns.push_back(name_of(pattern));
   line("fuses", fmt::format("{}", fmt::join(patterns, ", ")));
   line("absorbs", absorbed(step));

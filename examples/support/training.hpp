@@ -81,8 +81,8 @@ State train(const Flags& flags, State state, std::int64_t period, Advance advanc
   auto step = state.optimizer.step.template item<std::int64_t>();
   Progress progress(step, flags.steps);
   while (step < flags.steps) {
-    topos::Tensor loss;
-    std::tie(state, loss) = advance(std::move(state), step);
+    auto [next, loss] = advance(std::move(state), step);
+    state = std::move(next);
     progress.show(++step, loss);
     if (step % period != 0) continue;
     progress.clear();

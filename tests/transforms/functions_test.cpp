@@ -218,7 +218,7 @@ TEST(Vmap, NamesTheLeafThatDoesNotFit) {
             "vmap: there are 2 axes for 1 arguments");
   EXPECT_THAT(thrown([&] { vmap(same, {unmapped})(ones({2})); }),
               HasSubstr("no argument is mapped"));
-  const SparseTensor matrix = csr<float>({0, 1}, {0}, {1}, {1, 1});
+  SparseTensor matrix = csr<float>({0, 1}, {0}, {1}, {1, 1});
   EXPECT_THAT(thrown([&] { vmap(same)(matrix); }), HasSubstr("must be unmapped"));
   EXPECT_THAT(thrown([&] { vmap([&](const Tensor&) { return matrix; })(ones({2})); }),
               HasSubstr("return its values()"));
