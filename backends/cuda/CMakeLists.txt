@@ -1,6 +1,6 @@
 set(TOPOS_CUDA AUTO CACHE STRING "Build the CUDA plug-in: AUTO, ON or OFF")
-set(TOPOS_CUDA_ARCHITECTURES "75;80;90" CACHE STRING
-    "Cards whose sorting kernels are built ahead of time; later cards compile the last one's PTX")
+set(TOPOS_CUDA_ARCHITECTURES "75;80;90;100;120" CACHE STRING
+    "Cards whose sorting kernels are built ahead of time; other cards compile the first one's PTX")
 
 topos_detect(found TOPOS_CUDA PACKAGES CUDAToolkit)
 if(NOT found)
@@ -21,15 +21,15 @@ endif()
 set(architectures ${TOPOS_CUDA_ARCHITECTURES})
 list(SORT architectures COMPARE NATURAL)
 list(GET architectures 0 oldest)
-list(GET architectures -1 newest)
 list(TRANSFORM architectures REPLACE "^(.+)$" "-gencode=arch=compute_\\1,code=sm_\\1")
 
+# PTX runs only on later cards, and one such as sm_110 lies between two of the list.
 topos_vendor_plugin(cuda
   SOURCES cublaslt.cpp cudnn.cpp device.cpp nvrtc.cpp nvtx.cpp
   LINKS NCCL LINKS_HEADER nccl.h
   SORT sort.cu
   SORT_COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${CMAKE_CXX_COMPILER} -Xcompiler=-fPIC
-               ${architectures} -gencode=arch=compute_${newest},code=compute_${newest}
+               ${architectures} -gencode=arch=compute_${oldest},code=compute_${oldest}
   LIBRARY_DIRECTORY ${CUDAToolkit_LIBRARY_DIR})
 target_link_libraries(topos_cuda PRIVATE CUDA::cudart_static)
 target_compile_definitions(topos_cuda PRIVATE

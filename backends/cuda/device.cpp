@@ -43,6 +43,10 @@ std::string format_version(int version) {
   return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
 }
 
+Error pin_memory(void** address, std::size_t bytes) { return cudaMallocHost(address, bytes); }
+
+Error free_pinned_memory(void* address) { return cudaFreeHost(address); }
+
 abi::Module* load_code(const void* code) {
   cudaLibrary_t library = nullptr;
   check(cudaLibraryLoadData(&library, code, nullptr, nullptr, 0, nullptr, nullptr, 0),

@@ -26,6 +26,9 @@ inline constexpr nvrtcResult kCompilerSuccess = NVRTC_SUCCESS;
 inline constexpr const char* kExactOptions[] = {"--fmad=false", "--ftz=false", "--prec-div=true",
                                                 "--prec-sqrt=true", nullptr};
 
+/// CUDA's events have no fence to leave out.
+inline constexpr unsigned kEventWithinDevice = 0;
+
 inline constexpr const char* kLinksName = "NCCL";
 inline constexpr const char* kLinksLibrary = "libnccl.so.2";
 
@@ -36,7 +39,8 @@ inline std::string sparse_library_name() {
 inline constexpr cudaDataType kSingle = CUDA_R_32F;
 inline constexpr cudaDataType kDouble = CUDA_R_64F;
 inline constexpr cusparseOrder_t kColumnOrder = CUSPARSE_ORDER_COL;
-/// The ones that NVIDIA recommends for each order.
+/// The ones that NVIDIA recommends for each order. Their bits may differ from run to run, which
+/// `fast` allows; only the slower CUSPARSE_SPMM_CSR_ALG3 promises otherwise.
 inline constexpr cusparseSpMMAlg_t kRowAlgorithm = CUSPARSE_SPMM_CSR_ALG2;
 inline constexpr cusparseSpMMAlg_t kColumnAlgorithm = CUSPARSE_SPMM_CSR_ALG1;
 

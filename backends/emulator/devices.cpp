@@ -37,6 +37,11 @@ const Card& card_named(std::string_view architecture) {
   plugin::fail("the architecture is '{}', expected emu32 or emu64", architecture);
 }
 
+const char* reported_architecture(int device) {
+  const char* const chosen = std::getenv("TOPOS_EMULATOR_ARCHITECTURE");
+  return device == 0 && chosen != nullptr && *chosen != '\0' ? chosen : card(device).architecture;
+}
+
 std::size_t memory_limit() {
   const char* text = std::getenv("TOPOS_EMULATOR_MEMORY");
   if (text == nullptr || *text == '\0') {

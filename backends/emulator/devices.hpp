@@ -21,6 +21,9 @@ inline constexpr int kDeviceCount = 2;
 const Card& card(int device);
 const Card& card_named(std::string_view architecture);
 
+/// Its card's, but for the first device $TOPOS_EMULATOR_ARCHITECTURE if that is set.
+const char* reported_architecture(int device);
+
 /// Each device's memory: $TOPOS_EMULATOR_MEMORY bytes, or 8 GiB.
 std::size_t memory_limit();
 

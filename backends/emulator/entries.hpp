@@ -12,6 +12,8 @@ namespace topos::emulator {
 
 void allocate(int device, std::size_t bytes, void** address);
 void release(int device, void* address);
+void allocate_pinned(int device, std::size_t bytes, void** address);
+void release_pinned(int device, void* address);
 void copy(int device, abi::Stream* stream, abi::Direction direction, void* to, const void* from,
           std::size_t bytes);
 void fill(int device, abi::Stream* stream, void* to, std::uint8_t value, std::size_t bytes);
@@ -72,5 +74,6 @@ void open_links(const abi::Ticket* ticket, int count, const abi::Seat* seats, in
 void destroy_link(int device, abi::Link* link);
 void exchange(int device, abi::Stream* stream, abi::Link* link, abi::Parcels sends,
               abi::Parcels receives);
+void finish_links();
 
 }  // namespace topos::emulator

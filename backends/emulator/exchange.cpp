@@ -22,8 +22,9 @@ struct Link : emulator::Link {
 namespace topos::emulator {
 namespace {
 
-/// Nobody closes a sound link, so this removes their folders when the process ends.
-std::list<abi::Link> links;
+/// Never destroyed: as on a card, only `finish_links` closes a sound link.
+auto& links = *new std::list<abi::Link>;
+bool links_have_finished = false;
 
 }  // namespace
 
@@ -47,12 +48,18 @@ void destroy_link(int /*device*/, abi::Link* link) {
   links.remove_if([&](const abi::Link& each) { return &each == link; });
 }
 
+void finish_links() {
+  links_have_finished = true;
+  links.clear();
+}
+
 /// It waits for its peers, as NCCL may, but what it receives lands only in stream order. Work of
 /// other streams that the sends need is done only if this stream was ordered after it.
 void exchange(int device, abi::Stream* stream, abi::Link* link, abi::Parcels sends,
               abi::Parcels receives) {
   std::unique_lock lock(device_mutex);
   forbid_in_capture("an exchange");
+  if (links_have_finished) plugin::fail("the process is exiting");
   for (const abi::Parcels& parcels : {sends, receives}) {
     for (const auto& [peer, address, bytes] : parcels) {
       link->check_peer(peer);

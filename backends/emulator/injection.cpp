@@ -15,9 +15,9 @@
 namespace topos::emulator {
 namespace {
 
-enum class CallKind : std::uint8_t { allocate, compile, copy, launch, event, any };
-constexpr std::array<std::string_view, 6> kCallKinds{"allocate", "compile", "copy",
-                                                     "launch",   "event",   "any"};
+enum class CallKind : std::uint8_t { allocate, compile, copy, launch, event, capture, link, any };
+constexpr std::array<std::string_view, 8> kCallKinds{"allocate", "compile", "copy", "launch",
+                                                     "event",    "capture", "link", "any"};
 
 struct Injection {
   explicit Injection(std::string_view given) : text(given), persists(given.ends_with('+')) {
@@ -62,7 +62,7 @@ void count_call(CallKind kind) {
 template <CallKind kKind, auto kEntry>
 struct Fallible;
 
-template <CallKind kKind, class... Args, abi::Status (*abi::Table::*kEntry)(Args...)>
+template <CallKind kKind, class Table, class... Args, abi::Status (*Table::*kEntry)(Args...)>
 struct Fallible<kKind, kEntry> {
   static inline abi::Status (*original)(Args...) = nullptr;
 
@@ -73,7 +73,7 @@ struct Fallible<kKind, kEntry> {
 };
 
 template <CallKind kKind, auto... kEntries>
-void make_fallible(abi::Table& table) {
+void make_fallible(auto& table) {
   ((Fallible<kKind, kEntries>::original =
         std::exchange(table.*kEntries, &Fallible<kKind, kEntries>::call)),
    ...);
@@ -92,6 +92,16 @@ abi::Table with_injected_faults(const abi::Table& table) {
                 &Table::run_spmm, &Table::run_dense, &Table::sort_by_key>(made);
   make_fallible<CallKind::event, &Table::record_event, &Table::order_after_event>(made);
   return made;
+}
+
+abi::Links with_injected_faults(const abi::Links& links) {
+  abi::Links made = links;
+  make_fallible<CallKind::link, &abi::Links::make_ticket, &abi::Links::open>(made);
+  return made;
+}
+
+bool is_capture_to_be_spoiled() {
+  return plugin::kReporting<count_call>(CallKind::capture) != abi::Status::ok;
 }
 
 }  // namespace topos::emulator

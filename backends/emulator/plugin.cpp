@@ -13,11 +13,13 @@
 namespace topos::emulator {
 namespace {
 
+void check_architecture(const char* architecture) { card_named(architecture); }
+
 void device_count(int* count) { *count = kDeviceCount; }
 
 void properties(int device, abi::Properties* result) {
   plugin::set_text(result->name, card(device).name);
-  plugin::set_text(result->architecture, card(device).architecture);
+  plugin::set_text(result->architecture, reported_architecture(device));
   plugin::set_text(result->driver_version, TOPOS_VERSION);
   plugin::set_text(result->runtime_version, TOPOS_VERSION);
   result->limits = card(device).limits;
@@ -49,11 +51,14 @@ constexpr abi::Table kTable{
     .compiler_version = plugin::kReporting<compiler_version>,
     .compiler_identity = plugin::kReporting<compiler_identity>,
     .compile = plugin::kReporting<compile>,
+    .check_architecture = plugin::kReporting<check_architecture>,
     .device_count = kReporting<device_count>,
     .properties = kReporting<properties>,
     .synchronize = kReporting<synchronize>,
     .allocate = kReporting<allocate>,
     .release = kIgnoring<release>,
+    .allocate_pinned = kReporting<allocate_pinned>,
+    .release_pinned = kIgnoring<release_pinned>,
     .create_stream = kReporting<create_stream>,
     .destroy_stream = kIgnoring<destroy_stream>,
     .wait_for_stream = kReporting<wait_for_stream>,
@@ -92,6 +97,7 @@ constexpr abi::Links kLinks{
     .open = kReporting<open_links>,
     .destroy = kIgnoring<destroy_link>,
     .exchange = plugin::kReporting<exchange>,
+    .finish = kReporting<finish_links>,
 };
 
 }  // namespace
@@ -102,4 +108,8 @@ TOPOS_DRIVER_ENTRY {
       topos::emulator::with_injected_faults(topos::emulator::kTable);
   return &table;
 }
-TOPOS_EXPORT const topos::abi::Links* topos_links() { return &topos::emulator::kLinks; }
+TOPOS_EXPORT const topos::abi::Links* topos_links() {
+  static const topos::abi::Links links =
+      topos::emulator::with_injected_faults(topos::emulator::kLinks);
+  return &links;
+}

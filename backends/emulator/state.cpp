@@ -26,7 +26,16 @@ void forbid_in_capture(const char* call) {
   }
 }
 
+void ruin_captures(int device) {
+  for (abi::Stream* stream : state(device).capturing_streams) stream->is_ruined = true;
+}
+
+void refuse_if_ruined(const abi::Stream* stream) {
+  if (stream->is_ruined) plugin::fail("another thread has spoiled a capture of the stream");
+}
+
 void enqueue(abi::Stream* stream, Operation operation) {
+  refuse_if_ruined(stream);
   if (stream->capture) {
     stream->capture->operations.push_back(std::move(operation));
   } else {

@@ -22,6 +22,8 @@ struct Stream {
   };
   std::shared_ptr<emulator::Queue> queue = std::make_shared<emulator::Queue>();
   std::optional<Capture> capture;
+  /// Another thread has spoiled a capture of it. As under ROCm 6.3, it then takes no more work.
+  bool is_ruined = false;
 };
 
 }  // namespace topos::abi
@@ -30,6 +32,9 @@ namespace topos::emulator {
 
 struct Device {
   Heap memory;
+  /// Host memory whose copies do not block.
+  Heap pinned;
+  std::set<abi::Stream*> capturing_streams;
   std::set<std::shared_ptr<Queue>> queues;
 
   /// Faults stay with their streams, to be reported by a wait.
@@ -52,6 +57,10 @@ inline thread_local abi::Stream* capturing = nullptr;
 bool spoil_capture(const char* call);
 /// Spoils it and throws.
 void forbid_in_capture(const char* call);
+
+/// Does to every capture on the device what another thread's wait for the device does.
+void ruin_captures(int device);
+void refuse_if_ruined(const abi::Stream* stream);
 
 void require_device_memory(int device, const char* role, const void* address, std::size_t bytes);
 

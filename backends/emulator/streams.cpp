@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "backends/emulator/entries.hpp"
+#include "backends/emulator/injection.hpp"
 #include "backends/emulator/state.hpp"
 #include "backends/gpu/driver/plugin.hpp"
 
@@ -45,6 +46,7 @@ const Mark& mark_of(int device, const abi::Event* event) {
 
 void synchronize(int device) {
   forbid_in_capture("waiting for the device");
+  ruin_captures(device);
   state(device).finish();
   for (const std::shared_ptr<Queue>& queue : state(device).queues) {
     queue->report();
@@ -114,15 +116,20 @@ void elapsed_seconds(int /*device*/, abi::Event* start, abi::Event* stop, double
   *seconds = std::chrono::duration<double>(*stop->time - *start->time).count();
 }
 
-void begin_capture(int /*device*/, abi::Stream* stream) {
+void begin_capture(int device, abi::Stream* stream) {
   forbid_in_capture("another capture");
+  refuse_if_ruined(stream);
+  state(device).capturing_streams.insert(stream);
   stream->capture = abi::Stream::Capture{};
   capturing = stream;
+  if (is_capture_to_be_spoiled()) ruin_captures(device);
 }
 
-void end_capture(int /*device*/, abi::Stream* stream, abi::Graph** graph, std::size_t* nodes) {
+void end_capture(int device, abi::Stream* stream, abi::Graph** graph, std::size_t* nodes) {
   abi::Stream::Capture capture = std::exchange(stream->capture, std::nullopt).value();
   capturing = nullptr;
+  state(device).capturing_streams.erase(stream);
+  refuse_if_ruined(stream);
   if (capture.forbidden != nullptr) {
     plugin::fail("the capture was spoiled by {}", capture.forbidden);
   }

@@ -1,6 +1,7 @@
 // Allocations, copies and fills.
 
 #include <algorithm>
+#include <cstdint>
 #include <cstring>
 
 #include "backends/emulator/devices.hpp"
@@ -19,6 +20,17 @@ void release(int device, void* address) {
   spoil_capture("freeing memory");
   state(device).finish();
   state(device).memory.release(address);
+}
+
+void allocate_pinned(int device, std::size_t bytes, void** address) {
+  forbid_in_capture("pinning memory");
+  *address = state(device).pinned.allocate(bytes, SIZE_MAX);
+}
+
+void release_pinned(int device, void* address) {
+  spoil_capture("freeing memory");
+  state(device).finish();
+  state(device).pinned.release(address);
 }
 
 void copy(int device, abi::Stream* stream, abi::Direction direction, void* to, const void* from,
@@ -40,6 +52,10 @@ void copy(int device, abi::Stream* stream, abi::Direction direction, void* to, c
     }
   };
   enqueue_checked(stream, check, [=] { std::memcpy(to, from, bytes); });
+  // HIP drains the stream for any copy of pageable memory, and CUDA may.
+  if ((uploads || downloads) && !state(device).pinned.holds(uploads ? from : to, bytes)) {
+    stream->queue->advance(stream->queue->end());
+  }
 }
 
 void fill(int device, abi::Stream* stream, void* to, std::uint8_t value, std::size_t bytes) {

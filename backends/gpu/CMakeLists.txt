@@ -41,5 +41,6 @@ target_sources(topos_gpu PRIVATE
   runtime/pattern_builder.cpp
   runtime/pool.cpp
   runtime/sharing.cpp
+  runtime/staging.cpp
   runtime/step_watch.cpp
   runtime/streams.cpp)

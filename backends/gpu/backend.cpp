@@ -5,6 +5,7 @@
 #include "backends/gpu/driver/cards.hpp"
 #include "backends/gpu/runtime/executable.hpp"
 #include "backends/gpu/runtime/sharing.hpp"
+#include "core/runtime/devices.hpp"
 #include "core/tensor/fail.hpp"
 
 namespace topos::detail::gpu {
@@ -25,16 +26,26 @@ std::vector<const Device*> devices_of(DeviceKind kind) {
   return found;
 }
 
+/// Every kernel is compiled at run time, so a card that its compiler cannot serve is absent.
+DeviceInfo info_of(DeviceId id, const Device& device) {
+  const auto unusable = [&](std::string_view reason) {
+    return DeviceInfo{id, false, fmt::format("{} cannot be used: {}", device.name, reason)};
+  };
+  if (const auto reason = device.driver->why_no_code_for(device.architecture))
+    return unusable(*reason);
+  try {
+    return {id, true, device.name,
+            fmt::format("{}, driver {}, runtime {}, {}", device.architecture, device.driver_version,
+                        device.runtime_version, device.driver->compiler_version())};
+  } catch (const DeviceError& error) {
+    return unusable(error.what());
+  }
+}
+
 }  // namespace
 
 BufferRef GpuBackend::upload(const HostBufferRef& buffer) {
-  Submission submission(context_.streams);
-  const bool is_borrowed = buffer->origin() == Buffer::Origin::borrowed;
-  BufferRef copy =
-      submission.upload({buffer->data(), buffer->bytes()}, is_borrowed ? nullptr : buffer);
-  // The caller has its memory back as soon as its tensors are gone.
-  if (is_borrowed) submission.wait();
-  return copy;
+  return Submission(context_.streams).upload({buffer->data(), buffer->bytes()});
 }
 
 HostBufferRef GpuBackend::download(const BufferRef& buffer) {
@@ -72,6 +83,7 @@ std::shared_ptr<const void> GpuBackend::lend(const BufferRef& buffer) {
 }
 
 std::unique_ptr<Executable> GpuBackend::compile(const ClosedProgram& closed, Numerics numerics) {
+  context_.device.refuse_if_inherited();
   const auto compile_for = [&](const Target& chosen) {
     return std::make_unique<GpuExecutable>(context_, make_schedule(closed, chosen),
                                            closed.constants);
@@ -112,18 +124,8 @@ DeviceCounters GpuBackend::counters() {
 
 std::vector<DeviceInfo> list_devices(DeviceKind kind) {
   std::vector<DeviceInfo> list;
-  for (const Device* device : devices_of(kind)) {
-    DeviceInfo info{DeviceId(kind, static_cast<int>(list.size())), true, device->name};
-    try {
-      info.software =
-          fmt::format("{}, driver {}, runtime {}, {}", device->architecture, device->driver_version,
-                      device->runtime_version, device->driver->compiler_version());
-    } catch (const DeviceError& error) {
-      // Every kernel is compiled at run time, so a device without its compiler is of no use.
-      return {{DeviceId(kind), false, error.what()}};
-    }
-    list.push_back(std::move(info));
-  }
+  for (const Device* device : devices_of(kind))
+    list.push_back(info_of(DeviceId(kind, static_cast<int>(list.size())), *device));
   if (list.empty()) return {{DeviceId(kind), false, driver_devices(kind).absence}};
   return list;
 }
@@ -136,7 +138,13 @@ std::unique_ptr<Backend> open_device(DeviceId id) {
   if (id.index() >= std::ssize(devices)) {
     fail<DeviceError>("{} is absent: the last of its kind is {}", id, devices.back()->id);
   }
-  return std::make_unique<GpuBackend>(id, *devices[id.index()]);
+  const Device& device = *devices[id.index()];
+  device.refuse_if_inherited();
+  if (const DeviceInfo info = info_of(id, device); !info.present)
+    fail<DeviceError>("{} is absent: {}", id, info.description);
+  return std::make_unique<GpuBackend>(id, device);
 }
 
 }  // namespace topos::detail::gpu
+
+bool topos::detail::has_card(DeviceKind kind) { return gpu::driver_devices(kind).has_card; }

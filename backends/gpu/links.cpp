@@ -1,16 +1,24 @@
 // Links on a driver's second table: NCCL, RCCL or the emulator's stand-in.
 
+#include <cstdlib>
+#include <mutex>
+
 #include "backends/gpu/backend.hpp"
 #include "backends/gpu/driver/links_abi.h"
 #include "backends/gpu/driver/loader.hpp"
+#include "core/runtime/launcher.hpp"
+#include "core/tensor/fail.hpp"
 #include "core/transport/link.hpp"
+#include "core/transport/world.hpp"
 
 namespace topos::detail {
 namespace gpu {
 namespace {
 
 Context& context_of(DeviceId device) {
-  return static_cast<GpuBackend&>(backend_of(device)).context();
+  Context& context = static_cast<GpuBackend&>(backend_of(device)).context();
+  context.device.refuse_if_inherited();
+  return context;
 }
 
 class CardLink final : public Link, Owned<abi::Link> {
@@ -84,16 +92,36 @@ class CardLinkMaker final : public LinkMaker {
     links.reserve(seats.size());
     for (std::size_t i = 0; i < seats.size(); ++i)
       links.push_back(std::make_unique<CardLink>(table(), context_of(seats[i].device), handles[i]));
+    std::call_once(has_linked_, [&] { finish_at_exit(context_of(seats.front().device).device); });
     return links;
   }
 
  private:
+  /// Exit handlers run last to first, so this one finds the vendor's libraries still working.
+  void finish_at_exit(const Device& card) const {
+    struct Linked {
+      const Device& card;
+      const abi::Links& table;
+    };
+    const auto finish = [](int status, void* argument) {
+      const std::unique_ptr<const Linked> linked(static_cast<const Linked*>(argument));
+      if (linked->card.is_inherited()) return;
+      // Finishing waits for the other ranks, which may be waiting to hear from this one.
+      if (launched_ranks() > 1) World::get().leave(status);
+      if (linked->table.finish() != abi::Status::ok)
+        fmt::print(stderr, "topos: warning: {}\n", linked->card.driver->table().last_error());
+    };
+    if (on_exit(finish, new Linked{card, table()}) != 0)
+      fail<DeviceError>("{}: cannot register an exit handler", card.id);
+  }
+
   const abi::Links& table() const {
     return *static_cast<const abi::Links*>(load_table(to_string(kind_), abi::kLinksEntryPoint,
                                                       abi::kLinksVersion, plugin_directories()));
   }
 
   DriverKind kind_;
+  mutable std::once_flag has_linked_;
 };
 
 }  // namespace

@@ -40,6 +40,12 @@ std::string format_version(int version) {
   return fmt::format("{}.{}.{}", version / kMajor, version % kMajor / kMinor, version % kMinor);
 }
 
+Error pin_memory(void** address, std::size_t bytes) {
+  return hipHostMalloc(address, bytes, hipHostMallocDefault);
+}
+
+Error free_pinned_memory(void* address) { return hipHostFree(address); }
+
 abi::Module* load_code(const void* code) {
   hipModule_t module = nullptr;
   check(hipModuleLoadData(&module, code), "loading a module");
@@ -83,8 +89,7 @@ void check_can_sort(int device) {
   DeviceProperties properties{};
   check(hipGetDeviceProperties(&properties, device), "reading a device's properties");
   const std::string architecture = architecture_of(properties);
-  constexpr std::string_view kBuilt = " " TOPOS_BUILT_ARCHITECTURES " ";
-  if (kBuilt.find(" " + architecture + " ") == std::string_view::npos) {
+  if (!is_built_for(architecture)) {
     plugin::fail("sorting: the plug-in was built for {}; add {} to TOPOS_HIP_ARCHITECTURES",
                  TOPOS_BUILT_ARCHITECTURES, architecture);
   }

@@ -54,7 +54,14 @@ std::string start_compiler(const SharedLibrary& compiler) {
 
 std::vector<std::string> common_options() { return {"-std=c++20", "-O3"}; }
 
-std::vector<std::string> target_options(const abi::Compilation& compilation) {
+/// hipRTC lists no targets, but it shares them with the compiler that built the plug-in.
+bool is_known_target(const SharedLibrary& /*compiler*/, std::string_view architecture) {
+  check_target(architecture);
+  return is_built_for(std::string(architecture));
+}
+
+std::vector<std::string> target_options(const SharedLibrary& /*compiler*/,
+                                        const abi::Compilation& compilation) {
   check_target(compilation.architecture);
   const char* const option = HIP_VERSION_MAJOR >= 6 ? "--offload-arch" : "--gpu-architecture";
   return {fmt::format("{}={}", option, compilation.architecture),

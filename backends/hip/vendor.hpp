@@ -3,6 +3,7 @@
 // HIP's names for backends/gpu/driver/vendor/. Only what ROCm 5.2, 6 and 7 all have is used.
 
 #include <string>
+#include <string_view>
 
 #include <hip/hip_runtime_api.h>
 #include <hip/hip_version.h>
@@ -19,9 +20,24 @@ namespace topos::vendor {
 using DeviceProperties = hipDeviceProp_t;
 using Binding = int;
 
+/// Whether the plug-in's own kernels were built for an architecture.
+inline bool is_built_for(const std::string& architecture) {
+  constexpr std::string_view kBuilt = " " TOPOS_BUILT_ARCHITECTURES " ";
+  return kBuilt.find(" " + architecture + " ") != std::string_view::npos;
+}
+
 inline constexpr hiprtcResult kCompilerSuccess = HIPRTC_SUCCESS;
 inline constexpr const char* kExactOptions[] = {"-ffp-contract=off",
                                                 "-fno-gpu-flush-denormals-to-zero", nullptr};
+
+/// By default, recording an event flushes the caches for the host and other devices. The library's
+/// events only order one device's streams, or say that work is over; results reach the host by
+/// copies, which have fences of their own.
+#ifdef hipEventDisableSystemFence
+inline constexpr unsigned kEventWithinDevice = hipEventDisableSystemFence;
+#else
+inline constexpr unsigned kEventWithinDevice = hipEventReleaseToDevice;
+#endif
 
 inline constexpr const char* kLinksName = "RCCL";
 inline constexpr const char* kLinksLibrary = "librccl.so.1";

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/runtime/backend.hpp"
+#include "core/runtime/caller_streams.hpp"
 #include "core/runtime/views.hpp"
 #include "core/tensor/fail.hpp"
 
@@ -67,7 +68,10 @@ Tensor borrowed(std::string_view operation, const void* data, DType dtype, const
       static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(lowest) % backend.alignment());
   const std::int64_t offset = slack / size - reach.lowest;
   const std::int64_t elements = offset + reach.highest + 1;
-  BufferRef buffer = backend.borrow({release, lowest - slack}, elements * size);
+  // A card keeps an owner until it has finished reading, which is needless if nobody is to be told.
+  const bool has_owner = options.release || !has_streams(device);
+  BufferRef buffer =
+      backend.borrow({has_owner ? release : nullptr, lowest - slack}, elements * size);
   if (!buffer) fail("{}: {} cannot take the caller's memory", operation, device);
   Form form{dtype, shape};
   if (options.device) form.placement = device;

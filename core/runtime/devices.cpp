@@ -1,11 +1,19 @@
 // Finds and opens devices, and moves data between them.
 
+#include "core/runtime/devices.hpp"
+
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <map>
+#include <memory>
 #include <mutex>
+#include <set>
+
+#include <pthread.h>
 
 #include "core/runtime/backend.hpp"
+#include "core/runtime/caller_streams.hpp"
 #include "core/runtime/launcher.hpp"
 #include "core/runtime/views.hpp"
 #include "core/tensor/fail.hpp"
@@ -16,8 +24,19 @@ namespace topos {
 namespace detail {
 namespace {
 
+class Registry;
+Registry& registry();
+
 class Registry {
  public:
+  /// A child of `fork` must find the tables whole, and the mutex held by no thread that is gone.
+  Registry() {
+    if (pthread_atfork([] { registry().mutex_.lock(); }, [] { registry().mutex_.unlock(); },
+                       [] { std::construct_at(&registry().mutex_); }) != 0) {
+      fail<DeviceError>("cannot register a handler for fork");
+    }
+  }
+
   const std::vector<DeviceInfo>& list(DeviceKind kind) {
     const std::lock_guard lock(mutex_);
     auto known = lists_.find(kind);
@@ -32,6 +51,15 @@ class Registry {
     return *backend;
   }
 
+  void warn_of_unusable_cards(DeviceKind kind) {
+    const std::lock_guard lock(mutex_);
+    if (!warned_of_.insert(kind).second || !has_card(kind)) return;
+    for (const DeviceInfo& card : list(kind)) {
+      if (card.present) continue;
+      fmt::print(stderr, "topos: warning: `auto` passes over {}: {}\n", card.id, card.description);
+    }
+  }
+
  private:
   static const BackendFamily& family(DeviceKind kind) {
     return *std::ranges::find(backends(), kind, &BackendFamily::kind);
@@ -40,6 +68,7 @@ class Registry {
   std::recursive_mutex mutex_;
   std::map<DeviceKind, std::vector<DeviceInfo>> lists_;
   std::map<std::pair<DeviceKind, int>, std::unique_ptr<Backend>> open_;
+  std::set<DeviceKind> warned_of_;
 };
 
 /// Never destroyed: tensors may outlive `main`, and vendors' runtimes shut down in their own order.
@@ -70,18 +99,23 @@ Backend& backend_of(DeviceId device) { return registry().open(device); }
 PatternBuilder* pattern_builder_of(DeviceId device) { return backend_of(device).pattern_builder(); }
 
 std::optional<DeviceId> own_card(DeviceKind kind) {
-  const std::vector<DeviceInfo>& cards = registry().list(kind);
-  if (!cards.front().present) return std::nullopt;
-  return cards[rank_on_machine() % cards.size()].id;
+  std::vector<DeviceId> cards;
+  for (const DeviceInfo& card : registry().list(kind)) {
+    if (card.present) cards.push_back(card.id);
+  }
+  if (cards.empty()) return std::nullopt;
+  return cards[rank_on_machine() % cards.size()];
 }
 
-DeviceId best_device() {
-  for (const BackendFamily& family : backends()) {
-    if (!DeviceId(family.kind).is_gpu()) continue;
-    if (const std::optional<DeviceId> card = own_card(family.kind)) return *card;
+DeviceId first_usable(std::span<const DeviceKind> kinds) {
+  for (const DeviceKind kind : kinds) {
+    registry().warn_of_unusable_cards(kind);
+    if (const std::optional<DeviceId> card = own_card(kind)) return *card;
   }
   return DeviceId(DeviceKind::cpu);
 }
+
+DeviceId best_device() { return first_usable(std::array{DeviceKind::cuda, DeviceKind::hip}); }
 
 HostBufferRef host_buffer(const Tensor& tensor) {
   if (std::holds_alternative<Shards>(Handles::state(tensor).content))
@@ -89,7 +123,9 @@ HostBufferRef host_buffer(const Tensor& tensor) {
   if (view_of(tensor) != nullptr && !is_symbolic(tensor)) return compacted_on_host(tensor);
   const Data& data = data_of(tensor);
   if (!data.device) return std::static_pointer_cast<const HostBuffer>(data.buffer);
-  return backend_of(*data.device).download(data.buffer);
+  HostBufferRef copy = backend_of(*data.device).download(data.buffer);
+  run_due_releases();
+  return copy;
 }
 
 BufferRef buffer_on(const Tensor& tensor, DeviceId device) {
@@ -143,7 +179,10 @@ DeviceId default_device() {
   return device;
 }
 
-void synchronize(DeviceId device) { detail::backend_of(device).synchronize(); }
+void synchronize(DeviceId device) {
+  detail::backend_of(device).synchronize();
+  detail::run_due_releases();
+}
 
 DeviceCounters counters(DeviceId device) {
   synchronize(device);

@@ -34,17 +34,12 @@ class Negotiation {
 
   /// Why the cards cannot be linked, if they cannot.
   std::optional<std::string> obstacle(Linking linking) const {
-    std::string refusal;
     std::vector<CardAddress> own;
-    try {
+    const auto find_addresses = [&] {
       if (linking == Linking::never) fail<DeviceError>("TOPOS_TRANSPORT is host");
       for (const Seat& seat : own_seats()) own.push_back(maker_.address(seat.device));
-    } catch (const DeviceError& error) {
-      refusal = error.what();
-    }
-    for (const std::string& reason : share({refusal})) {
-      if (!reason.empty()) return reason;
-    }
+    };
+    if (auto reason = attempt(find_addresses)) return reason;
     std::vector<std::string> networks;
     std::vector<std::string> places;
     for (const auto& [network, place] : own) {
@@ -63,19 +58,40 @@ class Negotiation {
     return std::nullopt;
   }
 
-  std::vector<std::unique_ptr<Link>> open() const {
+  /// Gives `fabric` its links, or says why they would not start in some process.
+  std::optional<std::string> open(Fabric& fabric) const {
     const DeviceId first = cards_.front();
-    std::string ticket = is_local(first) ? maker_.ticket(first.local()) : "";
+    std::string ticket;
+    if (auto reason =
+            attempt([&] { ticket = is_local(first) ? maker_.ticket(first.local()) : ""; }))
+      return reason;
     // The others give nothing.
     ticket = std::ranges::max(share_bytes(ticket));
     const std::vector<Seat> seats = own_seats();
-    auto opened = maker_.open(ticket, static_cast<int>(cards_.size()), seats);
-    std::vector<std::unique_ptr<Link>> links(cards_.size());
-    for (std::size_t i = 0; i < seats.size(); ++i) links[seats[i].position] = std::move(opened[i]);
-    return links;
+    const auto count = static_cast<int>(cards_.size());
+    std::vector<std::unique_ptr<Link>> opened;
+    if (auto reason = attempt([&] { opened = maker_.open(ticket, count, seats); })) return reason;
+    fabric.links.resize(count);
+    for (std::size_t i = 0; i < seats.size(); ++i)
+      fabric.links[seats[i].position] = std::move(opened[i]);
+    return std::nullopt;
   }
 
  private:
+  /// Runs `step` in every process, and gives all of them the first error that any met.
+  std::optional<std::string> attempt(FunctionRef<void()> step) const {
+    std::string refusal;
+    try {
+      step();
+    } catch (const DeviceError& error) {
+      refusal = error.what();
+    }
+    for (const std::string& reason : share({refusal})) {
+      if (!reason.empty()) return reason;
+    }
+    return std::nullopt;
+  }
+
   std::vector<Seat> own_seats() const {
     std::vector<Seat> seats;
     for (int position = 0; position < std::ssize(cards_); ++position) {
@@ -124,13 +140,13 @@ Fabric* fabric_of(const std::vector<DeviceId>& cards) {
   if (fabric == known.end()) {
     const Linking linking = chosen_linking();
     const Negotiation negotiation(cards);
-    const std::optional<std::string> obstacle = negotiation.obstacle(linking);
+    Fabric made{.devices = cards};
+    std::optional<std::string> obstacle = negotiation.obstacle(linking);
+    if (!obstacle) obstacle = negotiation.open(made);
     if (obstacle && linking == Linking::required) {
       fail<DeviceError>("TOPOS_TRANSPORT is direct, but {} cannot be linked: {}",
                         fmt::join(cards, ", "), *obstacle);
     }
-    Fabric made{.devices = cards};
-    if (!obstacle) made.links = negotiation.open();
     fabric = known.insert(known.end(), std::move(made));
   }
   return fabric->links.empty() ? nullptr : &*fabric;

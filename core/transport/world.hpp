@@ -54,6 +54,8 @@ class World {
 
   /// Tells every rank that this one will post nothing more.
   void give_up() noexcept;
+  /// Waits for every rank to end, or after an error ends them all.
+  void leave(int status) noexcept;
 
  private:
   /// What a header says of its sender. Only a working one has a body.
@@ -87,8 +89,6 @@ class World {
 
   /// Moves transfers on until `is_over`, which is called with the mutex held.
   void wait(FunctionRef<bool()> is_over);
-  /// Waits for every rank to end, or after an error ends them all.
-  void leave(int status) noexcept;
 
   // These need the mutex.
   void check(abi::Status status) const;

@@ -11,7 +11,7 @@
 namespace topos::abi {
 
 /// Raised by any change to this file. The library refuses a plug-in of another version.
-inline constexpr std::uint32_t kVersion = 3;
+inline constexpr std::uint32_t kVersion = 4;
 
 /// The symbol that a driver exports: `extern "C" const Table* topos_driver()`.
 inline constexpr const char* kEntryPoint = "topos_driver";
@@ -72,7 +72,7 @@ struct SourceFile {
 };
 
 enum class Output : std::int32_t {
-  /// What `load_module` takes: a cubin, an AMD code object or a shared object.
+  /// What `load_module` takes: a cubin or PTX, an AMD code object or a shared object.
   code,
   /// PTX from NVRTC. The other compilers give their code, which a disassembler reads.
   inspectable,
@@ -220,14 +220,18 @@ struct Table {
   /// Everything but the `Compilation` itself that decides what `compile` gives.
   Status (*compiler_identity)(Sink text);
   Status (*compile)(const Compilation* compilation, Sink output);
+  /// Fails, with the reason, unless `compile` gives code that a card of this architecture runs.
+  Status (*check_architecture)(const char* architecture);
 
-  /// Fails, with the reason, rather than count no device.
+  /// Gives `unsupported` rather than count no device. Any other failure is the driver's.
   Status (*device_count)(int* count);
   Status (*properties)(int device, Properties* properties);
   Status (*synchronize)(int device);
 
   Status (*allocate)(int device, std::size_t bytes, void** address);
   void (*release)(int device, void* address);
+  Status (*allocate_pinned)(int device, std::size_t bytes, void** address);
+  void (*release_pinned)(int device, void* address);
 
   Status (*create_stream)(int device, Stream** stream);
   void (*destroy_stream)(int device, Stream* stream);

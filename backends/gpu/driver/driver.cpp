@@ -1,7 +1,10 @@
 #include "backends/gpu/driver/driver.hpp"
 
 #include <array>
+#include <atomic>
 #include <mutex>
+
+#include <pthread.h>
 
 #include "backends/gpu/driver/kernel_cache.hpp"
 #include "backends/gpu/driver/kernel_files.hpp"
@@ -34,6 +37,15 @@ class PerKind {
   };
   std::array<Slot, static_cast<std::size_t>(DriverKind::emulator) + 1> slots_;
 };
+
+std::atomic<int> forks_so_far = 0;
+
+/// Counts from its first call.
+int count_forks() {
+  static const int error = pthread_atfork(nullptr, nullptr, [] { ++forks_so_far; });
+  if (error != 0) fail<DeviceError>("cannot register a handler for fork");
+  return forks_so_far;
+}
 
 abi::Sink sink_into(std::string& text) {
   return {&text, [](void* context, const char* data, std::size_t size) {
@@ -71,14 +83,15 @@ Device describe(const Driver& driver, int index) {
   driver.check(driver.table().properties(index, &properties), to_string(driver.kind()));
   return {.driver = &driver,
           .index = index,
-          .id = emulated ? properties.architecture
+          .id = emulated ? fmt::format("emu{}", properties.limits.warp_size)
                          : fmt::format("{}:{}", to_string(driver.kind()), index),
           .name = properties.name,
           .architecture = properties.architecture,
           .driver_version = properties.driver_version,
           .runtime_version = properties.runtime_version,
           .limits = properties.limits,
-          .captures_graphs = properties.captures_graphs};
+          .captures_graphs = properties.captures_graphs,
+          .fork_depth = count_forks()};
 }
 
 DeviceList look_for_devices(DriverKind kind) {
@@ -89,13 +102,15 @@ DeviceList look_for_devices(DriverKind kind) {
     const Driver& driver = Driver::load(kind);
     int count = 0;
     driver.check(driver.table().device_count(&count), to_string(kind));
-    DeviceList list;
+    DeviceList list{.has_card = true};
     for (int index = 0; index < count; ++index) {
       list.devices.push_back(describe(driver, index));
     }
     return list;
+  } catch (const Unsupported& none) {
+    return {.absence = none.what()};
   } catch (const DeviceError& error) {
-    return {.absence = error.what()};
+    return {.absence = error.what(), .has_card = has_own_device_file(kind)};
   }
 }
 
@@ -151,6 +166,13 @@ Compiled Driver::compile(const std::string& source, const std::string& architect
   });
 }
 
+std::optional<std::string> Driver::why_no_code_for(const std::string& architecture) const {
+  if (table_->check_architecture(architecture.c_str()) == abi::Status::ok) {
+    return std::nullopt;
+  }
+  return table_->last_error();
+}
+
 std::optional<std::string> Driver::why_no_spmm() const {
   if (table_->load_spmm() == abi::Status::ok) {
     return std::nullopt;
@@ -170,9 +192,23 @@ void Driver::check(abi::Status status, std::string_view subject) const {
   }
 }
 
-void Device::synchronize() const { check(driver->table().synchronize(index)); }
+bool Device::is_inherited() const { return fork_depth != forks_so_far; }
+
+void Device::refuse_if_inherited() const {
+  if (!is_inherited()) return;
+  fail<DeviceError>(
+      "{}: this process is a child of fork, and cannot use a driver that its parent had started; "
+      "call fork before any GPU is listed or used, or start the child with exec",
+      id);
+}
+
+void Device::synchronize() const {
+  refuse_if_inherited();
+  check(driver->table().synchronize(index));
+}
 
 std::size_t Device::sort_scratch_bytes(std::int64_t count, std::int32_t key_count) const {
+  refuse_if_inherited();
   std::size_t bytes = 0;
   check(driver->table().sort_scratch_bytes(index, count, key_count, &bytes));
   return bytes;

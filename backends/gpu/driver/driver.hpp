@@ -89,6 +89,9 @@ class Driver {
   Compiled compile(const std::string& source, const std::string& architecture,
                    const CompileOptions& options = {}) const;
 
+  /// Why `compile` gives nothing that a card of this architecture runs, if so. Loads the compiler.
+  std::optional<std::string> why_no_code_for(const std::string& architecture) const;
+
   /// Why `Spmm` cannot be used, if it cannot. Loads the vendor's sparse library.
   std::optional<std::string> why_no_spmm() const;
 
@@ -115,6 +118,14 @@ struct Device {
   Limits limits;
   /// Whether `Stream::capture` works. It does not under HIP 5.
   bool captures_graphs;
+  /// How many calls of `fork` led to the process that found it.
+  int fork_depth;
+
+  /// True in a child of that process. The vendor's threads and the card's memory do not cross
+  /// `fork`, so there every call throws, and handles are dropped without being destroyed.
+  bool is_inherited() const;
+  /// Throws if it is inherited. Call it before taking a lock that a parent's thread may have held.
+  void refuse_if_inherited() const;
 
   /// Waits for every stream. Call it outside any capture.
   void synchronize() const;
@@ -129,6 +140,8 @@ struct DeviceList {
   std::vector<Device> devices;
   /// Why `devices` is empty, if it is.
   std::string absence;
+  /// Whether the machine has a card of this kind, even one that its driver cannot reach.
+  bool has_card = false;
 };
 
 /// The devices of one kind, looked for once. Where the system has no device file of that vendor,
@@ -153,7 +166,9 @@ class Owned {
   struct Deleter {
     const Device* device;
     Destroy destroy;
-    void operator()(Handle* handle) const { destroy(device->index, handle); }
+    void operator()(Handle* handle) const {
+      if (!device->is_inherited()) destroy(device->index, handle);
+    }
   };
   std::unique_ptr<Handle, Deleter> handle_;
 };
@@ -179,6 +194,19 @@ class Allocation {
     void operator()(void* address) const;
   };
   std::unique_ptr<void, Deleter> address_;
+};
+
+/// Host memory that the device copies without making the host wait. It is as slow to make and
+/// destroy as an `Allocation`.
+class PinnedMemory : public Owned<void> {
+ public:
+  /// Throws `OutOfMemory` if the system will pin no more.
+  PinnedMemory(const Device& device, std::size_t bytes);
+
+  template <class T = std::byte>
+  T* data() const {
+    return static_cast<T*>(handle());
+  }
 };
 
 /// A kernel of a `Module`, valid while that lives.
@@ -247,7 +275,8 @@ class Dense : public Owned<abi::Dense> {
 };
 
 /// A queue of work that runs in order, some time before a wait for it returns. Host memory given to
-/// a copy must stay valid, and a source unchanged, until then.
+/// a copy must stay valid, and a source unchanged, until then. Unless that memory is pinned, the
+/// copy may wait for all the work before it.
 class Stream : public Owned<abi::Stream> {
  public:
   explicit Stream(const Device& device);
@@ -286,7 +315,8 @@ class Stream : public Owned<abi::Stream> {
   void drain() const noexcept;
 
   /// Records what `enqueue` puts in this stream, without running it: launches, fills, products, and
-  /// copies within the device. `enqueue` may not allocate, wait or use events.
+  /// copies within the device. `enqueue` may not allocate, wait or use events. Another thread that
+  /// waits for the device makes it throw, after which the stream may be of no further use.
   Graph capture(const std::function<void()>& enqueue);
   void replay(const Graph& graph);
 

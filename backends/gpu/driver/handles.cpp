@@ -16,6 +16,7 @@ const abi::Table& table(const Device& device) { return device.driver->table(); }
 /// Calls a function of the device's plug-in, and throws if it fails.
 template <class Function, class... Args>
 void call(const Device& device, Function abi::Table::* function, Args... args) {
+  device.refuse_if_inherited();
   device.check((table(device).*function)(device.index, args...));
 }
 
@@ -77,7 +78,13 @@ Allocation::Allocation(const Device& device, std::size_t bytes) {
 }
 
 void Allocation::Deleter::operator()(void* address) const {
-  table(*device).release(device->index, address);
+  if (!device->is_inherited()) table(*device).release(device->index, address);
+}
+
+PinnedMemory::PinnedMemory(const Device& device, std::size_t bytes) {
+  void* address = nullptr;
+  call(device, &abi::Table::allocate_pinned, bytes, &address);
+  adopt(device, address, table(device).release_pinned);
 }
 
 /// Keeps the code, which CUDA may read as late as a kernel's first launch.
@@ -104,6 +111,7 @@ Kernel Module::kernel(const std::string& name, std::size_t shared_bytes) const {
     fail<DeviceError>("{}: kernel {} asks for {} bytes of shared memory, but a block may have {}",
                       device.id, name, shared_bytes, device.limits.shared_bytes_per_block);
   }
+  device.refuse_if_inherited();
   Kernel kernel;
   device.driver->check(table(device).find_kernel(device.index, loaded_->module.handle(),
                                                  name.c_str(), shared_bytes, &kernel.handle),
@@ -231,7 +239,9 @@ void Stream::order_after(const Event& event) {
 
 void Stream::wait() { call(device(), &abi::Table::wait_for_stream, handle()); }
 
-void Stream::drain() const noexcept { table(device()).wait_for_stream(device().index, handle()); }
+void Stream::drain() const noexcept {
+  if (!device().is_inherited()) table(device()).wait_for_stream(device().index, handle());
+}
 
 Graph Stream::capture(const std::function<void()>& enqueue) {
   if (!device().captures_graphs) {

@@ -8,7 +8,7 @@
 namespace topos::abi {
 
 /// Raised by any change to this file.
-inline constexpr std::uint32_t kLinksVersion = 1;
+inline constexpr std::uint32_t kLinksVersion = 2;
 inline constexpr const char* kLinksEntryPoint = "topos_links";
 
 struct Link;
@@ -52,6 +52,9 @@ struct Links {
   /// Cancels the link's work.
   void (*destroy)(int device, Link* link);
   Status (*exchange)(int device, Stream* stream, Link* link, Parcels sends, Parcels receives);
+  /// Completes the work of every open link and closes them all, as the process exits. It may wait
+  /// for the other ends to do the same. Later exchanges fail.
+  Status (*finish)();
 };
 
 }  // namespace topos::abi

@@ -1,6 +1,7 @@
 #include "backends/gpu/driver/loader.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <sstream>
 #include <system_error>
@@ -88,20 +89,20 @@ const abi::Table* load_plugin(DriverKind kind, const std::vector<fs::path>& dire
       load_table(to_string(kind), abi::kEntryPoint, abi::kVersion, directories));
 }
 
+bool has_own_device_file(DriverKind kind) {
+  // NVIDIA's device files may be made on first use, so its loaded kernel module counts too. Jetson
+  // boards have files of their own.
+  constexpr std::array kNvidia{"/dev/nvidiactl", "/proc/driver/nvidia", "/dev/nvgpu",
+                               "/dev/nvhost-gpu"};
+  if (kind == DriverKind::cuda) return std::ranges::any_of(kNvidia, present);
+  return kind == DriverKind::emulator || present("/dev/kfd");
+}
+
 std::optional<std::string> why_no_card(DriverKind kind) {
-  // Under WSL both vendors' cards are behind /dev/dxg. NVIDIA's device files may be made on first
-  // use, so its loaded kernel module counts too; Jetson boards have files of their own.
-  const auto any_of = [](std::initializer_list<const char*> paths) {
-    return std::ranges::any_of(paths, present);
-  };
-  if (kind == DriverKind::cuda && !any_of({"/dev/nvidiactl", "/proc/driver/nvidia", "/dev/dxg",
-                                           "/dev/nvgpu", "/dev/nvhost-gpu"})) {
-    return "cuda: no NVIDIA driver is loaded (there is no /dev/nvidiactl)";
-  }
-  if (kind == DriverKind::hip && !any_of({"/dev/kfd", "/dev/dxg"})) {
-    return "hip: no AMD compute driver is loaded (there is no /dev/kfd)";
-  }
-  return std::nullopt;
+  // Under WSL any vendor's card is behind /dev/dxg.
+  if (has_own_device_file(kind) || present("/dev/dxg")) return std::nullopt;
+  return kind == DriverKind::cuda ? "cuda: no NVIDIA driver is loaded (there is no /dev/nvidiactl)"
+                                  : "hip: no AMD compute driver is loaded (there is no /dev/kfd)";
 }
 
 }  // namespace topos::detail::gpu

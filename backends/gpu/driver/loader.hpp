@@ -24,6 +24,9 @@ const void* load_table(const std::string& name, const char* entry_point, std::ui
 const abi::Table* load_plugin(DriverKind kind,
                               const std::vector<std::filesystem::path>& directories);
 
+/// Whether the system has a device file that only this vendor's driver makes.
+bool has_own_device_file(DriverKind kind);
+
 /// Why the system cannot have a card of this kind, if its device files show that. Loading a
 /// vendor's runtime to ask takes longer than a whole small run on the CPU.
 std::optional<std::string> why_no_card(DriverKind kind);

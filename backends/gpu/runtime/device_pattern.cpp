@@ -100,8 +100,8 @@ DevicePattern stored_arrays(const Context& context, Submission& submission,
     arrays[kOffsets] = std::static_pointer_cast<const DeviceBuffer>(pattern->resident()->offsets);
     arrays[kInputs] = std::static_pointer_cast<const DeviceBuffer>(pattern->resident()->columns);
   } else {
-    arrays[kOffsets] = submission.upload(std::as_bytes(std::span(pattern->offsets())), pattern);
-    arrays[kInputs] = submission.upload(std::as_bytes(std::span(pattern->columns())), pattern);
+    arrays[kOffsets] = submission.upload(std::as_bytes(std::span(pattern->offsets())));
+    arrays[kInputs] = submission.upload(std::as_bytes(std::span(pattern->columns())));
   }
   return arrays;
 }

@@ -44,7 +44,7 @@ GpuExecutable::GpuExecutable(Context& context, Schedule schedule, std::span<cons
   }
   Submission submission(context.streams);
   for (const auto& [slot, bytes] : std::exchange(schedule_.data, {})) {
-    constants_.push_back({slot, submission.upload(*bytes, bytes)});
+    constants_.push_back({slot, submission.upload(*bytes)});
   }
 }
 

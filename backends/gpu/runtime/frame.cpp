@@ -98,8 +98,14 @@ void Frame::run_stretch(Submission& submission, std::span<const Command> command
     if (graphs.size() < kMostGraphs) graphs.try_emplace(std::move(frozen));
     return;
   }
-  std::optional<Graph>& graph = seen->second;
-  if (!graph) graph = submission.capture([&](Stream& recorder) { enqueue(recorder, commands); });
+  auto& [graph, runs_without] = seen->second;
+  // A capture that fails is tried again, ever more seldom.
+  if (!graph && std::has_single_bit(++runs_without))
+    graph = submission.capture([&](Stream& recorder) { enqueue(recorder, commands); });
+  if (!graph) {
+    enqueue(submission.stream(), commands);
+    return;
+  }
   submission.stream().replay(*graph);
   ++context_.replays;
 }

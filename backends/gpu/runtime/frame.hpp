@@ -42,6 +42,12 @@ class Frame {
  private:
   class DeviceSequencer;
 
+  struct Recording {
+    std::optional<Graph> graph;
+    /// The runs after the first that found no graph.
+    std::uint64_t runs_without = 0;
+  };
+
   /// For the whole plan or a body.
   void run(Submission& submission, const Plan& plan, std::span<const Command> commands,
            const StepEnds& step_ends);
@@ -80,7 +86,7 @@ class Frame {
   /// Kernels find everything through the table, so most stretches have one graph. The vendor's
   /// products take addresses, of which the pool hands out the same few again and again. A graph
   /// is captured when its addresses are seen for the second time.
-  std::map<const Command*, std::map<std::vector<const void*>, std::optional<Graph>>> graphs_;
+  std::map<const Command*, std::map<std::vector<const void*>, Recording>> graphs_;
 };
 
 }  // namespace topos::detail::gpu

@@ -36,6 +36,8 @@ Block Pool::take(int stream, std::size_t bytes) {
 }
 
 void Pool::give_back(int stream, std::size_t bytes, Block block) {
+  // A thread of the parent may have held the mutex.
+  if (device_.is_inherited()) return;
   in_use_.subtract(bytes);
   const std::lock_guard lock(mutex_);
   free_bytes_ += block.memory.size();

@@ -18,6 +18,46 @@ void unless_failed(Work work) noexcept {
   }
 }
 
+/// A stream of the caller's can reuse memory in order, but whoever owns the memory may give it to
+/// another: PyTorch's allocator knows only the stream that allocated it.
+class ReleaseAfterEvent final : public PendingRelease {
+ public:
+  ReleaseAfterEvent(Stream& stream, std::shared_ptr<const void> memory)
+      : memory_(std::move(memory)), read_(stream.device()) {
+    stream.record(read_);
+  }
+  ~ReleaseAfterEvent() override {
+    unless_failed([this] { read_.wait(); });
+  }
+
+  bool is_due() const noexcept override {
+    bool done = false;
+    unless_failed([&] { done = read_.done(); });
+    return done;
+  }
+
+ private:
+  std::shared_ptr<const void> memory_;
+  Event read_;
+};
+
+/// Sees to it that `memory` is neither written nor let go of while `users` may read it.
+void end_borrowing(Context& context, const std::shared_ptr<const void>& memory, StreamSet users,
+                   StreamScopeId scope) {
+  try {
+    Submission last(context.streams);
+    last.order_after_others(users);
+    if (!is_in(last, scope)) {
+      last.wait();
+    } else if (memory.use_count() > 0) {
+      keep_in_scope(context.id, std::make_unique<ReleaseAfterEvent>(last.stream(), memory));
+    }
+  } catch (const DeviceError&) {
+    // There is no event to be had, or the caller's stream has begun a capture.
+    context.streams.synchronize();
+  }
+}
+
 }  // namespace
 
 DeviceBufferRef borrow_memory(Context& context, const std::shared_ptr<const void>& memory,
@@ -33,11 +73,8 @@ DeviceBufferRef borrow_memory(Context& context, const std::shared_ptr<const void
   return {new DeviceBuffer(writer, memory.get(), bytes),
           [&context, memory, scope](const DeviceBuffer* buffer) {
             const std::unique_ptr<const DeviceBuffer> ended(buffer);
-            unless_failed([&] {
-              Submission last(context.streams);
-              last.order_after_others(ended->users());
-              if (!is_in(last, scope)) last.wait();
-            });
+            run_due_releases();
+            unless_failed([&] { end_borrowing(context, memory, ended->users(), scope); });
           }};
 }
 
@@ -49,7 +86,8 @@ std::shared_ptr<const void> lend_memory(Context& context, const BufferRef& buffe
     Submission submission(context.streams);
     address = submission.use(lent);
     scope = submission.scope();
-    if (scope == StreamScopeId::none || (lent.error && !lent.error->is_clear))
+    const bool must_wait = scope == StreamScopeId::none && !caller_synchronizes(context.id);
+    if (must_wait || (lent.error && !lent.error->is_clear))
       context.wait_and_check(submission, lent.error.get());
   }
   // The end of a submission in the same scope follows the caller's reads, and whoever takes the

@@ -8,6 +8,7 @@
 
 namespace topos::detail::gpu {
 
+/// If `memory` owns anything, that is kept until the device has finished reading.
 DeviceBufferRef borrow_memory(Context& context, const std::shared_ptr<const void>& memory,
                               std::size_t bytes);
 

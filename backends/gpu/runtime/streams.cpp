@@ -1,6 +1,5 @@
 #include "backends/gpu/runtime/streams.hpp"
 
-#include <algorithm>
 #include <bit>
 
 namespace topos::detail::gpu {
@@ -44,13 +43,17 @@ int own_stream_number() {
 
 void Streams::Queue::wait(Stream& current) {
   current.wait();
-  sources.clear();
-  source_bytes = 0;
+  staging.rewind();
+}
+
+std::mutex& Streams::mutex_of(int number) {
+  device_.refuse_if_inherited();
+  return mutexes_[number];
 }
 
 void Streams::synchronize() {
   for (int number = 0; number < kStreams; ++number) {
-    const std::lock_guard lock(mutexes_[number]);
+    const std::lock_guard lock(mutex_of(number));
     if (std::optional<Queue>& queue = queues_[number]) queue->wait(queue->stream);
   }
 }
@@ -58,7 +61,7 @@ void Streams::synchronize() {
 Submission::Submission(Streams& streams)
     : streams_(streams),
       number_(own_stream_number()),
-      lock_(streams.mutexes_[number_]),
+      lock_(streams.mutex_of(number_)),
       queue_(open(streams, number_)) {
   const std::optional<CallerStream> caller = caller_stream(streams.id_);
   if (caller) {
@@ -72,11 +75,7 @@ Submission::Submission(Streams& streams)
 
 Submission::~Submission() {
   try {
-    if (callers_) {
-      callers_->record(queue_.callers_end);
-      queue_.stream.order_after(queue_.callers_end);
-    }
-    queue_.stream.record(queue_.end);
+    mark(queue_.end);
   } catch (const DeviceError&) {
     // No other stream needs an event once the work is done.
     queue_.scope = StreamScopeId::none;
@@ -113,23 +112,30 @@ std::shared_ptr<DeviceBuffer> Submission::allocate(std::size_t bytes) {
   return buffer;
 }
 
-std::shared_ptr<DeviceBuffer> Submission::upload(std::span<const std::byte> bytes,
-                                                 std::shared_ptr<const void> owner) {
-  // Sources are let go at the next wait, or here once they weigh this much.
-  constexpr std::size_t kMostSourceBytes = std::size_t{64} << 20;
-  constexpr std::size_t kLeastWeight = 4096;
+std::shared_ptr<DeviceBuffer> Submission::upload(std::span<const std::byte> bytes) {
   auto buffer = allocate(bytes.size());
-  if (bytes.empty()) return buffer;
-  queue_.sources.push_back(std::move(owner));
-  queue_.source_bytes += std::max(bytes.size(), kLeastWeight);
-  stream().upload(buffer->data(), bytes.data(), bytes.size());
-  if (queue_.source_bytes > kMostSourceBytes) wait();
+  queue_.staging.upload(stream(), buffer->data(), bytes, [this](Event& event) { mark(event); });
   return buffer;
 }
 
-Graph Submission::capture(const std::function<void(Stream&)>& enqueue) {
-  Stream& recorder = queue_.recorder ? *queue_.recorder : queue_.recorder.emplace(streams_.device_);
-  return recorder.capture([&] { enqueue(recorder); });
+std::optional<Graph> Submission::capture(const std::function<void(Stream&)>& enqueue) {
+  std::optional<Stream>& recorder = queue_.recorder;
+  try {
+    if (!recorder) recorder.emplace(streams_.device_);
+    return recorder->capture([&] { enqueue(*recorder); });
+  } catch (const DeviceError&) {
+    // ROCm 6.3 leaves the stream of a spoiled capture unusable.
+    recorder.reset();
+    return std::nullopt;
+  }
+}
+
+void Submission::mark(Event& event) {
+  if (callers_) {
+    callers_->record(queue_.callers_end);
+    queue_.stream.order_after(queue_.callers_end);
+  }
+  queue_.stream.record(event);
 }
 
 }  // namespace topos::detail::gpu

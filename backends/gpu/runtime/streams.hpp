@@ -10,9 +10,9 @@
 #include <mutex>
 #include <optional>
 #include <span>
-#include <vector>
 
 #include "backends/gpu/runtime/pool.hpp"
+#include "backends/gpu/runtime/staging.hpp"
 #include "core/runtime/caller_streams.hpp"
 
 namespace topos::detail::gpu {
@@ -30,7 +30,8 @@ class Streams {
   friend class Submission;
 
   struct Queue {
-    explicit Queue(const Device& device) : stream(device), end(device), callers_end(device) {}
+    explicit Queue(const Device& device)
+        : stream(device), end(device), callers_end(device), staging(device) {}
 
     /// `current` is the stream of the last submission, or is ordered after it.
     void wait(Stream& current);
@@ -46,10 +47,11 @@ class Streams {
     Event callers_end;
     /// Captures graphs, so that other threads may wait for `end` meanwhile.
     std::optional<Stream> recorder;
-    /// Host memory that uploads may not have read yet.
-    std::vector<std::shared_ptr<const void>> sources;
-    std::size_t source_bytes = 0;
+    StagingRing staging;
   };
+
+  /// Throws in a child of `fork`, where a thread that is gone may hold it.
+  std::mutex& mutex_of(int number);
 
   DeviceId id_;
   const Device& device_;
@@ -80,12 +82,14 @@ class Submission {
     if (buffer.add_user(number_)) order_after(buffer.writer());
     return buffer.data<T>();
   }
-  /// `owner` keeps `bytes` alive and unchanged.
-  std::shared_ptr<DeviceBuffer> upload(std::span<const std::byte> bytes,
-                                       std::shared_ptr<const void> owner);
+  /// `bytes` are the caller's again on return.
+  std::shared_ptr<DeviceBuffer> upload(std::span<const std::byte> bytes);
 
-  /// Records what `enqueue` puts in the stream that it is given.
-  Graph capture(const std::function<void(Stream&)>& enqueue);
+  /// Records what `enqueue` puts in the stream that it is given. It gives nothing if the capture
+  /// fails, as any thread of the program can make it; the work may still be launched directly.
+  std::optional<Graph> capture(const std::function<void(Stream&)>& enqueue);
+  /// Records `event` after the work so far. It stays valid when the caller's stream is gone.
+  void mark(Event& event);
   /// Work from now on follows all that has been submitted to the other streams of `set`.
   void order_after_others(StreamSet set);
   void wait() { queue_.wait(stream()); }

@@ -60,8 +60,8 @@ struct DeviceInfo {
   std::string software;
 };
 
-/// Every device that is present, and one entry for each kind that has none. Offline devices, and
-/// host devices after the first of their kind, are not listed.
+/// Every device that is present, each card that cannot be used, and one entry for each kind that
+/// has none. Offline devices, and host devices after the first of their kind, are not listed.
 std::vector<DeviceInfo> devices();
 
 /// One device, without looking for those of other kinds. Throws DeviceError if it is absent.

@@ -19,8 +19,11 @@ namespace topos {
 /// caller's own. Scopes nest. The stream must outlive the scope, and must not be capturing a graph.
 class StreamScope {
  public:
-  /// `stream` is a cudaStream_t or a hipStream_t of `device`. Null is the default stream.
+  /// `stream` is a cudaStream_t or a hipStream_t of `device`. Null is the default stream. As in
+  /// DLPack, -1 is no stream: work stays in the thread's own, and the caller must wait for the
+  /// device before it reads what it is lent.
   StreamScope(DeviceId device, void* stream);
+  /// Waits only to call a `release` or a DLPack deleter whose memory is still being read.
   ~StreamScope();
   StreamScope(const StreamScope&) = delete;
   StreamScope& operator=(const StreamScope&) = delete;
@@ -32,7 +35,7 @@ struct BorrowOptions {
   std::optional<DeviceId> device;
   /// The distance along each axis, in elements and of any sign. Without them it is row-major.
   std::vector<std::int64_t> strides;
-  /// Called once, on any thread, when the memory is the caller's again. It must not throw.
+  /// Called once, on any thread, when no work will read the memory any more. It must not throw.
   std::function<void()> release;
 };
 
@@ -42,7 +45,8 @@ struct BorrowOptions {
 ///
 /// On a GPU, the work that writes the memory must be finished, or be in the stream of the open
 /// StreamScope. If the last of those tensors goes within that same scope, the stream's later work
-/// may reuse the memory and nothing waits. Anywhere else, it waits for the work that reads it.
+/// may reuse the memory and nothing waits; `release` is called once the readers have finished, by
+/// the end of the scope. Anywhere else, it waits for the work that reads it.
 ///
 /// If this throws, `release` is not called.
 Tensor borrow(const void* data, DType dtype, const Shape& shape, BorrowOptions options = {});

@@ -114,6 +114,16 @@ TEST_P(DriverContract, CopiesAndFillsRunInOrder) {
   EXPECT_EQ(Allocation(device(), 0).data(), nullptr);
 }
 
+TEST_P(DriverContract, CopiesPinnedMemoryBothWays) {
+  const PinnedMemory host(device(), 2 * sizeof(int));
+  const Allocation memory(device(), sizeof(int));
+  host.data<int>()[0] = 42;
+  stream().upload(memory.data(), host.data(), sizeof(int));
+  stream().download(host.data<int>() + 1, memory.data(), sizeof(int));
+  stream().wait();
+  EXPECT_EQ(host.data<int>()[1], 42);
+}
+
 TEST_P(DriverContract, WorksOnAfterRunningOutOfMemory) {
   EXPECT_THROW(Allocation(device(), std::size_t{1} << 46), OutOfMemory);
   EXPECT_THAT(run(kernel("add"), kOneBlock, 64, 5), Each(5));

@@ -3,6 +3,7 @@
 #include <cfenv>
 #include <numeric>
 #include <set>
+#include <thread>
 
 #include "tests/backends/driver/fixture.hpp"
 #include "tests/backends/driver/simt_kernels.hpp"
@@ -212,8 +213,9 @@ TEST_P(Emulator, PoisonsFreshMemory) {
 
 TEST_P(Emulator, DefersWorkUntilItIsWaitedFor) {
   const Allocation memory = upload<int>({5});
-  int first = 0;
-  int second = 0;
+  const PinnedMemory host(device(), 2 * sizeof(int));
+  int& first = host.data<int>()[0] = 0;
+  int& second = host.data<int>()[1] = 0;
   Event between(device());
   stream().download(&first, memory.data(), sizeof(int));
   stream().record(between);
@@ -226,6 +228,29 @@ TEST_P(Emulator, DefersWorkUntilItIsWaitedFor) {
   EXPECT_EQ(second, 0);
   device().synchronize();
   EXPECT_EQ(second, 5);
+}
+
+TEST_P(Emulator, BlocksOnACopyOfPageableMemory) {
+  const Allocation memory = zeros(1);
+  const auto drains = [&](const std::function<void()>& copy) {
+    Event earlier_work(device());
+    stream().fill(memory.data(), 0, memory.size());
+    stream().record(earlier_work);
+    copy();
+    return earlier_work.done();
+  };
+  const PinnedMemory pinned(device(), sizeof(int));
+  int pageable = 0;
+  EXPECT_TRUE(drains([&] { stream().upload(memory.data(), &pageable, sizeof(int)); }));
+  EXPECT_TRUE(drains([&] { stream().download(&pageable, memory.data(), sizeof(int)); }));
+  EXPECT_FALSE(drains([&] { stream().upload(memory.data(), pinned.data(), sizeof(int)); }));
+}
+
+TEST_P(Emulator, LetsAnotherThreadSpoilACaptureAndItsStream) {
+  Stream recorder(device());
+  const auto wait_elsewhere = [&] { std::jthread([&] { device().synchronize(); }).join(); };
+  EXPECT_THAT([&] { recorder.capture(wait_elsewhere); }, throws_with("another thread"));
+  EXPECT_THAT([&] { recorder.capture([] {}); }, throws_with("another thread"));
 }
 
 TEST_P(Emulator, ExposesAMissingDependencyBetweenStreams) {

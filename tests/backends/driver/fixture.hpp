@@ -77,7 +77,7 @@ inline std::vector<std::string> all_ids() {
   std::vector<std::string> ids;
   for (const DriverKind kind : {DriverKind::cuda, DriverKind::hip}) {
     for (const Device& device : find_devices(kind).devices) {
-      ids.push_back(device.id);
+      if (!device.driver->why_no_code_for(device.architecture)) ids.push_back(device.id);
     }
   }
   if (ids.empty()) {

@@ -5,6 +5,7 @@ target_sources(topos_tests PRIVATE
   kernel_test.cpp
   offline_test.cpp
   pattern_test.cpp
+  process_test.cpp
   runtime_test.cpp
   samples.cpp
   sharing_test.cpp

@@ -1,6 +1,7 @@
 // What a call costs, and how calls share a device.
 
 #include <bit>
+#include <cstring>
 #include <latch>
 #include <thread>
 
@@ -87,13 +88,54 @@ TEST_P(GpuRuntime, AWarmCallDoesNotWait) {
   const auto site = jit(centred);
   const Tensor x = input();
   site(x);
-  detail::gpu::Event earlier_work(backend().context().device);
-  {
-    detail::gpu::Submission submission(backend().context().streams);
-    submission.stream().record(earlier_work);
-  }
+  const detail::gpu::Event earlier_work = mark();
   site(site(x));
   EXPECT_FALSE(earlier_work.done());
+}
+
+TEST_P(GpuRuntime, AnUploadDoesNotWait) {
+  if (device().is_gpu()) GTEST_SKIP() << "only an emulator holds work back until a wait";
+  const auto site = jit(centred);
+  site(input());
+  const detail::gpu::Event earlier_work = mark();
+  const Tensor x = input();
+  std::vector<int> own(5, 3);
+  const Tensor copy = borrow(own.data(), {5}).to(device());
+  own.assign(5, 0);
+  EXPECT_FALSE(earlier_work.done());
+  EXPECT_THAT(copy.to_vector<int>(), testing::Each(3));
+}
+
+TEST_P(GpuRuntime, UploadsGoRoundTheStagingRingUnharmed) {
+  using detail::gpu::StagingRing;
+  // Each ends within a page, and together they go round the largest ring more than once.
+  constexpr std::int64_t kUploadBytes = 5 * StagingRing::kPageBytes / 2 + 1;
+  constexpr int kUploads = StagingRing::kMostPages / 2;
+  const std::vector<std::byte> noise = random_.tensor({1021}, DType::u8).to_bytes();
+  std::vector<std::byte> bytes;
+  while (std::ssize(bytes) < kUploadBytes + kUploads)
+    bytes.insert(bytes.end(), noise.begin(), noise.end());
+  Tensors uploaded;
+  for (int first = 0; first < kUploads; ++first)
+    uploaded.push_back(borrow(&bytes[first], DType::u8, {kUploadBytes}).to(device()));
+  for (int first = 0; first < kUploads; ++first)
+    EXPECT_EQ(std::memcmp(uploaded[first].to_bytes().data(), &bytes[first], kUploadBytes), 0)
+        << first;
+}
+
+TEST_P(GpuRuntime, ASpoiledCaptureFailsNoCallAndALaterOneSucceeds) {
+  if (device().is_gpu()) GTEST_SKIP() << "only an emulator spoils a capture on request";
+  const auto site = jit(centred);
+  const Tensor x = input();
+  const Tensor expected = expected_of(x);
+  const std::int64_t replays_before = replays();
+  {
+    const ScopedVariable spoiled("TOPOS_EMULATOR_FAULT", "capture:1+");
+    for (int call = 0; call < 4; ++call) EXPECT_TRUE(same_bits(site(x), expected)) << call;
+  }
+  EXPECT_EQ(replays(), replays_before);
+  EXPECT_TRUE(same_bits(site(x), expected));
+  EXPECT_EQ(replays(), replays_before + 1);
 }
 
 TEST_P(GpuRuntime, QueuedCallsEachSeeTheirOwnArgumentsAndResults) {

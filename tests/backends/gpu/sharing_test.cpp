@@ -1,6 +1,9 @@
 // A program that has GPU work of its own. The emulator runs work as late as it may, so a missing
 // order between two streams shows as stale or poisoned data.
 
+#include <algorithm>
+#include <bit>
+#include <span>
 #include <thread>
 
 #include <gmock/gmock.h>
@@ -31,21 +34,26 @@ class CallersStream : public GpuTest {
 TEST_P(CallersStream, CarriesTheLibrarysWorkInOrderWithItsOwn) {
   detail::gpu::Stream stream(card());
   const detail::gpu::Allocation memory(card(), 2 * kBytes);
-  std::array<std::array<int, kCount>, 3> found{};
+  const detail::gpu::PinnedMemory host(card(), 3 * kBytes);
+  const auto found = [&](int round) {
+    return std::span(host.data<int>() + round * kCount, kCount);
+  };
+  std::ranges::fill(found(2), 0);
   {
     const StreamScope scope(device(), stream.handle());
     for (int round = 0; round < 3; ++round) {
       stream.fill(memory.data(), round + 1, 2 * kBytes);
       // The last round starts off the device's alignment.
       const auto result = lend(twice_(borrowed(memory, round / 2)));
-      stream.download(found[round].data(), result.get(), kBytes);
+      stream.download(found(round).data(), result.get(), kBytes);
     }
   }
   if (!device().is_gpu()) {
-    EXPECT_THAT(found[2], Each(0)) << "something waited";
+    EXPECT_EQ(found(2).front(), 0) << "something waited";
   }
   stream.wait();
-  for (int round = 0; round < 3; ++round) EXPECT_THAT(found[round], Each(2 * (round + 1) * kOnes));
+  for (int round = 0; round < 3; ++round)
+    EXPECT_EQ(std::ranges::count(found(round), 2 * (round + 1) * kOnes), kCount) << round;
 }
 
 TEST_P(CallersStream, FollowsWorkBeforeItsScopeAndIsFollowedByWorkAfter) {
@@ -106,11 +114,96 @@ TEST_P(CallersStream, WithoutAScopeMemoryIsReadBeforeItIsGivenBackAndIsNotDonate
 TEST_P(CallersStream, LentMemoryIsNotReusedBeforeTheCallerHasReadIt) {
   detail::gpu::Stream stream(card());
   const Tensor x = tensor(std::vector<int>(kCount, 1), {kCount}).to(device());
-  std::array<int, kCount> found{};
+  const detail::gpu::PinnedMemory found(card(), kBytes);
   stream.download(found.data(), lend(twice_(x)).get(), kBytes);
   EXPECT_THAT(twice_(twice_(x)).to_vector<int>(), Each(4));
   stream.wait();
+  EXPECT_THAT(std::vector(found.data<int>(), found.data<int>() + kCount), Each(2));
+}
+
+// The owner acts as PyTorch's allocator does: it gives the memory straight to another stream.
+TEST_P(CallersStream, AnOwnerHasItsMemoryBackOnlyOnceItHasBeenRead) {
+  detail::gpu::Stream stream(card());
+  detail::gpu::Stream owners(card());
+  const detail::gpu::Allocation memory(card(), kBytes);
+  int releases = 0;
+  const auto reuse = [&] {
+    owners.fill(memory.data(), 0, kBytes);
+    owners.wait();
+    ++releases;
+  };
+  twice_(borrowed(memory));
+  for (const bool by_dlpack : {false, true}) {
+    releases = 0;
+    owners.fill(memory.data(), 1, kBytes);
+    owners.wait();
+    Tensor result;
+    {
+      const StreamScope scope(device(), stream.handle());
+      {
+        const Tensor x =
+            borrow(memory.data<int>(), {kCount}, {.device = device(), .release = reuse});
+        result = twice_(by_dlpack ? from_dlpack(to_dlpack(x)) : x);
+      }
+      EXPECT_TRUE(releases == 0 || device().is_gpu()) << "something waited";
+    }
+    EXPECT_EQ(releases, 1);
+    EXPECT_THAT(result.to_vector<int>(), Each(2 * kOnes));
+  }
+}
+
+TEST_P(CallersStream, ALongScopeGivesMemoryBackAsItsReadersFinish) {
+  detail::gpu::Stream stream(card());
+  const detail::gpu::Allocation memory(card(), kBytes);
+  int releases = 0;
+  const StreamScope scope(device(), stream.handle());
+  const auto call = [&] {
+    return twice_(
+        borrow(memory.data<int>(), {kCount}, {.device = device(), .release = [&] { ++releases; }}));
+  };
+  call();
+  synchronize(device());
+  EXPECT_EQ(releases, 1);
+  const Tensor result = call();
+  result.to_bytes();
+  EXPECT_EQ(releases, 2);
+  for (int round = 0; round < 5; ++round) {
+    call();
+    stream.wait();
+  }
+  EXPECT_GE(releases, 6);
+}
+
+TEST_P(CallersStream, MinusOneIsNoStreamAndNothingWaits) {
+  const auto stream_numbered = [](std::intptr_t number) { return std::bit_cast<void*>(number); };
+  const Tensor x = tensor(std::vector<int>(kCount, 1), {kCount}).to(device());
+  twice_(x);
+  detail::gpu::Stream stream(card());
+  const StreamScope outer(device(), stream.handle());
+  const StreamScope scope(device(), stream_numbered(-1));
+  const Tensor y = twice_(x);
+  const detail::gpu::Event computed = mark();
+  const auto lent = lend(y);
+  EXPECT_TRUE(!computed.done() || device().is_gpu()) << "something waited";
+  synchronize(device());
+  std::array<int, kCount> found{};
+  stream.download(found.data(), lent.get(), kBytes);
+  stream.wait();
   EXPECT_THAT(found, Each(2));
+  EXPECT_THAT(from_dlpack(to_dlpack(twice_(y))).to_vector<int>(), Each(4));
+  EXPECT_THROW(StreamScope(device(), stream_numbered(-2)), InputError);
+  EXPECT_THROW(StreamScope("cpu", stream_numbered(-1)), InputError);
+}
+
+TEST_P(CallersStream, MayBeDestroyedWhileItsUploadsHoldStagingMemory) {
+  const std::vector<int> values(detail::gpu::StagingRing::kPageBytes / sizeof(int) + 1, 7);
+  Tensors uploaded;
+  for (int round = 0; round < 3; ++round) {
+    detail::gpu::Stream stream(card());
+    const StreamScope scope(device(), stream.handle());
+    uploaded.push_back(tensor(values, {std::ssize(values)}).to(device()));
+  }
+  for (const Tensor& x : uploaded) EXPECT_TRUE(x.to_vector<int>() == values);
 }
 
 TEST_P(CallersStream, IsRefusedWhileItCapturesAGraph) {

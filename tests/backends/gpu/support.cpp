@@ -88,6 +88,12 @@ std::string GpuTest::expect_bits(const Sample& sample, const gpu::Target& target
   return remarks;
 }
 
+gpu::Event GpuTest::mark() const {
+  gpu::Event event(backend().context().device);
+  gpu::Submission(backend().context().streams).mark(event);
+  return event;
+}
+
 DeviceCounters GpuTest::cost_of(const std::function<void()>& action) const {
   const DeviceCounters before = counters(device());
   action();

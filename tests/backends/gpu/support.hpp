@@ -50,6 +50,9 @@ class GpuTest : public DeviceTest {
   /// What `action` adds to the device's counters.
   DeviceCounters cost_of(const std::function<void()>& action) const;
 
+  /// An event after this thread's work so far. An emulator's is done only if something has waited.
+  detail::gpu::Event mark() const;
+
   Random random_{7};
 };
 

@@ -1,0 +1,158 @@
+// What a process decides once about its cards, and what `fork` and `exit` do to them.
+
+#include <filesystem>
+#include <latch>
+#include <thread>
+
+#include <gmock/gmock.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "core/runtime/devices.hpp"
+#include "core/transport/fabric.hpp"
+#include "tests/backends/driver/fixture.hpp"
+#include "tests/backends/gpu/support.hpp"
+#include "tests/backends/new_process.hpp"
+#include "topos/interop.hpp"
+
+namespace topos::test {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+/// Runs `body` in a child, which then exits as a program does. A hang ends in SIGALRM.
+void in_forked_child(const std::function<void()>& body) {
+  const pid_t child = fork();
+  ASSERT_GE(child, 0);
+  if (child == 0) {
+    alarm(60);
+    body();
+    exit_with_verdict();
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+/// For a new process that forks: its child abandons what the driver holds.
+ScopedVariable allow_leaks() { return {"LSAN_OPTIONS", "detect_leaks=0"}; }
+
+class ForkedCard : public GpuTest {};
+
+TEST_P(ForkedCard, IsAnErrorInTheChildAndWorksOnInTheParent) {
+  const ScopedVariable leaks = allow_leaks();
+  in_new_process([&] {
+    const auto centre = [](const Tensor& x) { return x - max(x); };
+    std::optional site = jit(centre);
+    Tensor x = tensor<int>({1, 2}, {2}).to(device());
+    for (int call = 0; call < 3; ++call) (*site)(x);
+    std::shared_ptr<const void> lent = lend(x);
+    Tensor borrowed = borrow(lent.get(), DType::i32, {2}, {.device = device()});
+
+    // Another thread is in the middle of a call.
+    std::latch is_inside(1), may_leave(1);
+    std::thread caller([&] {
+      const detail::gpu::Submission submission(backend().context().streams);
+      is_inside.count_down();
+      may_leave.wait();
+    });
+    is_inside.wait();
+    in_forked_child([&] {
+      const std::vector<std::function<void()>> uses{
+          [&] { (*site)(x); },        [&] { jit(centre)(borrowed); },
+          [&] { x.to_bytes(); },      [&] { scalar(1).to(device()); },
+          [&] { lend(x); },           [&] { synchronize(device()); },
+          [&] { counters(device()); }};
+      for (const auto& use : uses) EXPECT_THAT(thrown<DeviceError>(use), HasSubstr("fork"));
+      borrowed = x = Tensor();
+      lent.reset();
+      site.reset();
+      EXPECT_EQ((scalar(2).to("cpu") * 3).item<int>(), 6);
+    });
+    may_leave.count_down();
+    caller.join();
+    EXPECT_THAT((*site)(x).to_vector<int>(), ElementsAre(-1, 0));
+  });
+}
+
+TOPOS_ON_SETUPS(ForkedCard, kGpuSetups);
+
+TEST(ForkedChild, MayStartADriverThatItsParentHasNot) {
+  in_new_process(
+      [] { in_forked_child([] { EXPECT_EQ((-scalar(2).to("emu32")).item<int>(), -2); }); });
+}
+
+TEST(UnknownCard, IsAbsentWithTheReasonAndIsPassedOverAloud) {
+  const auto body = [] {
+    const ScopedVariable old_card("TOPOS_EMULATOR_ARCHITECTURE", "emu7");
+    const std::vector<DeviceInfo> all = devices();
+    const DeviceInfo& info = *std::ranges::find(all, DeviceId("emu32"), &DeviceInfo::id);
+    EXPECT_FALSE(info.present);
+    EXPECT_THAT(info.description, AllOf(HasSubstr("H100 cannot be used"), HasSubstr("emu7")));
+    EXPECT_THAT(thrown<DeviceError>([] { scalar(1).to("emu32"); }),
+                AllOf(HasSubstr("emu32 is absent"), HasSubstr("emu7")));
+    EXPECT_EQ(detail::first_usable(std::array{DeviceKind::emu32}), DeviceId("cpu"));
+    EXPECT_EQ(detail::first_usable(std::array{DeviceKind::emu32, DeviceKind::emu64}),
+              DeviceId("emu64"));
+  };
+  in_new_process(body, testing::MatchesRegex("topos: warning: [^\n]*emu32[^\n]*emu7[^\n]*\n"));
+}
+
+TEST(UnknownCard, WithNoCompilerIsPassedOverAloud) {
+  const auto body = [] {
+    const ScopedVariable compiler("TOPOS_EMULATOR_CXX", "no such compiler");
+    EXPECT_EQ(detail::first_usable(std::array{DeviceKind::emu32}), DeviceId("cpu"));
+  };
+  in_new_process(body, HasSubstr("cannot run 'no such compiler'"));
+}
+
+const std::array<DeviceId, 2> kTwoCards{"emu32", "emu64"};
+
+/// Sums over both cards, and says whether links carried that.
+bool sums_over_links() {
+  const Tensor x = tensor<int>({1, 2, 3, 4}, {4}).to(Placement::split({"emu32", "emu64"}, 0));
+  EXPECT_EQ(sum(x).item<int>(), 10);
+  return detail::find_berths(kTwoCards).front().fabric != nullptr;
+}
+
+TEST(CardLinks, ThatFailToStartLeaveTheWayThroughTheHost) {
+  for (const char* fault : {"link:1", "link:2"}) {
+    in_new_process([&] {
+      const ScopedVariable failing("TOPOS_EMULATOR_FAULT", fault);
+      EXPECT_FALSE(sums_over_links());
+    });
+  }
+  in_new_process([] {
+    const ScopedVariable failing("TOPOS_EMULATOR_FAULT", "link:2");
+    const ScopedVariable insisting("TOPOS_TRANSPORT", "direct");
+    EXPECT_THAT(thrown<DeviceError>([] { detail::find_berths(kTwoCards); }),
+                AllOf(HasSubstr("cannot be linked"), HasSubstr("injected fault")));
+  });
+}
+
+// An emulated link is a folder, which only finishing it removes.
+TEST(CardLinks, AreFinishedWhenTheirProcessExitsButNotItsChild) {
+  const ScopedVariable leaks = allow_leaks();
+  // The new process starts this test afresh, and takes the first one's folder.
+  std::optional<detail::gpu::fixture::ScratchDirectory> folder;
+  const char* const inherited = std::getenv("TOPOS_TEST_FOLDER");
+  const std::string path = inherited != nullptr ? inherited : folder.emplace().path.string();
+  const ScopedVariable passed_on("TOPOS_TEST_FOLDER", path.c_str());
+  const auto open_links = [&] {
+    return std::ranges::count_if(std::filesystem::directory_iterator(path), [](const auto& entry) {
+      return entry.path().filename().string().starts_with("topos-link");
+    });
+  };
+  in_new_process([&] {
+    const ScopedVariable temporary("TMPDIR", path.c_str());
+    EXPECT_TRUE(sums_over_links());
+    in_forked_child([] {});
+    EXPECT_EQ(open_links(), 2);
+  });
+  EXPECT_EQ(open_links(), 0);
+}
+
+}  // namespace
+}  // namespace topos::test
