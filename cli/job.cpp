@@ -18,9 +18,19 @@ std::vector<DeviceId> local_devices(const DeviceSet& devices) {
   return local;
 }
 
+/// The model's inputs. One that declares no shape has that of its tensor.
+std::vector<io::Port> shaped_ports(const io::Model& model, const io::NamedTensors& inputs) {
+  std::vector<io::Port> ports = model.inputs();
+  for (io::Port& port : ports) {
+    const Shape& shape = inputs.at(port.name).shape();
+    if (!port.has_rank()) port.shape.assign(shape.begin(), shape.end());
+  }
+  return ports;
+}
+
 /// The first axis of the first input that has one.
-io::Dimension batch_of(const io::Model& model) {
-  for (const io::Port& port : model.inputs()) {
+io::Dimension batch_of(const std::vector<io::Port>& ports) {
+  for (const io::Port& port : ports) {
     if (!port.shape.empty()) return port.shape.front();
   }
   throw InputError("--device: several devices split the batch, but no input has an axis");
@@ -46,11 +56,12 @@ Hardware Job::hardware() const {
 }
 
 io::NamedTensors Job::place(const io::Model& model, io::NamedTensors inputs) const {
-  for (const io::Port& port : model.inputs()) {
+  const std::vector<io::Port> ports = shaped_ports(model, inputs);
+  for (const io::Port& port : ports) {
     Tensor& input = inputs.at(port.name);
     if (is_one_device()) {
       input = input.to(devices_[0]);
-    } else if (const std::optional<int> axis = batch_axis(port, batch_of(model))) {
+    } else if (const std::optional<int> axis = batch_axis(port, batch_of(ports))) {
       input = input.to(Placement::split(devices_, *axis));
     } else {
       input = input.to(Placement::replicated(devices_));

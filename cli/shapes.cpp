@@ -73,6 +73,8 @@ io::NamedTensors symbolic_inputs(const io::Model& model, const Arguments& argume
     }
   }
   for (const io::Port& port : model.inputs()) {
+    if (!port.has_rank() && !inputs.contains(port.name))
+      throw InputError(fmt::format("--shape: the input {:?} declares none; give one", port.name));
     std::vector<std::int64_t> shape;
     for (const io::Dimension& dimension : port.shape) {
       const auto* dynamic = std::get_if<std::string>(&dimension);

@@ -139,6 +139,7 @@ target_sources(topos_gpu PRIVATE
   solve/dense.cpp
   solve/iterative.cpp
   solve/krylov.cpp
+  spread/agreement.cpp
   spread/assignment.cpp
   spread/collectives.cpp
   spread/crew.cpp

@@ -3,45 +3,26 @@
 //
 //   classify_image MODEL.onnx IMAGE [DEVICE]
 
-#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <iomanip>
 #include <iostream>
-#include <memory>
 #include <stdexcept>
 
-#include <stb/stb_image.h>
-#include <stb/stb_image_resize.h>
 #include <topos/io.hpp>
+
+#include "examples/support/picture.hpp"
 
 namespace tp = topos;
 
 namespace {
 
-constexpr int kColours = 3;
+using example::kColours;
+
 constexpr int kUsualSide = 224;
 constexpr int kShownClasses = 5;
 constexpr int kBadUsage = 2;
-
-/// The largest square in the middle of the image, as u8[side, side, colours].
-tp::Tensor read_square(const std::string& path, int side) {
-  int width = 0;
-  int height = 0;
-  const std::unique_ptr<stbi_uc, decltype(&stbi_image_free)> image(
-      stbi_load(path.c_str(), &width, &height, nullptr, kColours), stbi_image_free);
-  if (!image) throw std::runtime_error(path + ": cannot read an image: " + stbi_failure_reason());
-
-  const int kept = std::min(width, height);
-  const std::int64_t corner = std::int64_t{height - kept} / 2 * width + (width - kept) / 2;
-  std::vector<std::uint8_t> pixels(std::int64_t{side} * side * kColours);
-  if (stbir_resize_uint8(image.get() + corner * kColours, kept, kept, width * kColours,
-                         pixels.data(), side, side, 0, kColours) == 0) {
-    throw std::runtime_error(path + ": cannot resize the image");
-  }
-  return tp::tensor(pixels, {side, side, kColours});
-}
 
 /// A batch of one, with each colour standardised over ImageNet, as in training.
 tp::Tensor standardised(const tp::Tensor& pixels) {
@@ -85,7 +66,7 @@ int main(int argc, char** argv) try {
     return tp::top_k(tp::softmax(tp::reshape(scores, {scores.shape().elements()})), kShownClasses);
   });
   const tp::DeviceId device = argc > 3 ? tp::DeviceId(argv[3]) : tp::default_device();
-  const tp::TopK best = classify(read_square(argv[2], side_for(model)).to(device));
+  const tp::TopK best = classify(example::read_square(argv[2], side_for(model)).to(device));
 
   const std::vector<std::string> names = read_lines(path.parent_path() / "imagenet.txt");
   const std::vector<float> chances = best.values.to_vector<float>();

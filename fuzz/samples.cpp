@@ -1,6 +1,10 @@
 #include "fuzz/samples.hpp"
 
+#include <cstdlib>
+
 #include <fmt/format.h>
+#include <google/protobuf/text_format.h>
+#include <onnx/onnx_pb.h>
 
 #include "topos/conformance.hpp"
 #include "topos/export.hpp"
@@ -68,7 +72,28 @@ void write_safetensors_samples(const fs::path& folder) {
 
 void write_onnx_tensor_samples(const fs::path& folder) { copy_onnx_tests(folder, "input_0.pb"); }
 
-void write_onnx_model_samples(const fs::path& folder) { copy_onnx_tests(folder, "model.onnx"); }
+void write_onnx_model_samples(const fs::path& folder) {
+  copy_onnx_tests(folder, "model.onnx");
+  // None of those has functions or nodes out of order.
+  constexpr const char* kWithFunctions = R"(
+    opset_import { version: 20 }
+    graph {
+      node { op_type: "Neg" input: "t" output: "y" }
+      node { op_type: "F" domain: "own" input: "x" output: "t" attribute { name: "k" type: INT } }
+      input { name: "x" type { tensor_type { elem_type: 1 shape { dim { dim_value: 2 } } } } }
+      output { name: "y" type { tensor_type { elem_type: 1 } } }
+    }
+    functions {
+      name: "F" domain: "own" input: "a" output: "b" attribute: "k"
+      node { op_type: "G" domain: "own" input: "c" output: "b" }
+      node { op_type: "Softmax" input: "a" output: "c"
+             attribute { name: "axis" ref_attr_name: "k" type: INT } }
+    }
+    functions { name: "G" domain: "own" input: "a" output: "a" opset_import { version: 13 } })";
+  ::ONNX_NAMESPACE::ModelProto model;
+  if (!google::protobuf::TextFormat::ParseFromString(kWithFunctions, &model)) std::abort();
+  io::save_text(folder / "functions", model.SerializeAsString());
+}
 
 // A short program is quicker to try, and a change to it is more often the one that matters. So each
 // output of a larger one becomes a file of its own.

@@ -71,6 +71,7 @@ Tensor Tensor::to(const Placement& placement) const {
   if (is_symbolic(*this)) return Handles::make({form.dtype, form.shape, target}, Symbolic{});
   // An uncommitted operand would first be copied whole to every device.
   const Tensor source = committed() ? *this : to(home_of(*this));
+  if (!committed()) pass_fingerprint(*this, source, target);
   Trace trace;
   return execute(trace.finish(trace.record(kPlace, target, {&source, 1}))).front();
 }

@@ -63,6 +63,12 @@ struct Shards {
 /// A sparse pattern is a tensor to programs and transforms, so that it can be an operand.
 using Content = std::variant<Data, PatternRef, Variable, ViewRef, Symbolic, Shards>;
 
+/// What ranks compare in place of a tensor's elements. See spread/agreement.hpp.
+struct Fingerprint {
+  /// Of the programs that computed it, and of the elements that those started from.
+  std::uint64_t program = 0, data = 0;
+};
+
 struct TensorState {
   Form form;
   Content content;
@@ -70,6 +76,8 @@ struct TensorState {
   /// Copies of an uncommitted tensor on other devices, each made once.
   mutable std::mutex mutex;
   mutable std::vector<Data> copies;
+  /// Found at most once, under the same mutex.
+  mutable std::optional<Fingerprint> fingerprint;
 };
 
 /// The library's way into the public handles.
@@ -120,5 +128,9 @@ BufferRef buffer_on(const Tensor& tensor, DeviceId device);
 
 /// A tensor of `Shards` as one of this process's devices holds it whole. Defined in spread/.
 Tensor gathered(const Tensor& tensor);
+
+/// Gives `copy`, which is about to move to `target`, the fingerprint of the uncommitted `original`.
+/// So a tensor that moves across ranks many times is hashed once. Defined in spread/.
+void pass_fingerprint(const Tensor& original, const Tensor& copy, const Placement& target);
 
 }  // namespace topos::detail

@@ -15,7 +15,9 @@ namespace {
 
 /// True if `tensor` fits `port`. Adds to `lengths` the dynamic dimensions that it is first to fix.
 bool fits(const Port& port, const Tensor& tensor, Lengths& lengths) {
-  if (tensor.dtype() != port.dtype || tensor.rank() != std::ssize(port.shape)) return false;
+  if (tensor.dtype() != port.dtype) return false;
+  if (!port.has_rank()) return true;
+  if (tensor.rank() != std::ssize(port.shape)) return false;
   for (int axis = 0; axis < tensor.rank(); ++axis) {
     const std::int64_t found = tensor.shape()[axis];
     const auto* const name = std::get_if<std::string>(&port.shape[axis]);
@@ -47,6 +49,10 @@ void check_inputs(const std::vector<Port>& ports, const NamedTensors& inputs) {
 }
 
 Shape shape_at(const Port& port, const Lengths& lengths) {
+  if (!port.has_rank()) {
+    detail::fail("model: the input {} has no declared shape, so it cannot be generated; give it",
+                 excerpt(port.name));
+  }
   std::vector<std::int64_t> shape;
   for (const Dimension& dimension : port.shape) {
     const auto* const name = std::get_if<std::string>(&dimension);
@@ -124,6 +130,7 @@ const std::vector<Port>& Model::outputs() const { return shared_->definition.out
 std::vector<std::string> Model::dynamic_dimensions() const {
   std::set<std::string> names;
   for (const Port& port : inputs()) {
+    if (!port.has_rank()) continue;
     for (const Dimension& dimension : port.shape) {
       if (const auto* const name = std::get_if<std::string>(&dimension)) names.insert(*name);
     }

@@ -75,9 +75,14 @@ using Lengths = std::map<std::string, std::int64_t>;
 
 /// An input or an output of a model.
 struct Port {
+  /// The only dimension of a port whose shape is not declared, and which takes any.
+  static constexpr std::string_view kAnyAxes = "...";
+
   std::string name;
   DType dtype = DType::f32;
   std::vector<Dimension> shape;
+
+  bool has_rank() const { return shape != std::vector<Dimension>{std::string(kAnyAxes)}; }
 };
 
 /// For example "x: f32[batch, 1024]".

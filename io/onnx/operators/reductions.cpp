@@ -92,9 +92,11 @@ Results lower_top_k(Call& call) {
       call.opset() < 10 ? call.required<std::int64_t>("k") : read_integer(call.input(1));
   const bool largest = call.flag("largest", true);
   call.flag("sorted");  // Without it any order will do, so this one does.
-  const TopK top =
-      top_k(x, k, call.axis(-1, x.rank()), largest ? SortOrder::descending : SortOrder::ascending);
-  return {top.values, top.indices};
+  const int axis = call.axis(-1, x.rank());
+  const SortOrder order = largest ? SortOrder::descending : SortOrder::ascending;
+  // The lower index wins a tie, and the two zeros tie, though `top_k` tells them apart.
+  const Tensor indices = top_k(where(x == 0, 0, x), k, axis, order).indices;
+  return {take_along_axis(x, indices, axis, OutOfRange::clamp), indices};
 }
 
 Tensor lower_cum_sum(Call& call) {
