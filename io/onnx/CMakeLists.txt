@@ -1,7 +1,11 @@
+find_package(Boost 1.71 CONFIG REQUIRED)
+
 add_library(topos_onnx OBJECT
   define.cpp
   dtypes.cpp
   external.cpp
+  functions.cpp
+  inline.cpp
   interpreter.cpp
   narrow.cpp
   narrow_values.cpp
@@ -24,11 +28,12 @@ add_library(topos_onnx OBJECT
   operators/support.cpp
   operators/table.cpp
   operators/windows.cpp
+  order.cpp
   read.cpp
   sparse_weights.cpp)
 topos_target(topos_onnx)
 target_include_directories(topos_onnx PRIVATE ../include)
-target_link_libraries(topos_onnx PRIVATE topos::gpu fmt::fmt onnx_proto)
+target_link_libraries(topos_onnx PRIVATE topos::gpu Boost::headers fmt::fmt onnx_proto)
 # This code only reads and traces, so it is not worth the time that full optimisation takes.
 target_compile_options(topos_onnx PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 

@@ -99,7 +99,7 @@ class Importer {
       if (table == graph_.initializers.end()) continue;
       const Shape& shape = table->second.shape();
       const std::int64_t rows = within(file_ + ": " + node.label, [&] {
-        return shape[Call(node, graph_.opset, {}, sparse_weights_).axis(0, shape.rank())];
+        return shape[Call(node, {}, sparse_weights_).axis(0, shape.rank())];
       });
       shortest = std::min(shortest.value_or(rows), rows);
     }

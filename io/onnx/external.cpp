@@ -4,6 +4,8 @@
 #include <charconv>
 #include <optional>
 
+#include <boost/uuid/detail/sha1.hpp>
+
 namespace topos::io::onnx {
 
 namespace fs = std::filesystem;
@@ -34,11 +36,27 @@ fs::path confined(const fs::path& folder, const std::string& location) {
   return path;
 }
 
+/// The SHA-1 of the next `bytes` of a file, in hexadecimal.
+std::string checksum_of(InputFile& file, std::uint64_t bytes) {
+  constexpr std::uint64_t kPiece = 1 << 20;
+  boost::uuids::detail::sha1 hash;
+  while (bytes > 0) {
+    const std::string piece = file.read_text(std::min(bytes, kPiece));
+    hash.process_bytes(piece.data(), piece.size());
+    bytes -= piece.size();
+  }
+  boost::uuids::detail::sha1::digest_type words;
+  hash.get_digest(words);
+  std::string text;
+  for (const auto word : words) text += fmt::format("{:0{}x}", word, 2 * sizeof(word));
+  return text;
+}
+
 }  // namespace
 
-Tensor read_external(const fs::path& folder, const std::map<std::string, std::string>& entries,
-                     const Stored& stored) {
+Tensor ExternalData::read(const std::map<std::string, std::string>& entries, const Stored& stored) {
   std::string location;
+  std::string checksum;
   std::uint64_t offset = 0;
   std::uint64_t length = stored.bytes();
   for (const auto& [key, value] : entries) {
@@ -48,7 +66,9 @@ Tensor read_external(const fs::path& folder, const std::map<std::string, std::st
       offset = parse_size(key, value);
     } else if (key == "length") {
       length = parse_size(key, value);
-    } else if (key != "checksum") {
+    } else if (key == "checksum") {
+      checksum = lower_case(value);
+    } else {
       detail::fail("the external data key {} is not supported", excerpt(key));
     }
   }
@@ -56,10 +76,22 @@ Tensor read_external(const fs::path& folder, const std::map<std::string, std::st
     detail::fail("{}{} takes {} bytes, but its external data has {}", stored.dtype, stored.shape,
                  stored.bytes(), length);
   }
-  InputFile file(confined(folder, location));
+  const fs::path path = confined(folder_, location);
+  InputFile file(path);
   if (offset > file.remaining() || length > file.remaining() - offset) {
     file.fail("expected {} bytes from offset {}, but it has {} in all", length, offset,
               file.remaining());
+  }
+  if (!checksum.empty()) {
+    InputFile whole(path);
+    if (!checksums_.contains(path)) checksums_[path] = checksum_of(whole, whole.remaining());
+    // ONNX defines it as the file's, but it stands among the entries of one tensor.
+    InputFile part(path);
+    part.skip(offset);
+    if (checksum != checksums_[path] && checksum != checksum_of(part, length)) {
+      file.fail("the model expects the SHA-1 checksum {}, but the file has {}", excerpt(checksum),
+                checksums_[path]);
+    }
   }
   file.skip(offset);
   return read_elements(file, stored);

@@ -1,6 +1,6 @@
 #pragma once
 
-// An ONNX file as plain data. Only read.cpp knows protobuf.
+// An ONNX file as plain data. Nothing that takes it knows protobuf.
 
 #include <algorithm>
 #include <cstdint>
@@ -60,6 +60,8 @@ struct Node {
   /// For messages: its name or number, and its operator.
   std::string label;
   const Operator* op = nullptr;
+  /// The model's, or that of the function in which the node was written.
+  int opset = 0;
   /// An optional input or output that is left out has the name "".
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
@@ -75,7 +77,6 @@ struct Node {
 
 /// Every value is defined once, before it is used. The ports of a body have only names.
 struct Graph {
-  int opset = 0;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   NamedTensors initializers;

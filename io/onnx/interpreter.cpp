@@ -86,8 +86,7 @@ void Interpreter::apply(const Graph& graph, const Node& node, Values& values) {
   const auto run_inner = [&](const Graph& body, std::vector<Value> given) {
     return run_body(body, std::move(given), values);
   };
-  Call call(node, graph.opset, std::move(inputs), sparse_weights_,
-            {run_inner, needs_.unrolls(node)});
+  Call call(node, std::move(inputs), sparse_weights_, {run_inner, needs_.unrolls(node)});
   const auto lower = [&] {
     std::vector<Value> results = node.op->lower(call).values;
     if (node.narrow.wraps)

@@ -1,12 +1,11 @@
 // Turns protobuf messages into a Graph. ONNX's own checker and schemas are not used: an installed
 // library is often older than the models that it can nonetheless parse.
 
+#include <functional>
 #include <limits>
 #include <set>
 #include <span>
 #include <unordered_set>
-
-#include <onnx/onnx_pb.h>
 
 #include "io/formats/context.hpp"
 #include "io/formats/limits.hpp"
@@ -15,11 +14,11 @@
 #include "io/onnx/graph.hpp"
 #include "io/onnx/narrow_values.hpp"
 #include "io/onnx/operators/table.hpp"
+#include "io/onnx/outline.hpp"
 
 namespace topos::io::onnx {
 
 namespace fs = std::filesystem;
-namespace proto = ::ONNX_NAMESPACE;
 using detail::fail;
 
 namespace {
@@ -57,12 +56,12 @@ Tensor from_numbers(const Field& numbers, const Stored& stored, std::size_t widt
 }
 
 Tensor read_stored(const proto::TensorProto& tensor, const Stored& stored, std::size_t width,
-                   const fs::path& file) {
+                   ExternalData& external) {
   if (tensor.has_segment()) fail("a tensor in segments is not supported");
   if (tensor.data_location() == proto::TensorProto::EXTERNAL) {
     std::map<std::string, std::string> entries;
     for (const auto& entry : tensor.external_data()) entries[entry.key()] = entry.value();
-    return read_external(fs::absolute(file).parent_path(), entries, stored);
+    return external.read(entries, stored);
   }
   if (const std::string& raw = tensor.raw_data(); !raw.empty()) {
     if (raw.size() != stored.bytes()) {
@@ -86,22 +85,21 @@ Tensor read_stored(const proto::TensorProto& tensor, const Stored& stored, std::
   }
 }
 
-Tensor to_tensor(const proto::TensorProto& tensor, const fs::path& file) {
+Tensor to_tensor(const proto::TensorProto& tensor, ExternalData& external) {
   const Shape shape = limited_shape({tensor.dims().begin(), tensor.dims().end()});
   const NarrowType* const narrow = narrow_type_of(tensor.data_type());
   if (narrow == nullptr) {
     const DType dtype = dtype_of(tensor.data_type());
-    return read_stored(tensor, {dtype, shape}, size_of(dtype), file);
+    return read_stored(tensor, {dtype, shape}, size_of(dtype), external);
   }
   const Tensor packed = within(fmt::format("the bytes of {}{}", narrow->name, shape), [&] {
     return read_stored(tensor, {DType::u8, {packed_bytes(*narrow, shape.elements())}},
-                       packed_bytes(*narrow, 1), file);
+                       packed_bytes(*narrow, 1), external);
   });
   return unpack(*narrow, packed.to_bytes(), shape);
 }
 
-Attribute to_attribute(const proto::AttributeProto& attribute, const fs::path& file) {
-  if (!attribute.ref_attr_name().empty()) fail("a reference is not supported");
+Attribute to_attribute(const proto::AttributeProto& attribute, ExternalData& external) {
   switch (attribute.type()) {
     case proto::AttributeProto::INT:
       return attribute.i();
@@ -110,7 +108,7 @@ Attribute to_attribute(const proto::AttributeProto& attribute, const fs::path& f
     case proto::AttributeProto::STRING:
       return attribute.s();
     case proto::AttributeProto::TENSOR:
-      return to_tensor(attribute.t(), file);
+      return to_tensor(attribute.t(), external);
     case proto::AttributeProto::INTS:
       return Integers(attribute.ints().begin(), attribute.ints().end());
     case proto::AttributeProto::FLOATS:
@@ -127,12 +125,14 @@ Port to_port(const proto::ValueInfoProto& value) {
   if (!value.type().has_tensor_type()) fail("a sequence, map or optional is not supported");
   const auto& type = value.type().tensor_type();
   Port port{value.name(), carrier_of(type.elem_type())};
+  if (!type.has_shape()) port.shape = {std::string(Port::kAnyAxes)};
   io::check_rank(type.shape().dim_size());
   for (const auto& dimension : type.shape().dim()) {
+    const std::string& name = dimension.dim_param();
     if (dimension.has_dim_value() && dimension.dim_value() >= 0) {
       port.shape.emplace_back(dimension.dim_value());
-    } else if (!dimension.dim_param().empty() && dimension.dim_param() != "?") {
-      port.shape.emplace_back(dimension.dim_param());
+    } else if (!name.empty() && name != "?" && name != Port::kAnyAxes) {
+      port.shape.emplace_back(name);
     } else {
       port.shape.emplace_back(fmt::format("{}.{}", port.name, port.shape.size()));
     }
@@ -145,74 +145,60 @@ const NarrowType* declared_narrow_type(const proto::ValueInfoProto& value) {
 }
 
 /// The narrow type, if any, that a node casts to or holds a constant of.
-const NarrowType* stated_narrow_type(const proto::NodeProto& node) {
-  for (const proto::AttributeProto& attribute : node.attribute()) {
-    if (attribute.name() == "to") return narrow_type_of(attribute.i());
-    if (attribute.has_t()) return narrow_type_of(attribute.t().data_type());
+const NarrowType* stated_narrow_type(const NodeOutline& node) {
+  for (const auto& [name, value, body] : node.attributes) {
+    if (name == "to") return narrow_type_of(value->i());
+    if (value->has_t()) return narrow_type_of(value->t().data_type());
   }
   return nullptr;
 }
 
-bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
-
-int opset_of(const proto::ModelProto& model) {
-  std::int64_t opset = 0;
-  for (const auto& entry : model.opset_import()) {
-    if (is_standard(entry.domain())) opset = entry.version();
-  }
-  if (opset < 0 || opset > kNewestOpset) {
-    fail("opset {} is not supported; expected at most {}", opset, kNewestOpset);
-  }
-  return static_cast<int>(opset);
-}
-
-void list_missing_operators(const proto::GraphProto& graph, int opset,
-                            std::set<std::string>& missing) {
-  for (const proto::NodeProto& node : graph.node()) {
-    for (const proto::AttributeProto& attribute : node.attribute()) {
-      if (attribute.has_g()) list_missing_operators(attribute.g(), opset, missing);
+void list_missing_operators(const GraphOutline& graph, std::set<std::string>& missing) {
+  for (const NodeOutline& node : graph.nodes) {
+    for (const AttributeOutline& attribute : node.attributes) {
+      if (attribute.body) list_missing_operators(*attribute.body, missing);
     }
-    const Operator* const op = find_operator(node.op_type());
-    if (!is_standard(node.domain())) {
-      missing.insert(excerpt(node.domain() + "." + node.op_type()));
-    } else if (op == nullptr) {
-      missing.insert(excerpt(node.op_type()));
-    } else if (opset < op->since) {
-      missing.insert(fmt::format("{} at opset {} (expected {} or later)", excerpt(op->name), opset,
-                                 op->since));
+    const Operator* const op = find_operator(node.op);
+    if (op == nullptr) {
+      missing.insert(excerpt(node.op));
+    } else if (node.opset < op->since) {
+      missing.insert(fmt::format("{} at opset {} (expected {} or later)", excerpt(op->name),
+                                 node.opset, op->since));
     }
   }
 }
 
-/// Comes before any other check, so that one message says all that a model needs.
-void check_operators(const proto::GraphProto& graph, int opset) {
+/// Comes before the checks of the graph, so that one message says all that a model needs.
+void check_operators(const GraphOutline& graph) {
   std::set<std::string> missing;
-  list_missing_operators(graph, opset, missing);
+  list_missing_operators(graph, missing);
   if (!missing.empty()) fail("these operators are not supported: {}", fmt::join(missing, ", "));
 }
 
 class GraphReader {
  public:
   /// A body has an `outer` graph.
-  GraphReader(fs::path file, int opset, GraphReader* outer = nullptr)
-      : file_(std::move(file)), outer_(outer), graph_{.opset = opset} {}
+  explicit GraphReader(ExternalData& external, GraphReader* outer = nullptr)
+      : external_(external), outer_(outer) {}
 
-  Graph read(proto::GraphProto& source) && {
+  /// `release` hears of each initializer whose message is no longer needed.
+  Graph read(const GraphOutline& outline, const std::function<void(int)>& release = {}) && {
+    const proto::GraphProto& source = *outline.source;
     if (source.sparse_initializer_size() > 0) fail("sparse initializers are not supported");
-    for (proto::TensorProto& tensor : *source.mutable_initializer()) {
-      within("the initializer " + excerpt(tensor.name()), [&] { add_initializer(tensor); });
+    for (int i = 0; i < source.initializer_size(); ++i) {
+      const std::string& name = outline.initializers[i];
+      within("the initializer " + excerpt(name),
+             [&] { add_initializer(name, source.initializer(i)); });
+      if (release) release(i);
     }
-    for (const proto::ValueInfoProto& value : source.input()) {
-      within("the input " + excerpt(value.name()), [&] { add_input(value); });
+    for (int i = 0; i < source.input_size(); ++i) {
+      const std::string& name = outline.inputs[i];
+      within("the input " + excerpt(name), [&] { add_input(name, source.input(i)); });
     }
-    for (proto::NodeProto& node : *source.mutable_node()) {
-      const std::string name =
-          node.name().empty() ? fmt::to_string(graph_.nodes.size()) : excerpt(node.name());
-      const std::string label = fmt::format("node {} ({})", name, node.op_type());
-      within(label, [&] { add_node(node, label); });
-    }
-    for (const proto::ValueInfoProto& value : source.output()) {
-      within("the output " + excerpt(value.name()), [&] { add_output(value); });
+    for (const NodeOutline& node : outline.nodes) within(node.label, [&] { add_node(node); });
+    for (int i = 0; i < source.output_size(); ++i) {
+      const std::string& name = outline.outputs[i];
+      within("the output " + excerpt(name), [&] { add_output(name, source.output(i)); });
     }
     if (graph_.outputs.empty()) fail("expected a graph with an output, found none");
     return std::move(graph_);
@@ -230,35 +216,33 @@ class GraphReader {
 
   void check_defined(const std::string& name) {
     if (defined_.contains(name)) return;
-    if (outer_ == nullptr) fail("nothing before it defines the value {}", excerpt(name));
+    if (outer_ == nullptr) fail("nothing defines the value {}", excerpt(name));
     outer_->check_defined(name);
     defined_.insert(name);
     graph_.captures.insert(name);
     graph_.narrow.note(name, outer_->graph_.narrow.type_of(name));
   }
 
-  void add_initializer(proto::TensorProto& tensor) {
-    define(tensor.name());
-    graph_.initializers[tensor.name()] = to_tensor(tensor, file_);
-    graph_.narrow.note(tensor.name(), narrow_type_of(tensor.data_type()));
-    proto::TensorProto().Swap(&tensor);  // So that the weights are not all held twice.
+  void add_initializer(const std::string& name, const proto::TensorProto& tensor) {
+    define(name);
+    graph_.initializers[name] = to_tensor(tensor, external_);
+    graph_.narrow.note(name, narrow_type_of(tensor.data_type()));
   }
 
   /// Older models list their initializers among the inputs.
-  void add_input(const proto::ValueInfoProto& value) {
-    if (graph_.initializers.contains(value.name())) return;
-    define(value.name());
-    if (outer_ != nullptr) return graph_.inputs.push_back({value.name()});
+  void add_input(const std::string& name, const proto::ValueInfoProto& value) {
+    if (graph_.initializers.contains(name)) return;
+    define(name);
+    if (outer_ != nullptr) return graph_.inputs.push_back({name});
     graph_.inputs.push_back(to_port(value));
-    if (!value.type().tensor_type().has_shape()) fail("an unknown rank is not supported");
-    graph_.narrow.note(value.name(), declared_narrow_type(value));
+    graph_.narrow.note(name, declared_narrow_type(value));
   }
 
-  void add_output(const proto::ValueInfoProto& value) {
-    graph_.outputs.push_back(outer_ != nullptr ? Port{value.name()} : to_port(value));
-    check_defined(value.name());
+  void add_output(const std::string& name, const proto::ValueInfoProto& value) {
+    graph_.outputs.push_back(outer_ != nullptr ? Port{name} : to_port(value));
+    check_defined(name);
     const NarrowType* const declared = declared_narrow_type(value);
-    const NarrowType* const found = graph_.narrow.type_of(value.name());
+    const NarrowType* const found = graph_.narrow.type_of(name);
     if (outer_ != nullptr && found != nullptr)
       fail("the dtype {} is not supported as the output of a body", found->name);
     if (declared == found) return;
@@ -267,31 +251,24 @@ class GraphReader {
     fail("it is declared as another type, but the graph gives {}", found->name);
   }
 
-  Attribute read_attribute(proto::AttributeProto& attribute) {
-    if (attribute.type() != proto::AttributeProto::GRAPH) return to_attribute(attribute, file_);
-    return std::make_shared<const Graph>(
-        GraphReader(file_, graph_.opset, this).read(*attribute.mutable_g()));
+  Attribute read_attribute(const AttributeOutline& attribute) {
+    if (!attribute.body) return to_attribute(*attribute.value, external_);
+    return std::make_shared<const Graph>(GraphReader(external_, this).read(*attribute.body));
   }
 
-  void add_node(proto::NodeProto& source, const std::string& label) {
-    Node node{label,
-              find_operator(source.op_type()),
-              {source.input().begin(), source.input().end()},
-              {source.output().begin(), source.output().end()}};
+  void add_node(const NodeOutline& source) {
+    Node node{source.label, find_operator(source.op), source.opset, source.inputs, source.outputs};
     for (const std::string& name : node.inputs) {
       if (!name.empty()) check_defined(name);
     }
-    for (proto::AttributeProto& attribute : *source.mutable_attribute()) {
-      within("the attribute " + excerpt(attribute.name()), [&] {
-        if (!node.attributes.emplace(attribute.name(), read_attribute(attribute)).second) {
-          fail("it is given twice");
-        }
-      });
+    for (const AttributeOutline& attribute : source.attributes) {
+      within("the attribute " + excerpt(attribute.name),
+             [&] { node.attributes.emplace(attribute.name, read_attribute(attribute)); });
     }
     for (const std::string& name : node.outputs) {
       if (!name.empty()) define(name);
     }
-    check_attributes(node, graph_.opset);
+    check_attributes(node);
     node.narrow = narrow_result_of(node, graph_.narrow, stated_narrow_type(source));
     for (const std::string& name : node.outputs) {
       if (!name.empty()) graph_.narrow.note(name, node.narrow.type);
@@ -299,7 +276,7 @@ class GraphReader {
     graph_.nodes.push_back(std::move(node));
   }
 
-  fs::path file_;
+  ExternalData& external_;
   GraphReader* outer_;
   Graph graph_;
   std::unordered_set<std::string> defined_;
@@ -311,9 +288,15 @@ Graph read_graph(const fs::path& path) {
   auto model = parse<proto::ModelProto>(path, "model");
   return within(path.string(), [&] {
     if (!model.has_graph()) fail("expected an ONNX model, but the file holds no graph");
-    const int opset = opset_of(model);
-    check_operators(model.graph(), opset);
-    return GraphReader(path, opset).read(*model.mutable_graph());
+    GraphOutline outline = inline_functions(model);
+    check_operators(outline);
+    sort_nodes(outline);
+    // So that the weights are not all held twice.
+    const auto release = [&](int weight) {
+      proto::TensorProto().Swap(model.mutable_graph()->mutable_initializer(weight));
+    };
+    ExternalData external(path);
+    return GraphReader(external).read(outline, release);
   });
 }
 
@@ -321,7 +304,8 @@ Tensor read_tensor(const fs::path& path) {
   const auto tensor = parse<proto::TensorProto>(path, "tensor");
   return within(path.string(), [&] {
     if (!tensor.has_data_type()) fail("expected an ONNX tensor, but the file names no dtype");
-    return to_tensor(tensor, path);
+    ExternalData external(path);
+    return to_tensor(tensor, external);
   });
 }
 

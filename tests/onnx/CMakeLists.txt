@@ -1,12 +1,20 @@
 target_sources(topos_tests PRIVATE
   control_test.cpp
+  edges_test.cpp
   files_test.cpp
+  functions_test.cpp
   gradients_test.cpp
   models_test.cpp
   narrow_test.cpp
-  node_test.cpp)
+  node_test.cpp
+  wiring_test.cpp)
 if(TOPOS_CLI)
   target_sources(topos_tests PRIVATE command_test.cpp)
+endif()
+if(TOPOS_CLI AND TARGET classify_image)
+  target_sources(topos_tests PRIVATE classify_test.cpp)
+  target_link_libraries(topos_tests PRIVATE ${TOPOS_stb_LIBRARY})
+  add_dependencies(topos_tests classify_image)
 endif()
 
 # The manual's list of operators is compiled in, so that the tests need no source tree.

@@ -34,6 +34,22 @@ TEST_F(OnnxCommands, EveryCommandTakesGeneratedInputs) {
   }
 }
 
+TEST_F(OnnxCommands, AnInputWithNoDeclaredShapeTakesItsFiles) {
+  const std::string open = save(shapeless_input("x") + shapeless_input("scale") +
+                                node("Mul", {"x", "scale"}, {"y"}) + output("y"));
+  const std::string x = folder.write("x.pb", tensor_message(tensor<float>({1, 2, 3}, {3, 1})));
+  const std::string scale = folder.write("scale.pb", tensor_message(scalar(2.F)));
+  for (const char* devices : {"cpu", "cpu,cpu:1"}) {
+    run_json({"run", open, "--input", x, "--input", scale, "--device", devices, "--check",
+              "--output", folder / "y.npy"});
+    EXPECT_THAT(io::load_tensor(folder / "y.npy").to_vector<float>(),
+                testing::ElementsAre(2, 4, 6));
+  }
+  const Outcome outcome = run_topos({"run", open});
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.err, testing::HasSubstr(R"("x" has no declared shape)"));
+}
+
 TEST_F(OnnxCommands, OptionsOfSparseNetworksAreRefused) {
   const Outcome outcome = run_topos({"run", model, "--bias", "1"});
   EXPECT_EQ(outcome.status, 2);

@@ -189,8 +189,9 @@ TEST_F(OnnxControl, MalformedBodiesAndLayersAreRefused) {
   };
   using testing::HasSubstr;
   EXPECT_THAT(refusal(loop(output("go"))), HasSubstr("a body with 2 outputs or more, found 1"));
-  EXPECT_THAT(refusal(loop(output("go") + output("y"))),
-              HasSubstr(R"(nothing before it defines the value "y")"));
+  EXPECT_THAT(refusal(loop(output("go") + output("z"))),
+              HasSubstr(R"(nothing defines the value "z")"));
+  EXPECT_THAT(refusal(loop(output("go") + output("y"))), HasSubstr("the graph has a cycle"));
   EXPECT_THAT(refusal(loop(input("more", {}) + output("go") + output("c"))),
               HasSubstr("a body with 3 inputs, found 4"));
   EXPECT_THAT(refusal(loop(node("Det", {"c"}, {"d"}) + output("d"))),

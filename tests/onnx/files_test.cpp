@@ -114,10 +114,10 @@ TEST_F(OnnxFiles, ImpossibleArgumentsNameTheirNode) {
   expect_refused(with_list("Gather", {2}), "the index 2 is out of range");
 }
 
-TEST_F(OnnxFiles, AGraphMustDefineEachValueOnceBeforeItsUse) {
-  expect_refused(around(node("Relu", {"y"}, {"y"})), R"(nothing before it defines the value "y")");
+TEST_F(OnnxFiles, AGraphMustDefineEachValueOnce) {
+  expect_refused(around(node("Relu", {"z"}, {"y"})), R"(nothing defines the value "z")");
   expect_refused(around(node("Relu", {"x"}, {"x"})), R"("x" is defined twice)");
-  expect_refused(around(""), R"(the output "y": nothing before it defines)");
+  expect_refused(around(""), R"(the output "y": nothing defines)");
   expect_refused(input("x", {2}), "expected a graph with an output");
   expect_refused(input("x", {2}) + output("x", kInt64), "declared as i64, but the graph gives f32");
 }
@@ -139,6 +139,20 @@ TEST_F(OnnxFiles, ExternalDataIsReadFromItsOffset) {
   folder.write("model/data/w.bin", raw_bytes(tensor<float>({1, 2, 3, 4}, {4})));
   const io::Model model = load(external({{"location", "data/w.bin"}, {"offset", "4"}}));
   EXPECT_THAT(model({}).at("y").to_vector<float>(), ElementsAre(-2, -3));
+}
+
+TEST_F(OnnxFiles, ExternalDataMustHaveItsChecksum) {
+  // These are sha1sum's, of "12345678" and of "5678".
+  const std::string whole = "7C222FB2927D828AF22F592134E8932480637C0D";
+  const std::string part = "2abd55e001c524cb2cf6300a89ca6366848a77d5";
+  for (const std::string& checksum : {whole, part}) {
+    const std::string graph =
+        external({{"location", "w.bin"}, {"offset", "4"}, {"checksum", checksum}}, 1);
+    folder.write("model/w.bin", "12345678");
+    EXPECT_EQ(raw_bytes(std::get<Tensor>(load(graph).weights().at("w"))), "5678");
+    folder.write("model/w.bin", "12345679");
+    expect_refused(graph, "w.bin: the model expects the SHA-1 checksum");
+  }
 }
 
 TEST_F(OnnxFiles, ExternalDataStaysInTheModelsFolder) {

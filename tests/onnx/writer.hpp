@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tests/io/files.hpp"
+#include "tests/support/devices.hpp"
 #include "topos/io.hpp"
 
 namespace topos::test::onnx {
@@ -124,6 +125,10 @@ inline std::string input(const std::string& name, const Dimensions& shape, Type 
   return field(11, field(1, name) + field(2, field(1, field(1, type) + field(2, axes))));
 }
 
+inline std::string shapeless_input(const std::string& name) {
+  return field(11, field(1, name) + field(2, field(1, field(1, kFloat))));
+}
+
 inline std::string output(const std::string& name, Type type = kFloat) {
   return field(12, field(1, name) + field(2, field(1, field(1, type))));
 }
@@ -145,6 +150,16 @@ class OnnxTest : public testing::Test {
 
   io::Model load(const std::string& graph, int opset = 20) const {
     return io::load_model(save(graph, opset));
+  }
+
+  Scratch folder;
+};
+
+/// For models that run on each device.
+class OnnxDeviceTest : public DeviceTest {
+ protected:
+  io::Model load(const std::string& message) const {
+    return io::load_model(folder.write("m.onnx", message), {.device = device()});
   }
 
   Scratch folder;

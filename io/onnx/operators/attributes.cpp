@@ -103,7 +103,8 @@ void check_value(const AttributeRule& rule, const Attribute& value) {
 
 }  // namespace
 
-void check_attributes(const Node& node, int opset) {
+void check_attributes(const Node& node) {
+  const int opset = node.opset;
   AttributeRules rules = node.op->attributes;
   std::erase_if(rules, [&](const AttributeRule& rule) {
     return opset < rule.first_opset || opset > rule.last_opset;

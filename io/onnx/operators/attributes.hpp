@@ -72,7 +72,7 @@ AttributeRule word(std::string_view name, const std::array<Meaning<T>, N>& meani
 
 }  // namespace takes
 
-/// Throws InputError unless the node's attributes keep its operator's rules at `opset`.
-void check_attributes(const Node& node, int opset);
+/// Throws InputError unless the node's attributes keep its operator's rules at its opset.
+void check_attributes(const Node& node);
 
 }  // namespace topos::io::onnx

@@ -5,10 +5,9 @@
 
 namespace topos::io::onnx {
 
-Call::Call(const Node& node, int opset, std::vector<std::optional<Value>> inputs,
+Call::Call(const Node& node, std::vector<std::optional<Value>> inputs,
            const SparseWeights& sparse_weights, BodyRunner runner)
     : node_(node),
-      opset_(opset),
       inputs_(std::move(inputs)),
       sparse_weights_(sparse_weights),
       runner_(std::move(runner)) {}
@@ -44,13 +43,13 @@ std::optional<SparseTensor> Call::sparse_input(std::size_t index, bool transpose
 }
 
 std::optional<Integers> Call::list(std::string_view name, int moved, std::size_t index) {
-  if (opset_ < moved) return attribute<Integers>(name);
+  if (opset() < moved) return attribute<Integers>(name);
   const std::optional<Tensor> tensor = optional_input(index);
   return tensor ? std::optional(read_integers(*tensor)) : std::nullopt;
 }
 
 Integers Call::required_list(std::string_view name, int moved, std::size_t index) {
-  return opset_ < moved ? required<Integers>(name) : read_integers(input(index));
+  return opset() < moved ? required<Integers>(name) : read_integers(input(index));
 }
 
 bool Call::wants_output(std::size_t index) const {
@@ -81,11 +80,11 @@ void Call::check_all_understood(std::size_t outputs_given) const {
   }
   for (std::size_t index = 0; index < inputs_.size(); ++index) {
     if (inputs_[index] && !inputs_read_.contains(index)) {
-      fail("input {} is not supported at opset {}", index, opset_);
+      fail("input {} is not supported at opset {}", index, opset());
     }
   }
   for (std::size_t index = outputs_given; index < output_count(); ++index) {
-    if (wants_output(index)) fail("output {} is not supported at opset {}", index, opset_);
+    if (wants_output(index)) fail("output {} is not supported at opset {}", index, opset());
   }
 }
 

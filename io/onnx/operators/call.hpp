@@ -25,10 +25,10 @@ struct BodyRunner {
 /// any other is an error rather than ignored. The attributes have passed the operator's rules.
 class Call {
  public:
-  Call(const Node& node, int opset, std::vector<std::optional<Value>> inputs,
+  Call(const Node& node, std::vector<std::optional<Value>> inputs,
        const SparseWeights& sparse_weights, BodyRunner runner = {});
 
-  int opset() const { return opset_; }
+  int opset() const { return node_.opset; }
 
   std::size_t input_count() const { return inputs_.size(); }
   Value value(std::size_t index);
@@ -90,7 +90,6 @@ class Call {
   [[noreturn]] static void fail_missing(std::string_view name);
 
   const Node& node_;
-  int opset_;
   std::vector<std::optional<Value>> inputs_;
   const SparseWeights& sparse_weights_;
   BodyRunner runner_;

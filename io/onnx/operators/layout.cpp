@@ -171,9 +171,8 @@ constexpr auto kPadModes = std::to_array<Meaning<PadMode>>({{"constant", PadMode
                                                             {"edge", PadMode::edge},
                                                             {"wrap", PadMode::wrap}});
 
-/// Pads one axis with its own elements.
+/// Pads one axis with its own elements. A negative pad drops positions from the result.
 Tensor extend(const Tensor& x, int axis, Padding padding, PadMode mode) {
-  if (padding.before == 0 && padding.after == 0) return x;
   const std::int64_t length = x.shape()[axis];
   if (length == 0) fail("axis {} has no element to pad with", axis);
   Tensor source = iota(padding.before + length + padding.after) - padding.before;
@@ -184,6 +183,18 @@ Tensor extend(const Tensor& x, int axis, Padding padding, PadMode mode) {
     source = minimum(source, period - source);
   }
   return take(x, source, axis, OutOfRange::clamp);
+}
+
+/// Removes the elements that negative pads ask for, and gives the padding that is then left. If
+/// they want more than there are, they take the other end's padding.
+Padding crop(Tensor& x, int axis, Padding padding) {
+  const std::int64_t length = x.shape()[axis];
+  const std::int64_t total = padding.before + length + padding.after;
+  const std::int64_t start = std::clamp<std::int64_t>(-padding.before, 0, length);
+  const std::int64_t stop = std::clamp(length + padding.after, start, length);
+  if (stop - start < length) x = slice(x, axis, start, stop);
+  const std::int64_t leading = std::clamp<std::int64_t>(padding.before, 0, total);
+  return {leading, total - leading - (stop - start)};
 }
 
 Tensor lower_pad(Call& call) {
@@ -199,20 +210,17 @@ Tensor lower_pad(Call& call) {
 
   std::vector<Padding> padding(x.rank());
   for (std::size_t i = 0; i < axes.size(); ++i) {
-    // Negative pads remove elements first. If they want more, they take the other end's padding.
-    const std::int64_t length = x.shape()[axes[i]];
+    const int axis = axes[i];
     const std::int64_t before = bounded("a pad", pads[i], -kLargestArgument);
-    const std::int64_t after = bounded("a pad", pads[axes.size() + i], -length - before);
-    const std::int64_t total = before + length + after;
-    const std::int64_t start = std::clamp<std::int64_t>(-before, 0, length);
-    const std::int64_t stop = std::clamp(length + after, start, length);
-    if (stop - start < length) x = slice(x, axes[i], start, stop);
-    const std::int64_t leading = std::clamp<std::int64_t>(before, 0, total);
-    padding[axes[i]] = {leading, total - leading - (stop - start)};
+    const std::int64_t after = bounded("a pad", pads[axes.size() + i], -x.shape()[axis] - before);
+    // A reflection or an edge is that of the whole axis, as in PyTorch. A wrap is of what remains.
+    const bool reads_whole_axis =
+        (mode == PadMode::reflect || mode == PadMode::edge) && std::max(before, after) > 0;
+    padding[axis] = reads_whole_axis ? Padding{before, after} : crop(x, axis, {before, after});
+    if (mode != PadMode::constant && std::max(padding[axis].before, padding[axis].after) > 0)
+      x = extend(x, axis, padding[axis], mode);
   }
-  if (mode == PadMode::constant) return pad(x, padding, value);
-  for (const int axis : axes) x = extend(x, axis, padding[axis], mode);
-  return x;
+  return mode == PadMode::constant ? pad(x, padding, value) : x;
 }
 
 struct Blocks {
