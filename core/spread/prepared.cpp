@@ -6,6 +6,7 @@
 #include <exception>
 #include <mutex>
 
+#include "core/spread/agreement.hpp"
 #include "core/spread/crew.hpp"
 #include "core/spread/staged.hpp"
 #include "core/tensor/fail.hpp"
@@ -54,7 +55,10 @@ class MemberFailures {
 class Partitioned {
  public:
   Partitioned(const ClosedProgram& given, Numerics numerics, std::optional<DeviceId> stand_in)
-      : closed_(lowered(given)), members_(devices_of(*given.program)), runners_(members_) {
+      : closed_(lowered(given)),
+        members_(devices_of(*given.program)),
+        runners_(members_),
+        agreement_(closed_, members_, numerics) {
     for (Member member = 0; member < members_.size(); ++member) {
       const std::optional<int> rank = members_[member].rank();
       if (stand_in) runners_[member] = rank ? stand_in->on_rank(*rank) : *stand_in;
@@ -76,11 +80,12 @@ class Partitioned {
     for (const std::string& collective : collectives_) {
       if (collective.find('@') != std::string::npos) shared += collective;
     }
-    signature_ = signature_of(shared);
+    exchanged_ = hash_of(shared);
   }
 
   std::vector<Tensor> run(std::vector<Tensor> arguments) const {
     const bool has_data = std::ranges::none_of(arguments, is_symbolic);
+    const Signature signature = has_data ? agreement_.enter(exchanged_, arguments) : Signature{};
     std::vector<std::vector<Tensor>> values(shares_.size());
     for (std::size_t i = 0; has_data && i < shares_.size(); ++i)
       values[i] = arguments_on(shares_[i], arguments);
@@ -88,7 +93,7 @@ class Partitioned {
     for (Tensor& argument : arguments) {
       if (!form_of(argument).is_pattern()) argument = {};
     }
-    if (has_data) run_shares(values);
+    if (has_data) run_shares(values, signature);
 
     const Program& program = *closed_.program;
     std::vector<Tensor> results;
@@ -105,6 +110,7 @@ class Partitioned {
       if (is_padded) form.shape = {pattern_of(results.back())->entries()};
       results.push_back(has_data ? joined_result(form, is_padded, values, i)
                                  : Handles::make(form, Symbolic{}));
+      if (has_data) agreement_.mark(results.back(), i, signature);
     }
     return results;
   }
@@ -147,12 +153,12 @@ class Partitioned {
   }
 
   /// Replaces each share's arguments by its results.
-  void run_shares(std::vector<std::vector<Tensor>>& values) const {
+  void run_shares(std::vector<std::vector<Tensor>>& values, Signature signature) const {
     // Every device must meet the exchanges of all calls in one order.
     static std::mutex one_call;
     const std::lock_guard lock(one_call);
     const std::unique_ptr<Transport> transport =
-        exchanges_ ? connect(runners_, signature_) : nullptr;
+        exchanges_ ? connect(runners_, signature) : nullptr;
     MemberFailures failures;
     const auto fail_with = [&](std::size_t share, bool is_device_error) {
       failures.record(share, is_device_error);
@@ -193,10 +199,12 @@ class Partitioned {
   ClosedProgram closed_;
   /// The devices that the program names, and those that do their work.
   std::vector<DeviceId> members_, runners_;
+  Agreement agreement_;
   std::vector<Share> shares_;
   bool exchanges_ = false;
   std::vector<std::string> collectives_;
-  Signature signature_ = 0;
+  /// The hash of the collectives that span ranks.
+  std::uint64_t exchanged_ = 0;
 };
 
 Prepared::Prepared(const ClosedProgram& closed, Numerics numerics,

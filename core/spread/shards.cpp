@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/spread/agreement.hpp"
 #include "core/spread/device_program.hpp"
 #include "core/tensor/fail.hpp"
 #include "core/tensor/spread.hpp"
@@ -67,6 +68,7 @@ Tensor from_parts(const std::vector<Tensor>& parts, const Shape& shape,
     }
     shards.parts[i] = part++->to(devices[i].local());
   }
+  check_shared_windows(spread, shards.parts);
   const Form form{dtype, shape, spread.placement(shape)};
   return form.is_spread() ? Handles::make(form, std::move(shards)) : shards.parts.front();
 }

@@ -1,7 +1,6 @@
 #include "topos/ranks.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "core/runtime/backend.hpp"
 #include "core/runtime/launcher.hpp"
@@ -11,13 +10,6 @@
 
 namespace topos {
 namespace {
-
-/// What each rank gave, in their order.
-std::vector<std::string> from_every_rank(std::string_view call, std::string_view own) {
-  std::vector<int> ranks(rank_count());
-  std::iota(ranks.begin(), ranks.end(), 0);
-  return detail::World::get().share(ranks, detail::signature_of(call), own);
-}
 
 std::vector<DeviceId> parse_list(std::string_view list) {
   std::vector<DeviceId> devices;
@@ -45,7 +37,7 @@ int rank_count() {
 }
 
 void synchronize_ranks() {
-  if (rank_count() > 1) from_every_rank("synchronize_ranks", "");
+  if (rank_count() > 1) detail::World::get().synchronize();
 }
 
 DeviceSet job_devices(std::string_view list) {
@@ -62,7 +54,8 @@ DeviceSet job_devices(std::string_view list) {
   if (is_whole_job || count == 1) return given;
 
   std::vector<DeviceId> all;
-  const auto lists = from_every_rank("job_devices", fmt::format("{}", fmt::join(own, ",")));
+  const auto lists = detail::World::get().share(detail::signature_of("job_devices"),
+                                                fmt::format("{}", fmt::join(own, ",")));
   for (int rank = 0; rank < count; ++rank) {
     for (const DeviceId device : parse_list(lists[rank])) all.push_back(device.on_rank(rank));
   }

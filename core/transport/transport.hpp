@@ -49,14 +49,22 @@ class Transport {
 
 /// Stands for what a call does. Ranks compare theirs, so that programs which have gone apart get
 /// an error and not each other's data.
-using Signature = std::uint64_t;
+struct Signature {
+  /// Of what is exchanged.
+  std::uint64_t call = 0;
+  /// Of the programs that led to it, and of the tensors that all ranks are taken to have.
+  std::uint64_t program = 0, data = 0;
+};
 
-/// The same for the same text, in every process.
-Signature signature_of(std::string_view text);
+/// The same for the same bytes, in every process.
+std::uint64_t hash_of(std::string_view bytes);
+
+/// For an exchange that `text` describes, and that depends on no program.
+inline Signature signature_of(std::string_view text) { return {hash_of(text)}; }
 
 /// The transport for one call. A process has one at a time, and every rank that holds one of
 /// `devices` must connect too. What is slow to set up is kept from call to call.
-std::unique_ptr<Transport> connect(std::span<const DeviceId> devices, Signature signature = 0);
+std::unique_ptr<Transport> connect(std::span<const DeviceId> devices, Signature signature = {});
 
 /// True if `device` has no rank, or this process's.
 bool is_local(DeviceId device);

@@ -4,7 +4,9 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <future>
+#include <numeric>
 #include <thread>
 
 #include <unistd.h>
@@ -44,6 +46,22 @@ class JoinDeadline {
   std::promise<void> joined_;
   std::jthread watcher_;
 };
+
+/// Throws DeviceError if two ranks came to the same point by different programs or data.
+void check_same_history(int rank, const Signature& own, int other, const Signature& theirs) {
+  if (own.program == theirs.program && own.data == theirs.data) return;
+  fail<DeviceError>(
+      "rank {} differs from rank {} in {}", std::max(rank, other), std::min(rank, other),
+      own.program != theirs.program
+          ? "its program or its numerics mode; every rank must run the same model in the same mode"
+          : "a weight, input, constant or sparse pattern that all ranks must hold alike; give them "
+            "the same files and seeds, or give each its own window with from_parts");
+}
+
+/// Tallies of different numbers of calls say nothing of each other.
+void check_tallies(int rank, const Signature& own, int other, const Signature& theirs) {
+  if (own.call == theirs.call) check_same_history(rank, own, other, theirs);
+}
 
 }  // namespace
 
@@ -100,12 +118,13 @@ HostBufferRef World::take(int rank, Route route, Signature signature, Patience p
     if (patience == Patience::until_own_failure) check_working();
     return false;
   });
-  if (message.header.signature != signature) {
+  if (message.header.signature.call != signature.call) {
     fail<DeviceError>(
         "ranks {} and {} are in different calls; every rank must make each call on a tensor that "
-        "lies across ranks, and reading one is such a call",
+        "lies across ranks, with the same shapes, and reading one is such a call",
         rank_, rank);
   }
+  check_same_history(rank_, signature, rank, message.header.signature);
   return message.body;
 }
 
@@ -129,6 +148,35 @@ std::vector<std::string> World::share(std::span<const int> ranks, Signature sign
   }
   flush(Route{}.from);
   return all;
+} catch (...) {
+  give_up();
+  throw;
+}
+
+std::vector<std::string> World::share(Signature signature, std::string_view own) {
+  std::vector<int> ranks(peers_.size());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  return share(ranks, signature, own);
+}
+
+void World::tally(Signature call) {
+  const std::lock_guard lock(mutex_);
+  ++tally_.call;
+  tally_.program += call.program;
+  tally_.data += call.data;
+}
+
+void World::synchronize() try {
+  std::string own(sizeof(Signature), '\0');
+  {
+    const std::lock_guard lock(mutex_);
+    std::memcpy(own.data(), &tally_, own.size());
+  }
+  std::vector<Signature> tallies;
+  for (const std::string& bytes : share(signature_of("synchronize_ranks"), own))
+    std::memcpy(&tallies.emplace_back(), bytes.data(), sizeof(Signature));
+  for (int rank = 0; rank < std::ssize(tallies); ++rank)
+    check_tallies(rank_, tallies[rank_], rank, tallies[rank]);
 } catch (...) {
   give_up();
   throw;
@@ -168,6 +216,7 @@ void World::leave(int status) noexcept {
     {
       const std::lock_guard lock(mutex_);
       if (state_ == State::ended) return;
+      peers_[rank_].has_failed = state_ == State::failed || status != EXIT_SUCCESS;
       announce(State::ended);
     }
     const Clock::time_point deadline =
@@ -177,7 +226,10 @@ void World::leave(int status) noexcept {
                   std::ranges::count(peers_, State::ended, &Peer::state) == std::ssize(peers_) - 1;
       return has_left_ || Clock::now() > deadline;
     });
-    if (has_left_) return;
+    if (has_left_) {
+      const std::lock_guard lock(mutex_);
+      return check_last_tallies();
+    }
     std::fprintf(stderr, "topos: rank %d ended with status %d, and stops the other ranks\n", rank_,
                  status);
   } catch (const std::exception& error) {
@@ -210,7 +262,14 @@ void World::send(int rank, const Header& header, HostBufferRef body) {
 void World::announce(State state) {
   state_ = state;
   for (int rank = 0; rank < std::ssize(peers_); ++rank) {
-    if (rank != rank_) send(rank, {.state = state}, nullptr);
+    if (rank != rank_) send(rank, {.state = state, .signature = tally_}, nullptr);
+  }
+}
+
+void World::check_last_tallies() const {
+  if (std::ranges::any_of(peers_, &Peer::has_failed)) return;
+  for (int rank = 0; rank < std::ssize(peers_); ++rank) {
+    if (rank != rank_) check_tallies(rank_, tally_, rank, peers_[rank].tally);
   }
 }
 
@@ -249,6 +308,7 @@ bool World::progress() {
       Message& message = peer.arriving.front();
       peer.state = message.header.state;
       peer.has_failed = peer.has_failed || peer.state == State::failed;
+      if (peer.state == State::ended) peer.tally = message.header.signature;
       if (peer.state == State::working)
         peer.arrived[message.header.route].push_back(std::move(message));
     }
@@ -267,6 +327,6 @@ std::string_view bytes_of(const HostBuffer& message) {
   return {message.data<char>(), message.bytes()};
 }
 
-Signature signature_of(std::string_view text) { return XXH64(text.data(), text.size(), 0); }
+std::uint64_t hash_of(std::string_view bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
 
 }  // namespace topos::detail

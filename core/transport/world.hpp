@@ -51,6 +51,14 @@ class World {
   /// Each of `ranks`, which include this one, calls it and gets what each of them gave.
   std::vector<std::string> share(std::span<const int> ranks, Signature signature,
                                  std::string_view own);
+  /// The same among all ranks.
+  std::vector<std::string> share(Signature signature, std::string_view own);
+
+  /// Adds a call that all ranks make to this rank's tally. Some such calls exchange nothing, so
+  /// ranks compare their tallies when they synchronise and when they end.
+  void tally(Signature call);
+  /// Waits for every rank. Throws DeviceError if their tallies differ.
+  void synchronize();
 
   /// Tells every rank that this one will post nothing more.
   void give_up() noexcept;
@@ -64,7 +72,8 @@ class World {
   struct Header {
     State state = State::working;
     Route route;
-    Signature signature = 0;
+    /// If the sender has ended, its tally.
+    Signature signature;
     std::uint64_t bytes = 0;
   };
 
@@ -81,6 +90,8 @@ class World {
     State state = State::working;
     /// It stays true when that rank goes on to end.
     bool has_failed = false;
+    /// As it was when that rank ended.
+    Signature tally;
     std::deque<Message> arriving;
     std::map<Route, std::deque<Message>> arrived;
   };
@@ -95,6 +106,8 @@ class World {
   void check_working() const;
   void send(int rank, const Header& header, HostBufferRef body);
   void announce(State state);
+  /// Once all ranks have ended. A failure has been reported already.
+  void check_last_tallies() const;
   bool is_done(Message& message) const;
   void begin_receiving(int rank);
   /// True while a transfer is under way.
@@ -106,6 +119,8 @@ class World {
   State state_ = State::working;
   /// All ranks have ended, so the wire may be gone.
   bool has_left_ = false;
+  /// Its `call` counts the calls, and the rest are sums.
+  Signature tally_;
   std::vector<Peer> peers_;
   /// A list, since the wire reads each header where it lies.
   std::list<Message> sending_;

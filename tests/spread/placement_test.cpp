@@ -57,6 +57,10 @@ TEST(Placements, PartsMakeATensorAgain) {
   EXPECT_EQ(thrown([&] { from_parts({iota(1), iota(2)}, {3}, rows); }),
             "from_parts: the part for cpu is i64[1]; expected i64[2]");
   EXPECT_THAT(thrown([&] { from_parts({iota(3)}, {3}, rows); }), HasSubstr("there are 1 parts"));
+  const Placement copies = Placement::replicated(rows.devices());
+  EXPECT_EQ(parts(from_parts({iota(3), iota(3)}, {3}, copies)).size(), 2);
+  EXPECT_THAT(thrown([&] { from_parts({iota(3), -iota(3)}, {3}, copies); }),
+              HasSubstr("the part for cpu:1 differs from that for cpu"));
 }
 
 TEST(Placements, EveryMoveKeepsEveryElement) {

@@ -1,5 +1,6 @@
 // Programs give on several devices what they give on one, and so do their derivatives.
 
+#include "core/tensor/state.hpp"
 #include "tests/spread/spread.hpp"
 #include "topos/layouts.hpp"
 
@@ -280,7 +281,10 @@ TEST(SplitPrograms, AFaultOnOneCardIsThrownWhicheverResultIsRead) {
 
 TEST(SplitPrograms, TheFirstDeviceSteersWhereCopiesDiffer) {
   Tensor x = ones({2}, DType::f64).to(Placement::split(cpus(2), 0));
-  const Tensor limit = from_parts({scalar(7.0), scalar(30.0)}, {}, Placement::replicated(cpus(2)));
+  // As `fast` may leave them on devices of two kinds.
+  const Tensor limit =
+      detail::Handles::make({DType::f64, {}, Placement::replicated(cpus(2))},
+                            detail::Shards{{scalar(7.0).to("cpu"), scalar(30.0).to("cpu:1")}});
   const Tensor doubled =
       iterate(9, [&](T y) { return sum(y) > limit; }, [](T y) { return y * 2; }, x);
   EXPECT_THAT(doubles(doubled), testing::ElementsAre(4, 4));

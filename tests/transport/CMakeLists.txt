@@ -1,6 +1,6 @@
 target_sources(topos_tests PRIVATE exchange_test.cpp)
 if(TOPOS_CLI)
-  target_sources(topos_tests PRIVATE commands_test.cpp on_every_rank.cpp ranks_test.cpp)
+  target_sources(topos_tests PRIVATE agreement_test.cpp commands_test.cpp on_every_rank.cpp ranks_test.cpp)
 endif()
 
 if(TARGET topos_mpi)

@@ -99,6 +99,41 @@ TEST_F(RankCommands, WriteTheOneDeviceFile) {
   EXPECT_EQ(folder.read("split.npy"), folder.read("alone.npy"));
 }
 
+TEST_F(RankCommands, NameARankWhoseModelOrOptionsDiffer) {
+  using namespace onnx;
+  const Scratch folder;
+  const auto save = [&](const std::string& name, float weight, const std::string& op) {
+    return folder.write(
+        name, model_message(input("x", {"batch", 2}) + initializer("ids", integers({1, 0})) +
+                            initializer("w", tensor<float>({1, weight}, {2})) +
+                            node("Gather", {"x", "ids"}, {"picked"}, attribute("axis", 1)) +
+                            node(op, {"picked", "w"}, {"y"}) + output("y")));
+  };
+  const std::string model = save("model.onnx", 2, "Mul");
+  const std::string x = folder.write("x.pb", tensor_message(ones({3, 2})));
+  // The last of three ranks has a command line of its own.
+  const auto run_beside = [&](const Words& own) {
+    return run_topos(Words{"run", model, "--input", x, "--output", folder / "y.npy", ":", "-n", "1",
+                           this_program().replace_filename("topos"), "run"} +
+                         own,
+                     on_ranks(2));
+  };
+  const std::string other_x = folder.write("other.pb", tensor_message(zeros({3, 2})));
+  for (const auto& [own, cause] : std::vector<std::pair<Words, std::string>>{
+           {{save("weight.onnx", 3, "Mul"), "--input", x}, "a weight"},
+           {{save("operator.onnx", 2, "Add"), "--input", x}, "its program"},
+           {{model, "--input", other_x}, "a weight, input"},
+           {{model, "--input", x, "--numerics", "fast"}, "its program or its numerics"}}) {
+    const Outcome outcome = run_beside(own);
+    EXPECT_EQ(outcome.status, 3) << cause;
+    EXPECT_EQ(outcome.out, "");
+    EXPECT_THAT(outcome.err, HasSubstr("rank 2 differs from rank 0 in " + cause));
+    EXPECT_FALSE(std::filesystem::exists(folder / "y.npy"));
+  }
+  const Outcome copied = run_beside({save("copy.onnx", 2, "Mul"), "--input", x});
+  EXPECT_EQ(copied.status, 0) << copied.err;
+}
+
 TEST_F(RankCommands, LeaveNoFileWhenOneRankFailsOrDies) {
   // The script stands between mpirun and the second rank.
   const auto run_with = [](const std::string& mishap, const Scratch& folder) {

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "tests/cli/command.hpp"
+#include "tests/io/files.hpp"
 #include "tests/support/require.hpp"
 
 namespace topos::test {
@@ -22,6 +23,19 @@ class JobTest : public testing::Test {
   static std::string on_ranks(int count) {
     return fmt::format(R"(set -- '{}' {} "$@")", launcher().string(), count);
   }
+
+  /// Runs on each rank the disabled tests that `filter` names.
+  Outcome run_cases(int ranks, const std::string& filter) const {
+    return run_program(
+        this_program(),
+        {"--gtest_also_run_disabled_tests", "--gtest_color=no",
+         "--gtest_filter=DISABLED_" + filter},
+        fmt::format(
+            "unset GTEST_TOTAL_SHARDS GTEST_SHARD_INDEX OMP_NUM_THREADS; export TMPDIR='{}'; {}",
+            temporary_.path(), on_ranks(ranks)));
+  }
+
+  Scratch temporary_;
 
  private:
   static std::filesystem::path launcher() {

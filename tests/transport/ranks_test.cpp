@@ -13,24 +13,12 @@ namespace {
 
 class Ranks : public JobTest {
  protected:
-  Outcome run_cases(int ranks, const std::string& filter) const {
-    return run_program(
-        this_program(),
-        {"--gtest_also_run_disabled_tests", "--gtest_color=no",
-         "--gtest_filter=DISABLED_" + filter},
-        fmt::format(
-            "unset GTEST_TOTAL_SHARDS GTEST_SHARD_INDEX OMP_NUM_THREADS; export TMPDIR='{}'; {}",
-            temporary_.path(), on_ranks(ranks)));
-  }
-
   void expect_ending(const std::string& mishap, int status, const Words& messages) const {
     const Outcome outcome = run_cases(3, "Mishap." + mishap);
     EXPECT_EQ(outcome.status, status);
     for (const std::string& message : messages)
       EXPECT_THAT(outcome.out + outcome.err, testing::HasSubstr(message));
   }
-
-  Scratch temporary_;
 };
 
 TEST_F(Ranks, ExchangeOverLoopbackAndOverLinks) {

@@ -116,8 +116,8 @@ std::string to_string(const Placement& placement);
 /// What each of this process's devices holds of `x`, in the order of its set. Nothing is copied.
 std::vector<Tensor> parts(const Tensor& x);
 
-/// Undoes `parts`, so that no process needs the whole of a tensor. Devices that share a window must
-/// be given the same values. Throws InputError unless each part has the shape of its window.
+/// Undoes `parts`, so that no process needs the whole of a tensor. Throws InputError unless each
+/// part has the shape of its window, and devices that share a window, on any rank, get equal parts.
 Tensor from_parts(const std::vector<Tensor>& parts, const Shape& shape, const Placement& placement);
 
 }  // namespace topos

@@ -1,7 +1,8 @@
 #pragma once
 
 // Programs that `mpirun` starts several copies of. Each copy is a *rank*. All ranks make the same
-// calls on tensors that lie across ranks, in the same order; reading one is such a call.
+// calls on tensors that lie across ranks, in the same order; reading one is such a call. Ranks
+// whose programs, or whose copies of a tensor, differ get a DeviceError that names them.
 //
 // Without `mpirun` a program is rank 0 of 1, and nothing here loads MPI. With it, the first call
 // starts MPI and waits for the other ranks, and MPI ends with the process. A program that uses MPI
@@ -20,7 +21,8 @@ namespace topos {
 int this_rank();
 int rank_count();
 
-/// Returns once every rank has called it. It does not wait for devices.
+/// Returns once every rank has called it. It does not wait for devices. Throws DeviceError if the
+/// ranks' calls so far have differed in their programs or data.
 void synchronize_ranks();
 
 /// The devices of the whole job: each rank's `list`, in the order of the ranks. Every rank calls
