@@ -24,7 +24,7 @@ In the last three, each layer computes clamp(Y W + bias, 0, cap).
 Under mpirun the ranks split the batch, and rank 0 reports.
 
 Exit status: 0 done, 1 a device disagrees, 2 bad input or usage, 3 a device or system fault,
-4 slower than the report of --compare.)";
+4 slower than the report of --compare, 5 a check that had nothing to compare.)";
 
 /// CLI11's own conversions read "010" as 8, and round a float twice.
 template <class T>

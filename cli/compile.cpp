@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "backends/gpu/driver/cache_folder.hpp"
 #include "cli/commands.hpp"
 #include "cli/progress.hpp"
 #include "cli/stopwatch.hpp"
@@ -21,9 +22,7 @@ CompileReport compile(const Arguments& arguments) {
   }
   const std::optional<std::filesystem::path> cache = kernel_cache().directory;
   if (!cache) throw InputError("compile: the kernel cache has no folder; name one with --cache");
-  std::error_code reported_next;
-  std::filesystem::create_directories(*cache, reported_next);
-  io::check_text_writable(*cache / "code");
+  detail::gpu::check_cache_writable(*cache);
   const Workload workload = load_workload(arguments);
   const Progress progress("compiling for " + to_string(device.id));
   const Stopwatch stopwatch;

@@ -128,14 +128,17 @@ target_sources(topos_gpu PRIVATE
   runtime/devices.cpp
   runtime/divergence.cpp
   runtime/dlpack.cpp
+  runtime/draft_file.cpp
   runtime/execute.cpp
   runtime/fold_constants.cpp
   runtime/launcher.cpp
   runtime/numerics.cpp
   runtime/profiler.cpp
   runtime/site.cpp
+  runtime/sweeper.cpp
   runtime/views.cpp
   runtime/vmap.cpp
+  runtime/witnesses.cpp
   solve/dense.cpp
   solve/iterative.cpp
   solve/krylov.cpp

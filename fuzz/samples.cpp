@@ -66,6 +66,7 @@ void write_npy_samples(const fs::path& folder) {
 
 void write_safetensors_samples(const fs::path& folder) {
   io::save_tensors(folder / "all.safetensors", small_tensors());
+  io::save_checkpoint(folder / "sealed.safetensors", small_tensors());
   for (const auto& [name, x] : small_tensors())
     io::save_tensor(folder / (name + ".safetensors"), x);
 }

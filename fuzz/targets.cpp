@@ -8,6 +8,7 @@
 #include "cli/shapes.hpp"
 #include "core/program/trace.hpp"
 #include "fuzz/samples.hpp"
+#include "io/formats/sealed.hpp"
 #include "io/programs/named_program.hpp"
 
 namespace topos::fuzz {
@@ -30,6 +31,12 @@ void parse_text(const std::string& input, const std::string& extension) {
   const std::filesystem::path file = as_file(input, extension);
   if (io::load_sparse(file, options).shape().elements() <= kMostWork)
     io::load_tensor(file, options);
+}
+
+void parse_safetensors(const std::string& input) {
+  const std::filesystem::path file = as_file(input, "safetensors");
+  io::read_seal(file, "checkpoint");
+  io::load_tensors(file);
 }
 
 /// The elements that a program reads and writes, if every loop runs to its end.
@@ -104,8 +111,7 @@ constexpr auto kTargets = std::to_array<Target>({
     {"mtx", [](Input x) { parse_text(x, "mtx"); }, write_matrix_market_samples},
     {"tsv", [](Input x) { parse_text(x, "tsv"); }, write_tsv_samples},
     {"npy", [](Input x) { io::load_tensors(as_file(x, "npy")); }, write_npy_samples},
-    {"safetensors", [](Input x) { io::load_tensors(as_file(x, "safetensors")); },
-     write_safetensors_samples, mutate_safetensors},
+    {"safetensors", parse_safetensors, write_safetensors_samples, mutate_safetensors},
     {"pb", [](Input x) { io::load_tensors(as_file(x, "pb")); }, write_onnx_tensor_samples,
      mutate_onnx_tensor},
     {"onnx", [](Input x) { parse_model(x, "onnx"); }, write_onnx_model_samples, mutate_onnx_model},

@@ -11,7 +11,9 @@ add_library(topos_io
   conformance/generator.cpp
   conformance/layer_moves.cpp
   conformance/passing.cpp
+  conformance/saved_results.cpp
   conformance/shrink.cpp
+  conformance/witness_model.cpp
   formats/binary.cpp
   formats/checkpoint.cpp
   formats/file.cpp
@@ -20,7 +22,9 @@ add_library(topos_io
   formats/matrix_market.cpp
   formats/npy.cpp
   formats/on_host.cpp
+  formats/output_file.cpp
   formats/safetensors.cpp
+  formats/sealed.cpp
   formats/text_matrix.cpp
   formats/tsv.cpp
   models/layer_folder.cpp

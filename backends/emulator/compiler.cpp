@@ -1,9 +1,9 @@
 #include "backends/emulator/compiler.hpp"
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 #include <span>
-#include <sstream>
 #include <string>
 #include <vector>
 
@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "backends/emulator/devices.hpp"
-#include "backends/emulator/temporary_directory.hpp"
+#include "backends/emulator/memory_file.hpp"
 #include "backends/gpu/driver/plugin.hpp"
 
 namespace topos::emulator {
@@ -24,26 +24,21 @@ std::string compiler_name() {
   return chosen != nullptr && *chosen != '\0' ? chosen : "c++";
 }
 
-std::string read_file(const std::filesystem::path& path) {
-  std::ostringstream contents;
-  contents << std::ifstream(path, std::ios::binary).rdbuf();
-  return std::move(contents).str();
-}
+/// Runs a program, with no shell, and returns what it printed. Throws that if it fails. The program
+/// can open `files` by their paths.
+std::string run_tool(std::vector<std::string> words,
+                     const std::vector<const MemoryFile*>& files = {}) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
 
-/// Runs the compiler, with no shell, and returns what it printed. Throws that if it fails.
-std::string run_compiler(std::vector<std::string> arguments, const TemporaryDirectory& directory) {
-  std::string compiler = compiler_name();
-  std::vector<char*> pointers{compiler.data()};
-  for (std::string& argument : arguments) {
-    pointers.push_back(argument.data());
-  }
-  pointers.push_back(nullptr);
-
-  const std::string log = directory.write("log", "");
+  const MemoryFile log;
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY, 0);
-  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  for (const MemoryFile* file : files) {
+    posix_spawn_file_actions_adddup2(&actions, file->number(), file->number());
+  }
+  posix_spawn_file_actions_adddup2(&actions, log.number(), STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, log.number(), STDERR_FILENO);
   pid_t child = 0;
   const int error = posix_spawnp(&child, pointers[0], &actions, nullptr, pointers.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
@@ -51,42 +46,100 @@ std::string run_compiler(std::vector<std::string> arguments, const TemporaryDire
     plugin::fail(
         "cannot run '{}': {}; the emulator needs a C++20 compiler, which "
         "TOPOS_EMULATOR_CXX may name",
-        compiler, std::strerror(error));
+        words[0], std::strerror(error));
   }
   int status = 0;
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
-
-  std::string printed = read_file(log);
-  const std::string prefix = directory.path().string() + "/";
-  for (auto at = printed.find(prefix); at != std::string::npos; at = printed.find(prefix, at)) {
-    printed.erase(at, prefix.size());
-  }
   if (status != 0) {
-    plugin::fail("{} failed:\n{}", compiler, printed);
+    plugin::fail("{} failed:\n{}", words[0], log.read());
   }
-  return printed;
+  return log.read();
 }
 
-std::string version() {
+/// The first line that the compiler prints for an option. It is asked once.
+std::string answer_to(const std::string& option) {
   static std::mutex mutex;
-  static auto* const known = new std::map<std::string, std::string>;
+  static auto* const known = new std::map<std::vector<std::string>, std::string>;
+  const std::vector question{compiler_name(), option};
   const std::lock_guard lock(mutex);
-  std::string& line = (*known)[compiler_name()];
+  std::string& line = (*known)[question];
   if (line.empty()) {
-    const std::string printed = run_compiler({"--version"}, TemporaryDirectory());
+    const std::string printed = run_tool(question);
     line = printed.substr(0, printed.find('\n'));
   }
   return line;
 }
 
+std::string version() { return answer_to("--version"); }
+
+/// A compilation's source and the headers that it reaches, as files that include each other by
+/// their paths and that keep their names in messages.
+class Sources {
+ public:
+  explicit Sources(const abi::Compilation& compilation)
+      : headers_(compilation.headers, compilation.header_count) {
+    add(kSourceName, compilation.source);
+  }
+
+  const MemoryFile& source() const { return files_.at(kSourceName); }
+
+  std::vector<const MemoryFile*> all() const {
+    std::vector<const MemoryFile*> files;
+    files.reserve(files_.size());
+    for (const auto& [name, file] : files_) files.push_back(&file);
+    return files;
+  }
+
+ private:
+  static constexpr std::string_view kSourceName = "source.cpp";
+
+  const MemoryFile& add(std::string_view name, std::string_view text) {
+    constexpr std::string_view kInclude = "#include \"";
+    const auto [place, is_new] = files_.try_emplace(name);
+    if (!is_new) return place->second;
+    std::string linked = fmt::format("#line 1 \"{}\"\n", name);
+    for (auto at = text.find(kInclude); at != text.npos; at = text.find(kInclude)) {
+      linked += text.substr(0, at + kInclude.size());
+      text.remove_prefix(at + kInclude.size());
+      const std::string_view included = text.substr(0, text.find('"'));
+      const auto header = std::ranges::find(headers_, included, &abi::SourceFile::name);
+      if (header == headers_.end()) continue;
+      linked += add(included, header->text).path();
+      text.remove_prefix(included.size());
+    }
+    place->second.write(linked += text);
+    return place->second;
+  }
+
+  std::span<const abi::SourceFile> headers_;
+  std::map<std::string_view, MemoryFile> files_;
+};
+
+/// Through the compiler, the link would make temporary files.
+std::string shared_object_of(const MemoryFile& object) {
+  const MemoryFile linked;
+  run_tool({answer_to("-print-prog-name=ld"), "-shared", "--eh-frame-hdr", "--as-needed", "-o",
+            linked.path(), object.path(), answer_to("-print-file-name=libm.so"),
+            answer_to("-print-libgcc-file-name")},
+           {&object, &linked});
+  return linked.read();
+}
+
 std::vector<std::string> common_options() {
-  // As under NVRTC, there is no standard header. Leaving out the C++ library shortens the link.
-  std::vector<std::string> options{
-      "-std=c++20",      "-O1",       "-pipe",           "-fPIC",
-      "-shared",         "-nostdinc", "-nostdlib",       "-fvisibility=hidden",
-      "-fno-exceptions", "-fno-rtti", "-fno-math-errno", "-fno-strict-aliasing",
-      "-DTOPOS_EMULATOR"};
+  // As under NVRTC, there is no standard header.
+  std::vector<std::string> options{"-std=c++20",
+                                   "-O1",
+                                   "-pipe",
+                                   "-fPIC",
+                                   "-c",
+                                   "-nostdinc",
+                                   "-fvisibility=hidden",
+                                   "-fno-exceptions",
+                                   "-fno-rtti",
+                                   "-fno-math-errno",
+                                   "-fno-strict-aliasing",
+                                   "-DTOPOS_EMULATOR"};
 #ifdef __x86_64__
   if (__builtin_cpu_supports("fma")) {
     options.emplace_back("-mfma");
@@ -110,21 +163,17 @@ void compiler_identity(abi::Sink text) {
 
 void compile(const abi::Compilation* compilation, abi::Sink output) {
   const int warp_size = card_named(compilation->architecture).limits.warp_size;
-  const TemporaryDirectory directory;
-  for (const abi::SourceFile& header : std::span(compilation->headers, compilation->header_count)) {
-    directory.write(header.name, header.text);
-  }
-  const std::string root = directory.path();
-  const std::string object = directory.path() / "source.so";
-
-  std::vector<std::string> arguments = common_options();
-  plugin::append_arithmetic_options(arguments, *compilation);
-  arguments.insert(arguments.end(), {fmt::format("-DTOPOS_WARP_SIZE={}", warp_size), "-I" + root,
-                                     fmt::format("-ffile-prefix-map={}/=", root),
-                                     directory.write("source.cpp", compilation->source), "-o",
-                                     object, "-lm", "-lgcc"});
-  run_compiler(std::move(arguments), directory);
-  const std::string code = read_file(object);
+  const Sources sources(*compilation);
+  const MemoryFile object;
+  std::vector<std::string> words = common_options();
+  words.insert(words.begin(), compiler_name());
+  plugin::append_arithmetic_options(words, *compilation);
+  words.insert(words.end(), {fmt::format("-DTOPOS_WARP_SIZE={}", warp_size), "-o", object.path(),
+                             "-x", "c++", sources.source().path()});
+  std::vector<const MemoryFile*> files = sources.all();
+  files.push_back(&object);
+  run_tool(std::move(words), files);
+  const std::string code = shared_object_of(object);
   if (code.empty()) {
     plugin::fail("{} wrote no shared object", compiler_name());
   }

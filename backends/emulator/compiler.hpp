@@ -11,7 +11,7 @@ inline constexpr const char* kExactOptions[] = {"-ffp-contract=off", nullptr};
 void compiler_version(abi::Sink text);
 void compiler_identity(abi::Sink text);
 
-/// Gives a shared object.
+/// Gives a shared object. It makes no file in any folder, and nor do the tools that it runs.
 void compile(const abi::Compilation* compilation, abi::Sink output);
 
 }  // namespace topos::emulator

@@ -1,12 +1,11 @@
 #include "backends/emulator/module.hpp"
 
 #include <algorithm>
-#include <list>
 #include <utility>
 
 #include <dlfcn.h>
 
-#include "backends/emulator/temporary_directory.hpp"
+#include "backends/emulator/memory_file.hpp"
 #include "backends/gpu/driver/plugin.hpp"
 
 namespace topos::abi {
@@ -36,20 +35,7 @@ emulator::Grid Kernel::plan(const emulator::Card& card, const Launch& launch,
           .schedule = emulator::Schedule::from_environment()};
 }
 
-Module::Module(std::string_view code) {
-  std::list<emulator::TemporaryDirectory> directory(1);
-  const std::string file = directory.front().write("kernels.so", code);
-  void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) {
-    fail("cannot load a module: {}", dlerror());
-  }
-  library_.reset(library, dlclose);
-  if constexpr (TOPOS_SANITIZE) {
-    // A sanitizer's report names the kernel's lines only if the file is still there.
-    static std::list<emulator::TemporaryDirectory> kept_until_exit;
-    kept_until_exit.splice(kept_until_exit.end(), directory);
-  }
-}
+Module::Module(std::string_view code) : library_(emulator::load_shared_object(code)) {}
 
 Kernel& Module::find(const emulator::Card& card, const std::string& name,
                      std::size_t shared_bytes) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "io/formats/file.hpp"
+#include "io/formats/output_file.hpp"
 #include "topos/io.hpp"
 
 namespace topos::io {
@@ -46,5 +47,13 @@ void write_npy(const std::filesystem::path& path, const Tensor& tensor);
 
 NamedTensors read_safetensors(const std::filesystem::path& path);
 void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors);
+
+/// What a safetensors file holds after its length: the header, then these tensors' bytes.
+struct SafetensorsParts {
+  std::string header;
+  std::vector<Tensor> tensors;
+};
+SafetensorsParts safetensors_parts(const std::filesystem::path& path, const NamedTensors& tensors,
+                                   const std::map<std::string, std::string>& metadata);
 
 }  // namespace topos::io

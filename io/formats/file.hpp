@@ -45,28 +45,6 @@ class InputFile {
   Stream stream_;
 };
 
-/// A file that appears whole at its path on `commit`, or not at all. Failures are DeviceErrors.
-class OutputFile {
- public:
-  explicit OutputFile(const std::filesystem::path& path);
-  ~OutputFile();
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
-
-  const std::string& name() const { return name_; }
-  void write(std::span<const std::byte> bytes);
-  void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
-  void commit();
-
- private:
-  [[noreturn]] void fail(std::string_view cause) const;
-
-  std::string name_;
-  std::filesystem::path target_;
-  std::filesystem::path temporary_;
-  Stream stream_;
-};
-
 std::string lower_case(std::string_view text);
 
 /// A file's text as a message shows it: in quotes, escaped, and cut if it is long.

@@ -125,7 +125,8 @@ NamedTensors read_safetensors(const std::filesystem::path& path) {
   return tensors;
 }
 
-void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors) {
+SafetensorsParts safetensors_parts(const std::filesystem::path& path, const NamedTensors& tensors,
+                                   const std::map<std::string, std::string>& metadata) {
   if (tensors.contains(std::string(kMetadataKey))) {
     detail::fail("{}: the format keeps the name \"{}\" for itself", path.string(), kMetadataKey);
   }
@@ -138,8 +139,11 @@ void write_safetensors(const std::filesystem::path& path, const NamedTensors& te
   });
 
   Json header = Json::object();
+  if (!metadata.empty()) header[std::string(kMetadataKey)] = metadata;
+  std::vector<Tensor> data;
   std::uint64_t begin = 0;
   for (const auto& [name, tensor] : ordered) {
+    data.push_back(tensor);
     const std::uint64_t end = begin + Stored{tensor.dtype(), tensor.shape()}.bytes();
     header[name] = {{"dtype", kTypeNames.at(static_cast<std::size_t>(tensor.dtype()))},
                     {"shape", stored_shape(path.string(), tensor.shape().lengths()).lengths()},
@@ -154,10 +158,14 @@ void write_safetensors(const std::filesystem::path& path, const NamedTensors& te
   }
   check_extent(path.string(), text);
   text.append((kTensorAlignment - text.size() % kTensorAlignment) % kTensorAlignment, ' ');
+  return {std::move(text), std::move(data)};
+}
 
+void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors) {
+  const auto [header, ordered] = safetensors_parts(path, tensors, {});
   OutputFile file(path);
-  write_header(file, kLengthBytes, text);
-  for (const auto& [name, tensor] : ordered) file.write(tensor.to_bytes());
+  write_header(file, kLengthBytes, header);
+  for (const Tensor& tensor : ordered) file.write(tensor.to_bytes());
   file.commit();
 }
 

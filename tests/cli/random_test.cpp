@@ -6,6 +6,7 @@
 #include "core/runtime/views.hpp"
 #include "io/conformance/generator.hpp"
 #include "io/conformance/passing.hpp"
+#include "tests/cli/altered_compiler.hpp"
 #include "tests/cli/command.hpp"
 #include "tests/io/files.hpp"
 #include "tests/support/require.hpp"
@@ -24,21 +25,6 @@ class RandomCommand : public testing::Test {
   Words check(const Words& options) const {
     return Words{"check", "--failures", scratch / "failures", "--junit", scratch / "r.xml"} +
            options;
-  }
-
-  /// The setup for an emulator whose kernels pass through `command` on their way to the compiler.
-  std::string with_compiler(const std::string& command) const {
-    const std::string compiler = scratch.write(
-        "compiler", "#!/bin/sh\nfor word; do case $word in *.cpp) " + command +
-                        " \"$word\" || exit;; esac; done\nexec \"$REAL_CXX\" \"$@\"\n");
-    std::filesystem::permissions(compiler, std::filesystem::perms::owner_all);
-    return "export REAL_CXX=\"${TOPOS_EMULATOR_CXX:-c++}\" TOPOS_EMULATOR_CXX=" + compiler +
-           " TOPOS_CACHE_DIR=" + scratch / "kernels";
-  }
-
-  static bool has_emulator() {
-    return std::ranges::any_of(
-        devices(), [](const DeviceInfo& each) { return each.present && each.id == "emu32"; });
   }
 
   /// A few light equations in f32, so one kernel, since each step of shrinking runs a compiler.
@@ -114,8 +100,9 @@ TEST_F(RandomCommand, RefusesOptionsThatDoNotApply) {
 }
 
 TEST_F(RandomCommand, APlantedWrongKernelIsFoundAndShrunk) {
-  if (!has_emulator()) TOPOS_SKIP_FOR_WANT_OF("compilers", "emu32 is absent");
-  const std::string planted = with_compiler("sed -i 's/math::subtract(/math::add(/g'");
+  if (!has_emu32()) TOPOS_SKIP_FOR_WANT_OF("compilers", "emu32 is absent");
+  const std::string planted =
+      with_filtered_kernels(scratch, "sed 's/math::subtract(/math::add(/g'");
   const std::string seed = seed_of_short_program_with("subtract");
   const Outcome found =
       run_topos(check({"--random", "1", "--seed", seed, "--device", "emu32", "--json"}), planted);
@@ -140,8 +127,8 @@ TEST_F(RandomCommand, APlantedWrongKernelIsFoundAndShrunk) {
 }
 
 TEST_F(RandomCommand, AFaultThatNeedsAViewIsFoundAndSaidToNeedItsSeed) {
-  if (!has_emulator()) TOPOS_SKIP_FOR_WANT_OF("compilers", "emu32 is absent");
-  const std::string planted = with_compiler("! grep -q 'Axis<[0-9]*, -'");
+  if (!has_emu32()) TOPOS_SKIP_FOR_WANT_OF("compilers", "emu32 is absent");
+  const std::string planted = with_filtered_kernels(scratch, "sed '/Axis<[0-9]*, -/q1'");
   const Outcome found = run_topos(
       check({"--random", "1", "--seed", seed_of_flipped_argument(), "--device", "emu32", "--json"}),
       planted);
@@ -151,9 +138,10 @@ TEST_F(RandomCommand, AFaultThatNeedsAViewIsFoundAndSaidToNeedItsSeed) {
 }
 
 TEST_F(RandomCommand, AFaultyDeviceIsGivenUpAndTheOthersStillRun) {
-  if (!has_emulator()) TOPOS_SKIP_FOR_WANT_OF("compilers", "emu32 is absent");
-  const Outcome outcome = run_topos(
-      check({"--random", "12", "--device", "emu32", "--device", "cpu"}), with_compiler("false"));
+  if (!has_emu32()) TOPOS_SKIP_FOR_WANT_OF("compilers", "emu32 is absent");
+  const Outcome outcome =
+      run_topos(check({"--random", "12", "--device", "emu32", "--device", "cpu"}),
+                with_filtered_kernels(scratch, "false"));
   EXPECT_EQ(outcome.status, 3);
   EXPECT_THAT(outcome.out, AllOf(HasSubstr("5 FAILED, so the rest were not run"),
                                  ContainsRegex("cpu +12 programs in .*: ok\n")));

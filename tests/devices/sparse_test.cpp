@@ -125,7 +125,7 @@ TEST_P(Sparse, FastNumericsStayWithinTheirBound) {
   };
   const Report report = check({.devices = {device()}, .numerics = Numerics::fast}, products, s,
                               random.tensor({400, 20}));
-  EXPECT_TRUE(report.ok()) << report;
+  EXPECT_TRUE(report.agrees()) << report;
 }
 
 TOPOS_ON_SETUPS(Sparse, all_setups());

@@ -52,7 +52,7 @@ class DeviceTest : public testing::TestWithParam<DeviceSetup> {
   template <class Function, class... Args>
   void expect_reference_bits(Function function, const Args&... args) const {
     const Report report = check(CheckOptions{.devices = {device()}}, function, args...);
-    EXPECT_TRUE(report.ok()) << report;
+    EXPECT_TRUE(report.agrees()) << report;
   }
 
  private:

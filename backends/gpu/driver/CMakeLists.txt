@@ -14,7 +14,8 @@ add_custom_command(
 add_custom_target(topos_kernel_files DEPENDS ${embedded})
 add_dependencies(topos_gpu topos_kernel_files)
 
-target_sources(topos_gpu PRIVATE driver.cpp handles.cpp kernel_cache.cpp loader.cpp ${embedded})
+target_sources(topos_gpu PRIVATE
+  cache_folder.cpp driver.cpp handles.cpp kernel_cache.cpp loader.cpp ${embedded})
 target_link_libraries(topos_gpu PRIVATE ${CMAKE_DL_LIBS})
 target_include_directories(topos_gpu SYSTEM PRIVATE ${TOPOS_XXHASH_INCLUDE_DIR})
 

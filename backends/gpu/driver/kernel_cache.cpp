@@ -1,21 +1,17 @@
 #include "backends/gpu/driver/kernel_cache.hpp"
 
-#include <cerrno>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
-#include <fstream>
-#include <sstream>
 #include <system_error>
 #include <utility>
 
 #include <fmt/format.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "backends/gpu/driver/cache_folder.hpp"
 #include "core/tensor/fail.hpp"
 #include "topos/kernel_cache.hpp"
 
@@ -36,6 +32,15 @@ std::optional<fs::path> path_in_environment(const char* name) {
 
 /// Starts a file. It covers the key too, so that a file under another's name is refused.
 std::string checksum(std::string_view key, std::string_view code) { return cache_key({key, code}); }
+
+std::error_code untrusted_folder() {
+  struct Category final : std::error_category {
+    const char* name() const noexcept override { return "kernel cache"; }
+    std::string message(int /*code*/) const override { return "other users could change its code"; }
+  };
+  static const auto* const category = new Category;
+  return {1, *category};
+}
 
 bool cached_only_in_environment() {
   const std::string text = path_in_environment("TOPOS_CACHED_ONLY").value_or("0");
@@ -89,16 +94,15 @@ Compiled KernelCache::get(const std::string& key, const std::function<std::strin
   const std::lock_guard lock(found.mutex);
   Compiled result;
   if (!found.code) {
-    std::optional<std::string> code = read(key);
-    if (!code) {
+    found.code = std::make_shared<const std::string>(obtain(key, [&] {
       const auto start = std::chrono::steady_clock::now();
-      code = compile();
+      std::string code = compile();
       const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
       result.ran_compiler = true;
       result.seconds = elapsed.count();
-      found.not_on_disk = write(key, *code);
-    }
-    found.code = std::make_shared<const std::string>(std::move(*code));
+      found.not_on_disk = write(key, code);
+      return code;
+    }));
   }
   result.code = found.code;
   result.not_on_disk = found.not_on_disk;
@@ -110,43 +114,52 @@ KernelCache::Entry& KernelCache::entry(const std::string& key) {
   return entries_[key];
 }
 
-std::optional<std::string> KernelCache::read(const std::string& key) const {
+std::string KernelCache::obtain(const std::string& key,
+                                const std::function<std::string()>& compile) {
   if (!directory_) {
-    return std::nullopt;
+    return compile();
   }
-  std::ostringstream contents;
-  contents << std::ifstream(*directory_ / key, std::ios::binary).rdbuf();
-  const std::string_view bytes = contents.view();
-  if (bytes.size() < kKeyDigits || !bytes.starts_with(checksum(key, bytes.substr(kKeyDigits)))) {
-    return std::nullopt;
+  std::optional<std::string> unread;
+  bool is_untrusted = false;
+  try {
+    const std::string file = CacheFolder(*directory_).read(key).value_or("");
+    const std::string_view code = std::string_view(file).substr(std::min(file.size(), kKeyDigits));
+    if (file.starts_with(checksum(key, code))) {
+      return std::string(code);
+    }
+  } catch (const Untrusted& reason) {
+    unread = not_used(*directory_, reason.what());
+    is_untrusted = true;
+  } catch (const std::system_error& error) {
+    unread = not_used(*directory_, error.code().message());
   }
-  return std::string(bytes.substr(kKeyDigits));
+
+  try {
+    std::string code = compile();
+    if (is_untrusted && !has_warned_.test_and_set()) {
+      std::fprintf(stderr, "topos: warning: %s\n", unread->c_str());
+    }
+    return code;
+  } catch (const NotCached&) {
+    if (unread) {
+      fail<NotCached>("only cached code may run, and {}", *unread);
+    }
+    throw;
+  }
 }
 
 std::error_code KernelCache::write(const std::string& key, const std::string& code) const {
   if (!directory_) {
     return std::make_error_code(std::errc::no_such_file_or_directory);
   }
-  const auto last_error = [] { return std::error_code(errno, std::generic_category()); };
-  std::error_code error;
-  fs::create_directories(*directory_, error);
-  std::string temporary = *directory_ / (key + ".XXXXXX");
-  const int descriptor = mkstemp(temporary.data());
-  if (descriptor < 0) {
-    return error ? error : last_error();
+  try {
+    CacheFolder(*directory_).write(key, checksum(key, code) + code);
+    return {};
+  } catch (const Untrusted&) {
+    return untrusted_folder();
+  } catch (const std::system_error& error) {
+    return error.code();
   }
-  // A service may run as another user. The folder's own permissions say who may read.
-  fchmod(descriptor, S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH);
-  close(descriptor);
-  std::ofstream file(temporary, std::ios::binary);
-  file << checksum(key, code) << code;
-  file.close();
-  if (!file || std::rename(temporary.c_str(), (*directory_ / key).c_str()) != 0) {
-    const std::error_code cause = last_error();
-    fs::remove(temporary, error);
-    return cause;
-  }
-  return {};
 }
 
 std::shared_ptr<KernelCache> shared_kernel_cache() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -21,7 +22,8 @@ std::string cache_key(const std::vector<std::string_view>& parts);
 std::optional<std::filesystem::path> default_cache_directory();
 
 /// Compiled code, in memory and in one file a key. Threads and processes may share a directory.
-/// A file that cannot be read, written or trusted costs a compilation and nothing else.
+/// A file that cannot be read, written or trusted costs a compilation. The first time that other
+/// users could have changed one, it says so on standard error.
 class KernelCache {
  public:
   explicit KernelCache(std::optional<std::filesystem::path> directory);
@@ -38,10 +40,12 @@ class KernelCache {
   };
 
   Entry& entry(const std::string& key);
-  std::optional<std::string> read(const std::string& key) const;
+  /// From the folder, or else from `compile`.
+  std::string obtain(const std::string& key, const std::function<std::string()>& compile);
   std::error_code write(const std::string& key, const std::string& code) const;
 
   std::optional<std::filesystem::path> directory_;
+  std::atomic_flag has_warned_;
   std::mutex mutex_;
   std::map<std::string, Entry> entries_;
 };
