@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "io/formats/checksum.hpp"
 
 namespace topos::io {
 namespace {
@@ -22,26 +21,6 @@ struct Preamble {
 constexpr std::uint64_t aligned(std::uint64_t bytes) {
   return (bytes + kArrayAlignment - 1) / kArrayAlignment * kArrayAlignment;
 }
-
-class Checksum {
- public:
-  using Bytes = std::array<std::byte, sizeof(XXH128_canonical_t)>;
-
-  Checksum() { XXH3_128bits_reset(&state_); }
-
-  void add(std::span<const std::byte> bytes) {
-    if (!bytes.empty()) XXH3_128bits_update(&state_, bytes.data(), bytes.size());
-  }
-
-  Bytes result() const {
-    XXH128_canonical_t canonical;
-    XXH128_canonicalFromHash(&canonical, XXH3_128bits_digest(&state_));
-    return std::bit_cast<Bytes>(canonical);
-  }
-
- private:
-  XXH3_state_t state_{};
-};
 
 constexpr std::uint64_t kFrameBytes = sizeof(Preamble) + sizeof(Checksum::Bytes);
 
@@ -73,16 +52,10 @@ Preamble read_preamble(InputFile& file) {
 }
 
 void verify_checksum(const std::filesystem::path& path) {
-  constexpr std::uint64_t kPiece = 1 << 20;
   InputFile file(path);
   Checksum checksum;
   Checksum::Bytes stored{};
-  std::vector<std::byte> piece;
-  while (file.remaining() > stored.size()) {
-    piece.resize(std::min(kPiece, file.remaining() - stored.size()));
-    file.read(piece);
-    checksum.add(piece);
-  }
+  checksum.add_rest(file, stored.size());
   file.read(stored);
   if (stored != checksum.result()) file.fail("it is damaged or altered: its checksum is wrong");
 }

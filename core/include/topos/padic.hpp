@@ -106,6 +106,7 @@ class PadicTensor {
   static void topos_walk(Self& self, Visitor& visitor) {
     using detail::Branch;
     visitor.varies(to_string(self.ring_) + (self.known_ ? " ball" : ""));
+    if constexpr (requires { visitor.lies_over(self.ring_); }) visitor.lies_over(self.ring_);
     detail::walk_child(self.limbs_, {Branch::Kind::field, 0, "limbs"}, visitor);
     if (self.known_)
       detail::walk_child(*self.known_, {Branch::Kind::field, 0, "precision"}, visitor);

@@ -67,6 +67,7 @@ class Section {
   template <class Self, class Visitor>
   static void topos_walk(Self& self, Visitor& visitor) {
     visitor.varies(self.cover_name());
+    if constexpr (requires { visitor.lies_over(self.cover_); }) visitor.lies_over(self.cover_);
     detail::walk_child(self.values_, {detail::Branch::Kind::field, 0, "values"}, visitor);
   }
 
