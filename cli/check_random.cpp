@@ -7,7 +7,9 @@
 #include "cli/chosen_jobs.hpp"
 #include "cli/commands.hpp"
 #include "cli/progress.hpp"
+#include "cli/reference.hpp"
 #include "cli/stopwatch.hpp"
+#include "core/runtime/witnesses.hpp"
 #include "topos/conformance.hpp"
 #include "topos/export.hpp"
 #include "topos/ranks.hpp"
@@ -40,6 +42,23 @@ std::filesystem::path counterexample_file(const Arguments& arguments, std::uint6
   std::string name = fmt::format("random-{}-{}.topos", seed, to_string(device));
   std::erase(name, ':');
   return std::filesystem::path(arguments.failures.value_or("")) / name;
+}
+
+/// Why it would show nothing if every device agreed, if so.
+std::optional<std::string> why_inconclusive(const Arguments& arguments,
+                                            const std::vector<Job>& jobs) {
+  if (has_only_the_reference(jobs)) return detail::kOnlyTheReference;
+  for (std::int64_t program = 0; program < *arguments.random; ++program) {
+    const io::Model model =
+        io::random_model(arguments.seed + program).to(DeviceId(DeviceKind::reference));
+    try {
+      if (detail::any_says_something(in_order(model, model(model.generate_inputs({})))))
+        return std::nullopt;
+    } catch (const RequireError&) {
+      return std::nullopt;  // A device must fail in the same words.
+    }
+  }
+  return "no program's results hold a finite number but zero; check more programs";
 }
 
 RandomReport::Case try_programs(const Arguments& arguments, const Job& job) {
@@ -75,7 +94,11 @@ RandomReport check_random(const Arguments& arguments) {
   if (arguments.junit) io::check_text_writable(*arguments.junit);
 
   RandomReport report{arguments.seed, *arguments.random};
-  for (const Job& job : jobs) report.cases.push_back(try_programs(arguments, job));
+  const std::optional<std::string> inconclusive = why_inconclusive(arguments, jobs);
+  for (const Job& job : jobs) {
+    RandomReport::Case& outcome = report.cases.emplace_back(try_programs(arguments, job));
+    if (!outcome.disagrees()) outcome.inconclusive = inconclusive;
+  }
   if (arguments.junit) io::save_text(*arguments.junit, to_junit(report));
   return report;
 }

@@ -15,16 +15,21 @@ void limit_memory_of(const Job& job, const Arguments& arguments) {
   for (const DeviceId device : job.own_devices()) limit_memory(device, arguments.memory_limit);
 }
 
+/// `purpose` is what a card is needed for.
+void refuse_offline(const Job& job, std::string_view purpose) {
+  for (const DeviceId device : job.devices()) {
+    if (device.kind() == DeviceKind::offline) {
+      throw InputError(fmt::format("{} has no card to {}; it takes `plan` and `compile`",
+                                   to_string(device), purpose));
+    }
+  }
+}
+
 }  // namespace
 
 Job only_job(const Arguments& arguments) {
   const Job job = arguments.device_lists.empty() ? Job() : Job(arguments.device_lists.front());
-  for (const DeviceId device : job.devices()) {
-    if (device.kind() == DeviceKind::offline && arguments.command != Command::plan) {
-      throw InputError(
-          fmt::format("{} has no card to time; it takes `plan` and `compile`", to_string(device)));
-    }
-  }
+  if (arguments.command != Command::plan) refuse_offline(job, "time");
   limit_memory_of(job, arguments);
   return job;
 }
@@ -33,6 +38,7 @@ std::vector<Job> jobs_to_check(const Arguments& arguments) {
   std::vector<Job> chosen;
   for (const std::string& list : arguments.device_lists) {
     Job job(list);
+    refuse_offline(job, "check");
     if (std::ranges::find(chosen, job) == chosen.end()) chosen.push_back(std::move(job));
   }
   // Ranks need not have the same devices.
@@ -48,6 +54,7 @@ std::vector<Job> jobs_to_check(const Arguments& arguments) {
       }
     }
   }
+  if (chosen.empty()) throw DeviceError("check: no device is present but the reference");
   const auto has_gpu = [](const Job& job) {
     return std::ranges::any_of(job.devices(), &DeviceId::is_gpu);
   };

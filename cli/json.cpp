@@ -70,7 +70,9 @@ Json json_of(const Divergence& divergence) {
 
 void add_verdict(Json& json, const Verdict& verdict, Numerics numerics) {
   const Comparison& comparison = verdict.comparison;
-  json["ok"] = comparison.ok();
+  json["ok"] = verdict.ok();
+  json["inconclusive"] = or_null(verdict.inconclusive);
+  json["witnesses"] = verdict.witnesses;
   json["mismatches"] = comparison.mismatches;
   json["first_mismatch"] = comparison.ok() ? Json() : Json(comparison.first_mismatch);
   Json& first = json["first_element"];
@@ -157,7 +159,7 @@ Json json_of(const CheckReport& report) {
       add_verdict(entry, outcome.verdict, report.subject.numerics);
     }
   }
-  json["ok"] = report.disagreements() + report.faults() == 0;
+  json["ok"] = report.ok();
   return json;
 }
 
@@ -179,6 +181,7 @@ Json json_of(const RandomReport& report) {
     Json& entry = json["devices"].emplace_back(Json::object());
     add_device(entry, outcome.hardware);
     entry["ok"] = outcome.ok();
+    entry["inconclusive"] = or_null(outcome.inconclusive);
     entry["programs"] = outcome.programs;
     entry["seconds"] = outcome.seconds;
     Json& failures = entry["failures"] = Json::array();

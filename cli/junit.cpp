@@ -86,7 +86,7 @@ std::string to_junit(const CheckReport& report) {
   for (const CheckReport::Case& outcome : report.cases) {
     TestCase& test = tests.emplace_back(
         TestCase{report.subject.model, outcome.hardware.name(), outcome.seconds});
-    if (!outcome.faulted() && !outcome.disagrees()) continue;
+    if (outcome.ok()) continue;
     test.trouble = outcome.faulted() ? Trouble::error : Trouble::failure;
     test.lines = {outcome.faulted() ? *outcome.fault : described(outcome.verdict)};
   }
@@ -102,6 +102,7 @@ std::string to_junit(const RandomReport& report) {
     TestCase& test =
         tests.emplace_back(TestCase{"random programs", outcome.hardware.name(), outcome.seconds});
     if (!outcome.ok()) test.trouble = outcome.faulted() ? Trouble::error : Trouble::failure;
+    if (outcome.inconclusive) test.lines.push_back("inconclusive: " + *outcome.inconclusive);
     for (const RandomReport::Failure& failure : outcome.failures)
       test.lines.push_back(described(failure));
   }

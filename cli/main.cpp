@@ -19,7 +19,8 @@ enum class Status : std::uint8_t {
   disagreement = 1,
   bad_input = 2,
   fault = 3,
-  regression = 4
+  regression = 4,
+  inconclusive = 5
 };
 
 /// Once it is known.
@@ -46,17 +47,23 @@ Status disagreement(const Hardware& hardware, const std::string& other, const st
   return complain(Status::disagreement, printable(message).c_str());
 }
 
+Status inconclusive(const std::optional<std::string>& reason) {
+  if (!reason) return Status::done;
+  return complain(Status::inconclusive, ("the check is inconclusive: " + *reason).c_str());
+}
+
 Status verdict(const CheckReport& report) {
   using Case = CheckReport::Case;
-  if (report.faults() > 0) {
-    const Case& first = *std::ranges::find_if(report.cases, &Case::faulted);
-    const std::string message = fmt::format("{} failed: {}", first.hardware.name(), *first.fault);
+  const auto faulted = std::ranges::find_if(report.cases, &Case::faulted);
+  if (faulted != report.cases.end()) {
+    const std::string message =
+        fmt::format("{} failed: {}", faulted->hardware.name(), *faulted->fault);
     return complain(Status::fault, message.c_str());
   }
-  if (report.disagreements() == 0) return Status::done;
-  const Case& first = *std::ranges::find_if(report.cases, &Case::disagrees);
-  return disagreement(first.hardware, report.expected_file.value_or("the reference"),
-                      described(first.verdict));
+  const auto first = std::ranges::find_if(report.cases, &Case::disagrees);
+  if (first == report.cases.end()) return inconclusive(report.cases.front().verdict.inconclusive);
+  return disagreement(first->hardware, report.expected_file.value_or("the reference"),
+                      described(first->verdict));
 }
 
 Status verdict(const RandomReport& report) {
@@ -68,13 +75,14 @@ Status verdict(const RandomReport& report) {
         fmt::format("{} failed: {}", faulted->hardware.name(), described(*first));
     return complain(Status::fault, printable(message).c_str());
   }
-  if (report.ok()) return Status::done;
-  const Case& first = *std::ranges::find_if_not(report.cases, &Case::ok);
-  return disagreement(first.hardware, "the reference", described(first.failures.front()));
+  const auto first = std::ranges::find_if(report.cases, &Case::disagrees);
+  if (first == report.cases.end()) return inconclusive(report.cases.front().inconclusive);
+  return disagreement(first->hardware, "the reference", described(first->failures.front()));
 }
 
 Status verdict(const RunReport& report) {
-  if (!report.check || report.check->verdict.ok()) return Status::done;
+  if (!report.check) return Status::done;
+  if (!report.check->verdict.differs()) return inconclusive(report.check->verdict.inconclusive);
   return disagreement(report.measurement.hardware, "the reference",
                       described(report.check->verdict));
 }

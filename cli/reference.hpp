@@ -1,7 +1,10 @@
 #pragma once
 
-// What `run --check` and `check` ask of the reference.
+// What `run --check` and `check` hold a device to: the reference, or saved results.
 
+#include <optional>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "cli/job.hpp"
@@ -9,12 +12,35 @@
 
 namespace topos::cli {
 
-/// The results that define the answer. They are exact whatever mode is being checked.
-std::vector<Tensor> reference_results(const Workload& workload);
+/// All ranks make one together, and call `verdict` together.
+class Judge {
+ public:
+  /// Without a file of saved results it expects the reference's, which are exact whatever mode is
+  /// being checked. `jobs` are all that it will judge.
+  Judge(const Workload& workload, std::span<const Job> jobs,
+        const std::optional<std::string>& saved = std::nullopt);
 
-/// Compares what a job found with what is expected. If they differ and the job is one device, it
-/// also looks for where that first parts from the reference.
-Verdict judge(const Workload& workload, const Job& job, const std::vector<Tensor>& found,
-              const std::vector<Tensor>& expected);
+  /// On rank 0.
+  std::string expected_digest() const { return digest(expected_); }
+
+  /// Only rank 0 has `results`, and gets a verdict. If they say nothing, the job also computes
+  /// their witnesses. If there is a difference and the job is one device, it looks for where that
+  /// first parts from the reference.
+  std::optional<Verdict> verdict(const Job& job,
+                                 const std::optional<io::NamedTensors>& results) const;
+
+ private:
+  Verdict compared(const Job& job, const io::Model& model, const io::NamedTensors& found,
+                   const std::vector<Tensor>& expected) const;
+
+  const Workload& workload_;
+  std::optional<io::Model> witnesses_;
+  /// Only rank 0 has these three.
+  std::vector<Tensor> expected_, expected_witnesses_;
+  std::optional<std::string> inconclusive_;
+};
+
+/// Whether no other device has a part in any of the jobs.
+bool has_only_the_reference(std::span<const Job> jobs);
 
 }  // namespace topos::cli

@@ -95,8 +95,13 @@ struct Verdict {
   std::string output;
   /// Where the device first parts from the reference, if that was found.
   std::optional<Divergence> divergence;
+  /// How many earlier values were compared too, because a result says nothing.
+  std::int64_t witnesses = 0;
+  /// Set if nothing differs and that shows nothing: why.
+  std::optional<std::string> inconclusive;
 
-  bool ok() const { return comparison.ok(); }
+  bool differs() const { return !comparison.ok(); }
+  bool ok() const { return !differs() && !inconclusive; }
 };
 
 struct DevicesReport {
@@ -155,7 +160,8 @@ struct CheckReport {
     /// Why the device gave no result.
     std::optional<std::string> fault;
 
-    bool disagrees() const { return !verdict.ok(); }
+    bool ok() const { return !faulted() && verdict.ok(); }
+    bool disagrees() const { return verdict.differs(); }
     bool faulted() const { return fault.has_value(); }
   };
 
@@ -165,8 +171,7 @@ struct CheckReport {
   std::string expected_digest;
   std::vector<Case> cases;
 
-  std::int64_t disagreements() const { return std::ranges::count_if(cases, &Case::disagrees); }
-  std::int64_t faults() const { return std::ranges::count_if(cases, &Case::faulted); }
+  bool ok() const { return std::ranges::all_of(cases, &Case::ok); }
 };
 
 struct RandomReport {
@@ -189,8 +194,11 @@ struct RandomReport {
     std::int64_t programs = 0;
     double seconds = 0;
     std::vector<Failure> failures;
+    /// Set if nothing failed and that shows nothing: why.
+    std::optional<std::string> inconclusive;
 
-    bool ok() const { return failures.empty(); }
+    bool ok() const { return failures.empty() && !inconclusive; }
+    bool disagrees() const { return !failures.empty(); }
     bool faulted() const { return std::ranges::any_of(failures, &Failure::is_fault); }
   };
 

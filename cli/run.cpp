@@ -5,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "cli/reference.hpp"
 #include "cli/timed_model.hpp"
+#include "io/conformance/saved_results.hpp"
 #include "topos/ranks.hpp"
 
 namespace topos::cli {
@@ -35,28 +36,33 @@ std::optional<RunReport> run(const Arguments& arguments) {
   const Workload workload = load_workload(arguments);
 
   RunReport report{.output_file = arguments.output};
-  io::NamedTensors results;
+  std::optional<io::NamedTensors> results;
   {
     TimedModel timed(workload, job);
     // Ranks must make the same calls, so theirs cannot depend on a clock.
     report.warm = job.devices()[0].is_gpu() || rank_count() > 1 ||
                   timed.first_call_seconds() < kLongCallSeconds;
     if (report.warm) timed.call();
-    const auto outcome = timed.outcome();
-    if (!outcome) return std::nullopt;
-    report.measurement = outcome->measurement;
-    results = outcome->results;
-  }
-  const std::vector<Tensor> ordered = in_order(workload.model, results);
-  if (workload.subject.network) {
-    report.rows = ordered.front().shape()[0];
-    report.alive_rows = alive_rows(ordered.front());
+    if (const auto outcome = timed.outcome()) {
+      report.measurement = outcome->measurement;
+      results = outcome->results;
+    }
   }
   if (arguments.check) {
-    const std::vector<Tensor> expected = reference_results(workload);
-    report.check = {digest(expected), judge(workload, job, ordered, expected)};
+    const Judge judge(workload, {&job, 1});
+    if (const std::optional<Verdict> verdict = judge.verdict(job, results))
+      report.check = {judge.expected_digest(), *verdict};
   }
-  if (arguments.output) io::save_tensors(*arguments.output, results);
+  if (!results) return std::nullopt;
+  if (workload.subject.network) {
+    const Tensor& only = results->begin()->second;
+    report.rows = only.shape()[0];
+    report.alive_rows = alive_rows(only);
+  }
+  if (arguments.output) {
+    io::save_results(*arguments.output, *results,
+                     {workload.model, arguments.model, workload.inputs});
+  }
   return report;
 }
 

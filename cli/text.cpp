@@ -72,8 +72,16 @@ std::string first_difference(const Verdict& verdict) {
 /// `start` is what stands before the verdict, and `if_ok` the words for a good one.
 std::string verdict_lines(std::string_view label, std::string_view start, std::string_view if_ok,
                           const Verdict& verdict) {
-  if (verdict.ok())
-    return line(label, "{}{}{}", start, if_ok, error_against_bound(verdict.comparison));
+  if (verdict.inconclusive) return line(label, "{}INCONCLUSIVE: {}", start, *verdict.inconclusive);
+  if (verdict.ok()) {
+    const std::string witnesses =
+        verdict.witnesses == 0 ? ""
+                               : fmt::format("; a result says nothing, so {} compared too",
+                                             counted(verdict.witnesses, "earlier value") +
+                                                 (verdict.witnesses == 1 ? " was" : " were"));
+    return line(label, "{}{}{}{}", start, if_ok, error_against_bound(verdict.comparison),
+                witnesses);
+  }
   return line(label, "{}DIFFERS in {}: {}", start,
               counted(verdict.comparison.mismatches, "element"), first_difference(verdict)) +
          (verdict.divergence ? line("", "{}", described(*verdict.divergence)) : "");
@@ -169,7 +177,7 @@ std::string text_of(const CheckReport& report) {
       text += verdict_lines(device, outcome.digest + "  ", "ok", outcome.verdict);
     }
   }
-  const std::int64_t failures = report.disagreements() + report.faults();
+  const std::int64_t failures = std::ranges::count(report.cases, false, &CheckReport::Case::ok);
   if (failures > 0) return text + line("check", "{} of {} failed", failures, report.cases.size());
   return text + line("check", "ok: {} {}", agreement(report.subject.numerics), other);
 }
@@ -178,8 +186,9 @@ std::string text_of(const RandomReport& report) {
   std::string text = line("programs", "{}, from the seed {}", report.programs, report.seed);
   text += line("numerics", "{}, version {}", to_string(Numerics::exact), kNumericsVersion);
   for (const RandomReport::Case& outcome : report.cases) {
-    const std::string verdict =
-        outcome.ok() ? "ok" : fmt::format("{} FAILED", outcome.failures.size());
+    const std::string verdict = outcome.inconclusive ? "INCONCLUSIVE: " + *outcome.inconclusive
+                                : outcome.ok()       ? "ok"
+                                               : fmt::format("{} FAILED", outcome.failures.size());
     text += line(outcome.hardware.name(), "{} in {}: {}{}", counted(outcome.programs, "program"),
                  duration(outcome.seconds), verdict,
                  outcome.programs < report.programs ? ", so the rest were not run" : "");
@@ -272,6 +281,7 @@ std::string printable(std::string_view text) {
 }
 
 std::string described(const Verdict& verdict) {
+  if (verdict.inconclusive) return "inconclusive: " + *verdict.inconclusive;
   return first_difference(verdict) +
          (verdict.divergence ? "; " + described(*verdict.divergence) : "");
 }

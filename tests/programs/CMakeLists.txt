@@ -1,17 +1,37 @@
 target_sources(topos_tests PRIVATE
   conformance_test.cpp
   files_test.cpp
+  interruption_test.cpp
   length_test.cpp
   refusals_test.cpp
+  released_test.cpp
   samples.cpp
-  stablehlo_test.cpp)
+  seals_test.cpp
+  stablehlo_test.cpp
+  witnesses_test.cpp)
 target_include_directories(topos_tests PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
-# The file of each format version is compiled in, so that the tests need no source tree.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS version1.topos)
-file(READ version1.topos bytes HEX)
-string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
+# Sets <result> to a file's bytes, as the elements of a C++ list.
+function(topos_listed_bytes result file)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(READ ${file} bytes HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
+  set(${result} "${bytes}" PARENT_SCOPE)
+endfunction()
+
+# The files of each format version and release are compiled in, so that the tests need no source
+# tree.
+topos_listed_bytes(bytes version1.topos)
 file(CONFIGURE OUTPUT version1.inc CONTENT "${bytes}\n")
+
+file(GLOB released release_0.1/*)
+set(entries "")
+foreach(file IN LISTS released)
+  topos_listed_bytes(bytes ${file})
+  cmake_path(GET file FILENAME name)
+  string(APPEND entries "{\"${name}\", {${bytes}}},\n")
+endforeach()
+file(CONFIGURE OUTPUT release_0.1.inc CONTENT "${entries}")
 
 # So is the number of primitives that the sources define, which the catalog must reach.
 file(GLOB_RECURSE sources ${PROJECT_SOURCE_DIR}/core/*.cpp)

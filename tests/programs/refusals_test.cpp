@@ -182,7 +182,7 @@ TEST_F(BadProgramFiles, AnyChangedNumberIsRefusedOrRunsAlikeEverywhere) {
     }
     try {
       const io::Model model = opened(file.sealed());
-      EXPECT_TRUE(check({.devices = {"cpu"}}, model, model.generate_inputs({})).ok()) << i;
+      EXPECT_TRUE(check({.devices = {"cpu"}}, model, model.generate_inputs({})).agrees()) << i;
       ++accepted;
     } catch (const InputError& error) {
       EXPECT_THAT(error.what(), testing::StartsWith(scratch / "bad.topos: ")) << i;

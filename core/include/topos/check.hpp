@@ -73,8 +73,15 @@ struct Report {
   Numerics numerics = Numerics::exact;
   std::string reference_digest;
   std::vector<DeviceReport> devices;
+  /// How many earlier values were compared too, because a result holds no finite number but zero.
+  std::int64_t witnesses = 0;
+  /// Why agreement shows nothing, if it does not: only the reference ran, or no value that was
+  /// compared holds a finite number but zero.
+  std::optional<std::string> inconclusive;
 
-  /// True if every device agrees with the reference.
+  /// True if no device differs from the reference, even if that is inconclusive.
+  bool agrees() const;
+  /// True if there are devices, and they agree with the reference on values that say something.
   bool ok() const;
 };
 
@@ -91,7 +98,8 @@ namespace detail {
 Report check_call(const CheckOptions& options, const Call& call);
 }  // namespace detail
 
-/// Runs `function` as one plan on each device and on the reference, and compares the results.
+/// Runs `function` as one plan on each device and on the reference, and compares the results. For
+/// a result that is all zeros, NaNs or infinities, it also compares the last values that are not.
 /// Arguments and captured tensors are copied to each device, wherever they lie. An absent device
 /// or a failed `require` throws, as it would in a call.
 template <class Function, class... Args>

@@ -1,0 +1,27 @@
+#pragma once
+
+// Results that are saved for a later check. A safetensors file records what they came from, by
+// content, so the model may move and the device may differ.
+
+#include <filesystem>
+
+#include "topos/io.hpp"
+
+namespace topos::io {
+
+struct Origin {
+  const Model& model;
+  /// What the model was loaded from.
+  std::filesystem::path source;
+  const NamedTensors& inputs;
+};
+
+/// As `save_tensors`.
+void save_results(const std::filesystem::path& path, const NamedTensors& results,
+                  const Origin& origin);
+
+/// Whether the file records its origin. Throws InputError if it records another, or another
+/// numerics version, or if it has been altered since.
+bool check_origin(const std::filesystem::path& path, const Origin& origin);
+
+}  // namespace topos::io

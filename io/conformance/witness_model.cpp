@@ -1,0 +1,18 @@
+#include "io/conformance/witness_model.hpp"
+
+#include "core/runtime/witnesses.hpp"
+#include "io/programs/named_program.hpp"
+
+namespace topos::io {
+
+std::optional<Model> witness_model(const Model& model, const NamedTensors& inputs) {
+  const NamedProgram named = program_of(model, inputs);
+  const std::optional<detail::Witnesses> found =
+      detail::find_witnesses(named.closed, by_names(inputs, named.inputs));
+  if (!found) return std::nullopt;
+  const std::vector<std::string> unnamed(found->closed.constants.size());
+  return ModelAccess::make(define_program({found->closed, named.inputs, found->names, unnamed}),
+                           {});
+}
+
+}  // namespace topos::io

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+
+#include "topos/io.hpp"
+
+namespace topos::io {
+
+/// A model that takes these inputs and gives the witnesses of the results that say nothing, if they
+/// have any. See core/runtime/witnesses.hpp.
+std::optional<Model> witness_model(const Model& model, const NamedTensors& inputs);
+
+}  // namespace topos::io
