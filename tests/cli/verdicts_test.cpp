@@ -9,6 +9,7 @@
 #include "tests/cli/command.hpp"
 #include "tests/programs/released_files.hpp"
 #include "tests/support/require.hpp"
+#include "tests/transport/jobs.hpp"
 #include "topos/conformance.hpp"
 #include "topos/export.hpp"
 
@@ -170,6 +171,15 @@ TEST_F(Verdicts, ResultsThatRecordNothingCompareIfTheySaySomething) {
   }
   save(dead);
   expect_inconclusive(expecting(dead + Words{"--layers", "2"}), "do not record their model");
+}
+
+using RankVerdicts = JobTest;
+
+TEST_F(RankVerdicts, EveryRankComputesItsPartOfAWitness) {
+  const Words run{"run", "--check", "random:32x3", "--batch", "4", "--bias", "-100"};
+  const Fields report = run_json(run, on_ranks(2));
+  EXPECT_EQ(report["/device"], "cpu@0,cpu@1");
+  EXPECT_EQ(report["/check/witnesses"], "1");
 }
 
 }  // namespace
