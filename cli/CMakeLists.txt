@@ -12,6 +12,7 @@ add_executable(topos_cli
   compile.cpp
   convert.cpp
   devices.cpp
+  input_files.cpp
   job.cpp
   json.cpp
   junit.cpp

@@ -17,10 +17,11 @@ namespace {
 constexpr const char* kOverview = R"(MODEL is one of
   FILE.onnx             an ONNX model, up to opset 26
   FILE.topos            a program or a network that `topos convert` or the library saved
-  a folder              its .mtx or .tsv files are layers, ordered by the last number in each name
+  a folder              its matrices are layers, ordered by the last number in each name
   random:WIDTHxDEPTH    signed random weights, 32 to a neuron; every record stays alive
   radixnet:WIDTHxDEPTH  the Sparse DNN Graph Challenge's structure; about 2% of records survive
 In the last three, each layer computes clamp(Y W + bias, 0, cap).
+A file to read may be a pipe, or - for standard input; text may be gzipped, as in l1.mtx.gz.
 Under mpirun the ranks split the batch, and rank 0 reports.
 
 Exit status: 0 done, 1 a device disagrees, 2 bad input or usage, 3 a device or system fault,
@@ -118,9 +119,19 @@ class CommandOptions {
                     "An ONNX or .topos file, a folder of layers or a generated network")
         ->type_name("")
         ->required();
+    choice("--model-format", "onnx|topos", {io::Format::onnx, io::Format::topos},
+           "That of a MODEL whose name does not give it", arguments_.model_format);
     CLI::Option* const input = repeatable(
-        "--input", "[NAME=]FILE", ".npy, .safetensors, .pb, .mtx or .tsv (default: generated)",
+        "--input", "[NAME=]FILE",
+        ".npy, .npz, .safetensors or its index, .pb, .mtx, .tsv or .csv (default: generated)",
         [&inputs = arguments_.inputs](const std::string& text) { inputs.push_back(text); });
+    repeatable("--input-format", "FORMAT",
+               "An extension, or \"table\" for dense text; once for each --input, or once for "
+               "those whose names give none",
+               [&formats = arguments_.input_formats](const std::string& text) {
+                 formats.push_back(format_in("--input-format", text));
+               })
+        ->needs(input);
     count("--batch", "How many records to generate (default: 1024; for ONNX, 1)", arguments_.batch)
         ->excludes(input);
     count("--layers", "Take only the first N layers", arguments_.layers);
@@ -129,13 +140,21 @@ class CommandOptions {
          arguments_.cap);
   }
 
+  void expected_format() {
+    value("--expect-format", "FORMAT", "That of --expect, as for --input-format",
+          [&format = arguments_.expect_format](const std::string& text) {
+            format = format_in("--expect-format", text);
+          })
+        ->needs("--expect");
+  }
+
   /// Lets `--random` stand in place of the model. It follows `model` and `--expect`.
   void random_programs() {
     CLI::Option* const random =
         count("--random", "Check N random programs in place of a MODEL", arguments_.random);
     app_.get_option("MODEL")->required(false);
-    for (const char* name :
-         {"MODEL", "--input", "--batch", "--layers", "--bias", "--cap", "--expect"})
+    for (const char* name : {"MODEL", "--model-format", "--input", "--batch", "--layers", "--bias",
+                             "--cap", "--expect"})
       random->excludes(name);
     value("--seed", "S", "That of the first random program (default: 0)",
           [&seed = arguments_.seed](const std::string& text) {
@@ -223,6 +242,12 @@ class CommandOptions {
     throw InputError(fmt::format("{}: expected {}, found {:?}", name, expected, found));
   }
 
+  static io::Format format_in(const char* name, const std::string& text) try {
+    return io::parse_format(text);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", name, error.what()));
+  }
+
   std::function<void(const std::string&)> add_device() {
     return [&devices = arguments_.devices](const std::string& text) {
       const DeviceId device(text);
@@ -261,6 +286,7 @@ void declare_commands(CLI::App& app, Arguments& arguments) {
                        "random:1024x30 --batch 64 --require gpu --junit report.xml");
   check.model();
   check.file("--expect", "Compare with what `topos run --output` saved", arguments.expect);
+  check.expected_format();
   check.random_programs();
   check.choice("--require", "gpu", {true}, "Fail unless a real GPU is among the devices",
                arguments.require_gpu);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "topos/device.hpp"
+#include "topos/io.hpp"
 #include "topos/numerics.hpp"
 
 namespace topos::cli {
@@ -33,8 +34,10 @@ struct Arguments {
   bool ceilings = false;
 
   std::string model;
+  std::optional<io::Format> model_format;
   /// Each is FILE or NAME=FILE.
   std::vector<std::string> inputs;
+  std::vector<io::Format> input_formats;
   /// Each is LENGTHS or NAME=LENGTHS.
   std::vector<std::string> shapes;
   std::optional<std::int64_t> batch;
@@ -45,6 +48,7 @@ struct Arguments {
   std::optional<std::string> output;
   bool check = false;
   std::optional<std::string> expect;
+  std::optional<io::Format> expect_format;
   std::optional<std::string> junit;
   bool require_gpu = false;
   /// How many random programs to check in place of a model, and the folder for those that fail.

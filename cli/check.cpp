@@ -35,7 +35,9 @@ std::optional<CheckReport> check(const Arguments& arguments) {
   const bool reports = this_rank() == 0;
   if (arguments.junit && reports) io::check_text_writable(*arguments.junit);
   const Workload workload = load_workload(arguments);
-  const Judge judge(workload, chosen, arguments.expect);
+  std::optional<io::Source> saved;
+  if (arguments.expect) saved.emplace(*arguments.expect, arguments.expect_format);
+  const Judge judge(workload, chosen, saved);
 
   CheckReport report{workload.subject, arguments.expect, judge.expected_digest()};
   for (const Job& job : chosen) report.cases.push_back(check_job(workload, job, judge));

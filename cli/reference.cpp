@@ -33,12 +33,12 @@ bool has_only_the_reference(std::span<const Job> jobs) {
 }
 
 Judge::Judge(const Workload& workload, std::span<const Job> jobs,
-             const std::optional<std::string>& saved)
+             const std::optional<io::Source>& saved)
     : workload_(workload) {
   const auto& [model, inputs, subject] = workload;
   const bool judges = this_rank() == 0;
   if (judges) {
-    const bool has_origin = !saved || io::check_origin(*saved, {model, subject.model, inputs});
+    const bool has_origin = !saved || io::check_origin(saved->path, {model, subject.model, inputs});
     expected_ =
         saved ? in_order(model, load_expected(*saved, workload)) : reference_results(model, inputs);
     const bool is_silent = !detail::any_says_something(expected_);

@@ -18,7 +18,7 @@ class Judge {
   /// Without a file of saved results it expects the reference's, which are exact whatever mode is
   /// being checked. `jobs` are all that it will judge.
   Judge(const Workload& workload, std::span<const Job> jobs,
-        const std::optional<std::string>& saved = std::nullopt);
+        const std::optional<io::Source>& saved = std::nullopt);
 
   /// On rank 0.
   std::string expected_digest() const { return digest(expected_); }

@@ -1,96 +1,18 @@
 #include "cli/workload.hpp"
 
-#include <algorithm>
-#include <limits>
 #include <map>
 
 #include <fmt/format.h>
 
-#include "cli/ports.hpp"
+#include "cli/input_files.hpp"
 #include "cli/progress.hpp"
 #include "cli/shapes.hpp"
 #include "topos/export.hpp"
-#include "topos/indexing.hpp"
 #include "topos/ranks.hpp"
-#include "topos/statistics.hpp"
 
 namespace topos::cli {
 
 namespace {
-
-/// The file of each input, by its name.
-using InputFiles = std::map<std::string, std::string>;
-
-InputFiles assign_files(const std::vector<std::string>& given, const std::vector<io::Port>& ports) {
-  std::vector<Assignment> assignments;
-  for (const std::string& text : given) {
-    std::error_code unknown;  // A path may contain '=' too.
-    assignments.emplace_back(text,
-                             std::filesystem::exists(text, unknown) ? text.npos : text.find('='));
-  }
-  InputFiles files = assign_to(ports, "--input", assignments);
-  if (given.size() != ports.size()) {
-    throw InputError(fmt::format("--input: found {} files, but the model takes {}: {}",
-                                 given.size(), ports.size(), listed(ports)));
-  }
-  return files;
-}
-
-std::optional<std::int64_t> fixed_length(const io::Dimension& dimension) {
-  const auto* const length = std::get_if<std::int64_t>(&dimension);
-  return length != nullptr ? std::optional(*length) : std::nullopt;
-}
-
-/// A file's tensor for `port`: the one of that name, or else its only one.
-Tensor load_for(const io::Port& port, const std::string& file) {
-  io::TextOptions options{.dtype = port.dtype};
-  if (port.shape.size() == 2) {
-    options.rows = fixed_length(port.shape[0]);
-    options.columns = fixed_length(port.shape[1]);
-  }
-  const io::NamedTensors tensors = io::load_tensors(file, options);
-  if (tensors.contains(port.name)) return tensors.at(port.name);
-  if (tensors.size() != 1) {
-    throw InputError(fmt::format("{}: expected one tensor, or one named {:?}, found {} others",
-                                 file, port.name, tensors.size()));
-  }
-  return tensors.begin()->second;
-}
-
-/// `given` in the dtype of `port`. As with text, floating values are rounded once, and one that the
-/// dtype cannot hold is an error.
-Tensor converted(const Tensor& given, const io::Port& port, const std::string& file) {
-  if (given.dtype() == port.dtype) return given;
-  const Tensor all = reshape(given.to("cpu"), {given.shape().elements()});
-  const Tensor result = cast(all, port.dtype);
-  const Tensor before = cast(all, DType::f64), after = cast(result, DType::f64);
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  const Tensor lost = is_floating(port.dtype)
-                          ? (abs(after) == kInfinity) & (abs(before) != kInfinity)
-                          : (after != before) | (cast(result, given.dtype()) != all);
-  if (any(lost).item<bool>()) {
-    const Tensor first = argmax(cast(lost, DType::u8), 0);
-    throw InputError(fmt::format("{}: the input {:?} is {}, which cannot hold element {}, {}", file,
-                                 port.name, to_string(port.dtype), first.item<std::int64_t>(),
-                                 take(before, first).item<double>()));
-  }
-  return from_bytes(result.to_bytes(), port.dtype, given.shape());
-}
-
-io::NamedTensors load_inputs(const io::Model& model, const InputFiles& files) {
-  io::NamedTensors inputs;
-  std::vector<std::string> paths;
-  for (const io::Port& port : model.inputs()) {
-    const std::string& file = paths.emplace_back(files.at(port.name));
-    inputs[port.name] = converted(load_for(port, file), port, file);
-  }
-  try {
-    model.output_shapes(inputs);
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", fmt::join(paths, ", "), error.what()));
-  }
-  return inputs;
-}
 
 io::NamedTensors generate_inputs(const io::Model& model, const Arguments& arguments) {
   if (arguments.command == Command::compile) return symbolic_inputs(model, arguments);
@@ -101,7 +23,7 @@ io::NamedTensors generate_inputs(const io::Model& model, const Arguments& argume
 }
 
 Subject describe(const Arguments& arguments, const io::Model& model, const io::NamedTensors& inputs,
-                 const InputFiles& files) {
+                 const std::map<std::string, std::string>& files) {
   Subject subject{.model = arguments.model, .numerics = arguments.numerics};
   for (const io::Port& port : model.inputs()) {
     NamedForm& form =
@@ -128,17 +50,15 @@ Workload load_workload(const Arguments& arguments) {
   std::vector<std::string> warnings;
   std::optional<Progress> progress(std::in_place, "loading");
   const io::Model model = io::load_model(
-      arguments.model,
+      source_for_all_ranks(arguments.model, arguments.model_format),
       {.layers = arguments.layers,
        .bias = arguments.bias,
        .cap = arguments.cap,
        .warn = [&warnings](const std::string& warning) { warnings.push_back(warning); }});
 
-  const bool generated = arguments.inputs.empty();
-  const InputFiles files =
-      generated ? InputFiles{} : assign_files(arguments.inputs, model.inputs());
-  const io::NamedTensors inputs =
-      generated ? generate_inputs(model, arguments) : load_inputs(model, files);
+  const auto [inputs, files] = arguments.inputs.empty()
+                                   ? LoadedInputs{generate_inputs(model, arguments)}
+                                   : load_inputs(model, arguments);
 
   progress.reset();
   if (this_rank() != 0) warnings.clear();
@@ -146,11 +66,13 @@ Workload load_workload(const Arguments& arguments) {
   return {model, inputs, describe(arguments, model, inputs, files)};
 }
 
-io::NamedTensors load_expected(const std::string& file, const Workload& workload) {
+io::NamedTensors load_expected(const io::Source& source, const Workload& workload) {
+  PortFile saved(source);
+  const std::string& file = saved.path();
   const std::map<std::string, Shape> shapes = workload.model.output_shapes(workload.inputs);
   io::NamedTensors expected;
   for (const io::Port& port : workload.model.outputs()) {
-    const Tensor tensor = expected[port.name] = load_for(port, file);
+    const Tensor tensor = expected[port.name] = saved.load(port);
     if (tensor.dtype() != port.dtype || tensor.shape() != shapes.at(port.name)) {
       throw InputError(fmt::format("{}: these inputs give the result {}: {}{}, found {}{}", file,
                                    port.name, to_string(port.dtype),

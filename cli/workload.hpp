@@ -20,7 +20,7 @@ struct Workload {
 Workload load_workload(const Arguments& arguments);
 
 /// Results that `topos run --output` saved, under the names of the model's outputs.
-io::NamedTensors load_expected(const std::string& file, const Workload& workload);
+io::NamedTensors load_expected(const io::Source& source, const Workload& workload);
 
 /// A model's results in the order of its outputs.
 std::vector<Tensor> in_order(const io::Model& model, const io::NamedTensors& results);

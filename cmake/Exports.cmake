@@ -55,8 +55,10 @@ topos_target(topos_whole)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Protobuf REQUIRED)
 find_package(ONNX REQUIRED)
+find_package(ZLIB REQUIRED)
 target_link_libraries(topos_whole
-  PRIVATE fmt::fmt onnx_proto OpenMP::OpenMP_CXX Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE fmt::fmt onnx_proto OpenMP::OpenMP_CXX Threads::Threads ${CMAKE_DL_LIBS}
+          ${TOPOS_MINIZIP} ZLIB::ZLIB)
 foreach(library IN ITEMS topos_gpu topos_io)
   target_include_directories(topos_whole INTERFACE
     $<TARGET_PROPERTY:${library},INTERFACE_INCLUDE_DIRECTORIES>)

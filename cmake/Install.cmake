@@ -46,4 +46,5 @@ function(topos_pkg_config library description requires static_links)
 endfunction()
 
 topos_pkg_config(topos_gpu "${PROJECT_DESCRIPTION}" "" "-lfmt -fopenmp -pthread -ldl")
-topos_pkg_config(topos_io "File formats and models for topos_gpu" topos_gpu "-lonnx_proto -lprotobuf")
+topos_pkg_config(topos_io "File formats and models for topos_gpu" topos_gpu
+  "-lonnx_proto -lprotobuf -lminizip -lz")

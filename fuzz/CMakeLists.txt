@@ -9,6 +9,8 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(ONNX REQUIRED)
+find_package(ZLIB REQUIRED)
+find_library(TOPOS_MINIZIP minizip REQUIRED)
 
 set(harness main.cpp mutators.cpp samples.cpp targets.cpp)
 
@@ -18,7 +20,7 @@ if(TARGET topos_io)
   topos_target(topos_fuzz)
   target_compile_options(topos_fuzz PRIVATE -O0)
   target_link_libraries(topos_fuzz
-    PRIVATE topos::io fmt::fmt nlohmann_json::nlohmann_json onnx_proto)
+    PRIVATE topos::io fmt::fmt nlohmann_json::nlohmann_json onnx_proto ZLIB::ZLIB)
   return()
 endif()
 
@@ -28,7 +30,7 @@ set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 include_directories(${root} ${root}/core/include ${root}/io/include)
 add_compile_options(-w -ffp-contract=off -ffunction-sections)
-link_libraries(fmt::fmt nlohmann_json::nlohmann_json onnx_proto)
+link_libraries(fmt::fmt nlohmann_json::nlohmann_json onnx_proto ${TOPOS_MINIZIP} ZLIB::ZLIB)
 
 add_executable(topos_fuzz ${harness})
 target_compile_options(topos_fuzz PRIVATE -O1)
@@ -54,5 +56,5 @@ instrument(programs -O1 io/programs/*.cpp)
 instrument(models -O0 io/models/*.cpp)
 instrument(onnx_reader -O0 io/onnx/*.cpp)
 instrument(onnx_operators -O0 io/onnx/operators/*.cpp)
-instrument(words -O0 cli/ports.cpp cli/shapes.cpp cli/workload.cpp core/domains/padic_scalar.cpp
-  core/ops/einsum.cpp core/tensor/names.cpp)
+instrument(words -O0 cli/input_files.cpp cli/ports.cpp cli/shapes.cpp cli/workload.cpp
+  core/domains/padic_scalar.cpp core/ops/einsum.cpp core/tensor/names.cpp)

@@ -13,6 +13,7 @@
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
+#include <zlib.h>
 
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t room);
 
@@ -212,6 +213,31 @@ std::string mutate_safetensors(std::string input, Random& random) {
   if (!contents || one_in(8, random)) return mutate_bytes(input, random);
   contents->mutate(random);
   return bytes_of(contents->header.size()) + contents->header + contents->data;
+}
+
+// A member that is stored without compression gets the checksum of its changed content.
+std::string mutate_zip(std::string input, Random& random) {
+  // In a member's record in the directory, and in the header before its content.
+  constexpr std::size_t kMethodAt = 10, kSumAt = 16, kSizeAt = 20, kHeaderOffsetAt = 42;
+  constexpr std::size_t kLocalSumAt = 14, kNameLengthAt = 26, kExtraLengthAt = 28, kNameAt = 30;
+  if (one_in(8, random)) return mutate_bytes(input, random);
+  input = mutated_in_place(input, random);
+  const auto number = [&](std::size_t at, std::size_t bytes) {
+    std::size_t value = 0;
+    if (at + bytes <= input.size()) std::memcpy(&value, &input[at], bytes);
+    return value;
+  };
+  for (std::size_t record = 0; (record = input.find("PK\1\2", record + 1)) != input.npos;) {
+    const std::size_t header = number(record + kHeaderOffsetAt, 4);
+    const std::size_t size = number(record + kSizeAt, 4);
+    const std::size_t start =
+        header + kNameAt + number(header + kNameLengthAt, 2) + number(header + kExtraLengthAt, 2);
+    if (number(record + kMethodAt, 2) != 0 || size == 0 || start + size > input.size()) continue;
+    const std::uint32_t sum = crc32(0, reinterpret_cast<const Bytef*>(&input[start]), size);
+    for (const std::size_t at : {record + kSumAt, header + kLocalSumAt})
+      std::memcpy(&input[at], &sum, sizeof(sum));
+  }
+  return input;
 }
 
 // The signature and the version, the lengths of the header and the data, those two, and a checksum.

@@ -15,6 +15,7 @@ using Mutator = std::string (*)(std::string input, Random& random);
 /// libFuzzer's own.
 std::string mutate_bytes(std::string input, Random& random);
 std::string mutate_safetensors(std::string input, Random& random);
+std::string mutate_zip(std::string input, Random& random);
 std::string mutate_program(std::string input, Random& random);
 std::string mutate_onnx_tensor(std::string input, Random& random);
 std::string mutate_onnx_model(std::string input, Random& random);

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <google/protobuf/text_format.h>
 #include <onnx/onnx_pb.h>
+#include <zlib.h>
 
 #include "topos/conformance.hpp"
 #include "topos/export.hpp"
@@ -18,6 +19,7 @@ namespace fs = std::filesystem;
 constexpr const char* kOnnxTests = "/usr/share/libonnx-testdata/data";
 /// In the checkout, which is the current folder while samples are written.
 constexpr const char* kEveryOperation = "tests/programs/version1.topos";
+constexpr const char* kArchives = "tests/io/npz";
 
 void write_texts(const fs::path& folder, std::initializer_list<std::string_view> texts) {
   int number = 0;
@@ -55,6 +57,34 @@ void write_matrix_market_samples(const fs::path& folder) {
 void write_tsv_samples(const fs::path& folder) {
   write_texts(folder, {"1\t2\t0.5\n2\t1\t5e0\n1\t2\tnan\n", "1;2;3;\r\n;;\r\n2;1;-4 # a\r\n",
                        "\xEF\xBB\xBFWeights,,\nrow,column,value\n\"1\",\"2\",\"3\"\n"});
+}
+
+void write_csv_samples(const fs::path& folder) {
+  using namespace std::string_view_literals;
+  write_texts(folder, {"1.5,0,-2\n0,4,nan\n", ",0,1\n0,1.5,2\n1,3,4\n", "0,1,2\n1.0,2.0,3.0\n",
+                       "# by hand\nnote;colIdx;rows;weight\na b;2;1;5\n", "2,2,1\n1,1,1\n",
+                       "\xFF\xFE\x32\0\t\0\x12\x22\x35\0"sv});
+}
+
+void write_gzip_samples(const fs::path& folder) {
+  // One member that is stored, and one that is deflated.
+  for (const char* mode : {"wb0", "ab9"}) {
+    gzFile file = gzopen((folder / "0").c_str(), mode);
+    gzputs(file, "1\t2\t0.5\n2\t2\t0.5\n");
+    gzclose(file);
+  }
+}
+
+void write_npz_samples(const fs::path& folder) {
+  for (const fs::directory_entry& entry : fs::directory_iterator(kArchives)) {
+    if (entry.path().extension() == ".npz")
+      fs::copy_file(entry, folder / entry.path().filename(), fs::copy_options::overwrite_existing);
+  }
+}
+
+void write_index_samples(const fs::path& folder) {
+  write_texts(folder,
+              {R"({"metadata":{"total_size":8},"weight_map":{"a":"shard","b":"./shard"}})"});
 }
 
 void write_npy_samples(const fs::path& folder) {

@@ -39,6 +39,24 @@ void parse_safetensors(const std::string& input) {
   io::load_tensors(file);
 }
 
+/// A small file may stand for a large sparse array, which is not made dense.
+void parse_npz(const std::string& input) {
+  const std::filesystem::path file = as_file(input, "npz");
+  io::TensorFile archive(file);
+  for (const std::string& name : archive.names()) {
+    if (!name.empty()) archive.load(name);
+  }
+  if (io::load_sparse(file).shape().elements() <= kMostWork) io::load_tensor(file);
+}
+
+void parse_index(const std::string& input) {
+  if (!std::filesystem::exists("shard")) {
+    io::save_tensors("shard.safetensors", {{"a", scalar(1.0F)}, {"b", scalar(2.0F)}});
+    std::filesystem::rename("shard.safetensors", "shard");
+  }
+  io::load_tensors(as_file(input, "json"));
+}
+
 /// The elements that a program reads and writes, if every loop runs to its end.
 double work_of(const detail::Program& program) {
   double work = 1;
@@ -110,6 +128,10 @@ using Input = const std::string&;
 constexpr auto kTargets = std::to_array<Target>({
     {"mtx", [](Input x) { parse_text(x, "mtx"); }, write_matrix_market_samples},
     {"tsv", [](Input x) { parse_text(x, "tsv"); }, write_tsv_samples},
+    {"csv", [](Input x) { parse_text(x, "csv"); }, write_csv_samples},
+    {"gz", [](Input x) { parse_text(x, "tsv.gz"); }, write_gzip_samples},
+    {"npz", parse_npz, write_npz_samples, mutate_zip},
+    {"json", parse_index, write_index_samples},
     {"npy", [](Input x) { io::load_tensors(as_file(x, "npy")); }, write_npy_samples},
     {"safetensors", parse_safetensors, write_safetensors_samples, mutate_safetensors},
     {"pb", [](Input x) { io::load_tensors(as_file(x, "pb")); }, write_onnx_tensor_samples,

@@ -2,6 +2,8 @@ find_package(nlohmann_json REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Protobuf REQUIRED)
 find_package(ONNX REQUIRED)
+find_package(ZLIB REQUIRED)
+find_library(TOPOS_MINIZIP minizip REQUIRED)
 
 add_library(topos_io
   conformance/array_moves.cpp
@@ -16,17 +18,25 @@ add_library(topos_io
   conformance/witness_model.cpp
   formats/binary.cpp
   formats/checkpoint.cpp
+  formats/delimited.cpp
   formats/file.cpp
+  formats/foreign.cpp
   formats/formats.cpp
+  formats/headings.cpp
+  formats/input_file.cpp
   formats/lines.cpp
+  formats/matrix.cpp
   formats/matrix_market.cpp
   formats/npy.cpp
+  formats/npz.cpp
   formats/on_host.cpp
   formats/output_file.cpp
   formats/safetensors.cpp
+  formats/safetensors_index.cpp
   formats/sealed.cpp
-  formats/text_matrix.cpp
-  formats/tsv.cpp
+  formats/text.cpp
+  formats/zip.cpp
+  models/layer_files.cpp
   models/layer_folder.cpp
   models/load_model.cpp
   models/model.cpp
@@ -56,4 +66,5 @@ target_include_directories(topos_io PUBLIC
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(topos_io
   PUBLIC topos::gpu
-  PRIVATE fmt::fmt onnx_proto OpenMP::OpenMP_CXX $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE fmt::fmt onnx_proto OpenMP::OpenMP_CXX ${TOPOS_MINIZIP} ZLIB::ZLIB
+          $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

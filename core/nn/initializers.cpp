@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "core/ops/support.hpp"
+#include "core/tensor/float_mode.hpp"
 #include "topos/nn.hpp"
 
 namespace topos::nn {
@@ -11,7 +12,11 @@ namespace {
 
 double deviation(std::string_view operation, double gain, std::int64_t fan) {
   if (fan < 1) fail("{}: the fan is {}; expected 1 or more", operation, fan);
-  return std::sqrt(gain / static_cast<double>(fan));
+  const IeeeMode mode;
+  // Stored, so that the arithmetic stays between the changes of mode.
+  volatile double value = gain;
+  value = std::sqrt(value / static_cast<double>(fan));
+  return value;
 }
 
 Tensor scaled_normal(const Tensor& key, const Shape& shape, double scale, DType dtype) {

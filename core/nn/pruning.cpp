@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/ops/support.hpp"
+#include "core/tensor/float_mode.hpp"
 #include "topos/nn.hpp"
 
 namespace topos::nn {
@@ -14,6 +15,7 @@ SparseLinear prune(const Linear& layer, double density) {
   const Shape& shape = layer.weight.shape();
   if (shape.rank() != 2) fail("prune: the weight has the shape {}; expected a matrix", shape);
   if (!(density >= 0 && density <= 1)) fail("prune: the density is {}; expected 0 to 1", density);
+  const IeeeMode mode;
   std::vector<double> sizes = cast(layer.weight, DType::f64).to_vector<double>();
   // A NaN is kept, so that pruning hides no fault.
   for (double& size : sizes)

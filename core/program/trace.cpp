@@ -5,6 +5,7 @@
 
 #include "core/program/placing.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/float_mode.hpp"
 
 namespace topos::detail {
 namespace {
@@ -102,6 +103,7 @@ Tensor bind(const Primitive& primitive, Attributes attributes,
 }
 
 std::vector<Tensor> as_one_operation_of_many(FunctionRef<std::vector<Tensor>()> body) {
+  const IeeeMode mode;  // For the constants that `body` works out.
   if (Trace::current() != nullptr) return body();
   Trace trace;
   return execute(trace.finish(body()));

@@ -5,6 +5,7 @@
 #include "core/ops/primitives.hpp"
 #include "core/plan/graph.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/float_mode.hpp"
 #include "core/tensor/view.hpp"
 
 namespace topos::detail {
@@ -38,6 +39,7 @@ Program with_computed_results(Program program) {
 
 Compiled::Compiled(const ClosedProgram& closed, DeviceId device, Numerics numerics)
     : device_(device), backend_(backend_of(device)) {
+  const IeeeMode mode;  // Planning compares and packs constants.
   const ClosedProgram flat = fold_constants(lowered(closed), device, numerics);
   const Program program = with_computed_results(*flat.program);
   const Graph graph(program);

@@ -2,6 +2,7 @@
 
 #include "core/tensor/dispatch.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/float_mode.hpp"
 #include "core/tensor/names.hpp"
 #include "core/tensor/view.hpp"
 #include "kernels/math/cast.hpp"
@@ -9,6 +10,7 @@
 namespace topos {
 
 std::string detail::element_text(DType dtype, const void* elements, std::int64_t position) {
+  const IeeeMode mode;
   return dispatch(dtype, [&]<class T>(T) {
     const T element = math::canonical(static_cast<const T*>(elements)[position]);
     if constexpr (math::Half<T>) {

@@ -42,9 +42,18 @@ Shape stored_shape(std::string_view file, std::vector<std::int64_t> lengths);
 /// Reads the next tensor. The caller has checked that the file holds that many bytes.
 Tensor read_elements(InputFile& file, const Stored& stored);
 
-Tensor read_npy(const std::filesystem::path& path);
+/// How to read each of a file's tensors, by name.
+using TensorReaders = std::map<std::string, std::function<Tensor(const TextOptions&)>>;
+
+/// Reads the whole of `file`.
+Tensor read_npy(InputFile& file);
+/// The text of an npy file that holds one ASCII string; nothing if it has another dtype.
+std::optional<std::string> read_npy_word(InputFile& file);
 void write_npy(const std::filesystem::path& path, const Tensor& tensor);
 
+TensorReaders open_safetensors(InputFile file);
+/// The tensors of the shards that an index lists, which lie in its folder.
+TensorReaders open_shards(const Source& index);
 NamedTensors read_safetensors(const std::filesystem::path& path);
 void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors);
 

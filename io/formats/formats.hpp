@@ -1,25 +1,21 @@
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
+#include <optional>
+#include <string_view>
 
-#include "io/formats/text_matrix.hpp"
+#include "io/formats/matrix.hpp"
 
 namespace topos::io {
 
-enum class Format : std::uint8_t { unknown, matrix_market, tsv, npy, safetensors, pb, onnx, topos };
-
-/// The format that a path's extension names, in either case.
-Format format_of(const std::filesystem::path& path);
+/// The format that `source` is given, or else that of its extension. If it has neither, a pipe or a
+/// file of a well-known other kind is an InputError that says what to do.
+std::optional<Format> read_format(const Source& source);
 
 /// Throws InputError.
 [[noreturn]] void fail_extension(const std::filesystem::path& path, std::string_view expected);
 
-constexpr bool is_text(Format format) {
-  return format == Format::matrix_market || format == Format::tsv;
-}
-
-/// Reads a file in either text format.
-TextMatrix read_text_matrix(const std::filesystem::path& path, const TextOptions& options);
+/// What `load_sparse` reads.
+FileMatrix read_matrix(const Source& source, const TextOptions& options);
 
 }  // namespace topos::io

@@ -1,18 +1,19 @@
 #include "io/formats/lines.hpp"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <limits>
 #include <optional>
 
 #include "io/formats/file.hpp"
+#include "io/formats/limits.hpp"
+#include "io/formats/text.hpp"
 
 namespace topos::io {
 
 namespace {
-
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 bool is_blank(char letter) { return letter == ' ' || letter == '\t'; }
 bool is_divider(char letter) { return letter == ',' || letter == ';'; }
@@ -27,14 +28,17 @@ std::optional<T> parse(std::string_view text) {
   return value;
 }
 
-/// Rewrites what from_chars does not take: a spreadsheet's quotes, a leading '+', and Fortran's
-/// exponents, which are marked by D or, when they have three digits, by their sign alone.
+/// Rewrites what from_chars does not take: a spreadsheet's quotes, a leading '+', a typeset minus,
+/// and Fortran's exponents, which are marked by D or, when they have three digits, by their sign
+/// alone.
 std::string respelled(std::string_view text) {
   if (text.size() > 2 && text.starts_with('"') && text.ends_with('"')) {
     text = text.substr(1, text.size() - 2);
   }
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   std::string plain(text);
+  constexpr std::string_view kMinusSign = "\u2212";
+  if (plain.starts_with(kMinusSign)) plain.replace(0, kMinusSign.size(), 1, '-');
   if (const std::size_t mark = plain.find_first_of("dD"); mark != std::string::npos) {
     plain[mark] = 'e';
   }
@@ -75,6 +79,7 @@ std::optional<T> parse_number(std::string_view text) {
 bool has_decimal_comma(std::string_view text) {
   std::string plain(text);
   std::erase(plain, '.');
+  std::erase_if(plain, [](char letter) { return letter == ' ' || (letter & 0x80) != 0; });
   std::ranges::replace(plain, ',', '.');
   return plain.find('.') != std::string::npos && parse_number<double>(plain);
 }
@@ -84,14 +89,20 @@ constexpr std::string_view kCommaAdvice =
 
 }  // namespace
 
-Lines::Lines(const std::filesystem::path& path) {
-  InputFile file(path);
-  name_ = file.name();
-  text_ = file.read_text(file.remaining());
-  if (text_.starts_with(kByteOrderMark)) next_ = kByteOrderMark.size();
-  if (text_.find('\0') != std::string::npos) {
-    file.fail("expected ASCII or UTF-8 text, found zero bytes, as in UTF-16 or binary data");
-  }
+std::optional<double> number_in_field(std::string_view text) { return parse_number<double>(text); }
+
+bool opens_comment(std::string_view text) {
+  constexpr auto kErrors = std::to_array<std::string_view>(
+      {"#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"});
+  if (!text.starts_with('#')) return text.starts_with('%');
+  return std::ranges::none_of(kErrors, [&](auto error) { return text.starts_with(error); });
+}
+
+Lines::Lines(const Source& source) : name_(input_name(source.path)), text_(load_text(source)) {}
+
+void Lines::return_to(Mark mark) {
+  next_ = mark.next;
+  lines_read_ = mark.lines_read;
 }
 
 bool Lines::advance(bool skip_comments) {
@@ -106,22 +117,35 @@ bool Lines::advance(bool skip_comments) {
   return false;
 }
 
+void Lines::keep_field(std::int64_t position, std::string_view text) {
+  if (position >= std::ssize(fields_)) {
+    if (position >= kMostFields)
+      fail_at(lines_read_ + 1, "the line has more fields than the limit of {}", kMostFields);
+    fields_.resize(position + 1);
+  }
+  fields_[position] = text;
+}
+
 void Lines::split_line(bool skip_comments) {
   // The string's terminator is its only zero byte, so no loop needs a second test for the end.
-  const char* at = text_.c_str() + next_;
+  const char* const begin = text_.c_str() + next_;
+  const char* const last = text_.c_str() + text_.size();
+  const char* at = begin;
+  char divider = fixed_divider_;
   const auto in_line = [&at] { return *at != '\0' && !ends_line(*at); };
-  const auto skip_blanks = [&at] {
-    while (is_blank(*at)) ++at;
+  const auto skip_blanks = [&] {
+    while (is_blank(*at) && *at != divider) ++at;
   };
-  const auto opens_comment = [&] { return skip_comments && (*at == '%' || *at == '#'); };
+  const auto at_comment = [&] {
+    return (*at == '%' || *at == '#') && skip_comments && opens_comment({at, last});
+  };
   const auto ends_field = [&](std::int64_t position) {
-    if (divider_ != 0) return *at == divider_ || (opens_comment() && is_blank(at[-1]));
+    if (divider != 0) return *at == divider || (at_comment() && is_blank(at[-1]));
     return is_blank(*at) || (position == 0 && is_divider(*at));
   };
   field_count_ = 0;
-  divider_ = 0;
   skip_blanks();
-  for (std::int64_t position = 0; in_line() && !opens_comment(); ++position) {
+  for (std::int64_t position = 0; in_line() && !at_comment(); ++position) {
     const char* const start = at;
     if (*at == '"') {
       for (++at; in_line() && *at != '"';) ++at;
@@ -129,33 +153,33 @@ void Lines::split_line(bool skip_comments) {
     while ((*at > ',' && *at != ';') || (in_line() && !ends_field(position))) ++at;
     const char* end = at;
     while (end > start && is_blank(end[-1])) --end;
-    if (position < kKeptFields) fields_[position] = {start, end};
+    keep_field(position, {start, end});
     // A spreadsheet fills short rows with empty fields.
     if (end > start && std::string_view(start, end) != R"("")") field_count_ = position + 1;
     skip_blanks();
-    if (position == 0 && is_divider(*at)) divider_ = *at;
-    if (divider_ != 0 && *at == divider_) ++at;
+    if (position == 0 && divider == 0 && is_divider(*at)) divider = *at;
+    if (divider != 0 && *at == divider) ++at;
     skip_blanks();
   }
   while (in_line()) ++at;
+  divider_ = divider;
+  line_text_ = {begin, at};
+  // So pandas writes a missing value in a single column, which must not pass for a blank line.
+  if (field_count_ == 0 && line_text_ == R"("")") field_count_ = 1;
   if (*at == '\r') ++at;
   if (*at == '\n') ++at;
   next_ = at - text_.c_str();
 }
 
-void Lines::expect_fields(int count, std::string_view what) const {
-  if (field_count_ == count) return;
-  if (field_count_ == 1) fail("expected {}, found 1 field: {}", what, excerpt(fields_[0]));
-  if (divider_ == ',')
-    fail("expected {}, found {} fields between commas; {}", what, field_count_, kCommaAdvice);
-  fail("expected {}, found {} fields", what, field_count_);
-}
-
-bool Lines::has_number() const {
-  if (fields_[0].find_first_of("0123456789") == 0) return true;
-  return std::any_of(fields_.begin(),
-                     fields_.begin() + std::min<std::int64_t>(field_count_, kKeptFields),
-                     [](std::string_view text) { return parse_number<double>(text).has_value(); });
+std::string Lines::mismatch(std::int64_t count, std::string_view what) const {
+  if (field_count_ == 1)
+    return fmt::format("expected {}, found 1 field: {}", what, excerpt(fields_[0]));
+  const bool has_other_divider = line_text_.find_first_of("\t;") != std::string_view::npos;
+  if (divider_ == ',' && (field_count_ > count || has_other_divider)) {
+    return fmt::format("expected {}, found {} fields between commas; {}", what, field_count_,
+                       kCommaAdvice);
+  }
+  return fmt::format("expected {}, found {} fields", what, field_count_);
 }
 
 void Lines::fail_field(int position, std::string_view expected) const {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "io/formats/file.hpp"
-#include "io/formats/text_matrix.hpp"
+#include "io/formats/matrix.hpp"
 
 namespace topos::io {
 
@@ -27,7 +27,7 @@ struct Header {
 std::string banner_word(const Lines& lines, int position,
                         std::initializer_list<std::string_view> choices) {
   std::string word = lower_case(lines.field(position));
-  if (word == "complex" || word == "hermitian") {
+  if (word == "complex") {
     lines.fail("{} matrices are not supported; expected one of {}", word, fmt::join(choices, ", "));
   }
   if (std::ranges::find(choices, word) == choices.end()) {
@@ -53,8 +53,10 @@ Header read_banner(Lines& lines) {
   header.pattern =
       banner_word(lines, 3, {"real", "double", "integer", "unsigned-integer", "pattern"}) ==
       "pattern";
-  const std::string symmetry = banner_word(lines, 4, {"general", "symmetric", "skew-symmetric"});
-  if (symmetry == "symmetric") header.symmetry = Symmetry::symmetric;
+  const std::string symmetry =
+      banner_word(lines, 4, {"general", "symmetric", "skew-symmetric", "hermitian"});
+  // A real number is its own conjugate.
+  if (symmetry == "symmetric" || symmetry == "hermitian") header.symmetry = Symmetry::symmetric;
   if (symmetry == "skew-symmetric") header.symmetry = Symmetry::skew;
   if (header.pattern && (header.array || header.symmetry == Symmetry::skew)) {
     lines.fail("a pattern has no values, so it can be neither an array nor skew-symmetric");
@@ -75,12 +77,7 @@ void read_size(Lines& lines, const TextOptions& options, Header& header) {
   lines.expect_fields(header.array ? 2 : 3, expected);
   const std::int64_t height = header.height = lines.whole(0, "a number of rows", 0, kLongestSide);
   const std::int64_t width = header.width = lines.whole(1, "a number of columns", 0, kLongestSide);
-  if (options.rows.value_or(height) != height) {
-    lines.fail("expected {} rows, found {}", *options.rows, height);
-  }
-  if (options.columns.value_or(width) != width) {
-    lines.fail("expected {} columns, found {}", *options.columns, width);
-  }
+  check_size(fmt::format("{}:{}", lines.name(), lines.line()), height, width, options);
   if (header.symmetry != Symmetry::general && height != width) {
     lines.fail("a symmetric or skew-symmetric matrix must be square, found {} x {}", height, width);
   }
@@ -100,9 +97,12 @@ void read_size(Lines& lines, const TextOptions& options, Header& header) {
 class Body {
  public:
   Body(Lines& lines, const Header& header, DType dtype)
-      : lines_(lines), header_(header), entries_(lines, dtype), row_(first_listed_row(header, 0)) {}
+      : lines_(lines),
+        header_(header),
+        entries_(lines.name(), dtype),
+        row_(first_listed_row(header, 0)) {}
 
-  TextMatrix read() {
+  FileMatrix read() {
     // The header is not trusted with memory: each line takes at least a digit and a line end.
     const std::int64_t possible = std::min(header_.listed, lines_.remaining_bytes() / 2 + 1);
     entries_.reserve(header_.symmetry == Symmetry::general ? possible : 2 * possible);
@@ -125,7 +125,7 @@ class Body {
   void read_array_value() {
     lines_.expect_fields(1, "one value");
     if (row_ == header_.height) row_ = first_listed_row(header_, ++column_);
-    entries_.add(row_, column_, 0);
+    entries_.add(row_, column_, lines_, 0);
     mirror(row_, column_);
     ++row_;
   }
@@ -141,7 +141,7 @@ class Body {
     if (header_.pattern) {
       entries_.add_one(row, column);
     } else {
-      entries_.add(row, column, 2);
+      entries_.add(row, column, lines_, 2);
     }
     mirror(row, column);
   }
@@ -163,7 +163,7 @@ class Body {
           "expected one triangle, found entries on both sides of the diagonal; if the file lists "
           "the whole matrix, its banner should say \"general\"");
     }
-    entries_.mirror_last(skew);
+    entries_.mirror_last(lines_, skew);
   }
 
   Lines& lines_;
@@ -178,11 +178,10 @@ class Body {
 
 }  // namespace
 
-TextMatrix read_matrix_market(const std::filesystem::path& path, const TextOptions& options) {
-  Lines lines(path);
+FileMatrix read_matrix_market(Lines& lines, const TextOptions& options) {
   Header header = read_banner(lines);
   read_size(lines, options, header);
-  return Body(lines, header, options.dtype).read();
+  return Body(lines, header, options.dtype.value_or(DType::f32)).read();
 }
 
 }  // namespace topos::io

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <string_view>
 
+#include "io/formats/limits.hpp"
+
 namespace topos::io {
 
 struct JsonExtent {
@@ -33,6 +35,17 @@ inline JsonExtent extent_of_json(std::string_view text) {
     }
   }
   return extent;
+}
+
+/// `what` names the text, as in "the header".
+inline void check_json_extent(std::string_view file, std::string_view what, std::string_view text) {
+  const JsonExtent extent = extent_of_json(text);
+  if (extent.depth > kDeepestHeader) {
+    detail::fail("{}: {}'s lists and objects nest deeper than the limit of {}", file, what,
+                 kDeepestHeader);
+  }
+  if (extent.values > kMostHeaderValues)
+    detail::fail("{}: {} has more values than the limit of {}", file, what, kMostHeaderValues);
 }
 
 }  // namespace topos::io

@@ -149,18 +149,30 @@ std::string padded(std::string header) {
   return header + '\n';
 }
 
-}  // namespace
-
-Tensor read_npy(const std::filesystem::path& path) {
-  InputFile file(path);
+std::string read_npy_header(InputFile& file) {
+  file.seek(0);
   const std::string start = file.read_text(std::min(file.remaining(), kMagic.size()));
   if (start != kMagic) {
     file.fail("expected the mark of an npy file, \"\\x93NUMPY\", found {}", excerpt(start));
   }
   const int version = static_cast<unsigned char>(file.read_text(kVersionBytes)[0]);
   if (version < 1 || version > 3) file.fail("expected npy version 1, 2 or 3, found {}", version);
+  return read_header(file, length_bytes(version));
+}
 
-  const std::string header = read_header(file, length_bytes(version));
+}  // namespace
+
+std::optional<std::string> read_npy_word(InputFile& file) {
+  const std::string header = read_npy_header(file);
+  const auto has = [&](std::string_view code) { return header.find(code) != std::string::npos; };
+  if (!has("|S") && !has("<U") && !has(">U")) return std::nullopt;
+  std::string word = file.read_text(file.remaining());
+  std::erase(word, '\0');  // The padding, and three bytes of each letter in UTF-32.
+  return word;
+}
+
+Tensor read_npy(InputFile& file) {
+  const std::string header = read_npy_header(file);
   const Stored stored = HeaderParser(file, header).parse();
   if (stored.bytes() != file.remaining()) {
     file.fail("{} takes {} bytes, but the file has {} bytes of data", stored.describe(),

@@ -54,9 +54,7 @@ bool has_right_checksum(InputFile& file, std::string header) {
 }
 
 Facts metadata_of(const InputFile& file, std::string_view header) {
-  const JsonExtent extent = extent_of_json(header);
-  if (extent.depth > kDeepestHeader || extent.values > kMostHeaderValues)
-    file.fail("the header is past the limits on its depth or its values");
+  check_json_extent(file.name(), "the header", header);
   try {
     return nlohmann::json::parse(header).at("__metadata__").get<Facts>();
   } catch (const nlohmann::json::exception&) {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "core/tensor/fail.hpp"
+#include "core/tensor/float_mode.hpp"
 #include "io/formats/formats.hpp"
 #include "io/models/definition.hpp"
 #include "io/models/networks.hpp"
@@ -25,7 +26,7 @@ constexpr std::int64_t kDefaultBatch = 1024;
 constexpr std::int64_t kWidestRandom = std::int64_t{1} << 24;
 constexpr std::int64_t kDeepest = 100'000;
 
-struct Source {
+struct NetworkSource {
   SparseNetwork network;
   DrawRecord draw = draw_uniform;
   std::int64_t batch = kDefaultBatch;
@@ -67,7 +68,7 @@ void check_room(const std::string& name, const Size& size) {
   }
 }
 
-Source generate(const std::string& name, bool is_radixnet, const ModelOptions& options) {
+NetworkSource generate(const std::string& name, bool is_radixnet, const ModelOptions& options) {
   Size size = parse_size(name);
   if (is_radixnet && !is_radixnet_width(size.width)) {
     detail::fail("{}: expected a width that is a power of two from {} to {}, found {}", name,
@@ -84,7 +85,7 @@ Source generate(const std::string& name, bool is_radixnet, const ModelOptions& o
   return {random_network(width, size.depth)};
 }
 
-Source open_source(const fs::path& source, const ModelOptions& options) {
+NetworkSource open_source(const fs::path& source, const ModelOptions& options) {
   const std::string name = source.string();
   const bool is_radixnet = name.starts_with("radixnet:");
   if (is_radixnet || name.starts_with("random:")) return generate(name, is_radixnet, options);
@@ -99,7 +100,7 @@ Source open_source(const fs::path& source, const ModelOptions& options) {
   return {{.layers = load_layers(source, options)}};
 }
 
-ModelDefinition define(Source source, const ModelOptions& options) {
+ModelDefinition define(NetworkSource source, const ModelOptions& options) {
   SparseNetwork& network = source.network;
   network.bias = options.bias.value_or(network.bias);
   network.cap = options.cap.value_or(network.cap);
@@ -146,9 +147,10 @@ ModelDefinition define_saved(const fs::path& source, const ModelOptions& options
   return define({std::move(network), takes_images ? draw_image : draw_uniform, batch}, options);
 }
 
-ModelDefinition define_any(const fs::path& source, const ModelOptions& options) {
+ModelDefinition define_any(const Source& given, const ModelOptions& options) {
+  const fs::path& source = given.path;
   std::error_code error;
-  const Format format = fs::is_directory(source, error) ? Format::unknown : format_of(source);
+  const auto format = fs::is_directory(source, error) ? std::nullopt : read_format(given);
   if (format == Format::topos) return define_saved(source, options);
   if (format != Format::onnx) return define(open_source(source, options), options);
   refuse_network_options(source, options, "ONNX models");
@@ -167,7 +169,8 @@ std::int64_t layers_wanted(const fs::path& source, std::int64_t available,
   return wanted;
 }
 
-Model load_model(const fs::path& source, const ModelOptions& options) {
+Model load_model(const Source& source, const ModelOptions& options) {
+  const detail::IeeeMode mode;
   if (options.bias && !std::isfinite(*options.bias)) {
     detail::fail("load_model: expected a finite bias, found {}", *options.bias);
   }

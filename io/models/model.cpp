@@ -5,6 +5,7 @@
 
 #include "core/program/trace.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/float_mode.hpp"
 #include "core/tensor/state.hpp"
 #include "io/formats/file.hpp"
 #include "io/models/definition.hpp"
@@ -102,6 +103,7 @@ struct Model::Shared {
     }
     const auto specialised = [function = definition.function, fixed](NamedTensors arguments) {
       for (const auto& [name, tensor] : fixed) arguments[name] = tensor;
+      const detail::IeeeMode mode;
       return function(arguments);
     };
     if (sites.size() == kMostSites) sites.pop_back();
@@ -205,6 +207,7 @@ NamedTensors Model::generate_inputs(const Lengths& lengths, std::uint64_t seed) 
                    fmt::join(known, ", "));
     }
   }
+  const detail::IeeeMode mode;
   NamedTensors generated;
   for (const Port& port : inputs()) {
     generated[port.name] = shared_->definition.generate(port, shape_at(port, lengths), seed);

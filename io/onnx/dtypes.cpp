@@ -69,10 +69,13 @@ const ElementType& element_type_of(std::int64_t code) {
 
 }  // namespace
 
-const NarrowType* narrow_type_of(std::int64_t code) {
-  const auto* const found =
-      std::ranges::find(kNarrowTypes, element_type_of(code).name, &NarrowType::name);
+const NarrowType* narrow_type_named(std::string_view name) {
+  const auto* const found = std::ranges::find(kNarrowTypes, name, &NarrowType::name);
   return found != kNarrowTypes.end() ? found : nullptr;
+}
+
+const NarrowType* narrow_type_of(std::int64_t code) {
+  return narrow_type_named(element_type_of(code).name);
 }
 
 DType dtype_of(std::int64_t code) {

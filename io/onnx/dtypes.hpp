@@ -7,6 +7,9 @@
 
 namespace topos::io::onnx {
 
+/// By a name such as "float8e5m2"; null unless it is a narrow type's.
+const NarrowType* narrow_type_named(std::string_view name);
+
 // These take the number that ONNX gives an element type.
 
 /// Null unless the type is a narrow one.

@@ -25,7 +25,7 @@ namespace {
 
 template <class Message>
 Message parse(const fs::path& path, std::string_view kind) {
-  InputFile file(path);
+  InputFile file(path, Pipes::read);
   if (file.remaining() > std::numeric_limits<int>::max()) {
     file.fail("found {} bytes, but protobuf holds less than 2 GiB", file.remaining());
   }

@@ -51,8 +51,8 @@ Preamble read_preamble(InputFile& file) {
   return preamble;
 }
 
-void verify_checksum(const std::filesystem::path& path) {
-  InputFile file(path);
+void verify_checksum(InputFile& file) {
+  file.seek(0);
   Checksum checksum;
   Checksum::Bytes stored{};
   checksum.add_rest(file, stored.size());
@@ -91,9 +91,10 @@ void write_container(const std::filesystem::path& path, std::string header,
   file.commit();
 }
 
-Container::Container(const std::filesystem::path& path) : file_(path) {
+Container::Container(const std::filesystem::path& path) : file_(path, Pipes::read) {
   const Preamble preamble = read_preamble(file_);
-  verify_checksum(path);
+  verify_checksum(file_);
+  file_.seek(sizeof(Preamble));
   header_ = file_.read_text(preamble.header_bytes);
 }
 

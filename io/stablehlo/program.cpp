@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/control/support.hpp"
+#include "core/tensor/float_mode.hpp"
 #include "io/programs/named_program.hpp"
 #include "io/stablehlo/scope.hpp"
 #include "topos/export.hpp"
@@ -155,6 +156,7 @@ std::string module_text(const NamedProgram& named) {
 }  // namespace stablehlo
 
 std::string to_stablehlo(const Model& model, const NamedTensors& inputs) {
+  const detail::IeeeMode mode;
   return stablehlo::module_text(program_of(model, inputs));
 }
 

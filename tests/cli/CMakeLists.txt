@@ -9,6 +9,7 @@ target_sources(topos_tests PRIVATE
   compile_test.cpp
   convert_test.cpp
   errors_test.cpp
+  inputs_test.cpp
   random_test.cpp
   verdicts_test.cpp)
 target_link_libraries(topos_tests PRIVATE nlohmann_json::nlohmann_json)

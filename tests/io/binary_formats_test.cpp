@@ -111,7 +111,7 @@ TEST_F(BinaryFormats, RefusesMalformedNpyBeforeAllocating) {
   EXPECT_THAT(refusal(npy("[('a', '<f4')]", "()", "")), HasSubstr("a dtype without fields"));
   EXPECT_THAT(refusal(npy("{'descr': '<f4', 'shape': ()}", "1234")), HasSubstr("fortran_order"));
   EXPECT_THAT(refusal(npy("{}", "", 4)), HasSubstr("found 4"));
-  EXPECT_THAT(refusal(scratch.write("b.npy", "PK\3\4")), HasSubstr("the mark of an npy file"));
+  EXPECT_THAT(refusal(scratch.write("b.npy", "1 2 3")), HasSubstr("the mark of an npy file"));
 }
 
 TEST_F(BinaryFormats, ReadsSafetensorsByOffsetAndSkipsMetadata) {
@@ -144,6 +144,8 @@ TEST_F(BinaryFormats, RefusesMalformedSafetensorsBeforeAllocating) {
   EXPECT_THAT(refusal(safetensors(R"({"t": 1})", "")), HasSubstr("needs \"dtype\""));
   EXPECT_THAT(refusal(safetensors("{\"t\":", "")), HasSubstr("expected a JSON object"));
   EXPECT_THAT(refusal(scratch.write("b.safetensors", "version https://git-lfs")),
+              HasSubstr("git lfs pull"));
+  EXPECT_THAT(refusal(scratch.write("b.safetensors", "some other text")),
               HasSubstr("announces a header"));
 }
 
@@ -181,6 +183,25 @@ TEST_F(BinaryFormats, SixteenBitIntegersAreWidened) {
               ElementsAre(-2, 0x7E01));
   EXPECT_THAT(load_tensor(npy("'<u2'", "(2,)", "\xFF\xFE\x01\x7E")).to_vector<std::uint32_t>(),
               ElementsAre(0xFEFF, 0x7E01));
+}
+
+TEST_F(BinaryFormats, EightBitFloatsAreWidened) {
+  const NamedTensors read = load_tensors(safetensors(
+      R"({"a": {"dtype": "F8_E4M3", "shape": [3], "data_offsets": [0, 3]},
+          "b": {"dtype": "F8_E5M2", "shape": [2], "data_offsets": [3, 5]},
+          "c": {"dtype": "I8", "shape": [], "data_offsets": [5, 6]}})",
+      "\x38\xFE\x01\x3C\x7B\x07"));
+  EXPECT_THAT(read.at("a").to_vector<float>(), ElementsAre(1, -448, 0x1p-9));
+  EXPECT_THAT(read.at("b").to_vector<float>(), ElementsAre(1, 57344));
+  EXPECT_EQ(read.at("c").item<std::int8_t>(), 7);
+}
+
+TEST_F(BinaryFormats, AnUnknownDtypeMattersOnlyIfItsTensorIsAskedFor) {
+  TensorFile file(safetensors(R"({"a": {"dtype": "F4", "shape": [2], "data_offsets": [0, 1]},
+                                  "b": {"dtype": "I8", "shape": [], "data_offsets": [1, 2]}})",
+                              "\1\2"));
+  EXPECT_EQ(file.load("b").item<std::int8_t>(), 2);
+  EXPECT_THAT(thrown([&] { file.load("a"); }), HasSubstr("\"F4\", which is not supported"));
 }
 
 TEST_F(BinaryFormats, WhatIsPastALimitIsNeitherReadNorWritten) {

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "tests/io/files.hpp"
+#include "tests/io/packing.hpp"
 #include "tests/support/data.hpp"
 #include "topos/io.hpp"
 
@@ -61,8 +61,8 @@ TEST_F(LayerFolder, OrdersByTheLastNumberAndIgnoresOtherFiles) {
 }
 
 TEST_F(LayerFolder, TsvLayersTakeTheirSizesFromNeighboursAndNames) {
-  scratch.write("l1.tsv", "2\t1\t1\n");
-  scratch.write("l2.tsv", "3\t1\t1\n");
+  scratch.write("l1.tsv", "2\t2\t1\n");
+  scratch.write("l2.tsv", "3\t2\t1\n");
   mtx("l3.mtx", "4 5 0\n");
   scratch.write("n5-l4.tsv", "1\t1\t1\n");
   const Model model = load();
@@ -72,6 +72,49 @@ TEST_F(LayerFolder, TsvLayersTakeTheirSizesFromNeighboursAndNames) {
   }
   EXPECT_THAT(shapes, ElementsAre("[2, 3]", "[3, 4]", "[4, 5]", "[5, 5]"));
   EXPECT_EQ(to_string(load({.layers = 1}).outputs().at(0)), "y: f32[batch, 3]");
+}
+
+TEST_F(LayerFolder, ATsvLayerIsNotMostlyMadeUp) {
+  scratch.write("l1.tsv", "1\t900\t1\n");
+  scratch.write("l2.tsv", "2\t1\t1\n");
+  EXPECT_THAT(refusal(), HasSubstr("has 2 rows, but the one before it, l1.tsv, has 900 columns"));
+  scratch.write("l2.tsv", "2\t1\t1\n900\t1\t0\n");
+  EXPECT_EQ(load().weights().size(), 2);
+  scratch.write("l3.tsv", "3\t1\t1\n");
+  EXPECT_THAT(refusal(), HasSubstr("has 3 rows, but the one before it, l2.tsv, has 1 columns"));
+}
+
+TEST_F(LayerFolder, LayersMayBeInAnyFormatOfMatrices) {
+  mtx("l1.mtx", "1 1 1\n1 1 2\n");
+  scratch.write("l2.csv", "row,column,value\n1,2,1\n");
+  scratch.write("l3.mtx.gz", test::gzipped(std::string(kBanner) + "2 2 1\n2 1 2\n"));
+  scratch.write("l4.csv.gz", test::gzipped("1,2,0,0\n0,0,0,0\n"));
+  scratch.write("l5.npz", test::npz_archive("coo_matrix"));
+  save_tensor(scratch / "l6.npy", tensor<double>({1, 10, 0, 100, 0, 0}, {6, 1}));
+  scratch.write("last7.csv", "0.5\n");
+  scratch.write("labels.csv", "1\n");
+  EXPECT_THAT(call(load(), {1}), ElementsAre(422));
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("labels.csv: it is left out")));
+}
+
+TEST_F(LayerFolder, ALayerThatCannotBeReadIsNotSkipped) {
+  mtx("l1.mtx", "1 1 0\n");
+  scratch.write("l1.mtx.bak", "a copy");
+  for (const char* name : {"l2.mtx.xz", "l2.txt", "l3.pt", "l2.mtx.part", "fc2.tsv.bz2"}) {
+    EXPECT_EQ(load().weights().size(), 1);
+    const std::string file = scratch.write(name, "1 1 1\n");
+    EXPECT_THAT(refusal(), testing::StartsWith(file + ": it is"));
+    std::filesystem::remove(file);
+  }
+}
+
+TEST_F(LayerFolder, TheChallengesLayersStartAtOneAndHaveNoGap) {
+  scratch.write("n4-l2.tsv", "1\t1\t1\n");
+  mtx("n4-l4.mtx", "4 4 0\n");
+  EXPECT_THAT(refusal(), HasSubstr("start at 1, but the first here is n4-l2.tsv"));
+  scratch.write("n4-l1.tsv.gz", test::gzipped("1\t1\t1\n"));
+  EXPECT_THAT(refusal(), HasSubstr("no layer 3 between n4-l2.tsv and n4-l4.mtx"));
+  EXPECT_EQ(to_string(load({.layers = 2}).inputs().at(0)), "x: f32[batch, 4]");
 }
 
 TEST_F(LayerFolder, AGapInTheNumbersIsAWarning) {

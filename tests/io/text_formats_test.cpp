@@ -77,6 +77,8 @@ TEST_F(TextFormats, ReadsEveryLayoutFieldAndSymmetry) {
               ElementsAre(1, 2, 3, 2, 4, 5, 3, 5, 6));
   EXPECT_THAT(dense(mtx("array real skew-symmetric", "3 3\n1\n2\n3\n")),
               ElementsAre(0, -1, -2, 1, 0, -3, 2, 3, 0));
+  EXPECT_THAT(dense(mtx("coordinate real hermitian", "2 2 1\n2 1 3\n")), ElementsAre(0, 3, 3, 0));
+  EXPECT_THAT(dense(mtx("array integer Hermitian", "2 2\n1\n2\n3\n")), ElementsAre(1, 2, 2, 3));
   EXPECT_EQ(load_sparse(real("1 0 0\n")).shape(), (Shape{1, 0}));
   EXPECT_EQ(load_tensor(mtx("array real skew-symmetric", "0 0\n")).shape(), (Shape{0, 0}));
 }
@@ -135,14 +137,14 @@ TEST_F(TextFormats, RefusesWhatIsNotANumberOfTheDtype) {
 TEST_F(TextFormats, RefusesBannersByName) {
   EXPECT_THAT(refusal(mtx("array complex general", "1 1\n1 2\n")),
               StartsWith(":1: complex matrices are not supported"));
-  EXPECT_THAT(refusal(mtx("array real Hermitian", "")), StartsWith(":1: hermitian matrices"));
+  EXPECT_THAT(refusal(mtx("array complex Hermitian", "")), StartsWith(":1: complex matrices"));
   EXPECT_THAT(refusal(mtx("sparse real general", "")), HasSubstr("found \"sparse\""));
   EXPECT_THAT(refusal(mtx("array pattern general", "")), HasSubstr("a pattern has no values"));
   EXPECT_THAT(refusal(mtx("coordinate real", "")), HasSubstr("found 4 fields"));
   EXPECT_THAT(refusal(scratch.write("b.mtx", "1 1 1\n1 1 1\n")),
               StartsWith(":1: expected a banner"));
   EXPECT_THAT(refusal(scratch.write("b.mtx", "")), HasSubstr("an empty file"));
-  EXPECT_THAT(refusal(scratch.write("b.mtx", {"\xFF\xFE%\0%\0", 6})), HasSubstr("UTF-16"));
+  EXPECT_THAT(refusal(scratch.write("b.mtx", {"%\0%\0", 4})), HasSubstr("UTF-16"));
 }
 
 TEST_F(TextFormats, RefusesEntriesThatContradictTheHeader) {
@@ -200,7 +202,6 @@ TEST_F(TextFormats, AnAmbiguousFileIsRefusedWithItsCause) {
   }
   EXPECT_THAT(refusal(mtx("array real general", "1 1\n0,5\n")), HasSubstr("no decimal comma"));
   EXPECT_THAT(refusal(tsv("1\t1\t1\n1\t0\t1\n")), HasSubstr("0-based"));
-  EXPECT_THAT(refusal(tsv("Col\tRow\tValue\n1\t2\t3\n")), HasSubstr("has \"Row\" as field 2"));
 }
 
 TEST_F(TextFormats, TsvErrorsGiveTheLineAndTheCause) {
@@ -213,7 +214,7 @@ TEST_F(TextFormats, TsvErrorsGiveTheLineAndTheCause) {
   EXPECT_THAT(refusal(tsv("1.5\t1\t1\n")), StartsWith(":1: expected a row from 1"));
   EXPECT_THAT(refusal(tsv("")), HasSubstr("no entries"));
   EXPECT_THAT(refusal(scratch / "absent.tsv"), StartsWith(": cannot read: "));
-  EXPECT_THAT(refusal(scratch.write("a.csv", "1,1,1")), HasSubstr("found \".csv\""));
+  EXPECT_THAT(refusal(scratch.write("a.txt", "1,1,1")), HasSubstr("found \".txt\""));
 }
 
 }  // namespace

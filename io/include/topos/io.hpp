@@ -2,10 +2,10 @@
 
 // Files and models. Link with topos::io.
 //
-// A file's extension names its format. A file that is missing or malformed is an InputError that
-// starts with its path and, in a text file, the line. A write that fails is a DeviceError, and
-// leaves what was at the path as it was.
+// A file that is missing or malformed is an InputError that starts with its path and, in a text
+// file, the line. A write that fails is a DeviceError, and leaves what was at the path as it was.
 
+#include <concepts>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -25,25 +25,81 @@ namespace topos::io {
 /// The contents of a file, or the inputs or results of a model.
 using NamedTensors = std::map<std::string, Tensor>;
 
-/// How to read Matrix Market and TSV files. The binary formats state their own dtypes and shapes.
+enum class Format : std::uint8_t {
+  matrix_market,
+  /// A row, a column and a value on each line, whatever divides them.
+  tsv,
+  /// A row of a dense matrix on each line, whatever divides its values.
+  table,
+  /// Either of the last two, as the file shows.
+  csv,
+  npy,
+  /// NumPy's named arrays, or SciPy's sparse matrix.
+  npz,
+  safetensors,
+  /// The JSON file that lists the shards of a set of tensors.
+  safetensors_index,
+  /// An ONNX tensor.
+  pb,
+  onnx,
+  topos,
+};
+
+/// The format that a path's extension names, in either case. That of a text may be followed by
+/// `.gz`.
+std::optional<Format> format_of(const std::filesystem::path& path);
+
+/// Reads an extension without its dot, or "table". Throws InputError for any other word.
+Format parse_format(std::string_view name);
+
+/// What to read: a file, a pipe, or "-" for standard input. Its format is the one given, or else
+/// that of its extension.
+struct Source {
+  template <std::convertible_to<std::filesystem::path> Path>
+  Source(const Path& where, std::optional<Format> stated = std::nullopt)
+      : path(where), format(stated) {}
+
+  std::filesystem::path path;
+  std::optional<Format> format;
+};
+
+/// How to read a matrix: text, SciPy's `.npz`, or whatever `load_sparse` is given. Any other tensor
+/// has the dtype and the shape that its file states.
 struct TextOptions {
-  /// f32, f64, i32 or i64. Each value is rounded once, from its text to this dtype.
-  DType dtype = DType::f32;
-  /// The size that the matrix must have. Without one, a TSV file ends at its highest index.
+  /// f32, f64, i32 or i64, to which each value is rounded once. Without one, text is read as f32,
+  /// and binary values as the narrowest of those that holds their dtype.
+  std::optional<DType> dtype;
+  /// The size that the matrix must have. Without one, a list of entries ends at its highest index.
   std::optional<std::int64_t> rows;
   std::optional<std::int64_t> columns;
 };
 
-/// Reads a `.mtx` or `.tsv` file. Each row's entries are in ascending column order. Explicit zeros
-/// are kept, and so are repeated entries, in the order of the file.
-SparseTensor load_sparse(const std::filesystem::path& path, const TextOptions& options = {});
+/// A file whose tensors are decoded only as they are asked for. A format without names holds one
+/// tensor, named "". It is for one thread at a time.
+class TensorFile {
+ public:
+  explicit TensorFile(const Source& source);
 
-/// Reads a `.npy` file, an ONNX `.pb` tensor, a `.safetensors` file of one tensor, or a `.mtx` or
-/// `.tsv` file, whose repeated entries are added.
-Tensor load_tensor(const std::filesystem::path& path, const TextOptions& options = {});
+  /// In ascending order.
+  std::vector<std::string> names() const;
+  /// A matrix's repeated entries are added.
+  Tensor load(const std::string& name, const TextOptions& options = {});
 
-/// Reads every tensor of a `.safetensors` file. Any other file gives one tensor, named "".
-NamedTensors load_tensors(const std::filesystem::path& path, const TextOptions& options = {});
+ private:
+  std::string file_;
+  std::map<std::string, std::function<Tensor(const TextOptions&)>> readers_;
+};
+
+/// Reads a file of one matrix. Each row's entries are in ascending column order. Entries that are
+/// listed are kept, zeros and repeats too, in the order of the file; a table's or a dense array's
+/// zeros are left out.
+SparseTensor load_sparse(const Source& source, const TextOptions& options = {});
+
+/// Reads a file of one tensor.
+Tensor load_tensor(const Source& source, const TextOptions& options = {});
+
+/// Reads every tensor of a file.
+NamedTensors load_tensors(const Source& source, const TextOptions& options = {});
 
 /// Writes a `.npy` file, or a `.safetensors` file whose tensor is named "tensor".
 void save_tensor(const std::filesystem::path& path, const Tensor& tensor);
@@ -158,9 +214,8 @@ class Model {
   std::optional<DeviceId> device_;
 };
 
-/// Loads a `.onnx` or `.topos` file, or a folder of layers, whose `.mtx` and `.tsv` files are
-/// ordered by the last number in their names; or generates `random:WIDTHxDEPTH` or
-/// `radixnet:WIDTHxDEPTH`.
-Model load_model(const std::filesystem::path& source, const ModelOptions& options = {});
+/// Loads a `.onnx` or `.topos` file, or a folder of layers, whose matrices are ordered by the last
+/// number in their names; or generates `random:WIDTHxDEPTH` or `radixnet:WIDTHxDEPTH`.
+Model load_model(const Source& source, const ModelOptions& options = {});
 
 }  // namespace topos::io

@@ -1,0 +1,160 @@
+#include "cli/input_files.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include <fmt/format.h>
+
+#include "cli/ports.hpp"
+#include "topos/indexing.hpp"
+#include "topos/ranks.hpp"
+#include "topos/statistics.hpp"
+
+namespace topos::cli {
+
+namespace {
+
+std::optional<std::int64_t> fixed_length(const io::Dimension& dimension) {
+  const auto* const length = std::get_if<std::int64_t>(&dimension);
+  return length != nullptr ? std::optional(*length) : std::nullopt;
+}
+
+/// The dtype to read text in: `dtype` if text can be, and else a wider one.
+DType text_dtype(DType dtype) {
+  if (dtype == DType::f32 || dtype == DType::i32) return dtype;
+  return is_floating(dtype) ? DType::f64 : DType::i64;
+}
+
+/// `given` in the dtype of `port`. As with text, floating values are rounded once, and one that the
+/// dtype cannot hold is an error.
+Tensor converted(const Tensor& given, const io::Port& port, const std::string& file) {
+  if (given.dtype() == port.dtype) return given;
+  const Tensor all = reshape(given.to("cpu"), {given.shape().elements()});
+  const Tensor result = cast(all, port.dtype);
+  const Tensor before = cast(all, DType::f64), after = cast(result, DType::f64);
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const Tensor lost = is_floating(port.dtype)
+                          ? (abs(after) == kInfinity) & (abs(before) != kInfinity)
+                          : (after != before) | (cast(result, given.dtype()) != all);
+  if (any(lost).item<bool>()) {
+    const Tensor first = argmax(cast(lost, DType::u8), 0);
+    throw InputError(fmt::format("{}: the input {:?} is {}, which cannot hold element {}, {}", file,
+                                 port.name, to_string(port.dtype), first.item<std::int64_t>(),
+                                 take(before, first).item<double>()));
+  }
+  return from_bytes(result.to_bytes(), port.dtype, given.shape());
+}
+
+/// With a format for each file they pair up. A single one is for those whose names give none.
+std::optional<io::Format> stated_format(const Arguments& arguments, std::size_t position,
+                                        const std::string& path) {
+  const std::vector<io::Format>& formats = arguments.input_formats;
+  if (formats.size() == arguments.inputs.size()) return formats[position];
+  if (formats.size() > 1) {
+    throw InputError(
+        fmt::format("--input-format: expected one, or one for each of {} files, found {}",
+                    arguments.inputs.size(), formats.size()));
+  }
+  return formats.empty() || io::format_of(path) ? std::nullopt : std::optional(formats.front());
+}
+
+/// A file without a name goes to the inputs that its tensors are named after. But if there is a
+/// file for each input, one of several tensors goes by its place, so that it gives only one.
+std::vector<Assignment> with_names_from_files(const std::vector<Assignment>& given,
+                                              const std::map<std::string, PortFile>& files,
+                                              const std::vector<io::Port>& ports) {
+  std::vector<Assignment> assignments;
+  for (const Assignment& assignment : given) {
+    const std::vector<std::string>& names = files.at(assignment.value).names();
+    const std::size_t before = assignments.size();
+    if (!assignment.name && (names.size() == 1 || given.size() < ports.size())) {
+      for (const io::Port& port : ports) {
+        if (std::ranges::binary_search(names, port.name) &&
+            std::ranges::count(given, port.name, &Assignment::name) == 0) {
+          assignments.emplace_back(assignment).name = port.name;
+        }
+      }
+    }
+    if (assignments.size() == before) assignments.push_back(assignment);
+  }
+  // Names that repeat, as when each file calls its tensor "input", say nothing.
+  const auto repeats = [&](const Assignment& assignment) {
+    return assignment.name &&
+           std::ranges::count(assignments, assignment.name, &Assignment::name) > 1;
+  };
+  return given.size() == ports.size() && std::ranges::any_of(assignments, repeats) ? given
+                                                                                   : assignments;
+}
+
+}  // namespace
+
+io::Source source_for_all_ranks(const std::string& path, std::optional<io::Format> format) {
+  if ((path == "-" || path == "/dev/stdin") && rank_count() > 1)
+    throw InputError(
+        "standard input reaches only one rank, but each reads this; save it as a file");
+  return {path, format};
+}
+
+PortFile::PortFile(const io::Source& source)
+    : path_(source.path),
+      format_(source.format ? source.format : io::format_of(source.path)),
+      file_(source),
+      names_(file_.names()) {}
+
+Tensor PortFile::load(const io::Port& port) {
+  const bool is_named = std::ranges::binary_search(names_, port.name);
+  if (!is_named && names_.size() != 1) {
+    throw InputError(fmt::format("{}: expected one tensor, or one named {:?}, found {} others",
+                                 path_, port.name, names_.size()));
+  }
+  io::TextOptions options{.dtype = text_dtype(port.dtype)};
+  if (port.shape.size() == 2) {
+    options.rows = fixed_length(port.shape[0]);
+    options.columns = fixed_length(port.shape[1]);
+  }
+  Tensor tensor = file_.load(is_named ? port.name : names_.front(), options);
+  // A table has two axes, even if it holds a vector.
+  const bool is_table = format_ == io::Format::csv || format_ == io::Format::table;
+  if (is_table && port.shape.size() == 1 && std::min(tensor.shape()[0], tensor.shape()[1]) == 1)
+    return from_bytes(tensor.to_bytes(), tensor.dtype(), {tensor.shape().elements()});
+  return tensor;
+}
+
+LoadedInputs load_inputs(const io::Model& model, const Arguments& arguments) {
+  const std::vector<io::Port>& ports = model.inputs();
+  const auto miscounted = [&](std::string_view detail) {
+    return InputError(fmt::format("--input: found {} files{}, but the model takes {}: {}",
+                                  arguments.inputs.size(), detail, ports.size(), listed(ports)));
+  };
+  std::vector<Assignment> given;
+  for (const std::string& text : arguments.inputs) {
+    std::error_code unknown;  // A path may contain '=' too.
+    given.emplace_back(text, std::filesystem::exists(text, unknown) ? text.npos : text.find('='));
+  }
+  assign_to(ports, "--input", given);  // A wrong name is found before a long read.
+  if (given.size() > ports.size()) throw miscounted("");
+
+  std::map<std::string, PortFile> files;
+  for (std::size_t position = 0; position < given.size(); ++position) {
+    const std::string& path = given[position].value;
+    files.try_emplace(path, source_for_all_ranks(path, stated_format(arguments, position, path)));
+  }
+  const std::vector<Assignment> assignments = with_names_from_files(given, files, ports);
+  if (assignments.size() > ports.size()) throw miscounted(", some with several inputs");
+  LoadedInputs inputs{.files = assign_to(ports, "--input", assignments)};
+  std::vector<std::string> paths;
+  for (const io::Port& port : ports) {
+    if (!inputs.files.contains(port.name))
+      throw miscounted(fmt::format(", with nothing for {:?}", port.name));
+    const std::string& path = paths.emplace_back(inputs.files.at(port.name));
+    inputs.tensors[port.name] = converted(files.at(path).load(port), port, path);
+  }
+  try {
+    model.output_shapes(inputs.tensors);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", fmt::join(paths, ", "), error.what()));
+  }
+  return inputs;
+}
+
+}  // namespace topos::cli

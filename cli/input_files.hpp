@@ -1,0 +1,44 @@
+#pragma once
+
+// The files of --input: which input each is for, and its tensor in the form that the model takes.
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/arguments.hpp"
+#include "topos/io.hpp"
+
+namespace topos::cli {
+
+/// Throws InputError for standard input under mpirun, which only one rank would get.
+io::Source source_for_all_ranks(const std::string& path, std::optional<io::Format> format);
+
+/// A file of tensors for a model's ports. It is opened once, since it may be a pipe.
+class PortFile {
+ public:
+  explicit PortFile(const io::Source& source);
+
+  const std::string& path() const { return path_; }
+  const std::vector<std::string>& names() const { return names_; }
+  /// The tensor of the port's name, or else the only one.
+  Tensor load(const io::Port& port);
+
+ private:
+  std::string path_;
+  std::optional<io::Format> format_;
+  io::TensorFile file_;
+  std::vector<std::string> names_;
+};
+
+struct LoadedInputs {
+  io::NamedTensors tensors;
+  /// The path that each came from.
+  std::map<std::string, std::string> files;
+};
+
+/// Throws InputError unless the files give each of the model's inputs once, and fit them.
+LoadedInputs load_inputs(const io::Model& model, const Arguments& arguments);
+
+}  // namespace topos::cli

@@ -1,0 +1,128 @@
+#include <gmock/gmock.h>
+
+#include "tests/io/files.hpp"
+#include "tests/support/data.hpp"
+#include "topos/io.hpp"
+
+namespace topos::io {
+namespace {
+
+using test::doubles;
+using test::thrown;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+class DelimitedText : public testing::Test {
+ protected:
+  std::string tsv(const std::string& text) { return scratch.write("a.tsv", text); }
+  std::string csv(const std::string& text) { return scratch.write("a.csv", text); }
+
+  static void expect_matrix(const Source& source, const Shape& shape,
+                            const std::vector<double>& values, const TextOptions& options = {}) {
+    const Tensor found = load_tensor(source, options);
+    EXPECT_EQ(found.shape(), shape);
+    EXPECT_EQ(doubles(found), values);
+  }
+  static std::string refusal(const Source& source) {
+    return thrown([&] { load_tensor(source); });
+  }
+
+  test::Scratch scratch;
+};
+
+TEST_F(DelimitedText, AHeadingGivesTheOrderInAnyUsualSpelling) {
+  for (const std::string heading :
+       {"col\trow\tvalue", "COLUMN ROW WEIGHT", "j\ti\tv", "j\ti\tx", "c,r,v", "v u w",
+        "to\tfrom\tweight", "target;source;weight", "dst\tsrc\tw", "output\tinput\tweight",
+        "Column index\tRow index\tValue", "colIdx,rowIdx,val", "\"col_ind\",\"row_ind\",\"data\"",
+        "# col\trow\tvalue", "%col,row,value", "col\t\trow\t\tvalue", "post pre weight",
+        "Layer 1\ncol\trow\tvalue\n-\t-\t-"}) {
+    SCOPED_TRACE(heading);
+    expect_matrix(tsv(heading + "\n3\t1\t5\n1\t2\t7\n"), {2, 3}, {0, 0, 5, 7, 0, 0});
+  }
+  expect_matrix(tsv("value\tcol\trow\n5\t3\t1\n7\t1\t2\n"), {2, 3}, {0, 0, 5, 7, 0, 0});
+  expect_matrix(tsv("note\tcol\trow\tvalue\tby\nan edge\t3\t1\t5\tme\n\t1\t2\t7\n"), {2, 3},
+                {0, 0, 5, 7, 0, 0});
+}
+
+TEST_F(DelimitedText, WordsThatNameNoOrderLeaveTheUsualOne) {
+  for (const std::string heading :
+       {"a\tb\tc", "x\ty\tvalue", "col1,col2,col3", "V1 V2 V3", "Exported from Excel",
+        "# values by row and column", "% weights from input to output", "# rows cols nnz"}) {
+    SCOPED_TRACE(heading);
+    expect_matrix(tsv(heading + "\n1\t3\t5\n2\t1\t7\n"), {2, 3}, {0, 0, 5, 7, 0, 0});
+  }
+}
+
+TEST_F(DelimitedText, AnOrderThatIsOnlyHintedAtIsRefused) {
+  for (const std::string heading : {"weight\ta\tb", "col,x,value", "col index row index value"})
+    EXPECT_THAT(refusal(tsv(heading + "\n3\t1\t5\n")), HasSubstr("a.tsv:1: the heading"))
+        << heading;
+}
+
+TEST_F(DelimitedText, ALineThatStatesTheSizeIsNotTakenForAnEntry) {
+  EXPECT_THAT(refusal(tsv("% a\n3\t4\t2\n1\t1\t5\n3\t2\t7\n")),
+              HasSubstr(":2: the line seems to state the size, 3 x 4, and the count of 2 entries"));
+  EXPECT_THAT(refusal(tsv("3\t4\n1\t1\t5\n")), HasSubstr("delete the line if it is a size"));
+  EXPECT_THAT(refusal(tsv("%%MatrixMarket matrix coordinate real symmetric\n2 2 0\n")),
+              HasSubstr("it is a Matrix Market file"));
+  expect_matrix(tsv("1\t2\t1\n2\t1\t5\n"), {2, 2}, {0, 1, 5, 0});
+}
+
+TEST_F(DelimitedText, ReadsTablesAsNumpyPandasRAndSpreadsheetsSaveThem) {
+  for (const char* text :
+       {"1.5,0,-2\n0,4,0.25\n", "# a,b,c\n1.5e+00 0 -2\n0 4 2.5e-01", "1.5\t0\t-2\n0\t4\t.25\n",
+        "sep=;\r\nsepal length;b;c\r\n1.5;0;-2\r\n;;\r\n0;4;0.25\r\n",
+        "0,1,2\n1.5,0.0,-2.0\n0.0,4.0,0.25\n", ",0,1,2\n0,1.5,0,-2\n1,0,4,0.25\n",
+        "\"\",\"V1\",\"V2\",\"V3\"\n\"1\",1.5,0,-2\n\"2\",0,4,0.25\n",
+        ",a,b,c\nrow one,1.5,0,-2\nrow two,0,4,0.25\n", "a,b,c\n,kg,m\n1.5,0,-2\n0,4,0.25\n"}) {
+    SCOPED_TRACE(text);
+    expect_matrix(csv(text), {2, 3}, {1.5, 0, -2, 0, 4, 0.25});
+  }
+  expect_matrix(csv("a,kind,b\n1.5,cat,2\n3,big dog,4\n"), {2, 2}, {1.5, 2, 3, 4});
+  expect_matrix(csv(",0\n0,1.5\n1,2\n"), {2, 1}, {1.5, 2});
+  expect_matrix(csv("0,1\n1,0\n"), {2, 2}, {0, 1, 1, 0});
+  expect_matrix(csv("0,1,2\n3,4,5\n"), {2, 3}, {0, 1, 2, 3, 4, 5});
+  expect_matrix(csv("label\n0\n1\n"), {2, 1}, {0, 1});
+  EXPECT_EQ(load_sparse(csv("1.5,0\n0,0\n")).entries(), 1);
+  EXPECT_EQ(load_sparse(csv("1.5,0\n0,0\n")).shape(), (Shape{2, 2}));
+}
+
+TEST_F(DelimitedText, ThreeColumnsOfACsvAreEntriesOrATableAsTheFileOrTheCallerShows) {
+  const std::string both = "1,2,3\n2,1,4\n";
+  EXPECT_THAT(refusal(csv(both)), HasSubstr("may be a row, a column and a value or a dense table"));
+  expect_matrix({csv(both), Format::table}, {2, 3}, {1, 2, 3, 2, 1, 4});
+  expect_matrix({csv(both), Format::tsv}, {2, 2}, {0, 3, 4, 0});
+  expect_matrix(csv(both), {2, 2}, {0, 3, 4, 0}, {.columns = 2});
+  expect_matrix(csv("row,col,value\n" + both), {2, 2}, {0, 3, 4, 0});
+  expect_matrix(csv(",col,row,value\n0,1,2,3\n1,2,1,4\n"), {2, 2}, {0, 4, 3, 0});
+  expect_matrix(csv("1,2,3\n4,5,6\n"), {2, 3}, {1, 2, 3, 4, 5, 6}, {.columns = 3});
+  EXPECT_EQ(load_sparse(csv(both)).shape(), (Shape{2, 2}));
+  EXPECT_THAT(thrown([&] { load_sparse(csv("0,1,5\n1,0,5\n")); }), HasSubstr("0-based"));
+  EXPECT_THAT(thrown([&] { load_sparse(csv(both + "1.5,1,1\n")); }),
+              HasSubstr(":3: expected a row"));
+  EXPECT_THAT(refusal(tsv("1\t2\t3\t4\n")), HasSubstr("give the format \"table\""));
+}
+
+TEST_F(DelimitedText, NoRowOrColumnOfATableIsLostInSilence) {
+  EXPECT_THAT(refusal(csv("1,2\n3\n")), HasSubstr(":2: expected 2 values, as in the first row"));
+  EXPECT_THAT(refusal(csv("1,2\n#N/A,4\n")), HasSubstr(":2: expected a number"));
+  EXPECT_THAT(refusal(csv("NA\n4\n")), HasSubstr(":1: expected a number"));
+  EXPECT_THAT(refusal(csv("about 1,2\n3,4\n")), HasSubstr(":1: expected a heading without"));
+  EXPECT_THAT(refusal(csv("1.5,,3,4\n")), HasSubstr(":1: expected a number"));
+  for (const char* text : {"a,b\n,0\n0,4\n", ",0\n3,4\n", "a\n1\n\"\"\n2\n", "a\n\"\"\n2\n",
+                           "a,b\n1,$5\n2,$6\n", "a,b\n1,x\n2,3\n", "a,b\n1,True\n"})
+    EXPECT_THAT(refusal(csv(text)), HasSubstr("expected a number")) << text;
+  EXPECT_THAT(refusal(csv("a\nabout 1.5\n2\n")), HasSubstr(":2: expected a heading without"));
+  EXPECT_THAT(thrown([&] { load_sparse(csv("source,target\n1,2\n")); }),
+              HasSubstr("add the value"));
+  EXPECT_THAT(refusal(csv("a,b,c\n1,2,\n")), HasSubstr("names 3 columns"));
+  EXPECT_THAT(refusal(csv("0,5;1,5\n")), HasSubstr("no decimal comma"));
+  EXPECT_THAT(refusal(csv("0,1,2,3\n7,0,0,9\n")), HasSubstr("may number the columns"));
+  EXPECT_THAT(refusal(csv("a,b\n")), HasSubstr("no entries"));
+  EXPECT_THAT(thrown([&] { load_tensor(csv("1,2\n"), {.columns = 4}); }),
+              HasSubstr("expected 4 columns, found 2"));
+}
+
+}  // namespace
+}  // namespace topos::io
