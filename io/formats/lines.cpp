@@ -117,19 +117,15 @@ bool Lines::advance(bool skip_comments) {
   return false;
 }
 
-void Lines::keep_field(std::int64_t position, std::string_view text) {
-  if (position >= std::ssize(fields_)) {
-    if (position >= kMostFields)
-      fail_at(lines_read_ + 1, "the line has more fields than the limit of {}", kMostFields);
-    fields_.resize(position + 1);
-  }
-  fields_[position] = text;
+void Lines::add_field() {
+  if (std::ssize(fields_) == kMostFields)
+    fail_at(lines_read_ + 1, "the line has more fields than the limit of {}", kMostFields);
+  fields_.emplace_back();
 }
 
 void Lines::split_line(bool skip_comments) {
   // The string's terminator is its only zero byte, so no loop needs a second test for the end.
   const char* const begin = text_.c_str() + next_;
-  const char* const last = text_.c_str() + text_.size();
   const char* at = begin;
   char divider = fixed_divider_;
   const auto in_line = [&at] { return *at != '\0' && !ends_line(*at); };
@@ -137,7 +133,8 @@ void Lines::split_line(bool skip_comments) {
     while (is_blank(*at) && *at != divider) ++at;
   };
   const auto at_comment = [&] {
-    return (*at == '%' || *at == '#') && skip_comments && opens_comment({at, last});
+    return (*at == '%' || *at == '#') && skip_comments &&
+           opens_comment(std::string_view(text_).substr(at - text_.data()));
   };
   const auto ends_field = [&](std::int64_t position) {
     if (divider != 0) return *at == divider || (at_comment() && is_blank(at[-1]));
@@ -153,7 +150,8 @@ void Lines::split_line(bool skip_comments) {
     while ((*at > ',' && *at != ';') || (in_line() && !ends_field(position))) ++at;
     const char* end = at;
     while (end > start && is_blank(end[-1])) --end;
-    keep_field(position, {start, end});
+    if (position == std::ssize(fields_)) add_field();
+    fields_[position] = {start, end};
     // A spreadsheet fills short rows with empty fields.
     if (end > start && std::string_view(start, end) != R"("")") field_count_ = position + 1;
     skip_blanks();

@@ -80,7 +80,7 @@ class Lines {
  private:
   bool advance(bool skip_comments);
   void split_line(bool skip_comments);
-  void keep_field(std::int64_t position, std::string_view text);
+  void add_field();
   /// Fails for a field that is not what was `expected`.
   [[noreturn]] void fail_field(int position, std::string_view expected) const;
 

@@ -75,6 +75,15 @@ TEST(CallersFloatMode, ChangesNoConstantOfALayerOrAnInitialiser) {
   });
 }
 
+TEST(CallersFloatMode, ChangesNoScalar) {
+  expect_same_in_every_mode([] {
+    const volatile float tiny = -1e-40F;
+    const Tensor one = scalar(1.0F).to("reference");
+    EXPECT_EQ(digest({one * tiny, one * -0.0F}), digest({scalar(-1e-40F), scalar(-0.0F)}));
+    return digest({one * 0.1, one * 16'777'217});
+  });
+}
+
 TEST(CallersFloatMode, ChangesNothingThatIsWritten) {
   const test::Scratch scratch;
   const Tensor x = tensor<float>({0.1F, 1e-40F}, {2});
