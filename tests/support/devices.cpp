@@ -1,26 +1,45 @@
 #include "tests/support/devices.hpp"
 
+#include <string_view>
+
 #include <omp.h>
 
 namespace topos::test {
+namespace {
+
+/// Asks the processor and not the library, so that no error of the library's can skip a test.
+bool processor_has(std::string_view target) {
+#if defined(__x86_64__)
+  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                        __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
+  if (target == "avx2") return has_avx2;
+  if (target == "avx512") {
+    return has_avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512bw");
+  }
+#endif
+  return target != "avx2" && target != "avx512";
+}
+
+}  // namespace
 
 void DeviceTest::SetUp() {
   const DeviceSetup& setup = GetParam();
   const bool wants_gpu = std::string_view(setup.device) == "gpu";
-  device_ = DeviceId(wants_gpu ? "auto" : setup.device);
   outer_threads_ = omp_get_max_threads();
+  device_ = DeviceId(wants_gpu ? "auto" : setup.device);
   if (wants_gpu && !device().is_gpu()) TOPOS_SKIP_FOR_WANT_OF("gpu", "no GPU is present");
   for (const DeviceInfo& info : devices()) {
-    if (info.id == device() && !info.present) TOPOS_SKIP_FOR_WANT_OF("compilers", info.description);
+    if (info.id != device() || info.present) continue;
+    // The emulator is always built, so any other reason for its absence is a fault.
+    ASSERT_TRUE(info.description.find("needs a C++20 compiler") != std::string::npos)
+        << info.description;
+    TOPOS_SKIP_FOR_WANT_OF("compilers", info.description);
   }
+  if (!processor_has(setup.cpu_target)) GTEST_SKIP() << "the processor lacks " << setup.cpu_target;
 
   omp_set_num_threads(setup.threads);
   target_.emplace("TOPOS_CPU_TARGET", setup.cpu_target);
-  try {
-    jit([](const Tensor& x) { return -x; }).plan(scalar(1).to("cpu"));
-  } catch (const DeviceError& absent) {
-    GTEST_SKIP() << absent.what();
-  }
 }
 
 void DeviceTest::TearDown() { omp_set_num_threads(outer_threads_); }
