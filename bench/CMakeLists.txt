@@ -37,6 +37,11 @@ topos_target(program_size)
 target_link_libraries(program_size PRIVATE topos::io fmt::fmt)
 add_dependencies(topos_benchmarks program_size)
 
+add_executable(busy_cores busy_cores.cpp)
+topos_target(busy_cores)
+target_link_libraries(busy_cores PRIVATE topos::gpu fmt::fmt OpenMP::OpenMP_CXX)
+add_dependencies(topos_benchmarks busy_cores)
+
 topos_benchmark(kernel_code kernel_code.cpp)
 
 add_subdirectory(cpu)

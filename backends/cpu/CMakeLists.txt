@@ -4,6 +4,10 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 target_include_directories(topos_gpu SYSTEM PRIVATE ${TOPOS_HIGHWAY_INCLUDE_DIR})
 target_link_libraries(topos_gpu PRIVATE OpenMP::OpenMP_CXX)
+# Its threads outlast any call, so `dlclose` must leave their code in place.
+if(BUILD_SHARED_LIBS)
+  target_link_options(topos_gpu PRIVATE LINKER:-z,nodelete)
+endif()
 target_sources(topos_gpu PRIVATE
   band.cpp
   ceilings.cpp

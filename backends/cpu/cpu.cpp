@@ -10,6 +10,7 @@
 #include "backends/cpu/slack.hpp"
 #include "core/runtime/donation.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/locks.hpp"
 
 namespace topos::detail::cpu {
 namespace {
@@ -101,6 +102,8 @@ class Cpu final : public HostBackend {
   explicit Cpu(DeviceId device) : device_(device) {}
 
   std::unique_ptr<Executable> compile(const ClosedProgram& closed, Numerics) override {
+    // Planning fills in statics, for which a child of fork would wait for ever.
+    const ForkDelay delay;
     return std::make_unique<CpuExecutable>(closed, device_, work_);
   }
 

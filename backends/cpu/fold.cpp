@@ -43,11 +43,13 @@ class FoldKernel final : public Kernel {
     together_ = std::max<std::int64_t>(kGroupBytes / sizeof(T) / (levels_[0].rows * columns_), 1);
     // Where tasks cut an image, both compute the windows that span the cut.
     const FoldedAxis& first = step.axes[0];
-    const std::int64_t cuts = divide_up(kTasksAThread * available_threads(), step.outer);
-    task_ = cuts > 1 ? std::max(divide_up(first.length, cuts),
-                                std::min(first.length, kLeastSpans * span()))
-                     : first.length * std::clamp<std::int64_t>(together_ / first.windows, 1,
-                                                               step.outer / available_threads());
+    const std::int64_t threads = available_threads();
+    const std::int64_t cuts = divide_up(kTasksAThread * threads, step.outer);
+    task_ =
+        cuts > 1
+            ? std::max(divide_up(first.length, cuts), std::min(first.length, kLeastSpans * span()))
+            : first.length *
+                  std::clamp<std::int64_t>(together_ / first.windows, 1, step.outer / threads);
   }
 
   void run(const Frame& frame, std::byte* result) const override {

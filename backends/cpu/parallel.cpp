@@ -1,30 +1,35 @@
 #include "backends/cpu/parallel.hpp"
 
-#include <exception>
 #include <vector>
 
-#include <omp.h>
-
-#include "core/runtime/launcher.hpp"
-#include "core/spread/crew.hpp"
+#include "core/runtime/host_threads.hpp"
 #include "core/tensor/float_mode.hpp"
-#include "core/tensor/limits.hpp"
-
-int topos::detail::host_threads() { return cpu::available_threads(); }
-void topos::detail::set_host_threads(int threads) { omp_set_num_threads(threads); }
 
 namespace topos::detail::cpu {
+namespace {
 
-int available_threads() {
-  if (omp_in_parallel() != 0) return 1;
-  return std::min({omp_get_max_threads(), share_of_cores(), thread_limit()});
-}
+// ThreadSanitizer sees a race only between tasks that ran on two threads. So under it every step
+// is shared, however small, and no thread takes another's share.
+#if defined(__SANITIZE_THREAD__)
+constexpr bool kExposesRaces = true;
+#else
+constexpr bool kExposesRaces = false;
+#endif
+
+/// About ten microseconds of SIMD work, several times the cost of calling a team.
+constexpr std::int64_t kLeastCostOfATeam = kExposesRaces ? 0 : 100'000;
+/// About one of the system's time slices, which is what a thread on a crowded core may cost.
+constexpr std::int64_t kLeastCostOfACrowdedCore = 30'000'000;
+
+}  // namespace
+
+int available_threads() { return host_threads(); }
 
 void parallel(std::int64_t tasks, std::int64_t cost, FunctionRef<void(Tasks&)> worker) {
-  // About ten microseconds of SIMD work, several times the cost of waking a team.
-  constexpr std::int64_t kLeastCostOfATeam = 100'000;
   // Read once, since another thread may change the limit.
-  const int threads = tasks < 2 || cost < kLeastCostOfATeam ? 1 : available_threads();
+  const int threads = tasks < 2 || cost < kLeastCostOfATeam
+                          ? 1
+                          : static_cast<int>(std::min<std::int64_t>(available_threads(), tasks));
   if (threads == 1) {
     const IeeeMode mode;
     Tasks::Share all{0, tasks};
@@ -32,25 +37,24 @@ void parallel(std::int64_t tasks, std::int64_t cost, FunctionRef<void(Tasks&)> w
     worker(queue);
     return;
   }
-  std::vector<Tasks::Share> shares(std::min<std::int64_t>(threads, tasks));
-  for (std::int64_t i = 0; i < std::ssize(shares); ++i) {
-    shares[i].next.store(tasks * i / std::ssize(shares), std::memory_order_relaxed);
-    shares[i].end = tasks * (i + 1) / std::ssize(shares);
+  std::vector<Tasks::Share> shares(threads);
+  for (int i = 0; i < threads; ++i) {
+    shares[i].next.store(tasks * i / threads, std::memory_order_relaxed);
+    shares[i].end = tasks * (i + 1) / threads;
   }
-  // The team always has its full size, since libgomp ends and restarts threads when it changes.
-  std::exception_ptr failure;
-#pragma omp parallel num_threads(threads)
-  if (omp_get_thread_num() < tasks) {
+  const auto take_from = [&](std::span<Tasks::Share> some, int own) {
+    Tasks queue(some, own);
+    worker(queue);
+  };
+  if constexpr (kExposesRaces) {
+    share_work(threads, Turnout::full, [&](int member) { take_from({&shares[member], 1}, 0); });
+    // What is left are the shares of threads that could not start.
     const IeeeMode mode;
-    try {
-      Tasks queue(shares, omp_get_thread_num());
-      worker(queue);
-    } catch (...) {
-#pragma omp critical(topos_failure)
-      failure = std::current_exception();
-    }
+    take_from(shares, 0);
+  } else {
+    share_work(threads, cost < kLeastCostOfACrowdedCore ? Turnout::uncrowded : Turnout::timely,
+               [&](int member) { take_from(shares, member); });
   }
-  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace topos::detail::cpu

@@ -40,11 +40,13 @@ class Tasks {
   std::size_t at_, finished_ = 0;
 };
 
-/// The threads that `parallel` may use from here: one inside another parallel region.
+/// The threads that `parallel` may use from here: one inside another `parallel`. Another thread
+/// may change it between two readings.
 int available_threads();
 
 /// Runs `worker` on as many threads as pay, each in IEEE mode; it takes tasks until none is left.
-/// `cost` is about the number of element operations in all. Rethrows a worker's exception.
+/// The caller may be the only one to come, so no task may wait for another. `cost` is about the
+/// number of element operations in all. Rethrows a worker's exception.
 void parallel(std::int64_t tasks, std::int64_t cost, FunctionRef<void(Tasks&)> worker);
 
 constexpr std::int64_t divide_up(std::int64_t total, std::int64_t part) {

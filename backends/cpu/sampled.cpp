@@ -14,6 +14,7 @@
 #include "backends/cpu/product_loops.hpp"
 #include "core/tensor/block_place.hpp"
 #include "core/tensor/dispatch.hpp"
+#include "core/tensor/locks.hpp"
 #include "core/tensor/order.hpp"
 
 namespace topos::detail::cpu {
@@ -38,7 +39,7 @@ std::vector<SampledEntry> by_stripes(const Pattern& pattern, std::int32_t width)
 class Stripings {
  public:
   const std::vector<SampledEntry>& of(const Pattern& pattern, std::int32_t width) const {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     const auto known = known_.find(width);
     if (known != known_.end()) return known->second;
     return known_.emplace(width, by_stripes(pattern, width)).first->second;
