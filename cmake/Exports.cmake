@@ -48,8 +48,17 @@ foreach(library IN ITEMS topos_gpu topos_io)
   set_property(TARGET ${library} APPEND PROPERTY LINK_DEPENDS ${script})
 endforeach()
 
+# The linker keeps the first copy of an inline function. One that ThreadSanitizer does not watch
+# would hide races, and the counts of shared pointers that rule others out.
+set(first_objects "")
+if(TOPOS_SANITIZE_THREADS)
+  list(TRANSFORM TOPOS_FOLDERS_UNDER_THREAD_SANITIZER REPLACE / _ OUTPUT_VARIABLE groups)
+  list(JOIN groups | groups)
+  set(first_objects "$<FILTER:$<TARGET_OBJECTS:topos_gpu>,INCLUDE,unity_(${groups})_cxx|/simd_>")
+endif()
+
 # The same objects with every name exported, for tests, benchmarks and fuzzers. It is not installed.
-add_library(topos_whole SHARED EXCLUDE_FROM_ALL
+add_library(topos_whole SHARED EXCLUDE_FROM_ALL ${first_objects}
   $<TARGET_OBJECTS:topos_gpu> $<TARGET_OBJECTS:topos_io> $<TARGET_OBJECTS:topos_onnx>)
 topos_target(topos_whole)
 find_package(OpenMP REQUIRED COMPONENTS CXX)

@@ -16,6 +16,10 @@ set(TOPOS_TESTS ${if_possible} CACHE STRING "Build the tests: AUTO, ON or OFF")
 set(TOPOS_BENCHMARKS ${if_possible} CACHE STRING "Build the benchmarks: AUTO, ON or OFF")
 option(TOPOS_WERROR "Treat compiler warnings as errors" OFF)
 option(TOPOS_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(TOPOS_SANITIZE_THREADS "Build the folders where threads meet with ThreadSanitizer" OFF)
+if(TOPOS_SANITIZE_THREADS AND TOPOS_SANITIZE)
+  message(FATAL_ERROR "TOPOS_SANITIZE and TOPOS_SANITIZE_THREADS need a build each")
+endif()
 
 # topos_detect(<result> <option> [PACKAGES <name>...] [LIBRARIES <name>...])
 #

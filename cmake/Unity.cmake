@@ -19,11 +19,24 @@ set(TOPOS_FOLDERS_OPTIMISED_UNDER_SANITIZERS
 # others only call the library, so they are compiled as in a release build, and come from ccache.
 set(TOPOS_TEST_FOLDERS_UNDER_SANITIZERS
   tests/backends/driver tests/cli tests/control tests/transforms CACHE INTERNAL "")
+# ThreadSanitizer watches the folders whose data threads share. The others are compiled as in a
+# release build, and come from ccache. One instruction set shows the same races as three.
+set(TOPOS_FOLDERS_UNDER_THREAD_SANITIZER
+  backends/cpu backends/gpu/driver backends/gpu/runtime core/program core/runtime core/spread
+  core/tensor core/transport io/models tests/threads CACHE INTERNAL "")
+set(TOPOS_THREAD_SANITIZER_OPTIONS
+  -O0 -g1 -fsanitize=thread $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan> -DHWY_COMPILE_ONLY_STATIC
+  CACHE INTERNAL "")
+if(TOPOS_SANITIZE_THREADS AND NOT TOPOS_UNITY)
+  message(FATAL_ERROR "TOPOS_SANITIZE_THREADS chooses by folder, so it needs TOPOS_UNITY")
+endif()
 
 # Sets <result> to the options that a folder's unit has besides its target's.
 function(topos_folder_options result target folder)
   set(options "")
-  if(TOPOS_SANITIZE AND target STREQUAL "topos_tests")
+  if(TOPOS_SANITIZE_THREADS AND folder IN_LIST TOPOS_FOLDERS_UNDER_THREAD_SANITIZER)
+    set(options ${TOPOS_THREAD_SANITIZER_OPTIONS})
+  elseif(TOPOS_SANITIZE AND target MATCHES "^topos_(thread_)?tests$")
     if(folder IN_LIST TOPOS_TEST_FOLDERS_UNDER_SANITIZERS)
       set(options ${TOPOS_SANITIZER_OPTIONS} -O0)
     endif()
@@ -49,6 +62,14 @@ function(topos_group_by_folder target)
       string(MAKE_C_IDENTIFIER ${folder} group)
       set_property(SOURCE ${source} TARGET_DIRECTORY ${target} PROPERTY UNITY_GROUP ${group})
       topos_folder_options(options ${target} "${folder}")
+      if(TOPOS_SANITIZE_THREADS AND folder IN_LIST TOPOS_FOLDERS_UNDER_THREAD_SANITIZER)
+        get_property(is_apart SOURCE ${source} TARGET_DIRECTORY ${target}
+          PROPERTY SKIP_UNITY_BUILD_INCLUSION)
+        if(is_apart)
+          set_property(SOURCE ${source} TARGET_DIRECTORY ${target} APPEND
+            PROPERTY COMPILE_OPTIONS ${options})
+        endif()
+      endif()
       set_property(SOURCE ${binary}/CMakeFiles/${target}.dir/Unity/unity_${group}_cxx.cxx
         TARGET_DIRECTORY ${target} PROPERTY COMPILE_OPTIONS ${options})
     endif()

@@ -1,7 +1,36 @@
-add_executable(topos_test_shared_sites shared_sites.cpp)
-topos_target(topos_test_shared_sites)
-target_compile_options(topos_test_shared_sites PRIVATE -O0)
-target_link_libraries(topos_test_shared_sites PRIVATE topos::gpu Threads::Threads)
+# A program of its own: it replaces one of OpenMP's functions, and is all that ThreadSanitizer needs.
+add_executable(topos_thread_tests
+  ../support/devices.cpp
+  fork_test.cpp
+  kernels_test.cpp
+  rising_limit_test.cpp
+  shared_sites_test.cpp
+  sharing_test.cpp)
+topos_target(topos_thread_tests)
+target_compile_options(topos_thread_tests PRIVATE -O0)
+target_link_libraries(topos_thread_tests PRIVATE
+  topos_whole fmt::fmt OpenMP::OpenMP_CXX GTest::gmock GTest::gtest_main ${CMAKE_DL_LIBS})
 
-add_test(NAME shared_sites COMMAND topos_test_shared_sites)
-set_tests_properties(shared_sites PROPERTIES TIMEOUT 900 ENVIRONMENT OMP_WAIT_POLICY=passive)
+# topos_add_thread_test(<name> <filter> [<variable=value>...])
+function(topos_add_thread_test name filter)
+  add_test(NAME threads.${name}
+    COMMAND topos_thread_tests --gtest_filter=${filter} --gtest_also_run_disabled_tests)
+  set_tests_properties(threads.${name} PROPERTIES
+    TIMEOUT 900 FAIL_REGULAR_EXPRESSION "Running 0 tests" ENVIRONMENT "${ARGN}")
+endfunction()
+
+topos_add_thread_test(kernels "*ParallelKernels.*")
+topos_add_thread_test(sites "SharedSites.*")
+topos_add_thread_test(sharing "Sharing.*:RisingLimit.*")
+topos_add_thread_test(passive "Sharing.*" OMP_WAIT_POLICY=passive)
+topos_add_thread_test(bound "Sharing.*" OMP_PROC_BIND=true)
+if(TOPOS_SANITIZE_THREADS)
+  topos_add_thread_test(planted_race "*PlantedRace.*")
+  set_tests_properties(threads.planted_race PROPERTIES
+    PASS_REGULAR_EXPRESSION "SUMMARY: ThreadSanitizer: data race")
+elseif(TOPOS_SANITIZE)
+  # A sanitizer's own allocator may be locked in a child of a process with busy threads.
+  topos_add_thread_test(fork "Fork.*-*Busy*")
+else()
+  topos_add_thread_test(fork "Fork.*")
+endif()

@@ -1,12 +1,11 @@
 // Eight threads call the same jitted functions, which none has called before, on several devices.
-// It is a program of its own so that ThreadSanitizer needs no more than the library built.
 
 #include <atomic>
 #include <barrier>
-#include <cstdlib>
 #include <functional>
-#include <iostream>
 #include <thread>
+
+#include <gtest/gtest.h>
 
 #include "topos/topos.hpp"
 
@@ -73,22 +72,18 @@ int count_mismatches(const Placement& placement) {
   std::vector<std::jthread> threads(kThreads);
   for (std::size_t i = 0; i < threads.size(); ++i) threads[i] = std::jthread(work, i % 2);
   threads.clear();
-  std::cout << to_string(placement) << ": " << mismatches << " mismatches\n";
   return mismatches;
+}
+
+TEST(SharedSites, ManyThreadsCompileAndCallThemAtOnce) {
+  // With no folder, every run compiles its kernels afresh.
+  set_kernel_cache({.directory = std::nullopt});
+  for (const Placement& placement :
+       {Placement(DeviceId("reference")), Placement(DeviceId("cpu")), Placement(DeviceId("emu32")),
+        Placement::split({"cpu:0", "cpu:1"}, 0)}) {
+    EXPECT_EQ(count_mismatches(placement), 0) << to_string(placement);
+  }
 }
 
 }  // namespace
 }  // namespace topos::test
-
-int main() {
-  using topos::DeviceId, topos::Placement;
-  // With no folder, every run compiles its kernels afresh.
-  topos::set_kernel_cache({.directory = std::nullopt});
-  int mismatches = 0;
-  for (const Placement& placement :
-       {Placement(DeviceId("reference")), Placement(DeviceId("cpu")), Placement(DeviceId("emu32")),
-        Placement::split({"cpu:0", "cpu:1"}, 0)}) {
-    mismatches += topos::test::count_mismatches(placement);
-  }
-  return mismatches == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
-}
