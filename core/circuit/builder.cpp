@@ -326,4 +326,9 @@ void Builder::declare(const std::vector<Wire>& members, OneHot kind) {
   for (const Wire member : members) notes_[id(narrowed(member, kBit))].is_member = true;
 }
 
+void Builder::promise(const std::vector<Wire>& members, OneHot kind) {
+  declare(members, kind);
+  promises_.push_back({ids(members), kind});
+}
+
 }  // namespace topos::detail::circuit

@@ -80,7 +80,11 @@ class Builder {
              Slope slope = Slope::plain);
   Wire boolean(const LinearForm& score, Slope slope);
   Wire read(const std::vector<Wire>& table, const LinearForm& index, ReadOptions options);
+  /// For a group that is one-hot by construction.
   void declare(const std::vector<Wire>& members, OneHot kind);
+  /// For a group that a user says is one-hot, and that calls therefore check.
+  void promise(const std::vector<Wire>& members, OneHot kind);
+  const std::vector<Group>& promises() const { return promises_; }
 
   /// Notes what a construct knows of its result, and interval arithmetic does not.
   Wire narrowed(Wire wire, const Bounds& known);
@@ -121,6 +125,7 @@ class Builder {
   /// For `merged`.
   mutable std::vector<std::pair<WireId, double>> unmerged_;
   std::map<std::vector<WireId>, std::size_t> groups_;
+  std::vector<Group> promises_;
 };
 
 /// For example "[0, 100] on a grid of 1".

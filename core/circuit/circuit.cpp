@@ -39,7 +39,7 @@ Wire Circuit::read(const std::vector<Wire>& table, const LinearForm& index, Read
 }
 
 void Circuit::declare_one_hot(const std::vector<Wire>& members, OneHot kind) {
-  Builder::Call(builder(), "declare_one_hot")->declare(members, kind);
+  Builder::Call(builder(), "declare_one_hot")->promise(members, kind);
 }
 
 WireRange Circuit::range(Wire wire) const {

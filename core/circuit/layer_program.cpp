@@ -23,7 +23,10 @@ LayerProgram Runnable::make(const Builder& builder, const std::vector<Wire>& roo
   Runnable made{.circuit = std::make_shared<const CompiledCircuit>(
                     prune(builder.netlist(), builder.ids(roots)), widths, options),
                 .serial = builder.serial()};
-  if (options.check_sources) made.check.emplace(builder.sources());
+  if (options.check_sources) {
+    made.check.emplace(builder.sources());
+    made.group_check = GroupCheck::of(builder, made.circuit->plain().origins);
+  }
   return LayerProgram(std::make_shared<const Runnable>(std::move(made)));
 }
 
@@ -43,6 +46,7 @@ Tensor Runnable::run(const CompiledCircuit::Ref& compiled, const Tensor& sources
   return as_one_operation([&] {
     if (check) (*check)(sources);
     const Tensor rows = reshape(sources, {AroundAxis(shape, last).outer, shape[last]});
+    if (group_check) (*group_check)(rows);
     return reshape(circuit::run(compiled, {&rows, 1}),
                    with_axis(shape, last, {std::ssize(layers.roots)}));
   });

@@ -396,7 +396,7 @@ std::vector<Wire> Circuit::one_hot(const LinearForm& index, int count) {
   // The members of a constant are constants, which are not distinct.
   if (std::ranges::none_of(members, [&](Wire member) { return call->is_constant(member); })) {
     const bool is_inside = bounds.min >= 0 && bounds.max < static_cast<float>(count);
-    declare_one_hot(members, is_inside ? OneHot::exactly_one : OneHot::at_most_one);
+    call->declare(members, is_inside ? OneHot::exactly_one : OneHot::at_most_one);
   }
   return members;
 }

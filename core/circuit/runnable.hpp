@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/circuit/compiled.hpp"
+#include "core/circuit/group_check.hpp"
 #include "core/circuit/source_check.hpp"
 
 namespace topos::detail::circuit {
@@ -19,6 +20,7 @@ struct Runnable {
 
   CompiledCircuit::Ref circuit;
   std::optional<SourceCheck> check;
+  std::optional<GroupCheck> group_check;
   std::uint32_t serial;
 };
 

@@ -117,7 +117,32 @@ TEST_P(Circuits, TheFourOperationsGiveWorkedValuesAtTheirEdges) {
               ElementsAre(0, 0, 1, 1));
 }
 
-TEST_P(Circuits, ABrokenOneHotGroupReadsOneOfItsCandidates) {
+TEST_P(Circuits, ABrokenOneHotGroupIsAnError) {
+  Circuit circuit;
+  const std::vector one{circuit.source(), circuit.source()};
+  const std::vector few{circuit.source(), circuit.source()};
+  const Wire x = circuit.source({0, 1});
+  circuit.declare_one_hot(one);
+  circuit.declare_one_hot(few, OneHot::at_most_one);
+  const std::vector candidates{circuit.affine(x + 10), circuit.affine(x + 20)};
+  const LayerProgram layers =
+      circuit.compile({circuit.masked_sum(one, candidates), circuit.masked_sum(few, candidates)});
+  const auto with_second = [&](std::vector<float> record) {
+    record.insert(record.begin(), {0, 1, 1, 0, 0});
+    return layers(tensor(record, {2, 5}).to(device())).to_vector<float>();
+  };
+  const auto fault_of = [&](const std::vector<float>& record) {
+    return thrown<RequireError>([&] { with_second(record); });
+  };
+  EXPECT_THAT(with_second({1, 0, 0, 0, 1}), ElementsAre(20, 10, 11, 0));
+  EXPECT_THAT(fault_of({1, 1, 0, 0, 0}), testing::HasSubstr("group (false at [1, 0]"));
+  EXPECT_THAT(fault_of({0, 0, 0, 0, 0}), testing::HasSubstr("[1, 0]"));
+  EXPECT_THAT(fault_of({0.5F, 0.5F, 0, 0, 0}), testing::HasSubstr("[1, 0]"));
+  EXPECT_THAT(fault_of({1, 0, 1, 1, 0}), testing::HasSubstr("[1, 1]"));
+  EXPECT_THAT(fault_of({1, 0, NAN, 0, 0}), testing::HasSubstr("[1, 1]"));
+}
+
+TEST_P(Circuits, ABrokenOneHotGroupThatIsNotCheckedReadsOneOfItsCandidates) {
   Circuit circuit;
   const std::vector members{circuit.source(), circuit.source(), circuit.source()};
   const Wire x = circuit.source({0, 1});

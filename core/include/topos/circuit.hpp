@@ -98,7 +98,7 @@ struct CircuitOptions {
   /// Puts a gather read in the layer after its members and candidates, and not after the products
   /// that it replaced.
   bool recompute_depths = false;
-  /// Makes a source outside its declared range or grid a RequireError.
+  /// Makes a source outside its declared range or grid a RequireError, and a broken one-hot group.
   bool check_sources = true;
 };
 
@@ -223,8 +223,8 @@ class Circuit {
 
   // Arrays
 
-  /// Promises that these distinct wires are bits, of which so many are set. Nothing checks it, and
-  /// a broken promise gives wrong values.
+  /// Promises that these distinct wires are bits, of which so many are set. A record that breaks
+  /// the promise is a RequireError.
   void declare_one_hot(const std::vector<Wire>& members, OneHot kind = OneHot::exactly_one);
   /// Whether the integer `index` is 0, 1, ... `count - 1`, as a declared group.
   std::vector<Wire> one_hot(const LinearForm& index, int count);
