@@ -2,6 +2,7 @@
 
 #include "backends/cpu/cpu.hpp"
 
+#include <algorithm>
 #include <fstream>
 
 #include "backends/cpu/band.hpp"
@@ -10,6 +11,7 @@
 #include "backends/cpu/slack.hpp"
 #include "core/runtime/donation.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/limits.hpp"
 #include "core/tensor/locks.hpp"
 
 namespace topos::detail::cpu {
@@ -42,6 +44,14 @@ std::vector<Parameter> parameters_of(std::span<const Argument> arguments) {
   return parameters;
 }
 
+/// The number of steps up to the last whose working memory `limit_memory` may refuse.
+std::size_t count_allocating_steps(const Plan& plan) {
+  const auto allocates = [](const Step& step) {
+    return !std::holds_alternative<MapStep>(step.work);
+  };
+  return plan.steps.rend() - std::find_if(plan.steps.rbegin(), plan.steps.rend(), allocates);
+}
+
 class CpuExecutable final : public Executable {
  public:
   CpuExecutable(const ClosedProgram& closed, DeviceId device, HostBackend::Work& work)
@@ -55,8 +65,16 @@ class CpuExecutable final : public Executable {
         kernels_({plan_, closed.constants, {plan_, constants_, {}, {}, nullptr, work_}, target_}) {}
 
   std::vector<BufferRef> run(std::span<const Argument> arguments) override {
-    if (const auto copies = slack_.for_arguments(arguments)) return run(*copies);
-    std::vector<BufferRef> outputs = donated_outputs(plan_, arguments);
+    Donation nothing;
+    return run_donating(arguments, nothing);
+  }
+
+  std::vector<BufferRef> run_donating(std::span<const Argument> arguments,
+                                      Donation& donation) override {
+    if (const auto copies = slack_.for_arguments(arguments)) return run_donating(*copies, donation);
+    const bool is_capped = host_memory_limit() != kAnyBytes;
+    LentOutputs lent(plan_, arguments, donation, is_capped ? count_allocating_steps(plan_) : 0);
+    std::vector<BufferRef> outputs = std::move(lent.buffers);
     std::vector<std::byte*> targets(outputs.size());
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       if (!outputs[i])
@@ -67,12 +85,17 @@ class CpuExecutable final : public Executable {
     HostBuffer arena(plan_.arena_bytes);
     const std::vector<Parameter> parameters = parameters_of(arguments);
     const Frame frame{plan_, constants_, parameters, targets, arena.data(), work_};
+    const auto run_steps = [&](Timeline* timeline) {
+      kernels_.run(frame, timeline, 0, lent.first_step);
+      donation.is_spent = lent.first_step < plan_.steps.size();
+      kernels_.run(frame, timeline, lent.first_step, plan_.steps.size());
+    };
     if (Profiler* const profiler = Profiler::active()) {
       Timeline timeline{*profiler};
-      kernels_.run(frame, &timeline);
+      run_steps(&timeline);
       profiler->record(device_, plan_, [this] { return remarks(); }, timeline.timings);
     } else {
-      kernels_.run(frame);
+      run_steps(nullptr);
     }
     return outputs;
   }

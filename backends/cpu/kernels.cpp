@@ -9,8 +9,10 @@ Kernels::Kernels(const Context& context) {
   }
 }
 
-void Kernels::run(const Frame& frame, Timeline* timeline) const {
-  for (std::size_t i = 0; i < kernels_.size(); ++i) {
+void Kernels::run(const Frame& frame, Timeline* timeline, std::size_t first,
+                  std::size_t last) const {
+  if (first == last) return;
+  for (std::size_t i = first; i < last; ++i) {
     const std::optional<ValueId> result = frame.plan.steps[i].result;
     std::byte* const target = result ? frame.target(*result) : nullptr;
     if (timeline == nullptr) {
@@ -19,7 +21,7 @@ void Kernels::run(const Frame& frame, Timeline* timeline) const {
       run_timed(i, frame, target, *timeline);
     }
   }
-  frame.work.launches += std::ssize(kernels_);
+  frame.work.launches += static_cast<std::int64_t>(last - first);
 }
 
 void Kernels::run_timed(std::size_t step, const Frame& frame, std::byte* result,

@@ -21,7 +21,11 @@ class Kernels {
  public:
   explicit Kernels(const Context& context);
 
-  void run(const Frame& frame, Timeline* timeline = nullptr) const;
+  void run(const Frame& frame, Timeline* timeline = nullptr) const {
+    run(frame, timeline, 0, kernels_.size());
+  }
+  /// The steps from `first` up to `last`.
+  void run(const Frame& frame, Timeline* timeline, std::size_t first, std::size_t last) const;
   /// Appends what `summarise` takes.
   void add_remarks(std::vector<std::string>& remarks) const;
 

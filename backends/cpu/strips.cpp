@@ -170,7 +170,9 @@ void Strips::write_all(const Frame& frame, std::int64_t elements, std::byte* out
 }
 
 Strips::Evaluator::Evaluator(const Strips& strips, const Frame& frame) : strips_(strips) {
-  if (!strips.is_result()) slots_.emplace(strips.slots_ * strips.slot_bytes_);
+  // An elementwise step may be overwriting a donated argument, and so must not fail halfway.
+  if (!strips.is_result())
+    slots_.emplace(strips.slots_ * strips.slot_bytes_, HostBuffer::Limit::waived);
   for (std::size_t i = 0; i < strips.nodes_.size(); ++i) {
     const Node& node = strips.nodes_[i];
     places_[i].extent = Link::Extent::whole;

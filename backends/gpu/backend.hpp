@@ -24,6 +24,7 @@ class GpuBackend final : public Backend {
   std::unique_ptr<Executable> compile(const ClosedProgram& closed, Numerics numerics) override;
   PatternBuilder* pattern_builder() override { return &pattern_builder_; }
   void synchronize() override { context_.streams.synchronize(); }
+  void throw_unread_fault() override { context_.throw_unread_fault(); }
   DeviceCounters counters() override;
 
   /// What `compile` schedules for.

@@ -1,4 +1,5 @@
-// Finds the arguments whose buffers each output could take over.
+// Finds the arguments whose buffers each output could take over. A call that fails a check
+// must leave its arguments as they were, so none is overwritten before the last check.
 
 #include <algorithm>
 #include <map>
@@ -18,7 +19,18 @@ bool may_overwrite(const Step& step, ValueId argument) {
          });
 }
 
+bool makes_check(const Step& step) {
+  const auto* control = std::get_if<ControlStep>(&step.work);
+  if (control == nullptr) return std::holds_alternative<RequireStep>(step.work);
+  return std::ranges::any_of(control->bodies,
+                             [](const Body& body) { return body.plan->checked_steps > 0; });
+}
+
 }  // namespace
+
+std::size_t count_checked_steps(const Plan& plan) {
+  return plan.steps.rend() - std::find_if(plan.steps.rbegin(), plan.steps.rend(), makes_check);
+}
 
 std::vector<Loan> find_loans(const Plan& plan) {
   // Enough for a parameter, its gradient and its optimiser's state. It bounds the work of a call.
@@ -46,11 +58,11 @@ std::vector<Loan> find_loans(const Plan& plan) {
     };
     finish(true);
     for (const ValueId result : writes(step)) {
-      if (!is(result, Location::Kind::output)) continue;
+      if (i < plan.checked_steps || !is(result, Location::Kind::output)) continue;
       const std::size_t bytes = plan.form(result).bytes();
       const std::vector<std::size_t>& lenders = finished[bytes];
       for (std::size_t k = 1; k <= std::min(lenders.size(), kMostLenders); ++k)
-        loans.push_back({lenders[lenders.size() - k], plan.locations[result].index, bytes});
+        loans.push_back({lenders[lenders.size() - k], plan.locations[result].index, bytes, i});
     }
     finish(false);
   }

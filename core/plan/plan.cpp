@@ -57,6 +57,7 @@ Plan make_plan(ProgramRef program, const Repertoire& repertoire) {
             .steps = fuse(graph, std::move(elected.candidates), std::move(control)),
             .notes = std::move(elected.notes)};
   assign_locations(plan);
+  plan.checked_steps = count_checked_steps(plan);
   plan.loans = find_loans(plan);
   return plan;
 }

@@ -32,6 +32,8 @@ struct Location {
 /// An output that may be written into an argument's buffer, if nothing else holds that.
 struct Loan {
   std::size_t argument, output, bytes;
+  /// The step that writes the output. No check comes at or after it.
+  std::size_t step;
 };
 
 /// How one backend runs a program: steps in order, and a place for every value that they touch.
@@ -42,7 +44,9 @@ struct Plan {
   std::size_t arena_bytes = 0;
   /// The most bytes of the arena that any step needs at once, which no packing can go below.
   std::size_t peak_live_bytes = 0;
-  /// In the order in which to try them.
+  /// The number of steps up to the last that makes a check, itself or in a body.
+  std::size_t checked_steps = 0;
+  /// In the order of their steps, and then in the order in which to try them.
   std::vector<Loan> loans;
   /// Why near matches were not fused.
   std::vector<std::string> notes;
@@ -57,7 +61,9 @@ Plan make_plan(ProgramRef program, const Repertoire& repertoire);
 /// Gives every value that the plan's steps touch a location, and sizes the arena.
 void assign_locations(Plan& plan);
 
-/// For a plan that has its locations.
+std::size_t count_checked_steps(const Plan& plan);
+
+/// For a plan that has its locations and its `checked_steps`.
 std::vector<Loan> find_loans(const Plan& plan);
 
 /// `remarks`, if given, has a line for each step on how the backend runs it. Those of a step's

@@ -16,15 +16,32 @@ using Argument = std::variant<BufferRef, PatternRef>;
 
 class PatternBuilder;
 
+/// What a caller gives up in one call.
+struct Donation {
+  /// The arguments that nothing will read once the call has succeeded, in ascending order.
+  std::vector<std::size_t> spare;
+  /// Whether the caller lets go of its state when the call returns. A failed check, the call's own
+  /// or that of the work that made an argument, must then be thrown by the call itself.
+  bool is_final = false;
+  /// The executable sets this before it first overwrites a spare argument. From then on, only a
+  /// faulty device or a refusal by the operating system can make it throw.
+  bool is_spent = false;
+};
+
 /// A program made ready for one device. Any number of threads may run it at once.
 class Executable {
  public:
   virtual ~Executable() = default;
 
-  /// Takes the parameters that are not constants, and gives a new or a donated buffer for each
-  /// output. It may return before the work is done. A fault is thrown from here if there are no
+  /// Takes the parameters that are not constants, and gives a new buffer for each output. It
+  /// may return before the work is done. A fault is thrown from here if there are no
   /// outputs; else no later than the download of an output, or of anything computed from one.
   virtual std::vector<BufferRef> run(std::span<const Argument> arguments) = 0;
+  /// The same, but an output may be a spare argument's buffer.
+  virtual std::vector<BufferRef> run_donating(std::span<const Argument> arguments,
+                                              Donation& /*donation*/) {
+    return run(arguments);
+  }
 
   virtual PlanSummary summary() const = 0;
 };
@@ -66,6 +83,8 @@ class Backend {
   virtual PatternBuilder* pattern_builder() { return nullptr; }
 
   virtual void synchronize() = 0;
+  /// Throws the first failed check that nothing has thrown yet, and forgets the others.
+  virtual void throw_unread_fault() {}
   virtual DeviceCounters counters() = 0;
 };
 

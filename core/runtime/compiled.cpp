@@ -4,6 +4,7 @@
 
 #include "core/ops/primitives.hpp"
 #include "core/plan/graph.hpp"
+#include "core/runtime/donation.hpp"
 #include "core/tensor/fail.hpp"
 #include "core/tensor/float_mode.hpp"
 #include "core/tensor/view.hpp"
@@ -69,6 +70,9 @@ Compiled::Compiled(const ClosedProgram& closed, DeviceId device, Numerics numeri
       result.index = *positions[storage] - computed.constants;
       is_returned_[result.index] = true;
     }
+    // A sparse result's values are copied out of their padding.
+    if (result.form.is_pattern() && result.source == Result::Source::argument)
+      allocates_afterwards_ = true;
     results_.push_back(std::move(result));
   }
   for (const ValueId argument : std::span(computed.parameters).subspan(computed.constants)) {
@@ -88,8 +92,11 @@ PlanSummary Compiled::summary() const {
           "digraph plan {\n}\n"};
 }
 
-std::vector<Tensor> Compiled::run(std::vector<Tensor> arguments) const {
+std::vector<Tensor> Compiled::run(std::vector<Tensor> arguments, Donation* donation) const {
   const bool has_data = std::ranges::none_of(arguments, is_symbolic);
+  Donation unlisted;
+  Donation& gifts = donation != nullptr ? *donation : unlisted;
+  const std::vector<std::size_t> listed = std::exchange(gifts.spare, {});
   std::vector<Argument> operands;
   operands.reserve(arguments.size());
   for (std::size_t i = 0; has_data && i < arguments.size(); ++i) {
@@ -99,11 +106,21 @@ std::vector<Tensor> Compiled::run(std::vector<Tensor> arguments) const {
     }
     BufferRef buffer = buffer_on(arguments[i], device_);
     if (buffer->bytes() < bytes_read_[i]) buffer = backend_.resized(buffer, bytes_read_[i]);
+    if (!is_returned_[i]) {
+      const bool is_given = !allocates_afterwards_ && std::ranges::binary_search(listed, i) &&
+                            is_held_only_by(arguments[i], buffer);
+      arguments[i] = {};
+      if (is_given || buffer.use_count() == 1) gifts.spare.push_back(i);
+    }
     operands.emplace_back(std::move(buffer));
-    if (!is_returned_[i]) arguments[i] = {};
   }
-  const std::vector<BufferRef> outputs =
-      executable_ && has_data ? executable_->run(operands) : std::vector<BufferRef>();
+  // A constant that is a result reaches the device now, while running out of memory loses nothing.
+  for (const Tensor& constant : constants_) {
+    if (has_data && !form_of(constant).is_pattern()) buffer_on(constant, device_);
+  }
+  const std::vector<BufferRef> outputs = executable_ && has_data
+                                             ? executable_->run_donating(operands, gifts)
+                                             : std::vector<BufferRef>();
 
   std::vector<Tensor> results;
   results.reserve(results_.size());

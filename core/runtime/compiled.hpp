@@ -15,10 +15,12 @@ class Compiled {
   /// The constants must be data.
   Compiled(const ClosedProgram& closed, DeviceId device, Numerics numerics);
 
-  /// The values of a sparse argument may be shorter than their form. An argument that nothing else
-  /// holds may lend its buffer to a result. A view is copied first. If an argument is symbolic,
-  /// nothing runs and the results are too.
-  std::vector<Tensor> run(std::vector<Tensor> arguments) const;
+  /// The values of a sparse argument may be shorter than their form. A view is copied first. If an
+  /// argument is symbolic, nothing runs and the results are too.
+  ///
+  /// An argument may lend its buffer to a result if nothing else holds that, or nothing but the
+  /// handles that `donation` lists. That list is replaced by the executable's.
+  std::vector<Tensor> run(std::vector<Tensor> arguments, Donation* donation = nullptr) const;
 
   PlanSummary summary() const;
 
@@ -39,6 +41,8 @@ class Compiled {
   /// For each argument, whether it is also a result.
   std::vector<bool> is_returned_;
   std::vector<Result> results_;
+  /// Whether memory may be asked for, and so refused, after the executable has run.
+  bool allocates_afterwards_ = false;
   /// Null if there is nothing to compute.
   std::unique_ptr<Executable> executable_;
 };

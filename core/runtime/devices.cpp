@@ -179,14 +179,19 @@ DeviceId default_device() {
   return device;
 }
 
-void synchronize(DeviceId device) {
-  detail::backend_of(device).synchronize();
+namespace {
+
+detail::Backend& wait_for(DeviceId device) {
+  detail::Backend& backend = detail::backend_of(device);
+  backend.synchronize();
   detail::run_due_releases();
+  return backend;
 }
 
-DeviceCounters counters(DeviceId device) {
-  synchronize(device);
-  return detail::backend_of(device).counters();
-}
+}  // namespace
+
+void synchronize(DeviceId device) { wait_for(device).throw_unread_fault(); }
+
+DeviceCounters counters(DeviceId device) { return wait_for(device).counters(); }
 
 }  // namespace topos

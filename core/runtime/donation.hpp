@@ -1,27 +1,32 @@
 #pragma once
 
-#include <atomic>
 #include <span>
 #include <vector>
 
 #include "core/plan/plan.hpp"
 #include "core/runtime/backend.hpp"
+#include "topos/jit.hpp"
 
 namespace topos::detail {
 
-/// For each output, a buffer that it may overwrite since only `arguments` held it, or null.
-inline std::vector<BufferRef> donated_outputs(const Plan& plan,
-                                              std::span<const Argument> arguments) {
-  std::vector<BufferRef> outputs(plan.program->outputs.size());
-  for (const auto& [argument, output, bytes] : plan.loans) {
-    const auto& buffer = std::get<BufferRef>(arguments[argument]);
-    if (outputs[output] || buffer.use_count() != 1 || buffer->bytes() != bytes) continue;
-    if (buffer->origin() != Buffer::Origin::own) continue;
-    // Another thread may have read it just before letting go.
-    std::atomic_thread_fence(std::memory_order_acquire);
-    outputs[output] = buffer;
-  }
-  return outputs;
-}
+/// Empties the handles that the caller gave up, and calls `run`. If that throws, they get their
+/// tensors back, all but any that were overwritten.
+std::vector<Tensor> with_donation(const Call& call,
+                                  FunctionRef<std::vector<Tensor>(Donation&)> run);
+
+/// True if nothing holds `buffer` but `tensor` and this one reference.
+bool is_held_only_by(const Tensor& tensor, const BufferRef& buffer);
+
+/// The outputs that take over spare arguments.
+struct LentOutputs {
+  /// No step before `earliest` overwrites an argument.
+  LentOutputs(const Plan& plan, std::span<const Argument> arguments, const Donation& donation,
+              std::size_t earliest = 0);
+
+  /// For each output, its buffer or null.
+  std::vector<BufferRef> buffers;
+  /// The first step that writes one of them, or the number of steps.
+  std::size_t first_step;
+};
 
 }  // namespace topos::detail

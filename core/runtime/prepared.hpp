@@ -19,9 +19,11 @@ class Prepared {
   Prepared(const ClosedProgram& closed, Numerics numerics,
            std::optional<DeviceId> stand_in = std::nullopt);
 
-  /// See `Compiled::run`.
-  std::vector<Tensor> run(std::vector<Tensor> arguments) const {
-    return on_one_ ? on_one_->run(std::move(arguments)) : run_on_several(std::move(arguments));
+  /// See `Compiled::run`. Several devices take nothing from a donation: one of them may fail after
+  /// another has finished.
+  std::vector<Tensor> run(std::vector<Tensor> arguments, Donation* donation = nullptr) const {
+    return on_one_ ? on_one_->run(std::move(arguments), donation)
+                   : run_on_several(std::move(arguments));
   }
 
   PlanSummary summary() const;

@@ -99,9 +99,9 @@ Pool& pool() {
 
 }  // namespace
 
-HostBuffer::HostBuffer(std::size_t bytes) : Buffer(bytes) {
+HostBuffer::HostBuffer(std::size_t bytes, Limit cap) : Buffer(bytes) {
   const std::size_t size = block_size(bytes);
-  const std::int64_t limit = host_memory_limit();
+  const std::int64_t limit = cap == Limit::applies ? host_memory_limit() : kAnyBytes;
   const bool allowed = in_use.add_within(bytes, limit);
   data_ = nullptr;
   if (allowed) {

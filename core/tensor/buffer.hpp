@@ -46,8 +46,11 @@ class HostBuffer final : public Buffer {
   /// Borrowed memory has none.
   static constexpr std::size_t kSlack = 64;
 
+  /// Whether `limit_memory` may refuse a buffer. Each counts towards the limit all the same.
+  enum class Limit : std::uint8_t { applies, waived };
+
   /// Throws DeviceError if the machine has no room.
-  explicit HostBuffer(std::size_t bytes);
+  explicit HostBuffer(std::size_t bytes, Limit cap = Limit::applies);
   /// Memory that `data` keeps alive, aligned to its elements.
   HostBuffer(std::shared_ptr<const void> data, std::size_t bytes, Origin origin);
   ~HostBuffer() override;

@@ -12,7 +12,6 @@ namespace detail {
 namespace {
 
 constexpr int kAnyThreads = std::numeric_limits<int>::max();
-constexpr std::int64_t kAnyBytes = std::numeric_limits<std::int64_t>::max();
 
 std::atomic<int> most_threads{kAnyThreads};
 std::atomic<std::int64_t> most_host_bytes{kAnyBytes};

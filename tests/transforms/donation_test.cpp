@@ -3,6 +3,8 @@
 #include "core/tensor/state.hpp"
 #include "tests/support/data.hpp"
 #include "tests/support/devices.hpp"
+#include "topos/limits.hpp"
+#include "topos/nn.hpp"
 
 namespace topos::test {
 namespace {
@@ -52,6 +54,123 @@ TEST(DonatedArguments, SurviveACallThatIsRefusedAndMayBeReturned) {
 }
 
 TOPOS_ON_SETUPS(Donation, planned_setups());
+
+struct Learner {
+  nn::Linear layer;
+  nn::SgdState<nn::Linear> optimizer;
+  TOPOS_FIELDS(layer, optimizer)
+};
+
+Learner learnt(const Learner& state, const Tensor& x, const Tensor& labels) {
+  const auto loss = [&](const nn::Linear& layer) {
+    return sum(nn::cross_entropy(layer(x), labels));
+  };
+  const auto [layer, optimizer] =
+      nn::Sgd{}.update(state.layer, grad(loss)(state.layer), state.optimizer);
+  return {layer, optimizer};
+}
+
+// NOLINTBEGIN(bugprone-use-after-move): what a failed call leaves is the subject
+class DonatedState : public DeviceTest {
+ protected:
+  Learner start() const {
+    const nn::Linear layer{Random(1).tensor({48, 64}), Random(2).tensor({64})};
+    return tree_map([&](const Tensor& leaf) { return contiguous(leaf).to(device()); },
+                    Learner{layer, nn::Sgd::init(layer)});
+  }
+  Tensor labels(std::int64_t last) const {
+    return tensor<std::int64_t>({0, last}, {2}).to(device());
+  }
+  template <class Tree>
+  static std::string digest_of(const Tree& tree) {
+    return digest(detail::flatten(tree).tensors);
+  }
+
+  Site<decltype(&learnt)> step_ = jit(&learnt);
+  const Tensor x_ = Random(3).tensor({2, 48});
+};
+
+TEST_P(DonatedState, OutlivesABadLabelAndTrainsOnAsIfThereHadBeenNone) {
+  Learner state = start(), expected = start();
+  for (int round = 0; round < 3; ++round) {
+    const Tensor bad = labels(64);
+    EXPECT_THAT(thrown<RequireError>([&] { state = step_(std::move(state), x_, bad); }),
+                testing::HasSubstr("the index 64"));
+    EXPECT_EQ(digest_of(state), digest_of(expected));
+    state = step_(std::move(state), x_, labels(5));
+    expected = step_(expected, x_, labels(5));
+  }
+  EXPECT_EQ(digest_of(state), digest_of(expected));
+}
+
+TEST_P(DonatedState, OutlivesACheckThatFollowsItsUpdateOrLiesInALoop) {
+  const auto late = jit([](const Tensor& x) {
+    Tensor next = x * 2;
+    require(sum(next) < 5, "too large");
+    return next;
+  });
+  const auto looping = jit([](const Tensor& x) {
+    const Tensor next = x * 2;
+    const auto is_small = [](const Tensor& t) { return t < 1; };
+    return std::pair{next, iterate(2, is_small, [](const Tensor& t) { return t / 2; }, sum(next))};
+  });
+  Tensor state = tensor<float>({1, 2, 3}, {3}).to(device());
+  EXPECT_THROW(late(std::move(state)), RequireError);
+  EXPECT_THROW(looping(std::move(state)), RequireError);
+  EXPECT_THAT(state.to_vector<float>(), ElementsAre(1, 2, 3));
+
+  state = flip(state, 0);
+  EXPECT_THROW(late(std::move(state)), RequireError);
+  EXPECT_THAT(state.to_vector<float>(), ElementsAre(3, 2, 1));
+}
+
+TEST_P(DonatedState, OutlivesABatchWhoseOwnMakingFailed) {
+  const auto add = jit([](const Tensor& state, const Tensor& batch) { return state + batch; });
+  Tensor state = tensor<float>({1, 2}, {2}).to(device());
+  EXPECT_THROW(state = add(std::move(state), take(ones({3}), labels(3))), RequireError);
+  EXPECT_THAT(state.to_vector<float>(), ElementsAre(1, 2));
+}
+
+TEST_P(DonatedState, OutlivesEveryMemoryLimitThatRefusesTheStep) {
+  // The update comes first, so that the product's working memory is asked for after it.
+  const auto step = jit([](const Tensor& w, const Tensor& x) {
+    const Tensor next = w * 2;
+    return std::pair{next, sum(sort(matmul(x, next), 1))};
+  });
+  const Tensor x = Random(3).tensor({200, 48}).to(device());
+  Tensor state = start().layer.weight;
+  const std::string before = digest({state}), after = digest({step(state, x).first});
+  // A card's pool would otherwise serve the step from the blocks that it kept.
+  limit_memory(device(), 0);
+  EXPECT_THROW(zeros({1 << 20}).to(device()), DeviceError);
+
+  int refusals = 0;
+  for (std::int64_t room = 0; room < (1 << 24); room += 2048 + room / 8) {
+    limit_memory(device(), counters(device()).live_bytes + room);
+    const bool is_refused = thrown<DeviceError>([&] {
+                              state = step(std::move(state), x).first;
+                            }).find("memory") != std::string::npos;
+    limit_memory(device(), std::nullopt);
+    ASSERT_EQ(digest({state}), is_refused ? before : after) << room;
+    if (!is_refused) break;
+    ++refusals;
+  }
+  EXPECT_GT(refusals, 3);
+  EXPECT_EQ(digest({state}), after);
+}
+
+TEST_P(DonatedState, OutlivesABadLabelOnOneOfSeveralDevices) {
+  const DeviceSet pair{device(), DeviceId("cpu:1")};
+  Learner state =
+      tree_map([&](const Tensor& leaf) { return leaf.to(Placement::replicated(pair)); }, start());
+  const Placement by_rows = Placement::split(pair, 0);
+  EXPECT_THROW(state = step_(std::move(state), x_.to(by_rows), labels(64).to(by_rows)),
+               RequireError);
+  EXPECT_EQ(digest_of(state), digest_of(start()));
+}
+// NOLINTEND(bugprone-use-after-move)
+
+TOPOS_ON_SETUPS(DonatedState, all_setups());
 
 }  // namespace
 }  // namespace topos::test

@@ -58,8 +58,25 @@ void Context::wait_and_check(Submission& submission, const ErrorWord* error) {
     submission.stream().download(&fault, submission.use(*error->word), sizeof(fault));
   }
   submission.wait();
+  if (error == nullptr) return;
+  unread.remove(*error);
   if (fault.word != kernels::kNoFault) conditions.raise(fault);
-  if (error != nullptr) error->is_clear = true;
+  error->is_clear = true;
+}
+
+void Context::throw_unread_fault() {
+  const std::vector<DeviceBufferRef> words = unread.take();
+  if (words.empty()) return;
+  // Another thread may have merged into one of them since the device was last waited for.
+  streams.synchronize();
+  std::vector<kernels::Fault> faults(words.size());
+  Submission submission(streams);
+  for (std::size_t i = 0; i < words.size(); ++i)
+    submission.stream().download(&faults[i], submission.use(*words[i]), sizeof(kernels::Fault));
+  submission.wait();
+  for (const kernels::Fault& fault : faults) {
+    if (fault.word != kernels::kNoFault) conditions.raise(fault);
+  }
 }
 
 }  // namespace topos::detail::gpu

@@ -18,6 +18,8 @@ struct Context {
   Compiled compile(const std::string& source);
   /// Waits for the submission's stream, and throws the fault in `error` if there is one.
   void wait_and_check(Submission& submission, const ErrorWord* error);
+  /// See `Backend::throw_unread_fault`.
+  void throw_unread_fault();
   /// Waits for the submission's stream.
   std::int64_t read_chain_edges(Submission& submission) const;
 
@@ -25,6 +27,7 @@ struct Context {
   const Device& device;
   Streams streams;
   Conditions conditions;
+  UnreadWords unread;
   /// Null unless the driver has them. A profiled call puts one around each step.
   const abi::Ranges* ranges;
   /// Whether every other call does so too, as `TOPOS_NVTX=1` asks.

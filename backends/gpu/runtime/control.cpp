@@ -27,7 +27,8 @@ class Frame::DeviceSequencer final : public Sequencer {
       placed_[row.place] = frame_.address(row.room);
     for (std::int64_t i = 0; i < std::ssize(placed_); ++i)
       frame_.set_address(body.first_slot + i, placed_[i]);
-    frame_.run(submission_, *control_.step.bodies[number].plan, body.commands, body.step_ends);
+    const Plan& plan = *control_.step.bodies[number].plan;
+    frame_.run(submission_, plan, body.commands, body.step_ends, 0, plan.steps.size());
     ++frame_.body_runs_[control_.bodies[number]];
     for (const StagedRow& row : control_.staged_outputs)
       copy(places[row.place], placed_[row.place], row.bytes);

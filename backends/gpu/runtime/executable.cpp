@@ -49,20 +49,28 @@ GpuExecutable::GpuExecutable(Context& context, Schedule schedule, std::span<cons
 }
 
 std::vector<BufferRef> GpuExecutable::run(std::span<const Argument> arguments) {
-  std::vector<BufferRef> outputs = donated_outputs(schedule_.plan, arguments);
+  Donation nothing;
+  return run_donating(arguments, nothing);
+}
+
+std::vector<BufferRef> GpuExecutable::run_donating(std::span<const Argument> arguments,
+                                                   Donation& donation) {
+  LentOutputs lent(schedule_.plan, arguments, donation);
+  std::vector<BufferRef> outputs = std::move(lent.buffers);
   const std::vector<Bound> inputs = bind_arguments(arguments);
-  Submission submission(context_.streams);
+  const std::vector<ErrorWordRef> inherited = inherited_errors(arguments);
+  std::optional<Submission> turn(std::in_place, context_.streams);
+  Submission& submission = *turn;
   Frame& frame = frame_for(submission);
   for (const auto& [slot, buffer] : inputs) frame.set_address(slot, submission.use(*buffer));
 
-  const ErrorWordRef error = error_word_for(submission, arguments);
+  const ErrorWordRef error = error_word_for(submission, inherited);
+  const bool is_new_word = error && (inherited.empty() || error != inherited.front());
   if (!schedule_.conditions.empty()) frame.set_address(kErrorWordSlot, error->word->data());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    auto buffer = std::const_pointer_cast<DeviceBuffer>(as_device_buffer(outputs[i]));
-    if (!buffer || !buffer->belongs_to(submission.number()))
-      buffer = submission.allocate(schedule_.plan.form(schedule_.plan.program->outputs[i]).bytes());
-    buffer->error = error;
-    outputs[i] = std::move(buffer);
+    if (outputs[i] && on_device(outputs[i]).belongs_to(submission.number())) continue;
+    outputs[i] =
+        submission.allocate(schedule_.plan.form(schedule_.plan.program->outputs[i]).bytes());
   }
   for (const auto& [slot, location] : schedule_.values) {
     if (location.kind != Kind::output) continue;
@@ -72,8 +80,32 @@ std::vector<BufferRef> GpuExecutable::run(std::span<const Argument> arguments) {
   const DeviceBufferRef scratch = submission.allocate(schedule_.scratch_bytes);
   frame.set_address(kScratchSlot, scratch->data());
   const bool reads_fault = error && !schedule_.bodies.empty();
-  frame.run(submission, reads_fault ? submission.use(*error->word) : nullptr);
+  frame.begin_call(submission, reads_fault ? submission.use(*error->word) : nullptr);
+  // The caller's state outlives a failed check, since no step up to the last one overwrites it.
+  const bool checks_first = error && (donation.is_final || outputs.empty());
+  const std::size_t checked = checks_first ? schedule_.plan.checked_steps : 0;
+  frame.run_steps(submission, 0, checked);
+  if (checks_first) {
+    for (const ErrorWordRef& earlier : inherited) context_.unread.remove(*earlier);
+    context_.wait_and_check(submission, error.get());
+  }
+  donation.is_spent = lent.first_step < schedule_.plan.steps.size();
+  frame.run_steps(submission, checked, schedule_.plan.steps.size());
+  frame.end_call(submission);
+  count_edges(frame, arguments);
+  // Only now, since a lent buffer is still the argument's if a check has failed.
+  for (const BufferRef& output : outputs)
+    const_cast<DeviceBuffer&>(on_device(output)).error = error;
 
+  turn.reset();
+  if (is_new_word && !checks_first) {
+    context_.unread.add(*error);
+    for (const ErrorWordRef& earlier : inherited) context_.unread.remove(*earlier);
+  }
+  return outputs;
+}
+
+void GpuExecutable::count_edges(const Frame& frame, std::span<const Argument> arguments) {
   for (std::size_t i = 0; i < constant_entries_.size(); ++i) {
     const auto& [pattern, records, body] = schedule_.counted_products[i];
     const std::int64_t entries = pattern.kind == Kind::argument
@@ -81,8 +113,6 @@ std::vector<BufferRef> GpuExecutable::run(std::span<const Argument> arguments) {
                                      : constant_entries_[i];
     context_.product_edges += entries * records * (body ? frame.runs_of(*body) : 1);
   }
-  if (outputs.empty()) context_.wait_and_check(submission, error.get());
-  return outputs;
 }
 
 PlanSummary GpuExecutable::summary() const {
@@ -124,8 +154,8 @@ Frame& GpuExecutable::frame_for(Submission& submission) {
   return *known;
 }
 
-ErrorWordRef GpuExecutable::error_word_for(Submission& submission,
-                                           std::span<const Argument> arguments) {
+std::vector<ErrorWordRef> GpuExecutable::inherited_errors(
+    std::span<const Argument> arguments) const {
   std::vector<ErrorWordRef> inherited;
   for (const ErrorWordRef& error : constant_errors_) note_error(inherited, error);
   for (const Argument& argument : arguments) {
@@ -133,18 +163,25 @@ ErrorWordRef GpuExecutable::error_word_for(Submission& submission,
       note_error(inherited, on_device(*buffer).error);
     }
   }
+  return inherited;
+}
+
+ErrorWordRef GpuExecutable::error_word_for(Submission& submission,
+                                           std::span<const ErrorWordRef> inherited) {
   if (schedule_.conditions.empty() && inherited.size() <= 1) {
     return inherited.empty() ? nullptr : inherited.front();
   }
+  const auto pass_on = [&](const DeviceBuffer& to, const DeviceBuffer& from) {
+    const kernels::FaultInheritance words{to.data<kernels::Fault>(),
+                                          submission.use<kernels::Fault>(from)};
+    submission.stream().launch(kernels_.inherit_fault, {}, words);
+  };
+  context_.unread.merge_abandoned(submission.number(), pass_on);
   const DeviceBufferRef word = submission.allocate(sizeof(kernels::Fault));
   submission.stream().fill(word->data(), static_cast<std::uint8_t>(kernels::kNoFault),
                            word->bytes());
-  for (const ErrorWordRef& error : inherited) {
-    const kernels::FaultInheritance words{word->data<kernels::Fault>(),
-                                          submission.use<kernels::Fault>(*error->word)};
-    submission.stream().launch(kernels_.inherit_fault, {}, words);
-  }
-  return std::make_shared<const ErrorWord>(word);
+  for (const ErrorWordRef& error : inherited) pass_on(*word, *error->word);
+  return std::make_shared<const ErrorWord>(word, context_.unread);
 }
 
 }  // namespace topos::detail::gpu

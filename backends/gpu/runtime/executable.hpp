@@ -17,6 +17,8 @@ class GpuExecutable final : public Executable {
   GpuExecutable(Context& context, Schedule schedule, std::span<const Tensor> constants);
 
   std::vector<BufferRef> run(std::span<const Argument> arguments) override;
+  std::vector<BufferRef> run_donating(std::span<const Argument> arguments,
+                                      Donation& donation) override;
   PlanSummary summary() const override;
 
  private:
@@ -31,8 +33,11 @@ class GpuExecutable final : public Executable {
   /// The buffers of the arguments that the kernels read.
   std::vector<Bound> bind_arguments(std::span<const Argument> arguments);
   Frame& frame_for(Submission& submission);
+  /// The error words of the constants and the arguments that may hold a fault.
+  std::vector<ErrorWordRef> inherited_errors(std::span<const Argument> arguments) const;
   /// Null if neither the call nor what it reads can have faulted.
-  ErrorWordRef error_word_for(Submission& submission, std::span<const Argument> arguments);
+  ErrorWordRef error_word_for(Submission& submission, std::span<const ErrorWordRef> inherited);
+  void count_edges(const Frame& frame, std::span<const Argument> arguments);
 
   Context& context_;
   Schedule schedule_;

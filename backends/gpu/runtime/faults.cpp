@@ -5,6 +5,50 @@
 
 namespace topos::detail::gpu {
 
+ErrorWord::ErrorWord(DeviceBufferRef buffer, UnreadWords& device_words)
+    : word(std::move(buffer)), unread(device_words), number(device_words.next_number()) {}
+
+ErrorWord::~ErrorWord() { unread.abandon(*this); }
+
+void UnreadWords::add(const ErrorWord& error) {
+  const std::lock_guard lock(mutex_);
+  held_.emplace(error.number, error.word);
+}
+
+void UnreadWords::remove(const ErrorWord& error) {
+  const std::lock_guard lock(mutex_);
+  held_.erase(error.number);
+}
+
+void UnreadWords::abandon(const ErrorWord& error) {
+  const std::lock_guard lock(mutex_);
+  abandoned_.insert(held_.extract(error.number));
+}
+
+void UnreadWords::merge_abandoned(
+    int stream, FunctionRef<void(const DeviceBuffer&, const DeviceBuffer&)> merge) {
+  const std::lock_guard lock(mutex_);
+  const DeviceBuffer* earliest = nullptr;
+  for (auto each = abandoned_.begin(); each != abandoned_.end();) {
+    const DeviceBuffer& word = *each->second;
+    if (word.writer() == stream && earliest != nullptr) {
+      merge(*earliest, word);
+      each = abandoned_.erase(each);
+      continue;
+    }
+    if (word.writer() == stream) earliest = &word;
+    ++each;
+  }
+}
+
+std::vector<DeviceBufferRef> UnreadWords::take() {
+  const std::lock_guard lock(mutex_);
+  held_.merge(abandoned_);
+  std::vector<DeviceBufferRef> words;
+  for (auto& [number, word] : std::exchange(held_, {})) words.push_back(std::move(word));
+  return words;
+}
+
 std::uint64_t Conditions::enrol(std::span<const Condition> conditions) {
   Key key;
   for (const Condition& condition : conditions) {

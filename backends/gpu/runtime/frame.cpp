@@ -46,26 +46,33 @@ std::byte* Frame::address(Reference reference) const {
                                    reference.offset);
 }
 
-void Frame::run(Submission& submission, const void* fault) {
+void Frame::begin_call(Submission& submission, const void* fault) {
   fault_ = fault;
   body_runs_.assign(schedule_.bodies.size(), 0);
   is_watched_ = StepWatch::is_wanted(context_);
   if (is_watched_ && !watch_) watch_.emplace(context_, schedule_);
   if (is_watched_) watch_->begin_call(submission);
-  run(submission, schedule_.plan, schedule_.commands, schedule_.step_ends);
+}
+
+void Frame::run_steps(Submission& submission, std::size_t first, std::size_t last) {
+  run(submission, schedule_.plan, schedule_.commands, schedule_.step_ends, first, last);
+}
+
+void Frame::end_call(Submission& submission) {
   if (is_watched_) watch_->end_call(submission);
 }
 
 void Frame::run(Submission& submission, const Plan& plan, std::span<const Command> commands,
-                const StepEnds& step_ends) {
-  std::size_t first = 0;
-  for (std::size_t step = 0; is_watched_ && step < plan.steps.size(); ++step) {
+                const StepEnds& step_ends, std::size_t first, std::size_t last) {
+  const auto of_steps = [&](std::size_t begin, std::size_t end) {
+    const auto start_of = [&](std::size_t step) { return step == 0 ? 0 : step_ends[step - 1]; };
+    return commands.subspan(start_of(begin), start_of(end) - start_of(begin));
+  };
+  if (!is_watched_) return run(submission, of_steps(first, last));
+  for (std::size_t step = first; step < last; ++step) {
     write_table(submission.stream());
-    watch_->watch(submission, plan.steps[step],
-                  [&] { run(submission, commands.subspan(first, step_ends[step] - first)); });
-    first = step_ends[step];
+    watch_->watch(submission, plan.steps[step], [&] { run(submission, of_steps(step, step + 1)); });
   }
-  run(submission, commands.subspan(first));
 }
 
 void Frame::run(Submission& submission, std::span<const Command> commands) {
@@ -89,7 +96,7 @@ void Frame::run_stretch(Submission& submission, std::span<const Command> command
     enqueue(submission.stream(), commands);
     return;
   }
-  auto& graphs = graphs_[commands.data()];
+  auto& graphs = graphs_[{commands.data(), commands.size()}];
   std::vector<const void*> frozen = frozen_addresses(commands);
   const auto seen = graphs.find(frozen);
   if (seen == graphs.end()) {

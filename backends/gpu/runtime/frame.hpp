@@ -33,9 +33,11 @@ class Frame {
   void set_address(std::int64_t slot, const void* address);
   void set_number(std::int64_t slot, std::int64_t number);
 
-  /// Writes the slots that have changed, and runs the commands. `fault` is the call's error word on
-  /// the device, if it has one.
-  void run(Submission& submission, const void* fault);
+  /// `fault` is the call's error word on the device, if it has one.
+  void begin_call(Submission& submission, const void* fault);
+  /// Writes the slots that have changed, and runs the plan's steps from `first` up to `last`.
+  void run_steps(Submission& submission, std::size_t first, std::size_t last);
+  void end_call(Submission& submission);
   /// How many times the last call ran one of `Schedule::bodies`.
   std::int64_t runs_of(std::size_t body) const { return body_runs_[body]; }
 
@@ -48,9 +50,9 @@ class Frame {
     std::uint64_t runs_without = 0;
   };
 
-  /// For the whole plan or a body.
+  /// Some steps of the whole plan or of a body.
   void run(Submission& submission, const Plan& plan, std::span<const Command> commands,
-           const StepEnds& step_ends);
+           const StepEnds& step_ends, std::size_t first, std::size_t last);
   void run(Submission& submission, std::span<const Command> commands);
   void run(Submission& submission, const Control& control);
   /// For commands among which is no Control.
@@ -86,7 +88,9 @@ class Frame {
   /// Kernels find everything through the table, so most stretches have one graph. The vendor's
   /// products take addresses, of which the pool hands out the same few again and again. A graph
   /// is captured when its addresses are seen for the second time.
-  std::map<const Command*, std::map<std::vector<const void*>, Recording>> graphs_;
+  /// Stretches are known by their first command and their length.
+  std::map<std::pair<const Command*, std::size_t>, std::map<std::vector<const void*>, Recording>>
+      graphs_;
 };
 
 }  // namespace topos::detail::gpu

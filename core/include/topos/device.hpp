@@ -70,7 +70,8 @@ DeviceInfo device_info(DeviceId device);
 /// Where new tensors land: `TOPOS_DEVICE` if it is set, else "auto". Read once.
 DeviceId default_device();
 
-/// Waits for all work that has been started on `device`.
+/// Waits for all work that has been started on `device`. Throws the RequireError of a failed check
+/// that no call and no read has thrown yet.
 void synchronize(DeviceId device);
 
 /// What a device has done since the process started. Subtract two readings to measure a call.

@@ -116,8 +116,9 @@ struct Sites;
 /// mode, and keeps the tensors that the function captured then. Copies share their caches, and any
 /// thread may call one. Called inside another trace, it becomes part of that program.
 ///
-/// An argument that is passed as an rvalue is *donated*: once the plan starts, it holds nothing,
-/// and a result may take over any of its buffers that no other tensor shares.
+/// An argument that is passed as an rvalue is *donated*: once the call returns, it holds nothing,
+/// and a result may have taken over any of its buffers that no other tensor shares. A call that
+/// fails a check or passes `limit_memory` throws, on a GPU too, and leaves it as it was.
 template <class Function>
 class Site {
  public:

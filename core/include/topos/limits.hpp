@@ -16,7 +16,8 @@ void limit_threads(std::optional<int> threads);
 
 /// A call that would take `device` past `bytes` throws DeviceError instead. What it already holds
 /// stays. On a card the cap covers tensors, workspaces and the blocks kept for reuse. Host devices
-/// share one cap, on `DeviceCounters::live_bytes`. Throws InputError below 0.
+/// share one cap, on `DeviceCounters::live_bytes`, which the few kilobytes that a thread needs for
+/// an elementwise step may pass. Throws InputError below 0.
 void limit_memory(DeviceId device, std::optional<std::int64_t> bytes);
 
 }  // namespace topos

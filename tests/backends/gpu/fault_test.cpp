@@ -39,6 +39,10 @@ class GpuFaults : public GpuTest {
     return message;
   }
 
+  std::string fault_at_synchronize() const {
+    return thrown<RequireError>([&] { synchronize(device()); });
+  }
+
   Site<Tensor (*)(const Tensor&)> site_ = jit(checked);
 };
 
@@ -69,7 +73,9 @@ TEST_P(GpuFaults, WhatIsComputedFromAFaultyResultThrowsAfterItsPlanHasGone) {
 TEST_P(GpuFaults, AnInheritedFaultWinsOverTheCallsOwn) {
   // The second call would fail its first condition, at an earlier element.
   const Tensor x = ones_with({{2, 99.5}, {2000, 0}});
-  EXPECT_EQ(fault_of(site_(site_(x))), expected_for(x));
+  const Tensor faulty = site_(x);
+  EXPECT_EQ(fault_of(site_(faulty)), expected_for(x));
+  EXPECT_EQ(thrown<RequireError>([&] { site_(site_(x)); }), expected_for(x));
 }
 
 TEST_P(GpuFaults, ACallWithNoResultThrowsAtOnce) {
@@ -88,6 +94,44 @@ TEST_P(GpuFaults, ALongRunOfCheckedCallsKeepsOneErrorWord) {
   EXPECT_EQ(cost.allocations, 0);
   EXPECT_EQ(cost.live_bytes, 0);
   EXPECT_EQ(x.to_vector<float>(), std::vector<float>(kLength, 54));
+}
+
+TEST_P(GpuFaults, SynchronizeThrowsOnceWhatNoReadHas) {
+  const Tensor good = ones_with({}), bad = ones_with({{7, 0}}), worse = ones_with({{9, 500}});
+  const Tensor held = site_(bad);
+  counters(device());
+  EXPECT_EQ(fault_at_synchronize(), expected_for(bad));
+  EXPECT_NO_THROW(synchronize(device()));
+  EXPECT_EQ(fault_of(held), expected_for(bad));
+
+  // Their results are dropped at once, and one is made by a thread that has ended.
+  for (const Tensor* x : {&good, &good, &bad, &good, &worse, &good}) site_(*x);
+  EXPECT_EQ(fault_at_synchronize(), expected_for(bad));
+  std::jthread([&] { site_(worse); }).join();
+  EXPECT_EQ(fault_at_synchronize(), expected_for(worse));
+  EXPECT_NO_THROW(synchronize(device()));
+}
+
+TEST_P(GpuFaults, SynchronizeLeavesOutWhatAReadHasThrown) {
+  const Tensor bad = ones_with({{7, 0}}), worse = ones_with({{9, 500}});
+  const Tensor first = site_(bad);
+  EXPECT_EQ(fault_of(site_(first)), expected_for(bad));
+  EXPECT_NO_THROW(synchronize(device()));
+
+  const Tensor read = site_(bad);
+  site_(worse);
+  EXPECT_EQ(fault_of(read), expected_for(bad));
+  EXPECT_EQ(fault_at_synchronize(), expected_for(worse));
+}
+
+TEST_P(GpuFaults, UnreadCallsTakeNoMoreMemory) {
+  const Tensor x = ones_with({});
+  for (int call = 0; call < 3; ++call) site_(x);
+  const DeviceCounters cost = cost_of([&] {
+    for (int call = 0; call < 50; ++call) site_(x);
+  });
+  EXPECT_EQ(cost.allocations, 0);
+  EXPECT_EQ(cost.live_bytes, 0);
 }
 
 TOPOS_ON_SETUPS(GpuFaults, kGpuSetups);
