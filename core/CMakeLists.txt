@@ -13,6 +13,7 @@ target_sources(topos_gpu PRIVATE
   circuit/circuit.cpp
   circuit/compiled.cpp
   circuit/gathers.cpp
+  circuit/group_check.cpp
   circuit/instructions.cpp
   circuit/layer_program.cpp
   circuit/layers.cpp
@@ -67,6 +68,7 @@ target_sources(topos_gpu PRIVATE
   ops/cumsum.cpp
   ops/einsum.cpp
   ops/elementwise.cpp
+  ops/entrywise.cpp
   ops/gather.cpp
   ops/join.cpp
   ops/matmul.cpp
@@ -85,6 +87,7 @@ target_sources(topos_gpu PRIVATE
   ops/stand_in.cpp
   ops/statistics.cpp
   ops/support.cpp
+  ops/tree_map.cpp
   ops/unfold.cpp
   ops/view.cpp
   plan/access.cpp
@@ -128,6 +131,7 @@ target_sources(topos_gpu PRIVATE
   runtime/devices.cpp
   runtime/divergence.cpp
   runtime/dlpack.cpp
+  runtime/donation.cpp
   runtime/draft_file.cpp
   runtime/execute.cpp
   runtime/fold_constants.cpp
@@ -159,6 +163,7 @@ target_sources(topos_gpu PRIVATE
   tensor/digest.cpp
   tensor/dtype.cpp
   tensor/float_mode.cpp
+  tensor/hash.cpp
   tensor/limits.cpp
   tensor/names.cpp
   tensor/pattern.cpp

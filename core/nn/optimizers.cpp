@@ -3,6 +3,7 @@
 #include <map>
 #include <numbers>
 
+#include "core/ops/entrywise.hpp"
 #include "core/ops/support.hpp"
 
 namespace topos {
@@ -37,6 +38,20 @@ Tensor rate_in_f64(std::string_view optimizer, const Operand& rate) {
   return cast(*given, DType::f64);
 }
 
+/// The pattern whose values leaf `i` is, or null.
+const Tensor* pattern_before(const Leaves& leaves, std::size_t i) {
+  return i > 0 && form_of(leaves.tensors[i - 1]).is_pattern() ? &leaves.tensors[i - 1] : nullptr;
+}
+
+/// `function` of some tensors that are like leaf `i`, and so of their entries if that is sparse.
+std::vector<Tensor> on_leaf(std::string_view operation, const Leaves& leaves, std::size_t i,
+                            const std::vector<Tensor>& tensors,
+                            FunctionRef<std::vector<Tensor>(std::span<const Tensor>)> function) {
+  const Tensor* pattern = pattern_before(leaves, i);
+  return pattern != nullptr ? on_entries(operation, *pattern, tensors, function)
+                            : function(tensors);
+}
+
 /// Takes a parameter, its gradient and its moments in their compute dtype. Changes the moments, and
 /// gives the next parameter.
 using LeafUpdate = FunctionRef<Tensor(const Tensor&, const Tensor&, std::span<Tensor>)>;
@@ -59,32 +74,41 @@ std::vector<Tensor> update_leaves(std::string_view optimizer, const Leaves& para
   };
   for (std::size_t i = 0; i < count; ++i) {
     const Tensor& p = params.tensors[i];
-    std::vector<Tensor> others{gradients.tensors[i]};
-    for (std::size_t k = 0; k < moment_count; ++k) others.push_back(moment(k, i));
-    for (Tensor& other : others) {
+    std::vector<Tensor> given{p, gradients.tensors[i]};
+    for (std::size_t k = 0; k < moment_count; ++k) given.push_back(moment(k, i));
+    for (const Tensor& other : given) {
       if (form_of(p).is_pattern()) {
         check_same_pattern(optimizer, p, other);
-      } else if (other.shape() != p.shape()) {
+      } else if (pattern_before(params, i) == nullptr && other.shape() != p.shape()) {
         fail("{}: parameter {} is {}, but its gradient or state is {}", optimizer, i, form_of(p),
              form_of(other));
-      } else if (is_floating(p.dtype())) {
-        other = cast(other, compute_dtype(p.dtype()));
       }
     }
-    if (!is_floating(p.dtype())) continue;
-    const Tensor wide = cast(p, compute_dtype(p.dtype()));
-    next[i] = cast(update(wide, others[0], std::span(others).subspan(1)), p.dtype());
-    for (std::size_t k = 0; k < moment_count; ++k) moment(k, i) = others[k + 1];
+    const auto stepped = [&](std::span<const Tensor> leaves) {
+      std::vector<Tensor> all(leaves.begin(), leaves.end());
+      if (is_floating(p.dtype())) {
+        for (Tensor& leaf : all) leaf = cast(leaf, compute_dtype(p.dtype()));
+        all[0] = cast(update(all[0], all[1], std::span(all).subspan(2)), p.dtype());
+      }
+      all.erase(all.begin() + 1);
+      return all;
+    };
+    // Moments take the parameter's own pattern, since they get its padding.
+    const std::vector<Tensor> made = form_of(p).is_pattern()
+                                         ? std::vector(1 + moment_count, p)
+                                         : on_leaf(optimizer, params, i, given, stepped);
+    next[i] = made[0];
+    for (std::size_t k = 0; k < moment_count; ++k) moment(k, i) = made[k + 1];
   }
   return next;
 }
 
 /// A power of two that brings the sum of the leaves' squares within f64. It is 1 but for extreme
 /// values of f64 itself.
-Tensor scale_for_squares(const Leaves& leaves) {
+Tensor scale_for_squares(std::span<const Tensor> leaves) {
   Tensor largest = scalar(0.0);
-  for (const Tensor& leaf : leaves.tensors) {
-    if (!is_floating(leaf.dtype()) || leaf.shape().elements() == 0) continue;
+  for (const Tensor& leaf : leaves) {
+    if (leaf.shape().elements() == 0) continue;
     largest = maximum(largest, leaf.dtype() == DType::f64 ? max(abs(leaf)) : scalar(1.0));
   }
   return where(largest > 0x1p400, 0x1p-600, where(largest < 0x1p-400, 0x1p600, scalar(1.0)));
@@ -154,10 +178,16 @@ std::vector<Tensor> updated(const nn::AdamW& optimizer, const Leaves& params,
 std::vector<Tensor> clipped(const Leaves& gradients, double limit) {
   if (!(limit > 0)) fail("clip_by_global_norm: the limit is {}; expected more than 0", limit);
   return as_one_operation_of_many([&] {
-    const Tensor scale = scale_for_squares(gradients);
-    Tensor total = scalar(0.0);
-    for (const Tensor& leaf : gradients.tensors) {
+    std::vector<Tensor> terms;
+    for (std::size_t i = 0; i < gradients.tensors.size(); ++i) {
+      const Tensor& leaf = gradients.tensors[i];
       if (!is_floating(leaf.dtype())) continue;
+      const Tensor* pattern = pattern_before(gradients, i);
+      terms.push_back(pattern != nullptr ? with_zero_padding(*pattern, leaf) : leaf);
+    }
+    const Tensor scale = scale_for_squares(terms);
+    Tensor total = scalar(0.0);
+    for (const Tensor& leaf : terms) {
       // The gradients that need clipping most have squares that f32 cannot hold.
       const Tensor wide = cast(leaf, DType::f64) * scale;
       total = total + sum(wide * wide);
@@ -166,12 +196,16 @@ std::vector<Tensor> clipped(const Leaves& gradients, double limit) {
     const Tensor norm = sqrt(total), is_within = norm <= limit * scale;
     const Tensor first = where(is_within, 1, scale), second = where(is_within, 1, limit / norm);
     Coefficient factor(first * second);
+    const auto scaled = [&](std::span<const Tensor> one) {
+      const DType dtype = one[0].dtype();
+      const Tensor wide = cast(one[0], compute_dtype(dtype));
+      return std::vector{dtype == DType::f64 ? wide * first * second
+                                             : cast(wide * factor.like(wide), dtype)};
+    };
     std::vector<Tensor> leaves = gradients.tensors;
-    for (Tensor& leaf : leaves) {
-      if (!is_floating(leaf.dtype())) continue;
-      const Tensor wide = cast(leaf, compute_dtype(leaf.dtype()));
-      leaf = leaf.dtype() == DType::f64 ? leaf * first * second
-                                        : cast(wide * factor.like(wide), leaf.dtype());
+    for (std::size_t i = 0; i < leaves.size(); ++i) {
+      if (is_floating(leaves[i].dtype()))
+        leaves[i] = on_leaf("clip_by_global_norm", gradients, i, {leaves[i]}, scaled).front();
     }
     return leaves;
   });

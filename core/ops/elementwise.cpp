@@ -43,6 +43,9 @@ DType dtype_of_first_tensor(std::string_view operation, std::span<const Operand>
 }
 
 void broadcast_together(std::string_view operation, std::vector<Tensor>& tensors) {
+  // What is broadcast here would be for any number of entries, whatever shapes that reads.
+  TracedPattern* const watched = Trace::current()->watched();
+  const bool was_counted = watched != nullptr && watched->is_counted;
   Shape shape;
   for (const Tensor& tensor : tensors) {
     const std::optional<Shape> joined = broadcast_shapes(shape, tensor.shape());
@@ -51,6 +54,7 @@ void broadcast_together(std::string_view operation, std::vector<Tensor>& tensors
     shape = *joined;
   }
   for (Tensor& tensor : tensors) tensor = broadcast_to(tensor, shape);
+  if (watched != nullptr) watched->is_counted = was_counted;
 }
 
 /// Gives the operands one dtype and one shape, and rounds f16 and bf16 results.

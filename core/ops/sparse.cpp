@@ -1,5 +1,6 @@
 #include "core/ops/sparse.hpp"
 
+#include "core/ops/entrywise.hpp"
 #include "core/ops/support.hpp"
 #include "core/program/catalog.hpp"
 #include "topos/sparse_ops.hpp"
@@ -164,10 +165,10 @@ SparseTensor with_values(const SparseTensor& matrix, const Tensor& values) {
   if (values.shape() != Shape{entries})
     fail("with_values: the values have the shape {}; expected [{}]", values.shape(), entries);
   const Tensor& pattern = Handles::pattern(matrix);
-  return Handles::sparse(pattern, pad(values, {{0, *form_of(pattern).capacity - entries}}));
+  return Handles::sparse(pattern, resized_values(values, *form_of(pattern).capacity));
 }
 
-Tensor SparseTensor::values() const { return slice(values_, 0, 0, entries()); }
+Tensor SparseTensor::values() const { return resized_values(values_, entries()); }
 
 const PrimitiveList detail::kSparsePrimitives{&kSparseMatmul, &kTransposedSparseMatmul,
                                               &kSampledMatmul};

@@ -15,25 +15,24 @@ std::atomic<std::uint64_t> traces_started{0};
 
 }  // namespace
 
-Trace::Trace() : id_(TraceId{++traces_started}), outer_(std::exchange(innermost, this)) {}
+Trace::Trace() : id_(TraceId{++traces_started}), outer_(std::exchange(innermost, this)) {
+  if (outer_ != nullptr) watched_ = outer_->watched_;
+}
 
 Trace::~Trace() { innermost = outer_; }
 
 Trace* Trace::current() { return innermost; }
 
-Tensor Trace::new_variable(const Form& form, std::shared_ptr<EntryCount> count) {
-  return Handles::make(form, Variable{id_, program_.forms.add(form), std::move(count)});
-}
-
-Tensor Trace::add_argument(const Form& form, std::shared_ptr<EntryCount> count) {
-  Tensor argument = new_variable(form, std::move(count));
-  arguments_.push_back(value_of(argument));
-  return argument;
+Tensor Trace::add_argument(const Form& form, std::shared_ptr<TracedPattern> pattern) {
+  const ValueId value = arguments_.emplace_back(program_.forms.add(form));
+  return pattern ? Handles::make(form, Variable{id_, value, std::move(pattern)}) : variable(value);
 }
 
 ValueId Trace::value_of(const Tensor& tensor) {
   const TensorState& state = Handles::state(tensor);
   if (const auto* variable = std::get_if<Variable>(&state.content)) {
+    if (variable->pattern && variable->pattern != watched_ && !state.form.is_pattern())
+      variable->pattern->is_counted = true;
     if (variable->trace == id_) return variable->value;
     const Trace* owner = outer_;
     while (owner != nullptr && owner->id_ != variable->trace) owner = owner->outer_;
@@ -63,8 +62,8 @@ std::vector<Tensor> Trace::record(const Primitive& primitive, Attributes attribu
   }
   std::vector<Tensor> results;
   for (const Form& form : placed_results(primitive, equation.attributes, forms)) {
-    results.push_back(new_variable(form, nullptr));
-    equation.results.push_back(value_of(results.back()));
+    equation.results.push_back(program_.forms.add(form));
+    results.push_back(variable(equation.results.back()));
   }
   program_.equations.push_back(std::move(equation));
   return results;
@@ -78,7 +77,9 @@ const Equation* Trace::last_equation_giving(const Tensor& tensor) const {
 }
 
 Tensor Trace::variable(ValueId value) const {
-  return Handles::make(program_.forms[value], Variable{id_, value, nullptr});
+  const Form& form = program_.forms[value];
+  const bool may_tell_count = form.shape.rank() > 0 && !form.is_pattern();
+  return Handles::make(form, Variable{id_, value, may_tell_count ? watched_ : nullptr});
 }
 
 ClosedProgram Trace::finish(std::span<const Tensor> outputs) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "core/program/program.hpp"
@@ -20,8 +22,8 @@ class Trace {
   /// The innermost trace of this thread, or null.
   static Trace* current();
 
-  /// The next argument. A pattern needs its `count`.
-  Tensor add_argument(const Form& form, std::shared_ptr<EntryCount> count = nullptr);
+  /// The next argument. A pattern that a user's function will see needs its `pattern`.
+  Tensor add_argument(const Form& form, std::shared_ptr<TracedPattern> pattern = nullptr);
 
   std::vector<Tensor> record(const Primitive& primitive, Attributes attributes,
                              std::span<const Tensor> operands);
@@ -30,16 +32,26 @@ class Trace {
   const Equation* last_equation_giving(const Tensor& tensor) const;
   /// A dense value of this trace.
   Tensor variable(ValueId value) const;
+  /// Those recorded so far. They are valid until the next is.
+  std::span<const Equation> equations() const { return program_.equations; }
+  /// The value that `tensor` is, or is captured as.
+  ValueId value_of(const Tensor& tensor);
+
+  /// While a pattern is watched, the shape of each new variable may tell its number of entries. So
+  /// reading such a shape counts them, and so does using such a variable once the watch is over.
+  /// Gives the pattern that was watched before.
+  std::shared_ptr<TracedPattern> watch(std::shared_ptr<TracedPattern> pattern) {
+    return std::exchange(watched_, std::move(pattern));
+  }
+  TracedPattern* watched() const { return watched_.get(); }
 
   /// Ends the recording. Data and variables of outer traces that were used are the constants.
   ClosedProgram finish(std::span<const Tensor> outputs);
 
  private:
-  ValueId value_of(const Tensor& tensor);
-  Tensor new_variable(const Form& form, std::shared_ptr<EntryCount> count);
-
   TraceId id_;
   Trace* outer_;
+  std::shared_ptr<TracedPattern> watched_;
   Program program_;
   std::vector<ValueId> arguments_;
   std::vector<Tensor> constants_;

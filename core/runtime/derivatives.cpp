@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/ops/entrywise.hpp"
 #include "core/ops/support.hpp"
 #include "core/runtime/site.hpp"
 #include "topos/transforms.hpp"
@@ -22,20 +23,25 @@ class Outline {
   Outline(const std::vector<Tensor>& leaves, std::vector<std::string> paths)
       : Outline(forms_of(leaves), std::move(paths), leaves) {}
 
-  /// Throws InputError unless `given` has these leaves.
-  void check(std::string_view operation, std::string_view noun, const Labelled& given) const {
+  /// The leaves of `given`, with the primals' padding. Throws InputError unless it has these.
+  std::vector<Tensor> checked(std::string_view operation, std::string_view noun,
+                              const Labelled& given) const {
     const auto [expected, found] = std::ranges::mismatch(paths_, given.paths);
     if (found != given.paths.end())
       fail("{}: there is a {}{}, but no such primal", operation, noun, *found);
     if (expected != paths_.end()) fail("{}: there is no {}{}", operation, noun, *expected);
+    std::vector<Tensor> leaves = given.tensors;
     for (std::size_t i = 0; i < forms_.size(); ++i) {
-      const Form& form = form_of(given.tensors[i]);
+      const Form& form = form_of(leaves[i]);
       if (forms_[i].is_pattern()) {
-        check_same_pattern(operation, patterns_[i], given.tensors[i]);
+        check_same_pattern(operation, patterns_[i], leaves[i]);
+        leaves[i] = patterns_[i];
+        leaves[i + 1] = resized_values(leaves[i + 1], *forms_[i].capacity);
       } else if (form.dtype != forms_[i].dtype || form.shape != forms_[i].shape) {
         fail("{}: the {}{} is {}; expected {}", operation, noun, paths_[i], form, forms_[i]);
       }
     }
+    return leaves;
   }
 
   /// The leaves of a derivative, each where its primal lies.
@@ -108,10 +114,11 @@ LeafMap as_leaf_map(std::string_view operation, Direction direction, LinearMap m
                     Outline to) {
   return [=](const Labelled& given) {
     const bool forward = direction == Direction::forward;
-    from.check(operation, forward ? "tangent" : "cotangent", given);
-    const std::vector<Tangent> seeds(given.tensors.begin(), given.tensors.end());
+    const std::vector<Tensor> leaves =
+        from.checked(operation, forward ? "tangent" : "cotangent", given);
+    const std::vector<Tangent> seeds(leaves.begin(), leaves.end());
     return as_one_operation_of_many(
-        [&] { return to.filled(forward ? map.forward(given.tensors) : map.backward(seeds)); });
+        [&] { return to.filled(forward ? map.forward(leaves) : map.backward(seeds)); });
   };
 }
 
@@ -160,9 +167,10 @@ std::vector<Tangent> images(const LinearMap& map, Direction direction, const Bas
 
 Differentiated jvp_call(const Call& call, const Labelled& tangents) {
   const std::vector<Tensor>& arguments = call.arguments.tensors;
-  Outline(arguments, call.argument_paths()).check("jvp", "tangent", tangents);
+  const std::vector<Tensor> leaves =
+      Outline(arguments, call.argument_paths()).checked("jvp", "tangent", tangents);
   const TracedCall traced = trace_as_given(call);
-  const std::vector<Tangent> seeds(tangents.tensors.begin(), tangents.tensors.end());
+  const std::vector<Tangent> seeds(leaves.begin(), leaves.end());
   return both_at_once(traced, traced.names.results.size(), [&] {
     auto [all, slopes] = push_forward(without_calls(traced.closed), arguments, seeds);
     extend(all, Outline(all, {}).filled(slopes));

@@ -4,15 +4,18 @@
 #include <atomic>
 #include <list>
 #include <mutex>
+#include <unordered_map>
 
 #include "core/ops/primitives.hpp"
 #include "core/program/scopes.hpp"
 #include "core/program/trace.hpp"
 #include "core/runtime/buckets.hpp"
+#include "core/runtime/donation.hpp"
 #include "core/runtime/prepared.hpp"
 #include "core/runtime/reports.hpp"
 #include "core/runtime/views.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/hash.hpp"
 
 namespace topos::detail {
 namespace {
@@ -50,11 +53,37 @@ class SiteEntry {
         structure_ != call.arguments.structure) {
       return false;
     }
-    for (std::size_t i = 0; i < forms.size(); ++i) {
-      const std::optional<std::int64_t>& pinned = traced.pinned_entries[i];
-      if (pinned && *pinned != read_entries(call.arguments.tensors[i])) return false;
+    const auto hold = [&](const PatternFacts& facts) {
+      return facts.hold_for(call.arguments.tensors);
+    };
+    return std::ranges::all_of(traced.facts, hold) && still_hold(scopes_);
+  }
+
+  /// A hash of the calls that it serves.
+  std::uint64_t question() const {
+    std::string text = fmt::format("{} {} {}", signature_, to_string(numerics_), structure_);
+    const auto add_form = [&](const Form& form) {
+      text += form.placement ? fmt::format(" {} on {}", form, *form.placement)
+                             : fmt::format(" {}", form);
+    };
+    std::ranges::for_each(forms_, add_form);
+    for (const auto& [argument, entries, fixed, equals] : traced.facts) {
+      text += fmt::format(" ({} {} [{}])", entries.value_or(-1), fixed ? hash_of_content(*fixed) : 0,
+                          fmt::join(equals, " "));
     }
-    return still_hold(scopes_);
+    for (const auto& [scope, form] : scopes_) {
+      text += fmt::format(" @{}", static_cast<std::uint64_t>(scope));
+      if (form) add_form(*form);
+    }
+    return hash_of(text);
+  }
+
+  /// A hash of what it computes.
+  std::uint64_t answer() const {
+    std::uint64_t hash = hash_of(to_string(*traced.closed.program));
+    for (const Tensor& constant : traced.closed.constants)
+      hash = chained(hash, hash_of_content(constant));
+    return hash;
   }
 
   /// A plan, and the arguments that it reads in place.
@@ -62,8 +91,8 @@ class SiteEntry {
     Planned(const ClosedProgram& closed, std::vector<ViewedArgument> views, Numerics numerics)
         : viewed(std::move(views)), compiled(reading_in_place(closed, viewed), numerics) {}
 
-    std::vector<Tensor> run(std::vector<Tensor> arguments) const {
-      return compiled.run(with_bases(std::move(arguments), viewed));
+    std::vector<Tensor> run(std::vector<Tensor> arguments, Donation* donation) const {
+      return compiled.run(with_bases(std::move(arguments), viewed), donation);
     }
 
     std::vector<ViewedArgument> viewed;
@@ -84,9 +113,13 @@ class SiteEntry {
                                numerics_);
   }
 
-  std::vector<Tensor> run(const Planned& plan, std::vector<Tensor> arguments) const {
-    if (!hoisted_) return plan.run(std::move(arguments));
-    return run_and_report(*hoisted_, arguments, numerics_, [&] { return plan.run(arguments); });
+  std::vector<Tensor> run(const Planned& plan, std::vector<Tensor> arguments,
+                          Donation* donation) const {
+    if (!hoisted_) return plan.run(std::move(arguments), donation);
+    // After a failed check, the arguments are read again for the rows that came before it.
+    if (donation != nullptr) donation->spare.clear();
+    return run_and_report(*hoisted_, arguments, numerics_,
+                          [&] { return plan.run(arguments, donation); });
   }
 
   std::shared_ptr<const LinearizedCall> linearized() {
@@ -132,11 +165,7 @@ class SiteCache {
     const NumericsScope scope(numerics);
     const ScopeLog log;
     auto made = std::make_shared<SiteEntry>(call, std::move(forms), numerics, log);
-    if (std::ranges::none_of(made->traced.closed.constants, is_traced)) {
-      const std::lock_guard lock(mutex_);
-      recent_.insert(recent_.begin(), made);
-      if (recent_.size() > kMostTraces) recent_.pop_back();
-    }
+    if (!made->traced.is_captive) keep(made);
     return made;
   }
 
@@ -163,8 +192,32 @@ class SiteCache {
     return recent_.front();
   }
 
+  /// Makes room by dropping the least recent trace. Throws InputError if `made` takes the place of
+  /// a dropped one, and is another program. `tracing_` is held.
+  void keep(const std::shared_ptr<SiteEntry>& made) {
+    const auto earlier = dropped_.empty() ? dropped_.end() : dropped_.find(made->question());
+    if (earlier != dropped_.end() && earlier->second != made->answer()) {
+      fail(
+          "jit: a tensor or a number that the function captures has changed since it was traced "
+          "for these shapes, and that trace is no longer among the {} that are kept; pass the "
+          "value as an argument",
+          kMostTraces);
+    }
+    std::shared_ptr<SiteEntry> oldest;
+    {
+      const std::lock_guard lock(mutex_);
+      recent_.insert(recent_.begin(), made);
+      if (recent_.size() <= kMostTraces) return;
+      oldest = std::move(recent_.back());
+      recent_.pop_back();
+    }
+    dropped_.try_emplace(oldest->question(), oldest->answer());
+  }
+
   JitOptions options_;
   std::recursive_mutex tracing_;
+  /// The answer of each dropped trace, by its question.
+  std::unordered_map<std::uint64_t, std::uint64_t> dropped_;
   std::mutex mutex_;
   std::vector<std::shared_ptr<SiteEntry>> recent_;
   std::vector<std::pair<Derivation, std::shared_ptr<SiteCache>>> derived_;
@@ -175,6 +228,15 @@ std::vector<Form> forms_of(const std::vector<Tensor>& tensors) {
   forms.reserve(tensors.size());
   for (const Tensor& tensor : tensors) forms.push_back(form_of(tensor));
   return forms;
+}
+
+bool PatternFacts::hold_for(std::span<const Tensor> arguments) const {
+  const Tensor& pattern = arguments[argument];
+  const auto is_same = [&](std::size_t other) {
+    return is_same_pattern(pattern, arguments[other]);
+  };
+  return (!entries || *entries == read_entries(pattern)) &&
+         (!fixed || is_same_pattern(pattern, *fixed)) && std::ranges::all_of(equals, is_same);
 }
 
 void TracedCall::check_dense_results(std::string_view operation) const {
@@ -190,23 +252,25 @@ TracedCall trace_call(const Call& call, const std::vector<Form>& forms) {
   const std::vector<Tensor>& given = call.arguments.tensors;
   Trace trace;
   std::vector<Tensor> variables;
-  std::vector<std::shared_ptr<EntryCount>> counts(forms.size());
+  std::vector<std::shared_ptr<TracedPattern>> patterns;
   for (std::size_t i = 0; i < forms.size(); ++i) {
-    if (forms[i].is_pattern()) {
-      const auto* outer = std::get_if<Variable>(&Handles::state(given[i]).content);
-      counts[i] = std::make_shared<EntryCount>(outer != nullptr ? outer->count->entries
-                                                                : read_entries(given[i]));
-    }
-    variables.push_back(trace.add_argument(forms[i], counts[i]));
+    std::shared_ptr<TracedPattern> pattern;
+    if (forms[i].is_pattern())
+      pattern = patterns.emplace_back(std::make_shared<TracedPattern>(given[i], i));
+    variables.push_back(trace.add_argument(forms[i], std::move(pattern)));
   }
   Call::Traced result = call.run(std::move(variables));
 
   TracedCall traced{prune(trace.finish(result.returned.tensors)),
                     {call.argument_paths(), std::move(result.result_paths)},
                     std::move(result.returned.skeleton)};
-  for (std::size_t i = 0; i < forms.size(); ++i) {
-    const bool pinned = counts[i] && counts[i]->read;
-    traced.pinned_entries.push_back(pinned ? std::optional(read_entries(given[i])) : std::nullopt);
+  traced.is_captive = std::ranges::any_of(traced.closed.constants, is_traced);
+  for (const std::shared_ptr<TracedPattern>& pattern : patterns) {
+    PatternFacts facts{.argument = pattern->position, .equals = pattern->equals};
+    if (pattern->is_counted) facts.entries = read_entries(pattern->given);
+    if (pattern->is_fixed) facts.fixed = example_of(pattern->given);
+    traced.is_captive = traced.is_captive || pattern->is_captive;
+    traced.facts.push_back(std::move(facts));
   }
   return traced;
 }
@@ -235,8 +299,10 @@ Returned call_site(SiteCache& cache, Call& call) {
   if (Trace::current() != nullptr)
     return {record_call(entry->traced.closed, arguments), entry->traced.skeleton};
   const SiteEntry::Planned& plan = entry->planned(arguments);
-  for (Tensor* handle : call.donated) *handle = {};
-  return {entry->run(plan, std::move(call.arguments.tensors)), entry->traced.skeleton};
+  if (call.donated.empty())
+    return {entry->run(plan, std::move(call.arguments.tensors), nullptr), entry->traced.skeleton};
+  const auto run = [&](Donation& donation) { return entry->run(plan, arguments, &donation); };
+  return {with_donation(call, run), entry->traced.skeleton};
 }
 
 ProgramListing list_site(SiteCache& cache, const Call& call) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "core/program/program.hpp"
@@ -11,13 +12,26 @@
 
 namespace topos::detail {
 
+/// What a trace found out about the pattern that is one of its arguments.
+struct PatternFacts {
+  std::size_t argument;
+  std::optional<std::int64_t> entries;
+  /// A known pattern that it equals.
+  std::optional<Tensor> fixed;
+  /// The other arguments that it equals.
+  std::vector<std::size_t> equals;
+
+  bool hold_for(std::span<const Tensor> arguments) const;
+};
+
 /// One trace of a C++ function.
 struct TracedCall {
   ClosedProgram closed;
   LeafNames names;
   std::shared_ptr<const void> skeleton;
-  /// For each argument that is a pattern whose number of entries the function read: that number.
-  std::vector<std::optional<std::int64_t>> pinned_entries;
+  std::vector<PatternFacts> facts;
+  /// Whether it depends on a value of an outer trace, and so holds for this call alone.
+  bool is_captive = false;
 
   /// Throws InputError if a result is a SparseTensor.
   void check_dense_results(std::string_view operation) const;

@@ -1,7 +1,6 @@
 #include "core/spread/agreement.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <map>
 #include <ranges>
@@ -30,27 +29,8 @@ std::size_t ranks_holding(const Form& form) {
   return form.is_spread() ? ranks_among(form.placement->devices()).size() : 0;
 }
 
-template <std::ranges::contiguous_range Numbers>
-std::string_view bytes_in(const Numbers& numbers) {
-  return {reinterpret_cast<const char*>(numbers.data()), std::span(numbers).size_bytes()};
-}
-
-std::uint64_t chained(std::uint64_t first, std::uint64_t second) {
-  return hash_of(bytes_in(std::array{first, second}));
-}
-
-Fingerprint chained(const Fingerprint& first, const Fingerprint& second) {
+Fingerprint followed_by(const Fingerprint& first, const Fingerprint& second) {
   return {chained(first.program, second.program), chained(first.data, second.data)};
-}
-
-std::uint64_t hash_of_pattern(const Pattern& pattern) {
-  if (pattern.blocks()) return hash_of_pattern(*pattern.blocks());
-  const auto make = [&] {
-    return std::make_shared<const Fingerprint>(
-        Fingerprint{.data = chained(hash_of(bytes_in(pattern.offsets())),
-                                    hash_of(bytes_in(pattern.columns())))});
-  };
-  return pattern.derived<Fingerprint>(DeviceId(DeviceKind::cpu), make).data;
 }
 
 void keep_fingerprint(const Tensor& tensor, Fingerprint fingerprint) {
@@ -241,7 +221,7 @@ Agreement::Agreement(const ClosedProgram& closed, std::span<const DeviceId> memb
       hash_of(fmt::format("{} {}\n{}", to_string(numerics), kNumericsVersion, common.text()));
   for (const auto& [position, first] : common.sources()) {
     if (position < program.constants) {
-      fixed_ = chained(fixed_, fingerprint_of(closed.constants[position], first));
+      fixed_ = followed_by(fixed_, fingerprint_of(closed.constants[position], first));
     } else {
       arguments_.push_back({position - program.constants, first});
     }
@@ -257,7 +237,7 @@ Signature Agreement::enter(std::uint64_t exchanged, std::span<const Tensor> argu
   if (ranks_ < 2) return {exchanged};
   Fingerprint all = fixed_;
   for (const auto& [position, first] : arguments_)
-    all = chained(all, fingerprint_of(arguments[position], first));
+    all = followed_by(all, fingerprint_of(arguments[position], first));
   const Signature signature{exchanged, all.program, all.data};
   if (std::cmp_equal(ranks_, launched_ranks())) World::get().tally(signature);
   return signature;

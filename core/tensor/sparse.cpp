@@ -9,6 +9,27 @@
 namespace topos {
 
 namespace detail {
+namespace {
+
+/// Tells each trace that has one of the two as an argument, from the innermost out.
+void note_equal(const Tensor& first, const Tensor& second) {
+  const Variable* inner = variable_of(first);
+  const Variable* outer = variable_of(second);
+  if (outer != nullptr && (inner == nullptr || inner->trace < outer->trace))
+    return note_equal(second, first);
+  if (inner == nullptr) return;
+  TracedPattern& traced = *inner->pattern;
+  if (outer == nullptr || outer->trace != inner->trace) {
+    (outer == nullptr ? traced.is_fixed : traced.is_captive) = true;
+    return note_equal(traced.given, second);
+  }
+  const std::size_t other = outer->pattern->position;
+  if (other == traced.position || std::ranges::count(traced.equals, other) > 0) return;
+  traced.equals.push_back(other);
+  note_equal(traced.given, outer->pattern->given);
+}
+
+}  // namespace
 
 SparseTensor Handles::sparse(Tensor pattern, Tensor values) {
   SparseTensor matrix;
@@ -17,19 +38,26 @@ SparseTensor Handles::sparse(Tensor pattern, Tensor values) {
   return matrix;
 }
 
+const Tensor& example_of(const Tensor& pattern) {
+  const Variable* variable = variable_of(pattern);
+  return variable != nullptr ? example_of(variable->pattern->given) : pattern;
+}
+
 std::int64_t read_entries(const Tensor& pattern) {
-  const auto* variable = std::get_if<Variable>(&Handles::state(pattern).content);
-  if (variable == nullptr) return pattern_of(pattern)->entries();
-  variable->count->read = true;
-  return variable->count->entries;
+  if (const Variable* variable = variable_of(pattern)) variable->pattern->is_counted = true;
+  return pattern_of(example_of(pattern))->entries();
+}
+
+bool is_same_pattern(const Tensor& first, const Tensor& second) {
+  if (*pattern_of(example_of(first)) != *pattern_of(example_of(second))) return false;
+  note_equal(first, second);
+  return true;
 }
 
 void check_same_pattern(std::string_view operation, const Tensor& first, const Tensor& second) {
-  const bool are_known = !is_traced(first) && !is_traced(second);
-  if (are_known ? *pattern_of(first) != *pattern_of(second) : form_of(first) != form_of(second)) {
-    fail("{}: two sparse matrices ({} and {}) have their entries in different places", operation,
-         form_of(first), form_of(second));
-  }
+  if (is_same_pattern(first, second)) return;
+  fail("{}: two sparse matrices ({} and {}) have their entries in different places", operation,
+       form_of(example_of(first)), form_of(example_of(second)));
 }
 
 void check_sparse_sides(std::string_view operation, const Shape& shape) {

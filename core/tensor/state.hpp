@@ -31,18 +31,29 @@ struct Data {
   BufferRef buffer;
 };
 
-/// The number of entries in a traced pattern. A trace that reads it holds for that number only.
-struct EntryCount {
-  std::int64_t entries;
-  bool read = false;
+/// A pattern that is an argument of a trace, and what the trace has found out about it. The trace
+/// holds only for patterns that would give the same answers.
+struct TracedPattern {
+  /// The pattern that it stands for in this call: a known one, or an outer trace's.
+  Tensor given;
+  /// Its place among the trace's arguments.
+  std::size_t position;
+  /// Whether its number of entries has been read.
+  bool is_counted = false;
+  /// Whether it has been found equal to a known pattern.
+  bool is_fixed = false;
+  /// Whether it has been found equal to a pattern of an outer trace.
+  bool is_captive = false;
+  /// The places of the arguments that it has been found equal to.
+  std::vector<std::size_t> equals;
 };
 
 /// A variable of a trace.
 struct Variable {
   TraceId trace;
   ValueId value;
-  /// Set for a pattern.
-  std::shared_ptr<EntryCount> count;
+  /// Set for a pattern, and for a value whose shape may tell that pattern's number of entries.
+  std::shared_ptr<TracedPattern> pattern;
 };
 
 /// Elements that lie in another tensor's buffer, in another order. See view.hpp.
@@ -76,8 +87,9 @@ struct TensorState {
   /// Copies of an uncommitted tensor on other devices, each made once.
   mutable std::mutex mutex;
   mutable std::vector<Data> copies;
-  /// Found at most once, under the same mutex.
+  /// Each is found at most once, under the same mutex.
   mutable std::optional<Fingerprint> fingerprint;
+  mutable std::optional<std::uint64_t> content_hash;
 };
 
 /// The library's way into the public handles.
@@ -86,6 +98,8 @@ struct Handles {
   /// Throws InputError for a tensor that holds nothing.
   static const TensorState& state(const Tensor& tensor);
   static bool empty(const Tensor& tensor) { return tensor.state_ == nullptr; }
+  static bool same(const Tensor& a, const Tensor& b) { return a.state_ == b.state_; }
+  static bool is_only_handle(const Tensor& tensor) { return tensor.state_.use_count() == 1; }
 
   static SparseTensor sparse(Tensor pattern, Tensor values);
   static const Tensor& pattern(const SparseTensor& matrix) { return matrix.pattern_; }
@@ -97,9 +111,12 @@ struct Handles {
 
 inline const Form& form_of(const Tensor& tensor) { return Handles::state(tensor).form; }
 
-inline bool is_traced(const Tensor& tensor) {
-  return std::holds_alternative<Variable>(Handles::state(tensor).content);
+/// Null unless the tensor is traced.
+inline const Variable* variable_of(const Tensor& tensor) {
+  return std::get_if<Variable>(&Handles::state(tensor).content);
 }
+
+inline bool is_traced(const Tensor& tensor) { return variable_of(tensor) != nullptr; }
 
 /// The pattern behind a tensor whose form is a pattern's, and that is not traced.
 inline const PatternRef& pattern_of(const Tensor& tensor) {
@@ -108,10 +125,14 @@ inline const PatternRef& pattern_of(const Tensor& tensor) {
   return shards != nullptr ? shards->pattern : std::get<PatternRef>(content);
 }
 
-/// The number of entries in a pattern. For a traced one, this is noted in its EntryCount.
-std::int64_t read_entries(const Tensor& pattern);
+/// The known pattern that any pattern stands for in this call. No trace learns that it was asked.
+const Tensor& example_of(const Tensor& pattern);
 
-/// Throws InputError if the two patterns are known to differ.
+// What these three find out about a traced pattern is noted in its TracedPattern.
+
+std::int64_t read_entries(const Tensor& pattern);
+bool is_same_pattern(const Tensor& first, const Tensor& second);
+/// Throws InputError if the two patterns differ.
 void check_same_pattern(std::string_view operation, const Tensor& first, const Tensor& second);
 
 /// An uncommitted tensor over host memory.

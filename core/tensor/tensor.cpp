@@ -33,8 +33,15 @@ const TensorState& Handles::state(const Tensor& tensor) {
 }  // namespace detail
 
 DType Tensor::dtype() const { return form_of(*this).dtype; }
-const Shape& Tensor::shape() const { return form_of(*this).shape; }
 bool Tensor::committed() const { return form_of(*this).placement.has_value(); }
+
+const Shape& Tensor::shape() const {
+  const detail::TensorState& state = detail::Handles::state(*this);
+  const auto* variable = std::get_if<detail::Variable>(&state.content);
+  if (variable != nullptr && variable->pattern && !state.form.is_pattern())
+    variable->pattern->is_counted = true;
+  return state.form.shape;
+}
 
 Placement Tensor::placement() const {
   return committed() ? *form_of(*this).placement : default_device();

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/tensor/hash.hpp"
 #include "core/tensor/buffer.hpp"
 #include "topos/device.hpp"
 
@@ -55,9 +56,6 @@ struct Signature {
   /// Of the programs that led to it, and of the tensors that all ranks are taken to have.
   std::uint64_t program = 0, data = 0;
 };
-
-/// The same for the same bytes, in every process.
-std::uint64_t hash_of(std::string_view bytes);
 
 /// For an exchange that `text` describes, and that depends on no program.
 inline Signature signature_of(std::string_view text) { return {hash_of(text)}; }

@@ -10,8 +10,6 @@
 #include <thread>
 
 #include <unistd.h>
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 #include "core/runtime/launcher.hpp"
 #include "core/tensor/fail.hpp"
@@ -326,7 +324,5 @@ HostBufferRef message_of(std::string_view bytes) {
 std::string_view bytes_of(const HostBuffer& message) {
   return {message.data<char>(), message.bytes()};
 }
-
-std::uint64_t hash_of(std::string_view bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
 
 }  // namespace topos::detail

@@ -177,17 +177,6 @@ TEST(SparseGradient, WorksUnderEveryTransform) {
   EXPECT_EQ(digest({jit(pulled)(matrix).values()}), digest({pulled(matrix).values()}));
 }
 
-TEST(SparseArgument, ItsLeafComesBackWithZerosUpToItsBucket) {
-  const auto leaf_of = jit([](const SparseTensor& w) {
-    Tensor leaf;
-    tree_map([&](const Tensor& values) { return leaf = values; }, w);
-    return leaf;
-  });
-  std::vector<double> expected{5, 7};
-  expected.resize(64);
-  EXPECT_EQ(doubles(leaf_of(csr<float>({0, 2}, {0, 1}, {5, 7}, {1, 2}).to("cpu"))), expected);
-}
-
 TEST(SparsePatterns, AreBuiltFromTensors) {
   const Tensor rows = tensor<int>({2, 0, 2, 2, 2, 0}, {6}).to("cpu");
   const Tensor columns = tensor<std::uint8_t>({1, 3, 1, 1, 1, 0}, {6});

@@ -19,7 +19,7 @@ struct SparseLeaves;
 ///
 /// A jitted function that captures one may analyse and pack it. One passed as an argument is a
 /// run-time operand: other patterns of that shape and about that many entries reuse the plan,
-/// unless the function calls `entries` or `values`.
+/// unless the function depends on their number, as by calling `entries` or `values`.
 class SparseTensor {
  public:
   /// Holds nothing. Any use but assignment is an InputError.

@@ -31,7 +31,7 @@ std::int64_t size_bucket(std::int64_t length);
 SparseTensor pad_to(const SparseTensor& matrix, const Shape& shape);
 
 /// The pattern with a vector of other values. Like `entries`, it ties a trace to one exact count;
-/// `tree_map` and the functions below do not.
+/// an elementwise `tree_map` and the functions below do not.
 SparseTensor with_values(const SparseTensor& matrix, const Tensor& values);
 
 /// The transpose of the [k, m] `left`, times [k] or [k, n].

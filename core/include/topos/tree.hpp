@@ -177,23 +177,24 @@ std::vector<std::string> leaf_paths(const Tree& tree) {
   return visitor.take();
 }
 
-/// The leaves of the first of `trees`, with `make(i)` in place of each that is not a pattern.
-/// Throws InputError unless all have one structure.
+/// The leaves of the first of `trees`, with `make` of each tree's leaf in place of each that is not
+/// a pattern. Throws InputError unless all have one structure.
 std::vector<Tensor> map_leaves(std::string_view operation, std::span<const Leaves> trees,
-                               const std::function<Tensor(std::size_t)>& make);
+                               const std::function<Tensor(std::span<const Tensor>)>& make);
 
 }  // namespace topos::detail
 
 namespace topos {
 
-/// The tree of `function(leaf, ...)`, over trees of one structure. A SparseTensor keeps its
-/// pattern. Its values may be followed by padding, so on those the function must work element by
-/// element.
+/// The tree of `function(leaf, ...)`, over trees of one structure. The leaf of a SparseTensor is
+/// its `values()`. It keeps its pattern, which must be the same in every tree.
 template <class Function, class Tree, std::same_as<Tree>... More>
 Tree tree_map(Function&& function, const Tree& tree, const More&... more) {
   const std::array trees{detail::flatten(tree), detail::flatten(more)...};
-  const auto make = [&](std::size_t i) -> Tensor {
-    return std::apply([&](const auto&... each) { return function(each.tensors[i]...); }, trees);
+  const auto make = [&](std::span<const Tensor> leaves) {
+    return [&]<std::size_t... I>(std::index_sequence<I...>) -> Tensor {
+      return function(leaves[I]...);
+    }(std::index_sequence_for<Tree, More...>());
   };
   return detail::with_leaves(tree, detail::map_leaves("tree_map", trees, make));
 }

@@ -1,0 +1,4 @@
+target_sources(topos_tests PRIVATE
+  captures_test.cpp
+  plain_call_test.cpp
+  sparse_arguments_test.cpp)
