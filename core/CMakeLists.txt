@@ -127,6 +127,7 @@ target_sources(topos_gpu PRIVATE
   runtime/compare.cpp
   runtime/compiled.cpp
   runtime/check_grads.cpp
+  runtime/crowding.cpp
   runtime/derivatives.cpp
   runtime/devices.cpp
   runtime/divergence.cpp
@@ -135,11 +136,13 @@ target_sources(topos_gpu PRIVATE
   runtime/draft_file.cpp
   runtime/execute.cpp
   runtime/fold_constants.cpp
+  runtime/host_threads.cpp
   runtime/launcher.cpp
   runtime/numerics.cpp
   runtime/profiler.cpp
   runtime/site.cpp
   runtime/sweeper.cpp
+  runtime/team.cpp
   runtime/views.cpp
   runtime/vmap.cpp
   runtime/witnesses.cpp
@@ -165,6 +168,7 @@ target_sources(topos_gpu PRIVATE
   tensor/float_mode.cpp
   tensor/hash.cpp
   tensor/limits.cpp
+  tensor/locks.cpp
   tensor/names.cpp
   tensor/pattern.cpp
   tensor/placement.cpp

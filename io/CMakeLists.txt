@@ -1,5 +1,4 @@
 find_package(nlohmann_json REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Protobuf REQUIRED)
 find_package(ONNX REQUIRED)
 find_package(ZLIB REQUIRED)
@@ -66,5 +65,5 @@ target_include_directories(topos_io PUBLIC
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(topos_io
   PUBLIC topos::gpu
-  PRIVATE fmt::fmt onnx_proto OpenMP::OpenMP_CXX ${TOPOS_MINIZIP} ZLIB::ZLIB
+  PRIVATE fmt::fmt onnx_proto ${TOPOS_MINIZIP} ZLIB::ZLIB
           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

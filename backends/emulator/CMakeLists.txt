@@ -21,8 +21,6 @@ topos_plugin(emulator
   streams.cpp
   transfers.cpp)
 target_link_libraries(topos_emulator PRIVATE Boost::context)
-# ThreadSanitizer cannot follow the switches between fibers.
-target_compile_options(topos_emulator PRIVATE -fno-sanitize=thread)
 target_compile_definitions(topos_emulator PRIVATE
   TOPOS_VERSION="${PROJECT_VERSION}"
   TOPOS_SANITIZE=$<BOOL:${TOPOS_SANITIZE}>)

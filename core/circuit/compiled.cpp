@@ -8,6 +8,7 @@
 
 #include "core/circuit/derivatives.hpp"
 #include "core/circuit/gathers.hpp"
+#include "core/tensor/locks.hpp"
 
 namespace topos::detail::circuit {
 namespace {
@@ -88,14 +89,14 @@ CircuitStatistics CompiledCircuit::statistics() const {
 }
 
 CompiledCircuit::Ref CompiledCircuit::tangent(const std::vector<bool>& varies) const {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (const auto known = tangents_.find(varies); known != tangents_.end()) return known->second;
   return tangents_[varies] = derive_tangent(*this, varies);
 }
 
 CompiledCircuit::Ref CompiledCircuit::transposed(const std::vector<bool>& unknown,
                                                  std::size_t operand) const {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   const std::pair key{unknown, operand};
   if (const auto known = transposes_.find(key); known != transposes_.end()) return known->second;
   return transposes_[key] = derive_transpose(*this, unknown, operand);

@@ -3,6 +3,7 @@
 
 #include "core/control/support.hpp"
 #include "core/program/scopes.hpp"
+#include "core/tensor/locks.hpp"
 #include "topos/collect.hpp"
 
 namespace topos::detail {
@@ -107,7 +108,7 @@ void Probe::listen(const std::function<void()>& function) const {
   Transcript transcript;
   const auto keep = [&] {
     Tensors stacks = transcript.stacks();
-    const std::lock_guard lock(state_->mutex);
+    const detail::Lock lock(state_->mutex);
     state_->rows = std::move(stacks);
   };
   const OpenScope scope(state_->id, {}, [&](const Recipient& to, TensorSpan operands) {
@@ -123,7 +124,7 @@ void Probe::listen(const std::function<void()>& function) const {
 }
 
 std::vector<Tensor> Probe::rows() const {
-  const std::lock_guard lock(state_->mutex);
+  const detail::Lock lock(state_->mutex);
   return state_->rows;
 }
 

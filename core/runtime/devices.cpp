@@ -10,13 +10,12 @@
 #include <mutex>
 #include <set>
 
-#include <pthread.h>
-
 #include "core/runtime/backend.hpp"
 #include "core/runtime/caller_streams.hpp"
 #include "core/runtime/launcher.hpp"
 #include "core/runtime/views.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/locks.hpp"
 #include "core/tensor/names.hpp"
 #include "core/tensor/pattern_builder.hpp"
 
@@ -24,35 +23,24 @@ namespace topos {
 namespace detail {
 namespace {
 
-class Registry;
-Registry& registry();
-
 class Registry {
  public:
-  /// A child of `fork` must find the tables whole, and the mutex held by no thread that is gone.
-  Registry() {
-    if (pthread_atfork([] { registry().mutex_.lock(); }, [] { registry().mutex_.unlock(); },
-                       [] { std::construct_at(&registry().mutex_); }) != 0) {
-      fail<DeviceError>("cannot register a handler for fork");
-    }
-  }
-
   const std::vector<DeviceInfo>& list(DeviceKind kind) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     auto known = lists_.find(kind);
     if (known == lists_.end()) known = lists_.emplace(kind, family(kind).list(kind)).first;
     return known->second;
   }
 
   Backend& open(DeviceId device) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     std::unique_ptr<Backend>& backend = open_[{device.kind(), device.index()}];
     if (!backend) backend = family(device.kind()).open(device);
     return *backend;
   }
 
   void warn_of_unusable_cards(DeviceKind kind) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     if (!warned_of_.insert(kind).second || !has_card(kind)) return;
     for (const DeviceInfo& card : list(kind)) {
       if (card.present) continue;
@@ -137,7 +125,7 @@ BufferRef buffer_on(const Tensor& tensor, DeviceId device) {
   if (tensor.committed()) return backend_of(device).upload(host_buffer(tensor));
 
   const TensorState& state = Handles::state(tensor);
-  const std::lock_guard lock(state.mutex);
+  const Lock lock(state.mutex);
   const auto copy = std::ranges::find(state.copies, device, &Data::device);
   if (copy != state.copies.end()) return copy->buffer;
   state.copies.push_back({device, backend_of(device).upload(host_buffer(tensor))});
@@ -167,6 +155,7 @@ DeviceInfo device_info(DeviceId device) {
 }
 
 DeviceId default_device() {
+  const detail::ForkDelay delay;
   static const DeviceId device = [] {
     const char* text = std::getenv("TOPOS_DEVICE");
     if (text == nullptr || *text == '\0') return detail::best_device();

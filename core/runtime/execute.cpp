@@ -8,6 +8,7 @@
 #include "core/runtime/prepared.hpp"
 #include "core/runtime/reports.hpp"
 #include "core/runtime/views.hpp"
+#include "core/tensor/locks.hpp"
 
 namespace topos::detail {
 namespace {
@@ -16,7 +17,7 @@ namespace {
 class PlanCache {
  public:
   std::shared_ptr<const Prepared> find(const std::string& key) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     const auto found = by_key_.find(key);
     if (found == by_key_.end()) return nullptr;
     recent_.splice(recent_.begin(), recent_, found->second);
@@ -24,7 +25,7 @@ class PlanCache {
   }
 
   void add(std::string key, std::shared_ptr<const Prepared> compiled) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     if (by_key_.contains(key)) return;
     recent_.emplace_front(std::move(key), std::move(compiled));
     by_key_.emplace(recent_.front().first, recent_.begin());

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "core/plan/plan.hpp"
+#include "core/tensor/locks.hpp"
 
 namespace topos::detail {
 namespace {
@@ -24,7 +25,7 @@ double Profiler::now() const {
 void Profiler::record(DeviceId device, const Plan& plan,
                       FunctionRef<std::vector<std::string>()> remarks,
                       std::span<const StepTiming> timings) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (!known_.contains(plan.program)) {
     Known known{plans_.size()};
     plans_.push_back({device, list_steps(plan, remarks())});
@@ -41,12 +42,12 @@ void Profiler::record(DeviceId device, const Plan& plan,
 }
 
 std::vector<ProfiledPlan> Profiler::plans() const {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   return plans_;
 }
 
 std::vector<StepRun> Profiler::take_runs() {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   return std::exchange(runs_, {});
 }
 

@@ -16,6 +16,7 @@
 #include "core/runtime/views.hpp"
 #include "core/tensor/fail.hpp"
 #include "core/tensor/hash.hpp"
+#include "core/tensor/locks.hpp"
 
 namespace topos::detail {
 namespace {
@@ -68,8 +69,8 @@ class SiteEntry {
     };
     std::ranges::for_each(forms_, add_form);
     for (const auto& [argument, entries, fixed, equals] : traced.facts) {
-      text += fmt::format(" ({} {} [{}])", entries.value_or(-1), fixed ? hash_of_content(*fixed) : 0,
-                          fmt::join(equals, " "));
+      text += fmt::format(" ({} {} [{}])", entries.value_or(-1),
+                          fixed ? hash_of_content(*fixed) : 0, fmt::join(equals, " "));
     }
     for (const auto& [scope, form] : scopes_) {
       text += fmt::format(" @{}", static_cast<std::uint64_t>(scope));
@@ -101,7 +102,7 @@ class SiteEntry {
 
   const Planned& planned(const std::vector<Tensor>& arguments) {
     std::vector<ViewedArgument> viewed = viewed_arguments(*traced.closed.program, arguments);
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     auto known = std::ranges::find(plans_, viewed, &Planned::viewed);
     if (known == plans_.end() && plans_.size() >= kMostLayouts) {
       viewed.clear();
@@ -123,7 +124,7 @@ class SiteEntry {
   }
 
   std::shared_ptr<const LinearizedCall> linearized() {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     if (!linearized_) linearized_ = std::make_shared<const LinearizedCall>(traced);
     return linearized_;
   }
@@ -170,7 +171,7 @@ class SiteCache {
   }
 
   std::shared_ptr<SiteCache> derived(const Derivation& derivation) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     for (const auto& [known, cache] : derived_) {
       if (known == derivation) return cache;
     }
@@ -184,7 +185,7 @@ class SiteCache {
 
   std::shared_ptr<SiteEntry> find(const Call& call, const std::vector<Form>& forms,
                                   Numerics numerics) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     const auto found = std::ranges::find_if(
         recent_, [&](const auto& entry) { return entry->serves(call, forms, numerics); });
     if (found == recent_.end()) return nullptr;
@@ -205,7 +206,7 @@ class SiteCache {
     }
     std::shared_ptr<SiteEntry> oldest;
     {
-      const std::lock_guard lock(mutex_);
+      const Lock lock(mutex_);
       recent_.insert(recent_.begin(), made);
       if (recent_.size() <= kMostTraces) return;
       oldest = std::move(recent_.back());
@@ -215,7 +216,7 @@ class SiteCache {
   }
 
   JitOptions options_;
-  std::recursive_mutex tracing_;
+  Turnstile tracing_;
   /// The answer of each dropped trace, by its question.
   std::unordered_map<std::uint64_t, std::uint64_t> dropped_;
   std::mutex mutex_;

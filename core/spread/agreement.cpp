@@ -10,6 +10,7 @@
 #include "core/ops/primitives.hpp"
 #include "core/runtime/launcher.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/locks.hpp"
 #include "core/transport/world.hpp"
 
 namespace topos::detail {
@@ -35,7 +36,7 @@ Fingerprint followed_by(const Fingerprint& first, const Fingerprint& second) {
 
 void keep_fingerprint(const Tensor& tensor, Fingerprint fingerprint) {
   const TensorState& state = Handles::state(tensor);
-  const std::lock_guard lock(state.mutex);
+  const Lock lock(state.mutex);
   state.fingerprint = fingerprint;
 }
 
@@ -43,7 +44,7 @@ Fingerprint fingerprint_of(const Tensor& tensor, std::int64_t first = 0) {
   const TensorState& state = Handles::state(tensor);
   if (state.form.is_pattern()) return {.data = hash_of_pattern(*pattern_of(tensor))};
   {
-    const std::lock_guard lock(state.mutex);
+    const Lock lock(state.mutex);
     if (state.fingerprint) return *state.fingerprint;
   }
   // The windows that `from_parts` was given are meant to differ.

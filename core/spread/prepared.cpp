@@ -10,6 +10,7 @@
 #include "core/spread/crew.hpp"
 #include "core/spread/staged.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/locks.hpp"
 #include "core/tensor/spread.hpp"
 #include "core/tensor/view.hpp"
 #include "core/transforms/derivations.hpp"
@@ -155,7 +156,7 @@ class Partitioned {
   /// Replaces each share's arguments by its results.
   void run_shares(std::vector<std::vector<Tensor>>& values, Signature signature) const {
     // Every device must meet the exchanges of all calls in one order.
-    static std::mutex one_call;
+    static constinit Turnstile one_call;
     const std::lock_guard lock(one_call);
     const std::unique_ptr<Transport> transport =
         exchanges_ ? connect(runners_, signature) : nullptr;

@@ -12,6 +12,7 @@
 #include "core/tensor/fail.hpp"
 #include "core/tensor/gauge.hpp"
 #include "core/tensor/limits.hpp"
+#include "core/tensor/locks.hpp"
 
 namespace topos::detail {
 namespace {
@@ -52,7 +53,7 @@ class Pool {
  public:
   /// Null if the system has no room even once the idle blocks are freed.
   void* take(std::size_t size) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     const auto newest = std::find_if(idle_.rbegin(), idle_.rend(),
                                      [&](const Block& block) { return block.size == size; });
     if (newest != idle_.rend()) {
@@ -68,7 +69,7 @@ class Pool {
   }
 
   void give(void* data, std::size_t size) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     idle_.push_back({data, size});
     idle_bytes_ += size;
     while (idle_bytes_ > kMostIdleBytes || idle_.size() > kMostIdleBlocks) free_oldest();

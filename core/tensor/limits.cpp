@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "core/tensor/fail.hpp"
+#include "core/tensor/locks.hpp"
 
 namespace topos {
 namespace detail {
@@ -32,7 +33,7 @@ int thread_limit() { return most_threads.load(std::memory_order_relaxed); }
 std::int64_t host_memory_limit() { return most_host_bytes.load(std::memory_order_relaxed); }
 
 std::int64_t card_memory_limit(DeviceId device) {
-  const std::lock_guard lock(card_limits_mutex);
+  const Lock lock(card_limits_mutex);
   return card_limit(device);
 }
 
@@ -50,7 +51,7 @@ void limit_memory(DeviceId device, std::optional<std::int64_t> bytes) {
   if (device.kind() == DeviceKind::cpu || device.kind() == DeviceKind::reference) {
     detail::most_host_bytes = bytes.value_or(detail::kAnyBytes);
   } else {
-    const std::lock_guard lock(detail::card_limits_mutex);
+    const detail::Lock lock(detail::card_limits_mutex);
     detail::card_limit(device) = bytes.value_or(detail::kAnyBytes);
   }
 }

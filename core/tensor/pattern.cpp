@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/tensor/dispatch.hpp"
+#include "core/tensor/locks.hpp"
 #include "core/tensor/state.hpp"
 
 namespace topos::detail {
@@ -37,7 +38,7 @@ bool Pattern::operator==(const Pattern& other) const {
 }
 
 void Pattern::bring_to_host() const {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (is_on_host_) return;
   host_ = resident_ ? fetched() : expanded();
   is_on_host_ = true;
@@ -67,7 +68,7 @@ Pattern::HostArrays Pattern::expanded() const {
 
 const void* Pattern::find_or_make(std::type_index type, DeviceId device,
                                   const std::function<std::shared_ptr<const void>()>& make) const {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   for (const Derived& known : derived_) {
     if (known.type == type && known.device == device) return known.value.get();
   }

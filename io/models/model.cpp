@@ -6,6 +6,7 @@
 #include "core/program/trace.hpp"
 #include "core/tensor/fail.hpp"
 #include "core/tensor/float_mode.hpp"
+#include "core/tensor/locks.hpp"
 #include "core/tensor/state.hpp"
 #include "io/formats/file.hpp"
 #include "io/models/definition.hpp"
@@ -95,7 +96,7 @@ struct Model::Shared {
       key += digest({fixed[name]});
     }
 
-    const std::lock_guard lock(mutex);
+    const detail::Lock lock(mutex);
     const auto known = std::ranges::find(sites, key, &decltype(sites)::value_type::first);
     if (known != sites.end()) {
       sites.splice(sites.begin(), sites, known);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/tensor/locks.hpp"
+
 namespace topos::io::onnx {
 
 namespace {
@@ -44,7 +46,7 @@ std::optional<SparseTensor> SparseWeights::find(const std::string& name, bool tr
     return std::nullopt;
   }
 
-  const std::lock_guard lock(mutex_);
+  const detail::Lock lock(mutex_);
   if (const auto known = made_.find({name, transposed}); known != made_.end()) return known->second;
   std::optional<SparseTensor> sparse;
   if (matrix.dtype() == DType::f32) sparse = compress<float>(matrix, transposed);

@@ -1,15 +1,13 @@
 #include "backends/gpu/driver/driver.hpp"
 
 #include <array>
-#include <atomic>
 #include <mutex>
-
-#include <pthread.h>
 
 #include "backends/gpu/driver/kernel_cache.hpp"
 #include "backends/gpu/driver/kernel_files.hpp"
 #include "backends/gpu/driver/loader.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/locks.hpp"
 #include "topos/kernel_cache.hpp"
 
 namespace topos::detail::gpu {
@@ -37,15 +35,6 @@ class PerKind {
   };
   std::array<Slot, static_cast<std::size_t>(DriverKind::emulator) + 1> slots_;
 };
-
-std::atomic<int> forks_so_far = 0;
-
-/// Counts from its first call.
-int count_forks() {
-  static const int error = pthread_atfork(nullptr, nullptr, [] { ++forks_so_far; });
-  if (error != 0) fail<DeviceError>("cannot register a handler for fork");
-  return forks_so_far;
-}
 
 abi::Sink sink_into(std::string& text) {
   return {&text, [](void* context, const char* data, std::size_t size) {
@@ -91,7 +80,7 @@ Device describe(const Driver& driver, int index) {
           .runtime_version = properties.runtime_version,
           .limits = properties.limits,
           .captures_graphs = properties.captures_graphs,
-          .fork_depth = count_forks()};
+          .fork_depth = fork_generation()};
 }
 
 DeviceList look_for_devices(DriverKind kind) {
@@ -192,7 +181,7 @@ void Driver::check(abi::Status status, std::string_view subject) const {
   }
 }
 
-bool Device::is_inherited() const { return fork_depth != forks_so_far; }
+bool Device::is_inherited() const { return fork_depth != fork_generation(); }
 
 void Device::refuse_if_inherited() const {
   if (!is_inherited()) return;

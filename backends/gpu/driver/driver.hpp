@@ -119,7 +119,7 @@ struct Device {
   /// Whether `Stream::capture` works. It does not under HIP 5.
   bool captures_graphs;
   /// How many calls of `fork` led to the process that found it.
-  int fork_depth;
+  std::uint32_t fork_depth;
 
   /// True in a child of that process. The vendor's threads and the card's memory do not cross
   /// `fork`, so there every call throws, and handles are dropped without being destroyed.

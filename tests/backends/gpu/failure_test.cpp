@@ -158,7 +158,7 @@ TEST_P(SharedDevice, ACallPastTheMemoryLimitFailsAndSmallerOnesGoOn) {
 TOPOS_ON_SETUPS(SharedDevice,
                 std::vector<DeviceSetup>({{"cpu", "cpu"}, {"emu32", "emu32"}, {"gpu", "gpu"}}));
 
-// OpenMP starts a team for each thread that needs one, so a new thread shows the team's size.
+// Each thread that needs a team starts its own, so a new thread shows the team's size.
 TEST(ThreadLimit, CapsTheThreadsThatACallStarts) {
   const Tensor x = ones({256, 256}).to("cpu");
   const auto square = jit([](const Tensor& t) { return max(matmul(t, t)); });
