@@ -73,12 +73,15 @@ target_sources(topos_gpu PRIVATE
   ops/join.cpp
   ops/matmul.cpp
   ops/moments.cpp
+  ops/norms.cpp
   ops/place.cpp
   ops/pool.cpp
+  ops/products.cpp
   ops/random.cpp
   ops/reduce.cpp
   ops/require.cpp
   ops/rules.cpp
+  ops/scaling.cpp
   ops/sort.cpp
   ops/sparse.cpp
   ops/sparse_blocks.cpp

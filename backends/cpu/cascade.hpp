@@ -27,6 +27,9 @@ struct Link {
     divide,
     /// y / x
     divide_into,
+    strong_multiply,
+    strong_divide,
+    strong_divide_into,
     maximum,
     minimum,
   };

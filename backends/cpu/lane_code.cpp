@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/ops/primitives.hpp"
+#include "core/ops/strong_zeros.hpp"
 
 namespace topos::detail::cpu {
 namespace {
@@ -18,6 +19,9 @@ std::optional<Instruction> instruction_for(const Expression::Node& node, std::si
   if (node.primitive == &kSubtract)
     return held == 0 ? Instruction::subtract : Instruction::subtract_from;
   if (node.primitive == &kDivide) return held == 0 ? Instruction::divide : Instruction::divide_into;
+  if (node.primitive == &kStrongMultiply) return Instruction::strong_multiply;
+  if (node.primitive == &kStrongDivide)
+    return held == 0 ? Instruction::strong_divide : Instruction::strong_divide_into;
   if (node.primitive->name == "negate") return Instruction::negate;
   return std::nullopt;
 }

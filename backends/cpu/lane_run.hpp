@@ -35,6 +35,9 @@ struct LaneInstruction {
     divide,
     /// y / x
     divide_into,
+    strong_multiply,
+    strong_divide,
+    strong_divide_into,
     uniform_load,
     uniform_add,
     uniform_subtract,
@@ -42,6 +45,9 @@ struct LaneInstruction {
     uniform_multiply,
     uniform_divide,
     uniform_divide_into,
+    uniform_strong_multiply,
+    uniform_strong_divide,
+    uniform_strong_divide_into,
     negate,
     /// y = x
     store,

@@ -24,10 +24,12 @@ std::optional<Extreme> source_of_greatest(std::span<const Link> links) {
   bool reverses = false;
   for (const Link& link : links.subspan(1)) {
     const float operand = *link.operand;
-    const bool scales = link.kind == Link::Kind::multiply || link.kind == Link::Kind::divide;
-    if (!std::isfinite(operand) || (scales && operand == 0) || link.kind == Link::Kind::divide_into)
-      return std::nullopt;
-    reverses ^= (scales && operand < 0) || link.kind == Link::Kind::subtract_from;
+    using enum Link::Kind;
+    const bool scales = link.kind == multiply || link.kind == divide ||
+                        link.kind == strong_multiply || link.kind == strong_divide;
+    const bool inverts = link.kind == divide_into || link.kind == strong_divide_into;
+    if (!std::isfinite(operand) || (scales && operand == 0) || inverts) return std::nullopt;
+    reverses ^= (scales && operand < 0) || link.kind == subtract_from;
   }
   return reverses ? Extreme::least : Extreme::greatest;
 }

@@ -9,6 +9,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/maximum-inl.hpp"
+#include "backends/cpu/strong_zeros-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace topos::detail::cpu::HWY_NAMESPACE {
@@ -39,6 +40,9 @@ HWY_INLINE void follow(Link::Kind kind, Sums<D, kVectors>& running, Operand oper
     TOPOS_LINK(multiply, hn::Mul(x, y));
     TOPOS_LINK(divide, hn::Div(x, y));
     TOPOS_LINK(divide_into, hn::Div(y, x));
+    TOPOS_LINK(strong_multiply, strong_multiply(D{}, x, y));
+    TOPOS_LINK(strong_divide, strong_divide(D{}, x, y));
+    TOPOS_LINK(strong_divide_into, strong_divide(D{}, y, x));
     TOPOS_LINK(maximum, maximum(D{}, x, y));
     TOPOS_LINK(minimum, minimum(x, y));
   }

@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd_lanes.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/sums-inl.hpp"
+#include "backends/cpu/strong_zeros-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace topos::detail::cpu::HWY_NAMESPACE {
@@ -50,6 +50,9 @@ void run_lanes(std::span<const LaneInstruction> instructions, const LanePlace* p
         TOPOS_INSTRUCTION(multiply, hn::Mul(x, y));
         TOPOS_INSTRUCTION(divide, hn::Div(x, y));
         TOPOS_INSTRUCTION(divide_into, hn::Div(y, x));
+        TOPOS_INSTRUCTION(strong_multiply, strong_multiply(tag, x, y));
+        TOPOS_INSTRUCTION(strong_divide, strong_divide(tag, x, y));
+        TOPOS_INSTRUCTION(strong_divide_into, strong_divide(tag, y, x));
         case LaneInstruction::Kind::negate:
           TOPOS_EACH_VECTOR(hn::SignBit(tag), hn::Xor(x, y));
         case LaneInstruction::Kind::store:

@@ -9,6 +9,7 @@
 #include "backends/cpu/cache.hpp"
 #include "backends/cpu/parallel.hpp"
 #include "core/ops/primitives.hpp"
+#include "core/ops/strong_zeros.hpp"
 #include "core/tensor/dispatch.hpp"
 
 namespace topos::detail::cpu {
@@ -47,6 +48,9 @@ std::optional<Link::Kind> link_of(const Expression::Node& node, std::size_t runn
   if (node.primitive == &kMultiply) return Link::Kind::multiply;
   if (node.primitive == &kDivide)
     return running == 0 ? Link::Kind::divide : Link::Kind::divide_into;
+  if (node.primitive == &kStrongMultiply) return Link::Kind::strong_multiply;
+  if (node.primitive == &kStrongDivide)
+    return running == 0 ? Link::Kind::strong_divide : Link::Kind::strong_divide_into;
   if (node.primitive == &kMaximum) return Link::Kind::maximum;
   if (node.primitive == &kMinimum) return Link::Kind::minimum;
   return std::nullopt;

@@ -1,6 +1,9 @@
+#include <bit>
 #include <cmath>
-#include <limits>
 
+#include "core/ops/scaling.hpp"
+#include "core/ops/softmax.hpp"
+#include "core/ops/stand_in.hpp"
 #include "core/ops/support.hpp"
 #include "topos/nn.hpp"
 
@@ -20,6 +23,47 @@ std::optional<Tensor> visible(const Shape& scores, const AttentionOptions& optio
   const Tensor position = along_axis(iota(scores[-2]), 0, 2) + (scores[-1] - scores[-2]);
   const Tensor earlier = iota(scores[-1]) <= position;
   return mask ? *mask & earlier : earlier;
+}
+
+constexpr ReduceOptions kKeepAxes{.keepdims = true};
+
+Tensor scores_of(const Tensor& queries, const Tensor& keys) {
+  const auto depth = static_cast<double>(std::max<std::int64_t>(queries.shape()[-1], 1));
+  return matmul(queries, move_axis(keys, keys.rank() - 1, keys.rank() - 2)) *
+         (1 / std::sqrt(depth));
+}
+
+/// How many times each query must be halved for no score, or difference of two, to overflow.
+Tensor halvings_of(const Tensor& queries, const Tensor& keys) {
+  if (queries.shape()[-1] == 0) return zeros({}, DType::i64);
+  const auto size = [](const Tensor& x) { return where(is_finite(x), abs(x), 0); };
+  const Tensor roots = sqrt(size(queries)) * sqrt(max(size(keys), {-2}, kKeepAxes));
+  const Tensor term_bits = 2 * (exponent_of(max(roots, {-1}, kKeepAxes)) + 1);
+  const int sum_bits = std::bit_width(static_cast<std::uint64_t>(queries.shape()[-1])) + 2;
+  return maximum(term_bits + (sum_bits - overflow_exponent(queries.dtype())), 0);
+}
+
+/// The softmax of the scores that `mask` shows. No value depends on the others.
+Tensor weights_of(const Tensor& queries, const Tensor& keys, const std::optional<Tensor>& mask) {
+  Tensor plain = scores_of(queries, keys);
+  if (plain.shape().elements() == 0) return plain;
+  const Tensor halvings = halvings_of(detach(queries), detach(keys));
+  Tensor scores = scores_of(ldexp(detach(queries), -halvings), detach(keys));
+  // The lowest finite score keeps NaN out of a row that is all hidden.
+  if (mask) scores = where(*mask, scores, -largest_finite(scores.dtype()));
+  const Tensor gaps = ldexp(below_largest(scores, max(scores, {-1}, kKeepAxes)), halvings);
+  const Tensor powers = exp(differentiated_as(gaps, plain));
+  const Tensor weights = powers / sum(powers, {-1}, kKeepAxes);
+  return mask ? where(*mask, weights, 0) : weights;
+}
+
+/// `x` with zeros for each position that `mask` hides along the whole of its axis `across`. Padding
+/// may hold anything, and a matrix product would spread an infinity in it even by a weight of 0.
+Tensor without_padding(const Tensor& x, Tensor mask, int across) {
+  while (mask.rank() < 2) mask = reshape(mask, with_first_axis(mask.shape(), 1));
+  const Tensor is_used = any(mask, {across});
+  const Shape column = with_axis(is_used.shape(), is_used.rank() - 1, {is_used.shape()[-1], 1});
+  return where(reshape(is_used, column), x, 0);
 }
 
 /// [..., length, features] x [features, heads, depth] gives [..., heads, length, depth].
@@ -48,17 +92,13 @@ Tensor attention(const Tensor& queries, const Tensor& keys, const Tensor& values
          keys.shape(), queries.shape(), values.shape());
   }
   return as_one_operation([&] {
-    const DType wide = compute_dtype(queries.dtype());
-    const Tensor turned = move_axis(cast(keys, wide), keys.rank() - 1, keys.rank() - 2);
-    const auto depth = static_cast<double>(std::max<std::int64_t>(queries.shape()[-1], 1));
-    const Tensor scores = matmul(cast(queries, wide), turned) * (1 / std::sqrt(depth));
-    const std::optional<Tensor> mask = visible(scores.shape(), options);
-    if (!mask) return cast(matmul(softmax(scores), cast(values, wide)), queries.dtype());
-    // The lowest finite score keeps NaN out of a row that is all hidden, and out of its gradient.
-    const double lowest = wide == DType::f32 ? std::numeric_limits<float>::lowest()
-                                             : std::numeric_limits<double>::lowest();
-    const Tensor weights = where(*mask, softmax(where(*mask, scores, lowest)), 0);
-    return cast(matmul(weights, cast(values, wide)), queries.dtype());
+    const std::optional<Tensor> mask = visible(scores_of(queries, keys).shape(), options);
+    const auto used = [&](const Tensor& x, int across) {
+      return options.mask ? without_padding(widened(x), *mask, across) : widened(x);
+    };
+    const Tensor asked = used(queries, -1);
+    const Tensor weights = weights_of(asked, used(keys, -2), mask);
+    return cast(matmul(weights, used(values, -2)), queries.dtype());
   });
 }
 

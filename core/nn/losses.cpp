@@ -1,3 +1,7 @@
+#include <bit>
+
+#include "core/ops/scaling.hpp"
+#include "core/ops/stand_in.hpp"
 #include "core/ops/support.hpp"
 #include "topos/nn.hpp"
 
@@ -20,6 +24,19 @@ Tensor of_pairs(std::string_view operation, const Tensor& found, const Tensor& t
       [&] { return cast(loss(cast(found, wide), cast(targets, wide)), found.dtype()); });
 }
 
+/// The log-probability of targets that spread the share `smoothing` over all the classes. It sums
+/// in a unit in which neither the logarithms nor their sum can overflow.
+Tensor smoothed_likelihood(const Tensor& logits, const Tensor& is_label, double smoothing) {
+  const std::int64_t classes = logits.shape()[-1];
+  const auto unit = static_cast<double>(2 * std::bit_ceil(static_cast<std::uint64_t>(classes)));
+  const Tensor logs = log_softmax(logits) * (1 / unit);
+  const Tensor fixed = detach(logits) * (1 / unit);
+  const Tensor scaled = differentiated_as(
+      where(is_finite(logs), logs, fixed - max(fixed, {-1}, {.keepdims = true})), logs);
+  const Tensor labelled = strong_multiply(sum(where(is_label, scaled, 0), {-1}), 1 - smoothing);
+  return (labelled + sum(scaled, {-1}) * smoothing / classes) * unit;
+}
+
 }  // namespace
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels, double smoothing) {
@@ -36,11 +53,11 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels, double smoothin
     const std::int64_t classes = logits.shape()[axis];
     const Tensor wide = cast(labels, DType::i64);
     require_indices("cross_entropy", (wide >= 0) & (wide < classes), wide, classes);
-    const Tensor logs = log_softmax(cast(logits, compute_dtype(logits.dtype())));
     // A mask's gradient is elementwise, where a gather's would be a scatter.
     const Tensor is_label = reshape(wide, with_axis(logits.shape(), axis, {1})) == iota(classes);
-    Tensor total = sum(where(is_label, logs, 0), {axis});
-    if (smoothing > 0) total = total * (1 - smoothing) + sum(logs, {axis}) * smoothing / classes;
+    const Tensor total = smoothing > 0 && classes > 0
+                             ? smoothed_likelihood(widened(logits), is_label, smoothing)
+                             : sum(where(is_label, log_softmax(widened(logits)), 0), {axis});
     return cast(0 - total, logits.dtype());
   });
 }
@@ -49,7 +66,8 @@ Tensor binary_cross_entropy(const Tensor& logits, const Tensor& targets) {
   return of_pairs("binary_cross_entropy", logits, targets, [](const Tensor& x, const Tensor& t) {
     // Either branch is the whole function, so every derivative is right at 0 too.
     const Tensor is_positive = x > 0;
-    return x * where(is_positive, 1 - t, -t) + log1p(exp(where(is_positive, -x, x)));
+    return strong_multiply(x, where(is_positive, 1 - t, -t)) +
+           log1p(exp(where(is_positive, -x, x)));
   });
 }
 
@@ -65,7 +83,9 @@ Tensor huber(const Tensor& predictions, const Tensor& targets, double delta) {
   return of_pairs("huber", predictions, targets, [&](const Tensor& x, const Tensor& t) {
     const Tensor error = x - t;
     const Tensor near = clamp(error, -delta, delta);
-    return near * (error - near * 0.5);
+    const Tensor loss = near * (error - near * 0.5);
+    // A gentle line is still in range where the error is not.
+    return delta < 1 ? where(is_finite(error), loss, near * x - near * t) : loss;
   });
 }
 

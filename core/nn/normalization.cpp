@@ -1,3 +1,7 @@
+#include <cmath>
+
+#include "core/ops/norms.hpp"
+#include "core/ops/scaling.hpp"
 #include "core/ops/support.hpp"
 #include "topos/nn.hpp"
 
@@ -9,7 +13,8 @@ namespace {
 
 void check_vector(std::string_view layer, const Tensor& x, int axis, const Tensor& vector) {
   kFloats.check(layer, x.dtype());
-  check_same_dtype(layer, x.dtype(), vector.dtype());
+  if (vector.dtype() != compute_dtype(x.dtype()))
+    check_same_dtype(layer, x.dtype(), vector.dtype());
   const std::int64_t length = x.shape()[resolve_axis(layer, axis, x.shape())];
   if (vector.shape() != Shape{length}) {
     fail("{}: a vector has the shape {}; expected [{}], to match {}", layer, vector.shape(), length,
@@ -40,10 +45,20 @@ std::pair<Tensor, RunningStatistics> BatchNorm::train(const Tensor& x,
     fail("BatchNorm: the momentum is {}; expected 0 to 1", momentum);
   const auto moved = [&](const Tensor& old, const Tensor& seen) {
     check_vector("BatchNorm", x, options.channel_axis, old);
-    return cast(widened(old) * (1 - momentum) + widened(detach(seen)) * momentum, old.dtype());
+    const Tensor wide =
+        strong_multiply(widened(old), 1 - momentum) + strong_multiply(detach(seen), momentum);
+    Tensor next = cast(wide, old.dtype());
+    if (old.dtype() == DType::f16) {
+      require(is_finite(next) | ~is_finite(wide),
+              "BatchNorm: a running statistic is too large for f16; keep them in f32, which f16 "
+              "data also takes");
+    }
+    return next;
   };
   const std::vector<Tensor> all = as_one_operation_of_many([&] {
-    const BatchNormTraining batch = batch_norm_training(x, scale, shift, options);
+    // With a wide scale, the batch's statistics are not rounded to 16 bits.
+    const Tensor wide_scale = scale.dtype() == x.dtype() ? widened(scale) : scale;
+    const BatchNormTraining batch = batch_norm_training(x, wide_scale, shift, options);
     return std::vector{batch.output, moved(running.mean, batch.mean),
                        moved(running.variance, batch.unbiased_variance)};
   });
@@ -57,9 +72,7 @@ LayerNorm LayerNorm::make(std::int64_t features, DType dtype) {
 Tensor LayerNorm::operator()(const Tensor& x, double epsilon) const {
   for (const Tensor& vector : {scale, shift}) check_vector("LayerNorm", x, -1, vector);
   return as_one_operation([&] {
-    const Tensor wide = widened(x);
-    const auto [centre, spread] = moments(wide, {-1}, {.keepdims = true});
-    const Tensor normal = (wide - centre) * (1 / sqrt(spread + epsilon));
+    const Tensor normal = standardize(widened(x), {-1}, epsilon).values;
     return cast(normal * widened(scale) + widened(shift), x.dtype());
   });
 }
@@ -70,8 +83,11 @@ Tensor RmsNorm::operator()(const Tensor& x, double epsilon) const {
   check_vector("RmsNorm", x, -1, scale);
   return as_one_operation([&] {
     const Tensor wide = widened(x);
-    const Tensor square = sum(wide * wide, {-1}, {.keepdims = true}) / x.shape()[-1];
-    return cast(wide * (1 / sqrt(square + epsilon)) * widened(scale), x.dtype());
+    const Tensor factor = rescaling(wide, {-1}, std::sqrt(std::abs(epsilon)));
+    const Tensor scaled = wide * factor;
+    const Tensor square = sum(scaled * scaled, {-1}, {.keepdims = true}) / x.shape()[-1];
+    const Tensor inverse = 1 / sqrt(square + factor * epsilon * factor);
+    return cast(wide * factor * inverse * widened(scale), x.dtype());
   });
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cctype>
 #include <map>
+#include <ranges>
 
 #include "core/ops/support.hpp"
 #include "topos/statistics.hpp"
@@ -72,17 +73,31 @@ class Einsum {
   }
 
   Tensor evaluate() const {
-    Term total = spread(terms_[0]);
+    const auto operand = [&](std::size_t i) {
+      return spread(
+          {has_partial_sums() ? widened(terms_[i].tensor) : terms_[i].tensor, terms_[i].labels});
+    };
+    Term total = operand(0);
     for (std::size_t next = 1; next < terms_.size(); ++next) {
       Labels needed = output_;
       for (const Term& later : std::span(terms_).subspan(next + 1))
         needed.insert(needed.end(), later.labels.begin(), later.labels.end());
-      total = contract(total, spread(terms_[next]), needed);
+      total = contract(total, operand(next), needed);
     }
-    return reshape(total.summed_to(output_).grouped({output_}), shape_of(output_));
+    const Tensor result = reshape(total.summed_to(output_).grouped({output_}), shape_of(output_));
+    return cast(result, terms_[0].tensor.dtype());
   }
 
  private:
+  /// Whether a sum or a product is a factor of another, and so must not be rounded to 16 bits.
+  bool has_partial_sums() const {
+    if (terms_.size() != 2) return terms_.size() > 2;
+    return std::ranges::any_of(lengths_ | std::views::keys, [&](Label label) {
+      return !has_label(output_, label) &&
+             has_label(terms_[0].labels, label) != has_label(terms_[1].labels, label);
+    });
+  }
+
   [[noreturn]] void refuse(const std::string& why) const {
     fail("einsum: {:?} {}", subscripts_, why);
   }

@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "core/ops/scaling.hpp"
 #include "core/ops/support.hpp"
 #include "core/program/catalog.hpp"
 
@@ -83,28 +84,52 @@ Tangent extreme_jvp(At at, Tangents dx) {
   return where(a_wins, dx[0], where(at.y != at.x[0], dx[1], (dx[0] + dx[1]) * 0.5));
 }
 
-/// The result is `a` less a whole number of `b`.
-Tangent remainder_jvp(At at, Tangents dx) {
-  return dx[0] - dx[1] * round((at.x[0] - at.y) / at.x[1]);
+Tangent multiply_jvp(At at, Tangents dx) { return dx[0] * at.x[1] + dx[1] * at.x[0]; }
+
+Tensor product_transpose(const Transposing& at, std::size_t operand, const Tensor& dy) {
+  return operand == 2 ? dy : strong_multiply(dy, at.known(1 - operand));
 }
 
-/// At a base of 0, both terms take their limits.
+Tangent divide_jvp(At at, Tangents dx) { return (dx[0] - dx[1] * at.y) / at.x[1]; }
+
+Tensor divide_transpose(const Transposing& at, std::size_t /*operand*/, const Tensor& dy) {
+  return strong_divide(dy, at.known(1));
+}
+
+/// The result is `a` less a whole number of `b`, which may be too much for the dtype.
+Tangent remainder_jvp(At at, Tangents dx) {
+  const Tensor& b = at.x[1];
+  const Tensor taken = at.x[0] - at.y;
+  return dx[0] - dx[1] * round(where(is_finite(taken), taken / b, at.x[0] / b - at.y / b));
+}
+
+/// At a base of 0 or infinity, both terms take their limits.
 Tangent power_jvp(At at, Tangents dx) {
   const Tensor& base = at.x[0];
   const Tensor& exponent = at.x[1];
   const Tensor lower = where((base == 0) & (exponent == 0), 0, exponent - 1);
-  return dx[0] * (exponent * pow(base, lower)) + dx[1] * (at.y * log(where(base == 0, 1, base)));
+  const Tensor lower_power = pow(base, lower);
+  // The lower power overflows for a subnormal base, and has the wrong sign if the 1 was lost.
+  const Tensor is_unfit = (base != 0) & is_finite(base) &
+                          (~is_finite(lower_power) | ((lower == exponent) & (base < 0)));
+  const Tensor slope = where(is_unfit, strong_multiply(exponent, at.y) / base,
+                             strong_multiply(exponent, lower_power));
+  return dx[0] * slope + dx[1] * strong_multiply(at.y, log(where(base == 0, 1, base)));
 }
 
-Tensor product_transpose(const Transposing& at, std::size_t operand, const Tensor& dy) {
-  return operand == 2 ? dy : dy * at.known(1 - operand);
+/// The angle is that of any multiple of the point, so this takes one whose squares are in range.
+Tangent atan2_jvp(At at, Tangents dx) {
+  const Tensor factor = rescaling(maximum(abs(at.x[0]), abs(at.x[1])));
+  const Tensor rise = at.x[0] * factor;
+  const Tensor run = at.x[1] * factor;
+  return (dx[0] * factor * run - dx[1] * factor * rise) / (rise * rise + run * run);
 }
 
 // clang-format off
 constexpr Primitive kNegate = function("negate", linear_jvp,
     [](const Transposing&, std::size_t, const Tensor& dy) { return -dy; });
 constexpr Primitive kFma = function("fma",
-    [](At at, Tangents dx) { return dx[0] * at.x[1] + dx[1] * at.x[0] + dx[2]; },
+    [](At at, Tangents dx) { return multiply_jvp(at, dx) + dx[2]; },
     product_transpose);
 constexpr Primitive kAbs = function("abs",
     [](At at, Tangents dx) { return dx[0] * sign(at.x[0]); });
@@ -132,11 +157,8 @@ constexpr Primitive kCos = costly("cos",
     [](At at, Tangents dx) { return dx[0] * -sin(at.x[0]); });
 constexpr Primitive kTan = costly("tan",
     [](At at, Tangents dx) { return dx[0] * (1 + at.y * at.y); });
-constexpr Primitive kAtan2 = costly("atan2",
-    [](At at, Tangents dx) {
-      return (dx[0] * at.x[1] - dx[1] * at.x[0]) / (at.x[0] * at.x[0] + at.x[1] * at.x[1]);
-    });
 // clang-format on
+constexpr Primitive kAtan2 = costly("atan2", atan2_jvp);
 constexpr Primitive kPower = costly("power", power_jvp);
 constexpr Primitive kRemainder = costly("remainder", remainder_jvp);
 constexpr Primitive kFmod = costly("fmod", remainder_jvp);
@@ -167,17 +189,26 @@ constexpr Primitive kSubtract = function("subtract",
     [](const Transposing&, std::size_t operand, const Tensor& dy) {
       return operand == 0 ? dy : -dy;
     });
-constexpr Primitive kDivide = function("divide",
-    [](At at, Tangents dx) { return (dx[0] - dx[1] * at.y) / at.x[1]; },
-    [](const Transposing& at, std::size_t, const Tensor& dy) { return dy / at.known(1); });
 constexpr Primitive kSelect = function("select", linear_jvp,
     [](const Transposing& at, std::size_t operand, const Tensor& dy) {
       return operand == 1 ? where(at.known(0), dy, 0) : where(at.known(0), 0, dy);
     });
 // clang-format on
-constexpr Primitive kMultiply = function("multiply", product_jvp, product_transpose);
+constexpr Primitive kMultiply = function("multiply", multiply_jvp, product_transpose);
+constexpr Primitive kStrongMultiply = function("strong_multiply", multiply_jvp, product_transpose);
+constexpr Primitive kDivide = function("divide", divide_jvp, divide_transpose);
+constexpr Primitive kStrongDivide = function("strong_divide", divide_jvp, divide_transpose);
 constexpr Primitive kMaximum = function("maximum", extreme_jvp);
 constexpr Primitive kMinimum = function("minimum", extreme_jvp);
+
+Tensor strong_multiply(const Operand& a, const Operand& b) {
+  const bool has_nans = is_floating(dtype_of_first_tensor("multiply", std::array{a, b}));
+  return has_nans ? map(kStrongMultiply, kFloats, {a, b}) : a * b;
+}
+
+Tensor strong_divide(const Operand& a, const Operand& b) {
+  return map(kStrongDivide, kFloats, {a, b});
+}
 
 }  // namespace detail
 
@@ -256,11 +287,47 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
   });
 }
 
-const PrimitiveList detail::kFunctionPrimitives{
-    &kNegate,     &kFma,     &kAbs,       &kSqrt,   &kExp,    &kExpm1,    &kLog,     &kLog1p,
-    &kTanh,       &kSigmoid, &kErf,       &kSin,    &kCos,    &kTan,      &kAtan2,   &kPower,
-    &kRemainder,  &kFmod,    &kSign,      &kFloor,  &kCeil,   &kTrunc,    &kRound,   &kEqual,
-    &kNotEqual,   &kLess,    &kLessEqual, &kBitAnd, &kBitOr,  &kBitXor,   &kBitNot,  &kShiftLeft,
-    &kShiftRight, &kAdd,     &kSubtract,  &kDivide, &kSelect, &kMultiply, &kMaximum, &kMinimum};
+const PrimitiveList detail::kFunctionPrimitives{&kNegate,
+                                                &kFma,
+                                                &kAbs,
+                                                &kSqrt,
+                                                &kExp,
+                                                &kExpm1,
+                                                &kLog,
+                                                &kLog1p,
+                                                &kTanh,
+                                                &kSigmoid,
+                                                &kErf,
+                                                &kSin,
+                                                &kCos,
+                                                &kTan,
+                                                &kAtan2,
+                                                &kPower,
+                                                &kRemainder,
+                                                &kFmod,
+                                                &kSign,
+                                                &kFloor,
+                                                &kCeil,
+                                                &kTrunc,
+                                                &kRound,
+                                                &kEqual,
+                                                &kNotEqual,
+                                                &kLess,
+                                                &kLessEqual,
+                                                &kBitAnd,
+                                                &kBitOr,
+                                                &kBitXor,
+                                                &kBitNot,
+                                                &kShiftLeft,
+                                                &kShiftRight,
+                                                &kAdd,
+                                                &kSubtract,
+                                                &kDivide,
+                                                &kSelect,
+                                                &kMultiply,
+                                                &kMaximum,
+                                                &kMinimum,
+                                                &kStrongMultiply,
+                                                &kStrongDivide};
 
 }  // namespace topos

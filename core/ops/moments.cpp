@@ -45,7 +45,7 @@ constexpr Primitive kMoments{
     .jvp = [](const Evaluated& at, Tangents dx) -> Tangent {
       const Axes& axes = at.attribute<Reduction>().axes;
       const Tensor centred = at.x[0] - kept_means(at.y, at.x[0].shape(), axes);
-      return stack({sum(dx[0].value(), axes), sum(dx[0].value() * centred, axes) * 2}) /
+      return stack({sum(dx[0].value(), axes), sum((dx[0] * centred).value(), axes) * 2}) /
              sample_size(at.y, at.x[0].shape());
     },
     .vmap = moments_vmap,

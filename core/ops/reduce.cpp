@@ -1,8 +1,11 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/ops/products.hpp"
+#include "core/ops/stand_in.hpp"
 #include "core/ops/support.hpp"
 #include "core/program/catalog.hpp"
+#include "core/tensor/spread.hpp"
 
 namespace topos {
 
@@ -18,28 +21,6 @@ Shape detail::reduced_shape(const Shape& shape, const Axes& axes, bool keepdims)
 }
 
 namespace {
-
-/// Multiplies halves, so that nothing is divided by an element that may be zero.
-Tensor product_tangent(const Tensor& x, const Tensor& dx, const Axes& axes, const Shape& result) {
-  Axes order = all_axes(x);
-  std::ranges::stable_partition(order, [&](int a) { return std::ranges::binary_search(axes, a); });
-  const Shape rows{x.shape().elements() / result.elements(), result.elements()};
-  Tensor value = reshape(transpose(x, order), rows);
-  Tensor tangent = reshape(transpose(dx, order), rows);
-  for (std::int64_t length = rows[0]; length > 1;) {
-    const std::int64_t half = (length + 1) / 2;
-    const auto halves = [&](const Tensor& whole, int neutral) {
-      return std::pair{slice(whole, 0, 0, half),
-                       pad(slice(whole, 0, half, length), {{0, length % 2}, {}}, neutral)};
-    };
-    const auto [a, b] = halves(value, 1);
-    const auto [da, db] = halves(tangent, 0);
-    value = a * b;
-    tangent = da * b + a * db;
-    length = half;
-  }
-  return reshape(tangent, result);
-}
 
 /// Narrows `wins` to the first element of each reduction that it holds for and that is no padding.
 Tensor first_of(Tensor wins, const Reduction& reduction) {
@@ -66,7 +47,7 @@ Tangent reduce_jvp(const Evaluated& at, Tangents dx) {
   const Axes& axes = reduction.axes;
   const Tensor& x = at.x[0];
   if (reduction.combine == &kAdd) return linear_jvp(at, dx);
-  if (reduction.combine == &kMultiply) return product_tangent(x, dx[0].value(), axes, at.y.shape());
+  if (reduction.combine == &kMultiply) return product_tangent(x, dx[0].value(), axes);
   const Tensor is_nan = x != x;  // NOLINT(misc-redundant-expression)
   const Tensor wins = (x == reshape(at.y, reduced_shape(x.shape(), axes, true))) | is_nan;
   if (reduction.ties == Ties::first)
@@ -102,6 +83,19 @@ constexpr Primitive kReduce{
         },
 };
 
+/// `x` is in its compute dtype, and none of the ascending `axes` is empty.
+Tensor reduction_of(const Tensor& x, const Primitive& combine, const Axes& axes) {
+  Tensor plain = bind(kReduce, Reduction{&combine, axes}, {x});
+  if (&combine != &kMultiply || !is_floating(x.dtype()) || x.shape().elements() == 0) return plain;
+  const auto is_reduced = [&](const auto& cut) { return std::ranges::count(axes, cut.axis) > 0; };
+  if (form_of(x).is_spread() && std::ranges::any_of(Spread::of(form_of(x)).cuts, is_reduced))
+    return plain;
+  const auto multiply = [](const Tensor& factors, int axis) {
+    return bind(kReduce, Reduction{&kMultiply, {axis}}, {factors});
+  };
+  return differentiated_as(product_in_range(x, axes, multiply), plain);
+}
+
 struct Reducer {
   std::string_view name;
   const Primitive& combine;
@@ -121,10 +115,8 @@ struct Reducer {
         fail("{}: axis {} of {} is empty, so there is no value", name, *empty, x.shape());
       return placed_like(x, full(shape, *of_nothing, x.dtype()));
     }
-    return as_one_operation([&] {
-      const Tensor wide = cast(x, compute_dtype(x.dtype()));
-      return reshape(cast(bind(kReduce, Reduction{&combine, axes}, {wide}), x.dtype()), shape);
-    });
+    return as_one_operation(
+        [&] { return reshape(cast(reduction_of(widened(x), combine, axes), x.dtype()), shape); });
   }
 
   Tensor operator()(const Tensor& x) const { return (*this)(x, all_axes(x), {}); }

@@ -8,11 +8,13 @@
 #include <span>
 #include <vector>
 
+#include "core/ops/strong_zeros.hpp"
 #include "core/program/primitive.hpp"
 
 namespace topos::detail {
 
-/// A derivative that may be known to be zero, and then costs nothing.
+/// A derivative that may be known to be zero, and then costs nothing. Its products and quotients
+/// have strong zeros.
 class Tangent {
  public:
   Tangent() = default;
@@ -35,10 +37,10 @@ class Tangent {
     return a.value() - b.value();
   }
   friend Tangent operator*(const Tangent& a, const Operand& factor) {
-    return a.is_zero() ? a : a.value() * factor;
+    return a.is_zero() ? a : strong_multiply(a.value(), factor);
   }
   friend Tangent operator/(const Tangent& a, const Operand& divisor) {
-    return a.is_zero() ? a : a.value() / divisor;
+    return a.is_zero() ? a : strong_divide(a.value(), divisor);
   }
   friend Tangent where(const Tensor& condition, const Tangent& a, const Tangent& b) {
     if (a.is_zero() && b.is_zero()) return {};

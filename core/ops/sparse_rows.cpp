@@ -3,6 +3,7 @@
 
 #include <limits>
 
+#include "core/ops/softmax.hpp"
 #include "core/ops/support.hpp"
 #include "topos/sparse_ops.hpp"
 
@@ -49,7 +50,8 @@ SparseTensor row_softmax(const SparseTensor& matrix) {
   };
   return holding(as_one_operation([&] {
     const Tensor values = cast(Handles::stored_values(matrix), compute_dtype(matrix.dtype()));
-    const Tensor weights = exp(values - at_rows(matrix, row_max(holding(detach(values)))));
+    const Tensor weights =
+        exp(below_largest(values, at_rows(matrix, row_max(holding(detach(values))))));
     const Tensor totals = at_rows(matrix, row_sum(holding(weights)));
     // Only padding has a total of 0, and a NaN there would reach the gradient of a shared value.
     return cast(weights / where(totals == 0, 1, totals), matrix.dtype());

@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "core/ops/scaling.hpp"
+#include "core/ops/softmax.hpp"
 #include "core/ops/stand_in.hpp"
 #include "core/ops/support.hpp"
 
@@ -27,10 +29,6 @@ std::int64_t count_over(const Shape& shape, const Axes& axes) {
   return count;
 }
 
-Tensor finite_or_zero(const Tensor& x) {
-  return where(abs(x) < std::numeric_limits<double>::infinity(), x, 0);
-}
-
 Tensor first_extreme(std::string_view operation, const Tensor& x, int axis, ReduceOptions options,
                      bool highest) {
   axis = resolve_axis(operation, axis, x.shape());
@@ -51,7 +49,8 @@ int checked_channel_axis(const Tensor& x, std::initializer_list<Tensor> vectors,
   kFloats.check("batch_norm", x.dtype());
   const int axis = resolve_axis("batch_norm", options.channel_axis, x.shape());
   for (const Tensor& vector : vectors) {
-    check_same_dtype("batch_norm", x.dtype(), vector.dtype());
+    if (vector.dtype() != compute_dtype(x.dtype()))
+      check_same_dtype("batch_norm", x.dtype(), vector.dtype());
     if (vector.shape() != Shape{x.shape()[axis]}) {
       fail("batch_norm: a parameter has the shape {}; expected [{}], the channels of {}",
            vector.shape(), x.shape()[axis], x.shape());
@@ -75,6 +74,11 @@ Tensor normalised(const Tensor& x, int axis, const Tensor& mean, const Tensor& g
 
 }  // namespace
 
+Tensor detail::below_largest(const Tensor& x, const Tensor& largest) {
+  const Tensor gap = x - detach(largest);
+  return differentiated_as(where(x == std::numeric_limits<double>::infinity(), 0, gap), gap);
+}
+
 Tensor argmax(const Tensor& x, int axis, ReduceOptions options) {
   return first_extreme("argmax", x, axis, options, true);
 }
@@ -85,8 +89,8 @@ Tensor argmin(const Tensor& x, int axis, ReduceOptions options) {
 Tensor logsumexp(const Tensor& x, const Axes& axes, ReduceOptions options) {
   return in_compute_dtype("logsumexp", x, axes, [&](const Tensor& wide) {
     if (count_over(x.shape(), axes) == 0) return log(sum(wide, axes, options));
-    const Tensor shift = finite_or_zero(max(detach(wide), axes, kKeep));
-    const Tensor shifted = log(sum(exp(wide - shift), axes, options));
+    const Tensor shift = maximum(max(detach(wide), axes, kKeep), -largest_finite(wide.dtype()));
+    const Tensor shifted = log(sum(exp(below_largest(wide, shift)), axes, options));
     return shifted + reshape(shift, shifted.shape());
   });
 }
@@ -94,7 +98,7 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, ReduceOptions options) {
 Tensor softmax(const Tensor& x, int axis) {
   return in_compute_dtype("softmax", x, {axis}, [&](const Tensor& wide) {
     if (x.shape().elements() == 0) return wide;
-    const Tensor weights = exp(wide - max(detach(wide), {axis}, kKeep));
+    const Tensor weights = exp(below_largest(wide, max(detach(wide), {axis}, kKeep)));
     return weights / sum(weights, {axis}, kKeep);
   });
 }
@@ -102,7 +106,7 @@ Tensor softmax(const Tensor& x, int axis) {
 Tensor log_softmax(const Tensor& x, int axis) {
   return in_compute_dtype("log_softmax", x, {axis}, [&](const Tensor& wide) {
     if (x.shape().elements() == 0) return wide;
-    const Tensor shifted = wide - max(detach(wide), {axis}, kKeep);
+    const Tensor shifted = below_largest(wide, max(detach(wide), {axis}, kKeep));
     // The largest term is 1, beside which small ones would be lost, so it is left to `log1p`.
     const Tensor largest = cast(shifted == 0, wide.dtype());
     const Tensor ties = sum(largest, {axis}, kKeep) - 1;
@@ -134,9 +138,9 @@ BatchNormTraining batch_norm_training(const Tensor& x, const Tensor& scale, cons
     const Tensor fixed = detach(centre);
     const Tensor offset =
         differentiated_as(widened(shift), widened(shift) - (centre - fixed) * gain);
-    return std::vector{
-        normalised(x, axis, fixed, gain, offset), cast(centre, x.dtype()), cast(spread, x.dtype()),
-        cast(spread * (static_cast<double>(count) / static_cast<double>(count - 1)), x.dtype())};
+    const Tensor unbiased = spread * (static_cast<double>(count) / static_cast<double>(count - 1));
+    return std::vector{normalised(x, axis, fixed, gain, offset), cast(centre, scale.dtype()),
+                       cast(spread, scale.dtype()), cast(unbiased, scale.dtype())};
   });
   return {all[0], all[1], all[2], all[3]};
 }

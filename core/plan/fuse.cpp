@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "core/ops/primitives.hpp"
+#include "core/ops/strong_zeros.hpp"
 #include "core/plan/candidate.hpp"
 #include "core/plan/heavy.hpp"
 
@@ -140,7 +141,7 @@ class Fuser {
   /// Whether it multiplies a value that has other readers, and so a buffer, by a broadcast one.
   /// Reading that buffer costs no more than reading the product would.
   bool scales_shared_value(const Equation& equation) const {
-    if (equation.primitive != &kMultiply) return false;
+    if (equation.primitive != &kMultiply && equation.primitive != &kStrongMultiply) return false;
     const auto is_spread = [&](ValueId value) {
       const auto strides = graph_.source_strides(value);
       return strides && std::ranges::count(*strides, 0) + 1 >= std::ssize(*strides) &&

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "core/ops/primitives.hpp"
+#include "core/ops/strong_zeros.hpp"
 #include "core/plan/candidate.hpp"
 
 namespace topos::detail {
@@ -96,8 +97,8 @@ void match_batch_norms(const Graph& graph, Discovery& discovery) {
     const std::optional<int> axis = channel_axis(graph, centring.operands[1]);
     if (!axis) continue;
     BatchNormMatcher matcher(graph, index, *axis);
-    if (!matcher.take({&kMultiply, &kDivide})) continue;
-    matcher.take({&kMultiply, &kDivide});
+    if (!matcher.take({&kMultiply, &kStrongMultiply, &kDivide})) continue;
+    matcher.take({&kMultiply, &kStrongMultiply, &kDivide});
     matcher.take({&kAdd});
 
     const FusedPattern pattern =

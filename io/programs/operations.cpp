@@ -312,7 +312,6 @@ std::vector<Operation> list_operations() {
   std::vector<Operation> all{
       operation("fma", check_function<3, kNumbers>),
       operation("tied_maximum", check_function<2, kAnyDType>, Ties{}, "maximum"),
-      operation("atan2", check_function<2, kFloats>),
       operation("bit_not", check_function<1, kBitFields>),
       operation("threefry", check_threefry),
       operation("select", check_select),
@@ -359,6 +358,7 @@ std::vector<Operation> list_operations() {
   add(check_function<1, kNumbers>, {"negate", "abs", "sign"});
   add(check_function<1, kFloats>, {"sqrt", "floor", "ceil", "trunc", "round", "exp", "expm1", "log",
                                    "log1p", "tanh", "sigmoid", "erf", "sin", "cos", "tan"});
+  add(check_function<2, kFloats>, {"atan2", "strong_multiply", "strong_divide"});
   add(check_function<2, kNumbers>,
       {"add", "subtract", "multiply", "divide", "remainder", "fmod", "power"});
   add(check_function<2, kAnyDType>,

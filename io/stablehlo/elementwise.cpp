@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <numbers>
 
 #include "core/tensor/fail.hpp"
@@ -66,6 +67,13 @@ Value floored_remainder(const Value& a, const Value& b) {
   const Value rest = emit("remainder", {a, b});
   const Value differs = compared(is_negative(rest), "NE", is_negative(b));
   return emit("select", {emit("and", {converted(rest, DType::boolean), differs}), rest + b, rest});
+}
+
+/// `result`, but 0 where it is NaN and one of its two factors is zero.
+Value with_strong_zeros(const Value& result, const Value& first, const Value& second_is_zero) {
+  const Value zero = filled(result, 0);
+  const Value has_zero = emit("or", {compared(first, "EQ", zero), second_is_zero});
+  return emit("select", {emit("and", {compared(result, "NE", result), has_zero}), zero, result});
 }
 
 /// By squaring, since XLA reads only the lowest bits of an integer exponent.
@@ -133,6 +141,12 @@ Value elementwise(const detail::Primitive& primitive, const Values& x, const Typ
   if (name == "cast") return converted(x[0], result.dtype);
   if (name == "bitcast") return emit("bitcast_convert", x, result);
   if (name == "fma") return x[0] * x[1] + x[2];
+  if (name == "strong_multiply")
+    return with_strong_zeros(x[0] * x[1], x[0], compared(x[1], "EQ", filled(x[1], 0)));
+  if (name == "strong_divide") {
+    const Value infinity = filled(x[1], std::numeric_limits<double>::infinity());
+    return with_strong_zeros(x[0] / x[1], x[0], compared(emit("abs", {x[1]}), "EQ", infinity));
+  }
   if (name == "remainder") return floored_remainder(x[0], x[1]);
   if (name == "power" && is_integer(result.dtype)) return integer_power(x[0], x[1]);
   if (name == "erf") return error_function(x[0]);

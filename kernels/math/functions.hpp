@@ -9,6 +9,7 @@
 #include "kernels/math/logic.hpp"
 #include "kernels/math/power.hpp"
 #include "kernels/math/sigmoidal.hpp"
+#include "kernels/math/strong_zeros.hpp"
 #include "kernels/math/threefry.hpp"
 #include "kernels/math/trigonometric.hpp"
 #include "kernels/math/types.hpp"
@@ -21,6 +22,8 @@
   X(subtract, 2)                \
   X(multiply, 2)                \
   X(divide, 2)                  \
+  X(strong_multiply, 2)         \
+  X(strong_divide, 2)           \
   X(remainder, 2)               \
   X(fmod, 2)                    \
   X(maximum, 2)                 \

@@ -7,6 +7,7 @@ target_sources(topos_tests PRIVATE
   models_test.cpp
   narrow_test.cpp
   node_test.cpp
+  sweep_test.cpp
   wiring_test.cpp)
 if(TOPOS_CLI)
   target_sources(topos_tests PRIVATE command_test.cpp)

@@ -72,8 +72,14 @@ TEST_F(ProgramFiles, EveryPrimitiveHasAPlaceInFilesOrIsGoneBeforeSaving) {
 }
 
 TEST_F(ProgramFiles, AFunctionKeepsItsBitsAndItsDerivatives) {
-  const io::Model model = reloaded(io::trace_model(version1_function, version1_inputs()));
-  EXPECT_EQ(behaviour_of(model), behaviour_of(version1_function));
+  const auto function = [](const io::NamedTensors& inputs) {
+    io::NamedTensors results = version1_function(inputs);
+    results.emplace("slopes",
+                    grad([](const Tensor& x) { return sum(log(x * x)); })(inputs.at("x")));
+    return results;
+  };
+  const io::Model model = reloaded(io::trace_model(function, version1_inputs()));
+  EXPECT_EQ(behaviour_of(model), behaviour_of(function));
   for (const io::Operation& operation : io::file_operations()) {
     EXPECT_THAT(scratch.read("program.topos"),
                 HasSubstr("\"operation\":\"" + std::string(operation.name) + '"'));

@@ -1,9 +1,12 @@
 target_sources(topos_tests PRIVATE
   devices_test.cpp
   donation_test.cpp
+  extremes_test.cpp
   functions_test.cpp
   jax_test.cpp
-  primitives_test.cpp)
+  primitives_test.cpp
+  sweep.cpp
+  sweep_test.cpp)
 
 if(TARGET transforms)
   add_test(NAME transforms_example COMMAND transforms)

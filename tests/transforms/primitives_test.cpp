@@ -6,6 +6,7 @@
 
 #include <gmock/gmock.h>
 
+#include "core/ops/strong_zeros.hpp"
 #include "core/runtime/site.hpp"
 #include "kernels/math/functions.hpp"
 #include "tests/support/data.hpp"
@@ -88,6 +89,8 @@ std::vector<RuleCase> rule_cases() {
       {"subtract", {any, any}, OF(x[0] - x[1])},
       {"multiply", {any, real({2, 1})}, OF(x[0] * x[1])},
       {"divide", {any, positive}, OF(x[0] / x[1])},
+      {"strong_multiply", {any, any}, OF(detail::strong_multiply(x[0], x[1]))},
+      {"strong_divide", {any, positive}, OF(detail::strong_divide(x[0], x[1]))},
       {"negate", {any}, OF(-x[0])},
       {"remainder", {real({6}, -9, 9), real({6}, 1, 2)}, OF(remainder(x[0], x[1]))},
       {"fmod", {real({6}, -9, 9), real({6}, 1, 2)}, OF(fmod(x[0], x[1]))},

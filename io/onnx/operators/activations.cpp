@@ -3,22 +3,19 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/ops/strong_zeros.hpp"
 #include "io/onnx/operators/support.hpp"
 
 namespace topos::io::onnx {
 
 namespace {
 
-/// `x` where `is_linear`, and elsewhere `alpha * expm1(exponent)`. That is not computed where it is
-/// not taken, since an overflow there would make the gradient NaN.
-Tensor linear_or_exponential(const Tensor& is_linear, const Tensor& x, double alpha,
-                             const Tensor& exponent) {
-  return where(is_linear, x, alpha * expm1(where(is_linear, 0, exponent)));
-}
+// A gate or a slope that is zero gives 0 even for an infinite argument.
+using detail::strong_multiply;
 
 Tensor celu_of(Call& call, const Tensor& x) {
   const double alpha = call.real("alpha", 1);
-  return linear_or_exponential(x >= 0, x, alpha, x / alpha);
+  return where(x >= 0, x, alpha * expm1(x / alpha));
 }
 
 Tensor elu_of(Call& call, const Tensor& x) { return elu(x, call.real("alpha", 1)); }
@@ -26,8 +23,7 @@ Tensor elu_of(Call& call, const Tensor& x) { return elu(x, call.real("alpha", 1)
 Tensor selu_of(Call& call, const Tensor& x) {
   constexpr float kAlpha = 1.67326319217681884765625F;
   constexpr float kGamma = 1.05070102214813232421875F;
-  return call.real("gamma", kGamma) *
-         linear_or_exponential(x > 0, x, call.real("alpha", kAlpha), x);
+  return call.real("gamma", kGamma) * where(x > 0, x, call.real("alpha", kAlpha) * expm1(x));
 }
 
 constexpr auto kGeluApproximations =
@@ -39,17 +35,19 @@ Tensor gelu_of(Call& call, const Tensor& x) {
   const bool approximate = call.choice("approximate", kGeluApproximations);
   const Tensor gate =
       approximate ? tanh(kSlope * (x + kCubicTerm * (x * x * x))) : erf(x / std::numbers::sqrt2);
-  return 0.5 * x * (1 + gate);
+  return strong_multiply(0.5 * x, 1 + gate);
 }
 
 Tensor hard_sigmoid_of(Call& call, const Tensor& x) {
-  return clamp(call.real("alpha", 0.2F) * x + call.real("beta", 0.5F), 0, 1);
+  return hard_sigmoid(x, call.real("alpha", 0.2F), call.real("beta", 0.5F));
 }
 
-Tensor hard_swish_of(Call& /*call*/, const Tensor& x) { return x * clamp(x / 6 + 0.5, 0, 1); }
+Tensor hard_swish_of(Call& /*call*/, const Tensor& x) {
+  return strong_multiply(x, clamp(x / 6 + 0.5, 0, 1));
+}
 
 Tensor leaky_relu_of(Call& call, const Tensor& x) {
-  return where(x < 0, call.real("alpha", 0.01F) * x, x);
+  return leaky_relu(x, call.real("alpha", 0.01F));
 }
 
 Tensor shrink_of(Call& call, const Tensor& x) {
@@ -59,7 +57,11 @@ Tensor shrink_of(Call& call, const Tensor& x) {
   return where(real < -threshold, real + bias, where(real > threshold, real - bias, 0));
 }
 
-Tensor swish_of(Call& call, const Tensor& x) { return x * sigmoid(call.real("alpha", 1) * x); }
+Tensor swish_of(Call& call, const Tensor& x) {
+  return strong_multiply(x, sigmoid(strong_multiply(call.real("alpha", 1), x)));
+}
+
+Tensor mish_of(Call& /*call*/, const Tensor& x) { return strong_multiply(x, tanh(softplus(x))); }
 
 Tensor thresholded_relu_of(Call& call, const Tensor& x) {
   return where(x > call.real("alpha", 1), x, 0);
@@ -67,7 +69,7 @@ Tensor thresholded_relu_of(Call& call, const Tensor& x) {
 
 Tensor lower_prelu(Call& call) {
   const Tensor x = call.input(0);
-  return where(x < 0, broadcast_to(call.input(1), x.shape()) * x, x);
+  return leaky_relu(x, broadcast_to(call.input(1), x.shape()));
 }
 
 Tensor hardmax(const Tensor& x, int axis) {
@@ -105,7 +107,21 @@ Tensor softplus(const Tensor& x) {
   return where(is_positive, x, 0) + log1p(exp(where(is_positive, -x, x)));
 }
 
-Tensor elu(const Tensor& x, double alpha) { return linear_or_exponential(x >= 0, x, alpha, x); }
+Tensor elu(const Tensor& x, double alpha) { return where(x >= 0, x, alpha * expm1(x)); }
+
+Tensor leaky_relu(const Tensor& x, const Operand& slope) {
+  return where(x < 0, strong_multiply(slope, x), x);
+}
+
+Tensor hard_sigmoid(const Tensor& x, double alpha, double beta) {
+  return clamp(strong_multiply(alpha, x) + beta, 0, 1);
+}
+
+Tensor softsign(const Tensor& x) {
+  constexpr double kSaturated = 0x1p64;
+  const Tensor finite = clamp(x, -kSaturated, kSaturated);
+  return finite / (1 + abs(finite));
+}
 
 Operators activation_operators() {
   return {
@@ -122,7 +138,7 @@ Operators activation_operators() {
       {"Hardmax", 1, over_axis(hardmax), {takes::integer("axis")}},
       {"LeakyRelu", 1, formula(leaky_relu_of), {takes::real("alpha")}},
       {"LogSoftmax", 1, over_axis(log_softmax), {takes::integer("axis")}},
-      {"Mish", 18, formula([](Call&, const Tensor& x) { return x * tanh(softplus(x)); })},
+      {"Mish", 18, formula(mish_of)},
       {"PRelu", 7, lower_prelu},
       {"Relu", 1, unary(relu)},
       {"Selu", 6, formula(selu_of), {takes::real("alpha"), takes::real("gamma")}},
@@ -130,7 +146,7 @@ Operators activation_operators() {
       {"Sigmoid", 1, unary(sigmoid)},
       {"Softmax", 1, over_axis(softmax), {takes::integer("axis")}},
       {"Softplus", 1, formula([](Call&, const Tensor& x) { return softplus(x); })},
-      {"Softsign", 1, formula([](Call&, const Tensor& x) { return x / (1 + abs(x)); })},
+      {"Softsign", 1, formula([](Call&, const Tensor& x) { return softsign(x); })},
       {"Swish", 24, formula(swish_of), {takes::real("alpha")}},
       {"Tanh", 1, unary(tanh)},
       {"ThresholdedRelu", 10, formula(thresholded_relu_of), {takes::real("alpha")}},

@@ -2,6 +2,8 @@
 
 #include <numbers>
 
+#include "core/ops/scaling.hpp"
+#include "core/ops/stand_in.hpp"
 #include "io/onnx/dtypes.hpp"
 #include "io/onnx/operators/support.hpp"
 
@@ -30,9 +32,24 @@ Lower variadic(BinaryOperation operation) {
   return [operation](Call& call) { return combined(call.inputs(), operation); };
 }
 
+/// The sum of the `widened` inputs, each divided by `divisor`.
+Tensor total_of(Call& call, std::size_t divisor = 1) {
+  std::vector<Tensor> terms = call.inputs();
+  for (Tensor& term : terms) {
+    if (term.dtype() != call.input(0).dtype())
+      fail("expected inputs of one dtype, found {} and {}", call.input(0).dtype(), term.dtype());
+    term = divisor == 1 ? widened(term) : widened(term) / divisor;
+  }
+  return combined(terms, operator+);
+}
+
+Tensor lower_sum(Call& call) { return cast(total_of(call), call.input(0).dtype()); }
+
 Tensor lower_mean(Call& call) {
-  const std::vector<Tensor> terms = call.inputs();
-  return combined(terms, operator+) / terms.size();
+  const std::size_t count = call.inputs().size();
+  const Tensor plain = total_of(call) / count;
+  if (!is_floating(plain.dtype())) return plain;
+  return cast(where(detail::is_finite(plain), plain, total_of(call, count)), call.input(0).dtype());
 }
 
 Tensor other_leg(const Tensor& x) { return sqrt((1 - x) * (1 + x)); }
@@ -40,7 +57,7 @@ Tensor other_leg(const Tensor& x) { return sqrt((1 - x) * (1 + x)); }
 /// exp(x) / 2, which is finite a little further than exp(x) is.
 Tensor half_exp(const Tensor& x) {
   const Tensor root = exp(x / 2);
-  return root / 2 * root;
+  return detail::differentiated_as(root / 2 * root, exp(x - 1) * (std::numbers::e / 2));
 }
 
 /// The odd function that has the slope 1 at 0, and is `of_size` at the magnitude of `x`.
@@ -58,13 +75,11 @@ Tensor cosh_of(Call& /*call*/, const Tensor& x) {
   return where(size > kOneSidedExponent, half_exp(size), (grown + 1 / grown) / 2);
 }
 
-// Each formula is kept within its own range, so that the other's gradient is not NaN.
 Tensor asinh_of(Call& /*call*/, const Tensor& x) {
-  const Tensor is_large = abs(x) > kLargeArgument;
-  const Tensor small = where(is_large, 0, abs(x));
-  const Tensor square = small * small;
-  return odd(x, where(is_large, log(where(is_large, abs(x), 1)) + std::numbers::ln2,
-                      log1p(small + square / (1 + sqrt(1 + square)))));
+  const Tensor size = abs(x);
+  const Tensor square = size * size;
+  return odd(x, where(size > kLargeArgument, log(size) + std::numbers::ln2,
+                      log1p(size + square / (1 + sqrt(1 + square)))));
 }
 
 Tensor acosh_of(Call& /*call*/, const Tensor& x) {
@@ -203,7 +218,7 @@ Operators elementwise_operators() {
       {"Sinh", 9, formula(sinh_of)},
       {"Sqrt", 1, unary(sqrt)},
       {"Sub", 1, binary(operator-)},
-      {"Sum", 1, variadic(operator+)},
+      {"Sum", 1, lower_sum},
       {"Tan", 7, unary(tan)},
       {"Where", 9, [](Call& call) { return where(call.input(0), call.input(1), call.input(2)); }},
       {"Xor", 1, binary(operator^)},

@@ -1,3 +1,5 @@
+#include "core/ops/scaling.hpp"
+#include "core/ops/strong_zeros.hpp"
 #include "io/onnx/operators/support.hpp"
 
 namespace topos::io::onnx {
@@ -26,11 +28,16 @@ Tensor negative_log_likelihood(Call& call, const Tensor& scores) {
   if (const auto table = call.optional_input(2)) {
     weights = where(counts, take(reshape(widened(*table), {scores.shape()[1]}), classes), 0);
   }
-  Tensor losses = where(counts, -picked * weights, 0);
+  Tensor losses = where(counts, detail::strong_multiply(-picked, weights), 0);
 
   const auto reduction = call.choice("reduction", kLossReductions);
   if (reduction == LossReduction::none) return losses;
-  return reduction == LossReduction::sum ? sum(losses) : sum(losses) / sum(weights);
+  if (reduction == LossReduction::sum) return sum(losses);
+  // The sum of the losses may overflow where their mean does not.
+  const Tensor weight = sum(weights);
+  const Tensor plain = sum(losses) / weight;
+  const Tensor shared = sum(detail::strong_multiply(-picked, weights / weight));
+  return where(detail::is_finite(plain) | (weight == 0), plain, shared);
 }
 
 Results lower_softmax_cross_entropy_loss(Call& call) {

@@ -1,11 +1,19 @@
 // Statistics are taken in f32, or in f64 for f64 inputs.
 
+#include <cmath>
+
+#include "core/ops/norms.hpp"
+#include "core/ops/scaling.hpp"
 #include "io/onnx/dtypes.hpp"
 #include "io/onnx/operators/support.hpp"
 
 namespace topos::io::onnx {
 
 namespace {
+
+using detail::rescaling;
+using detail::standardize;
+using detail::Standardized;
 
 constexpr ReduceOptions kKeep{.keepdims = true};
 
@@ -22,18 +30,6 @@ DType stash_type_of(Call& call) {
 Tensor stashed(Call& call) {
   const Tensor x = call.input(0);
   return stash_type_of(call) == DType::f64 ? cast(x, DType::f64) : widened(x);
-}
-
-struct Standardized {
-  Tensor values;
-  Tensor mean;
-  Tensor inverse_deviation;
-};
-
-Standardized standardize(const Tensor& x, const Axes& axes, double epsilon) {
-  const Moments both = moments(x, axes, kKeep);
-  const Tensor inverse = 1 / sqrt(both.variance + epsilon);
-  return {(x - both.mean) * inverse, both.mean, inverse};
 }
 
 /// Scales and shifts each position of axis 1 by the second and third inputs.
@@ -102,23 +98,33 @@ Results lower_layer_normalization(Call& call) {
 Tensor lower_rms_normalization(Call& call) {
   const Tensor x = stashed(call);
   const Tensor scale = broadcast_to(call.input(1), x.shape());
-  const Tensor root = sqrt(mean(x * x, trailing_axes(call, x), kKeep) + epsilon_of(call));
-  return cast(cast(x / root, call.input(0).dtype()), scale.dtype()) * scale;
+  const Axes axes = trailing_axes(call, x);
+  const double epsilon = epsilon_of(call);
+  const Tensor factor = rescaling(x, axes, std::sqrt(std::abs(epsilon)));
+  const Tensor scaled = x * factor;
+  const Tensor root = sqrt(mean(scaled * scaled, axes, kKeep) + factor * epsilon * factor);
+  return cast(cast(x * factor / root, call.input(0).dtype()), scale.dtype()) * scale;
 }
 
 Tensor mean_variance_normalization_of(Call& call, const Tensor& x) {
   constexpr double kDefinedEpsilon = 1e-9;
   const Axes axes = to_axes(call.attribute<Integers>("axes").value_or(Integers{0, 2, 3}), x.rank());
-  const Moments both = moments(x, axes, kKeep);
-  return (x - both.mean) / (sqrt(both.variance) + kDefinedEpsilon);
+  // Equal values are divided by epsilon alone, which must not be scaled out of range.
+  const Tensor vary = any(x != mean(x, axes, kKeep), axes, kKeep);
+  const Tensor factor = where(vary, rescaling(x, axes), 1);
+  const Moments both = moments(x * factor, axes, kKeep);
+  return (x * factor - both.mean) / (sqrt(both.variance) + kDefinedEpsilon * factor);
 }
 
 Tensor lp_normalization_of(Call& call, const Tensor& x) {
   const Axes axes{call.axis(-1, x.rank())};
   const std::int64_t p = call.integer("p", 2);
   if (p != 1 && p != 2) fail("expected p to be 1 or 2, found {}", p);
-  const Tensor norm = p == 1 ? sum(abs(x), axes, kKeep) : sqrt(sum(x * x, axes, kKeep));
-  return where(norm == 0, 0, x / norm);
+  const Tensor scaled = x * rescaling(x, axes);
+  // The signs are those of `x`, since a small element may have been scaled to 0.
+  const Tensor norm =
+      p == 1 ? sum(scaled * sign(x), axes, kKeep) : sqrt(sum(scaled * scaled, axes, kKeep));
+  return where(norm == 0, 0, scaled / norm);
 }
 
 Tensor local_response_normalization_of(Call& call, const Tensor& x) {
@@ -126,9 +132,19 @@ Tensor local_response_normalization_of(Call& call, const Tensor& x) {
   const std::int64_t size = bounded("a size", call.required<std::int64_t>("size"), 1);
   std::vector<Padding> padding(x.rank());
   padding[1] = {(size - 1) / 2, size / 2};
-  const Tensor squares = sum(unfold(pad(x * x, padding), 1, size), {-1});
-  return x / pow(call.real("bias", 1) + call.real("alpha", 1e-4F) / size * squares,
-                 call.real("beta", 0.75F));
+  const auto squares_of = [&](const Tensor& values) {
+    return sum(unfold(pad(values * values, padding), 1, size), {-1});
+  };
+  const double bias = call.real("bias", 1);
+  const double weight = call.real("alpha", 1e-4F) / size;
+  const double beta = call.real("beta", 0.75F);
+  // A window whose squares overflow is summed in a unit that holds those of the largest floats.
+  const double factor = std::ldexp(1.0, -detail::overflow_exponent(x.dtype()) / 8 * 5);
+  const Tensor plain = bias + weight * squares_of(x);
+  const Tensor fits = detail::is_finite(plain);
+  const Tensor base = where(fits, plain, bias * factor * factor + weight * squares_of(x * factor));
+  const Tensor undoing = where(fits, 1, full({}, std::pow(factor, beta), x.dtype()));
+  return x * undoing / pow(base, beta) * undoing;
 }
 
 }  // namespace

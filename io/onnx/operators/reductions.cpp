@@ -1,5 +1,9 @@
 // The Reduce family, and the other operators that run along an axis.
 
+#include <cmath>
+
+#include "core/ops/norms.hpp"
+#include "core/ops/scaling.hpp"
 #include "io/onnx/operators/support.hpp"
 
 namespace topos::io::onnx {
@@ -46,11 +50,15 @@ Tensor sum_square_over(const Tensor& x, const Axes& axes, ReduceOptions options)
 }
 
 Tensor l2_over(const Tensor& x, const Axes& axes, ReduceOptions options) {
-  return sqrt(sum_square_over(as_real(x), axes, options));
+  return detail::p_norm(as_real(x), 2, axes, options);
 }
 
 Tensor log_sum_over(const Tensor& x, const Axes& axes, ReduceOptions options) {
-  return log(sum(as_real(x), axes, options));
+  // No axis is long enough for a sum in this unit to overflow.
+  constexpr double kUnit = 0x1p64;
+  const Tensor total = sum(as_real(x), axes, options);
+  const Tensor in_units = sum(as_real(x) * (1 / kUnit), axes, options);
+  return where(detail::is_finite(total), log(total), log(in_units) + std::log(kUnit));
 }
 
 Tensor log_sum_exp_over(const Tensor& x, const Axes& axes, ReduceOptions options) {

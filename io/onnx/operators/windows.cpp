@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/ops/norms.hpp"
 #include "io/onnx/operators/support.hpp"
 
 namespace topos::io::onnx {
@@ -213,9 +214,7 @@ Tensor lower_average_pool(Call& call) {
 }
 
 Tensor norm_over(Call& call, const Tensor& x, const Axes& axes, ReduceOptions options) {
-  const std::int64_t p = bounded("p", call.integer("p", 2), 1);
-  if (p == 2) return sqrt(sum(x * x, axes, options));
-  return pow(sum(pow(abs(x), p), axes, options), 1.0 / p);
+  return detail::p_norm(x, bounded("p", call.integer("p", 2), 1), axes, options);
 }
 
 Tensor lp_pool_of(Call& call, const Tensor& x) {

@@ -1,0 +1,39 @@
+// math::strong_multiply and math::strong_divide on vectors. Highway compiles this header once for
+// each target.
+
+#if defined(TOPOS_BACKENDS_CPU_STRONG_ZEROS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TOPOS_BACKENDS_CPU_STRONG_ZEROS_INL
+#undef TOPOS_BACKENDS_CPU_STRONG_ZEROS_INL
+#else
+#define TOPOS_BACKENDS_CPU_STRONG_ZEROS_INL
+#endif
+
+#include "backends/cpu/sums-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace topos::detail::cpu::HWY_NAMESPACE {
+
+// A NaN is rare, so the usual cost is one comparison and a branch that is never taken.
+
+template <class D, class V>
+HWY_INLINE V strong_multiply(D tag, V x, V y) {
+  const V product = hn::Mul(x, y);
+  const auto undefined = hn::IsNaN(product);
+  if (HWY_LIKELY(hn::AllFalse(tag, undefined))) return product;
+  const auto has_zero = hn::Or(hn::Eq(x, hn::Zero(tag)), hn::Eq(y, hn::Zero(tag)));
+  return hn::IfThenZeroElse(hn::And(undefined, has_zero), product);
+}
+
+template <class D, class V>
+HWY_INLINE V strong_divide(D tag, V x, V y) {
+  const V quotient = hn::Div(x, y);
+  const auto undefined = hn::IsNaN(quotient);
+  if (HWY_LIKELY(hn::AllFalse(tag, undefined))) return quotient;
+  const auto has_zero = hn::Or(hn::Eq(x, hn::Zero(tag)), hn::IsInf(y));
+  return hn::IfThenZeroElse(hn::And(undefined, has_zero), quotient);
+}
+
+}  // namespace topos::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

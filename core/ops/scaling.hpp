@@ -1,0 +1,33 @@
+#pragma once
+
+// Powers of two that keep a formula's intermediate values in range. Such a factor changes no
+// rounding, so the formula keeps its bits wherever it neither overflowed nor underflowed. Floats
+// here are f32 or f64, and no exponent or factor has a derivative.
+
+#include "topos/ops.hpp"
+
+namespace topos::detail {
+
+/// The e for which 2^e is the least power of two that `dtype` cannot hold.
+int overflow_exponent(DType dtype);
+double largest_finite(DType dtype);
+double smallest_normal(DType dtype);
+
+/// False for an infinity or a NaN.
+Tensor is_finite(const Tensor& x);
+
+/// The i64 floor of log2 |x|. It is 0 for a zero, an infinity or a NaN.
+Tensor exponent_of(const Tensor& x);
+
+/// x * 2^exponent, for an i64 exponent. One that spans more than the normal floats is clamped.
+Tensor ldexp(const Tensor& x, const Tensor& exponent);
+
+/// The factor that takes `magnitude` to between 1 and 2. It stops 16 bits short of either end of
+/// the dtype's range, which is near enough to square and sum, and leaves room for derivatives.
+Tensor rescaling(const Tensor& magnitude);
+
+/// The same for the largest magnitude over `axes`, or for `least` if that is larger. It broadcasts
+/// to `x`.
+Tensor rescaling(const Tensor& x, const Axes& axes, double least = 0);
+
+}  // namespace topos::detail

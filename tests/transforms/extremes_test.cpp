@@ -1,0 +1,164 @@
+// Worked values, on every device, where a formula meets 0 * inf, 0 / 0 or an overflow.
+
+#include <cmath>
+
+#include <gmock/gmock.h>
+
+#include "core/ops/strong_zeros.hpp"
+#include "tests/support/data.hpp"
+#include "tests/support/devices.hpp"
+#include "topos/nn.hpp"
+
+namespace topos::test {
+namespace {
+
+using testing::DoubleNear;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsNan;
+using testing::Pointwise;
+
+class Extremes : public DeviceTest {
+ protected:
+  Tensor here(const std::vector<float>& values, const Shape& shape,
+              DType dtype = DType::f32) const {
+    return cast(tensor(values, shape).to("reference"), dtype).to(device());
+  }
+
+  template <class Function>
+  static std::vector<double> gradient_of(Function function, const Tensor& x) {
+    return doubles(jit(grad([&](const Tensor& at) { return sum(function(at)); }))(x));
+  }
+};
+
+TEST_P(Extremes, AZeroFactorWinsOnlyWhereIeeeHasNoAnswer) {
+  const auto both = [](const Tensor& a, const Tensor& b) {
+    const Tensor column = reshape(a, {a.shape()[0], 1});
+    return stack({detail::strong_multiply(column, b), detail::strong_divide(column, b),
+                  detail::strong_divide(b, column + b)});
+  };
+  const std::vector<float> given{0, -0.0F, 2, -INFINITY, NAN};
+  const std::vector<double> found = doubles(jit(both)(here(given, {5}), here(given, {5})));
+  for (std::size_t i = 0; i < 25; ++i) {
+    const double a = given[i / 5];
+    const double b = given[i % 5];
+    const auto expected = [](double ieee, bool has_zero) {
+      return testing::NanSensitiveDoubleEq(std::isnan(ieee) && has_zero ? 0 : ieee);
+    };
+    EXPECT_THAT(found[i], expected(a * b, a == 0 || b == 0)) << a << " * " << b;
+    EXPECT_THAT(found[25 + i], expected(a / b, a == 0 || std::isinf(b))) << a << " / " << b;
+  }
+  EXPECT_TRUE(std::signbit(found[7]));
+  Random random(3);
+  for (const DType dtype : {DType::f32, DType::f64})
+    expect_reference_bits(both, random.any_bits(19, dtype), random.any_bits(301, dtype));
+}
+
+TEST_P(Extremes, AZeroRowOverItsClampedNormHasAFiniteGradient) {
+  const auto norm = [](const Tensor& x) { return sqrt(sum(x * x, {1}, {.keepdims = true})); };
+  const Tensor x = here({0, 0, 3, 4}, {2, 2});
+  EXPECT_THAT(gradient_of(norm, x), Pointwise(DoubleNear(1e-6), {0.0, 0.0, 0.6, 0.8}));
+  EXPECT_THAT(gradient_of([&](const Tensor& t) { return t / maximum(norm(t), 0x1p-40); }, x),
+              Pointwise(DoubleNear(1e-6), {0x1p40, 0x1p40, 0.032, -0.024}));
+}
+
+TEST_P(Extremes, ARowOfMinusInfinityAddsNothingToANestedLogsumexp) {
+  const auto nested = [](const Tensor& x) { return logsumexp(logsumexp(x, {1}), {0}); };
+  const Tensor x = here({-INFINITY, -INFINITY, 0, 0}, {2, 2});
+  EXPECT_THAT(gradient_of(nested, x), ElementsAre(0, 0, 0.5, 0.5));
+  EXPECT_THAT(doubles(jvp(nested, x, here({1, 1, 1, 0}, {2, 2})).second), ElementsAre(0.5));
+}
+
+TEST_P(Extremes, ABranchThatIsNotTakenAddsNothingButATrueInfinityStays) {
+  const Tensor x = here({-1, 0, 4}, {3});
+  const auto guarded = [](const Tensor& t) { return where(t > 0, sqrt(t), 0); };
+  EXPECT_THAT(gradient_of(guarded, x), ElementsAre(0, 0, 0.25));
+  EXPECT_THAT(gradient_of(grad([&](const Tensor& t) { return sum(guarded(t)); }), x),
+              ElementsAre(0, 0, -1.0 / 32));
+  EXPECT_THAT(gradient_of([](const Tensor& t) { return sqrt(t); }, x),
+              ElementsAre(IsNan(), INFINITY, 0.25));
+}
+
+TEST_P(Extremes, ALoopsGradientHasStrongZerosToo) {
+  const auto decayed = [](const Tensor& rates) {
+    const auto step = [](const Tensor& carry, const Tensor& rate) {
+      return std::pair{carry / rate * rate, std::tuple{}};
+    };
+    const Tensor last = scan(step, ones({2}), rates).first;
+    return where(abs(last) < 2, last, 0);
+  };
+  EXPECT_THAT(gradient_of(decayed, here({0, 2, INFINITY, 4}, {2, 2})), testing::Each(0));
+}
+
+TEST_P(Extremes, AHeldLaneLeavesASharedInfiniteSlopeInfinite) {
+  const auto lanes = [&](const Tensor& shared) {
+    const auto lane = [&](const Tensor& x) {
+      return cond(x > 0, [&] { return sqrt(x * shared); }, [&] { return x; });
+    };
+    return vmap(lane)(here({1, -1}, {2}));
+  };
+  EXPECT_THAT(gradient_of(lanes, here({0}, {})), ElementsAre(INFINITY));
+}
+
+TEST_P(Extremes, AProductIsInRangeWhateverItsPartialProductsAre) {
+  std::vector<float> factors;
+  for (int pair = 0; pair < 2; ++pair) factors.insert(factors.end(), {0x3p100F, 0x1p-100F});
+  const auto whole = [](const Tensor& x) { return prod(x); };
+  EXPECT_THAT(gradient_of(whole, here(factors, {4})),
+              ElementsAre(0x3p-100, 0x9p100, 0x3p-100, 0x9p100));
+  for (int pair = 0; pair < 600; ++pair) factors.insert(factors.end(), {16, 0.0625});
+  EXPECT_THAT(doubles(jit(whole)(here(factors, {std::ssize(factors)}))), ElementsAre(9));
+}
+
+TEST_P(Extremes, NormsAndSoftmaxTakeAnyMagnitude) {
+  const auto all = jit([](const Tensor& x, const Tensor& logits) {
+    return std::tuple{nn::LayerNorm::make(2)(x), nn::RmsNorm::make(2)(x), softmax(logits)};
+  });
+  const auto [centred, scaled, shares] = all(here({-1e30F, 1e30F}, {2}), here({0, INFINITY}, {2}));
+  EXPECT_THAT(doubles(centred), Pointwise(DoubleNear(1e-6), {-1.0, 1.0}));
+  EXPECT_THAT(doubles(scaled), Pointwise(DoubleNear(1e-6), {-1.0, 1.0}));
+  EXPECT_THAT(doubles(shares), ElementsAre(0, 1));
+}
+
+TEST_P(Extremes, BatchNormOfF16HoldsAVarianceThatF16CannotHold) {
+  const Tensor x = here({-300, 300}, {2, 1}, DType::f16);
+  const nn::BatchNorm layer = nn::BatchNorm::make(1, DType::f16);
+  const auto train = jit([&](const Tensor& batch, const nn::RunningStatistics& running) {
+    return layer.train(batch, running).second;
+  });
+  for (const DType dtype : {DType::f16, DType::f32}) {
+    const nn::RunningStatistics running = train(x, nn::RunningStatistics::make(1, dtype));
+    EXPECT_EQ(running.variance.dtype(), dtype);
+    EXPECT_THAT(doubles(running.variance), ElementsAre(DoubleNear(18000, 1)));
+    EXPECT_THAT(doubles(layer(x, running)), Pointwise(DoubleNear(1e-3), {-2.236, 2.236}));
+  }
+  const Tensor larger = here({-1000, 1000}, {2, 1}, DType::f16);
+  EXPECT_THAT(doubles(train(larger, nn::RunningStatistics::make(1)).variance),
+              ElementsAre(DoubleNear(200'001, 1)));
+  EXPECT_THAT(thrown<RequireError>([&] {
+                doubles(train(larger, nn::RunningStatistics::make(1, DType::f16)).variance);
+              }),
+              HasSubstr("too large for f16; keep them in f32"));
+}
+
+TOPOS_ON_SETUPS(Extremes, all_setups());
+
+TEST(NarrowDTypes, AnEinsumRoundsOnlyItsResult) {
+  const Tensor large = full({2}, 49152, DType::f16);
+  const Tensor small = full({2}, 0x1p-14, DType::f16);
+  EXPECT_THAT(doubles(einsum("i,j->j", {large, small})), ElementsAre(6, 6));
+  EXPECT_THAT(doubles(einsum("i,i,i", {small, small, large})), ElementsAre(0x3p-13));
+}
+
+TEST(NarrowDTypes, NormsTakeF32ParametersAndNoOthers) {
+  const Tensor x = cast(tensor<float>({-300, 300}, {2, 1}), DType::bf16);
+  const BatchNormTraining batch = batch_norm_training(x, ones({1}), zeros({1}));
+  EXPECT_EQ(batch.output.dtype(), DType::bf16);
+  EXPECT_EQ(batch.unbiased_variance.item<float>(), 180'000);
+  EXPECT_THAT(doubles(nn::LayerNorm::make(2)(transpose(x))), ElementsAre(-1, 1));
+  EXPECT_THAT(thrown([&] { batch_norm_training(x, ones({1}, DType::f16), zeros({1})); }),
+              HasSubstr("one operand is bf16 and another is f16"));
+}
+
+}  // namespace
+}  // namespace topos::test
