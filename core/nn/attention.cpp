@@ -33,25 +33,28 @@ Tensor scores_of(const Tensor& queries, const Tensor& keys) {
          (1 / std::sqrt(depth));
 }
 
-/// How many times each query must be halved for no score, or difference of two, to overflow.
-Tensor halvings_of(const Tensor& queries, const Tensor& keys) {
-  if (queries.shape()[-1] == 0) return zeros({}, DType::i64);
+/// For each query, a power of two by whose square it is multiplied so that no score, or difference
+/// of two, overflows. It is 1 for all but huge queries and keys.
+Tensor shrinking_of(const Tensor& queries, const Tensor& keys) {
+  if (queries.shape()[-1] == 0) return ones({}, queries.dtype());
   const auto size = [](const Tensor& x) { return where(is_finite(x), abs(x), 0); };
+  // The square root of a bound on each term of a score.
   const Tensor roots = sqrt(size(queries)) * sqrt(max(size(keys), {-2}, kKeepAxes));
-  const Tensor term_bits = 2 * (exponent_of(max(roots, {-1}, kKeepAxes)) + 1);
-  const int sum_bits = std::bit_width(static_cast<std::uint64_t>(queries.shape()[-1])) + 2;
-  return maximum(term_bits + (sum_bits - overflow_exponent(queries.dtype())), 0);
+  const int depth_bits = std::bit_width(static_cast<std::uint64_t>(queries.shape()[-1]));
+  const double safe = std::ldexp(1.0, (overflow_exponent(queries.dtype()) - depth_bits) / 2 - 2);
+  return rescaling(maximum(max(roots, {-1}, kKeepAxes) / safe, 1));
 }
 
 /// The softmax of the scores that `mask` shows. No value depends on the others.
 Tensor weights_of(const Tensor& queries, const Tensor& keys, const std::optional<Tensor>& mask) {
   Tensor plain = scores_of(queries, keys);
   if (plain.shape().elements() == 0) return plain;
-  const Tensor halvings = halvings_of(detach(queries), detach(keys));
-  Tensor scores = scores_of(ldexp(detach(queries), -halvings), detach(keys));
+  const Tensor factor = shrinking_of(detach(queries), detach(keys));
+  Tensor scores = scores_of(detach(queries) * factor * factor, detach(keys));
   // The lowest finite score keeps NaN out of a row that is all hidden.
   if (mask) scores = where(*mask, scores, -largest_finite(scores.dtype()));
-  const Tensor gaps = ldexp(below_largest(scores, max(scores, {-1}, kKeepAxes)), halvings);
+  const Tensor inverse = 1 / factor;
+  const Tensor gaps = below_largest(scores, max(scores, {-1}, kKeepAxes)) * inverse * inverse;
   const Tensor powers = exp(differentiated_as(gaps, plain));
   const Tensor weights = powers / sum(powers, {-1}, kKeepAxes);
   return mask ? where(*mask, weights, 0) : weights;

@@ -87,7 +87,7 @@ Tensor RmsNorm::operator()(const Tensor& x, double epsilon) const {
     const Tensor scaled = wide * factor;
     const Tensor square = sum(scaled * scaled, {-1}, {.keepdims = true}) / x.shape()[-1];
     const Tensor inverse = 1 / sqrt(square + factor * epsilon * factor);
-    return cast(wide * factor * inverse * widened(scale), x.dtype());
+    return cast(scaled * inverse * widened(scale), x.dtype());
   });
 }
 

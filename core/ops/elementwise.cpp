@@ -1,5 +1,6 @@
 // The elementwise primitives. Each runs as the function of its name in kernels/math/.
 
+#include <cmath>
 #include <numbers>
 
 #include "core/ops/scaling.hpp"
@@ -107,13 +108,13 @@ Tangent remainder_jvp(At at, Tangents dx) {
 Tangent power_jvp(At at, Tangents dx) {
   const Tensor& base = at.x[0];
   const Tensor& exponent = at.x[1];
-  const Tensor lower = where((base == 0) & (exponent == 0), 0, exponent - 1);
-  const Tensor lower_power = pow(base, lower);
-  // The lower power overflows for a subnormal base, and has the wrong sign if the 1 was lost.
-  const Tensor is_unfit = (base != 0) & is_finite(base) &
-                          (~is_finite(lower_power) | ((lower == exponent) & (base < 0)));
-  const Tensor slope = where(is_unfit, strong_multiply(exponent, at.y) / base,
-                             strong_multiply(exponent, lower_power));
+  // This divides the power by the base where the next lower power could overflow before a small
+  // exponent scales it, or where the exponent is too large for the 1 to be taken from it.
+  const double tiny = std::ldexp(1.0, -overflow_exponent(base.dtype()) / 2);
+  const Tensor divides = where(abs(exponent) < 1, (abs(base) < tiny) & (base != 0),
+                               (exponent - 1 == exponent) & (base < 0));
+  const Tensor lower = where(divides | ((base == 0) & (exponent == 0)), exponent, exponent - 1);
+  const Tensor slope = strong_multiply(exponent, pow(base, lower)) / where(divides, base, 1);
   return dx[0] * slope + dx[1] * strong_multiply(at.y, log(where(base == 0, 1, base)));
 }
 

@@ -22,18 +22,17 @@ Tensor p_norm(const Tensor& x, std::int64_t p, const Axes& axes, ReduceOptions o
   return root * reshape(unit, root.shape());
 }
 
-// `x * factor` is written twice, so that a plan computes it in each reader and stores it for none.
 Standardized standardize(const Tensor& x, const Axes& axes, double epsilon) {
   const Tensor factor = rescaling(x, axes, std::sqrt(std::abs(epsilon)));
-  const auto [centre, spread] = moments(x * factor, axes, {.keepdims = true});
+  const Tensor scaled = x * factor;
+  const auto [centre, spread] = moments(scaled, axes, {.keepdims = true});
   const Tensor square = spread + factor * epsilon * factor;
   // Beside huge equal values, epsilon is all that there is, and its scaled value has underflowed.
   const Tensor is_flat = abs(square) < smallest_normal(x.dtype());
   const double if_flat = 1 / std::sqrt(epsilon);
   const Tensor inverse =
       where(is_flat, minimum(if_flat / factor, largest_finite(x.dtype())), 1 / sqrt(square));
-  return {(x * factor - centre) * inverse, centre / factor,
-          where(is_flat, if_flat, inverse * factor)};
+  return {(scaled - centre) * inverse, centre / factor, where(is_flat, if_flat, inverse * factor)};
 }
 
 }  // namespace topos::detail

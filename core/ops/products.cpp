@@ -16,7 +16,7 @@ struct Unbounded {
 
   static Unbounded of(const Tensor& x) {
     const Tensor power = exponent_of(x);
-    return {ldexp(x, -power), power};
+    return {ldexp(x, -power), cast(power, DType::i64)};
   }
 
   Tensor rounded() const { return ldexp(significand, exponent); }

@@ -24,7 +24,7 @@ struct FloatLayout {
   }
 };
 
-/// For the i64 exponent of a normal float.
+/// For the exponent of a normal float.
 Tensor two_to_the(const Tensor& exponent, DType dtype) {
   const auto [bits, fraction_bits, bias] = FloatLayout::of(dtype);
   return bitcast(left_shift(cast(exponent, bits) + bias, fraction_bits), dtype);
@@ -50,7 +50,7 @@ Tensor exponent_of(const Tensor& x) {
   const Tensor normal = where(is_subnormal, size * std::ldexp(1.0, fraction_bits), size);
   const Tensor field = right_shift(bitcast(normal, bits), fraction_bits) - bias;
   const Tensor exponent = where(is_subnormal, field - fraction_bits, field);
-  return cast(where((size > 0) & is_finite(size), exponent, 0), DType::i64);
+  return where((size > 0) & is_finite(size), exponent, 0);
 }
 
 Tensor ldexp(const Tensor& x, const Tensor& exponent) {
@@ -70,8 +70,7 @@ Tensor rescaling(const Tensor& magnitude) {
 }
 
 Tensor rescaling(const Tensor& x, const Axes& axes, double least) {
-  if (x.shape().elements() == 0) return ones({}, x.dtype());
-  return rescaling(maximum(max(abs(detach(x)), axes, {.keepdims = true}), least));
+  return rescaling(maximum(sum(abs(detach(x)), axes, {.keepdims = true}), least));
 }
 
 }  // namespace topos::detail

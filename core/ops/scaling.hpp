@@ -16,18 +16,19 @@ double smallest_normal(DType dtype);
 /// False for an infinity or a NaN.
 Tensor is_finite(const Tensor& x);
 
-/// The i64 floor of log2 |x|. It is 0 for a zero, an infinity or a NaN.
+/// The floor of log2 |x|, in integers of the same size. It is 0 for a zero, an infinity or a NaN.
 Tensor exponent_of(const Tensor& x);
 
-/// x * 2^exponent, for an i64 exponent. One that spans more than the normal floats is clamped.
+/// x * 2^exponent, for an i32 or i64 exponent. One that spans more than the normal floats is
+/// clamped.
 Tensor ldexp(const Tensor& x, const Tensor& exponent);
 
 /// The factor that takes `magnitude` to between 1 and 2. It stops 16 bits short of either end of
 /// the dtype's range, which is near enough to square and sum, and leaves room for derivatives.
 Tensor rescaling(const Tensor& magnitude);
 
-/// The same for the largest magnitude over `axes`, or for `least` if that is larger. It broadcasts
-/// to `x`.
+/// The same for the sum of the magnitudes over `axes`, or for `least` if that is larger. Each axis
+/// is kept, with a length of 1.
 Tensor rescaling(const Tensor& x, const Axes& axes, double least = 0);
 
 }  // namespace topos::detail

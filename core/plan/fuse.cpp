@@ -144,8 +144,9 @@ class Fuser {
     if (equation.primitive != &kMultiply && equation.primitive != &kStrongMultiply) return false;
     const auto is_spread = [&](ValueId value) {
       const auto strides = graph_.source_strides(value);
-      return strides && std::ranges::count(*strides, 0) + 1 >= std::ssize(*strides) &&
-             strides->size() > 1;
+      if (!strides || strides->size() < 2) return false;
+      // One value for each channel, or for each row.
+      return std::ranges::count(*strides, 0) + 1 >= std::ssize(*strides) || strides->back() == 0;
     };
     const std::vector<ValueId>& operands = equation.operands;
     const auto fits = [&](ValueId shared, ValueId scale) {

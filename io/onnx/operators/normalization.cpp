@@ -103,7 +103,7 @@ Tensor lower_rms_normalization(Call& call) {
   const Tensor factor = rescaling(x, axes, std::sqrt(std::abs(epsilon)));
   const Tensor scaled = x * factor;
   const Tensor root = sqrt(mean(scaled * scaled, axes, kKeep) + factor * epsilon * factor);
-  return cast(cast(x * factor / root, call.input(0).dtype()), scale.dtype()) * scale;
+  return cast(cast(scaled / root, call.input(0).dtype()), scale.dtype()) * scale;
 }
 
 Tensor mean_variance_normalization_of(Call& call, const Tensor& x) {
@@ -112,8 +112,9 @@ Tensor mean_variance_normalization_of(Call& call, const Tensor& x) {
   // Equal values are divided by epsilon alone, which must not be scaled out of range.
   const Tensor vary = any(x != mean(x, axes, kKeep), axes, kKeep);
   const Tensor factor = where(vary, rescaling(x, axes), 1);
-  const Moments both = moments(x * factor, axes, kKeep);
-  return (x * factor - both.mean) / (sqrt(both.variance) + kDefinedEpsilon * factor);
+  const Tensor scaled = x * factor;
+  const Moments both = moments(scaled, axes, kKeep);
+  return (scaled - both.mean) / (sqrt(both.variance) + kDefinedEpsilon * factor);
 }
 
 Tensor lp_normalization_of(Call& call, const Tensor& x) {
