@@ -1,8 +1,11 @@
 // A pool is a reduction over a view of the padded image. The planner chooses its layout.
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 
+#include "core/ops/scaling.hpp"
+#include "core/ops/stand_in.hpp"
 #include "core/ops/unfold.hpp"
 
 namespace topos {
@@ -119,7 +122,13 @@ Tensor avg_pool(const Tensor& x, const Shape& window, const PoolOptions& options
   return as_one_operation([&] {
     const Tensor image = cast(x, compute_dtype(x.dtype()));
     const Tensor counts = pooling.counts(image.shape(), image.dtype(), options.count_padding);
-    return cast(pooling.reduce(image, 0, Pooling::add_up) / counts, x.dtype());
+    const Tensor plain = pooling.reduce(image, 0, Pooling::add_up) / counts;
+    if (x.dtype() == DType::f16) return cast(plain, x.dtype());
+    // A window whose sum overflows is summed again, in a unit in which none can.
+    const auto unit = static_cast<double>(std::bit_ceil<std::uint64_t>(window.elements()));
+    const Tensor in_units = pooling.reduce(image * (1 / unit), 0, Pooling::add_up) / counts;
+    return cast(differentiated_as(where(is_finite(plain), plain, in_units * unit), plain),
+                x.dtype());
   });
 }
 

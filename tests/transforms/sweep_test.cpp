@@ -109,6 +109,8 @@ std::vector<Case> library_cases() {
       {"remainder", 2, OF_PAIR(topos::remainder), remainder_of, relative, false},
       {"prod", 4, OF_TENSOR(prod(x, {1})), OF_POINT(x[0] * x[1] * x[2] * x[3]), relative, false},
       {"mean", 2, OF_TENSOR(mean(x, {1})), OF_POINT((x[0] + x[1]) / 2)},
+      {"avg_pool", 2, OF_TENSOR(avg_pool(reshape(x, {x.shape()[0], 1, 2}), {2})),
+       OF_POINT((x[0] + x[1]) / 2)},
       {"variance", 2, OF_TENSOR(variance(x, {1})), OF_POINT((x[0] - x[1]) * (x[0] - x[1]) / 4),
        relative, false, 2},
       {"softmax", 3, OF_TENSOR(softmax(x)), OF_POINT(exp(log_share(x, 0))), unit},

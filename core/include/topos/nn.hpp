@@ -70,7 +70,7 @@ struct RunningStatistics {
   Tensor mean, variance;
   TOPOS_FIELDS(mean, variance)
 
-  /// A mean of 0 and a variance of 1.
+  /// A mean of 0 and a variance of 1. f32 also suits f16 and bf16 data.
   static RunningStatistics make(std::int64_t channels, DType dtype = DType::f32);
 };
 
@@ -84,7 +84,8 @@ struct BatchNorm {
   Tensor operator()(const Tensor& x, const RunningStatistics& running,
                     BatchNormOptions options = {}) const;
   /// Normalises by the batch's own. Also gives `running`, moved by the share `momentum` towards the
-  /// batch's mean and unbiased variance, which no derivative passes through.
+  /// batch's mean and unbiased variance, which no derivative passes through. One that outgrows
+  /// f16 statistics is a RequireError.
   std::pair<Tensor, RunningStatistics> train(const Tensor& x, const RunningStatistics& running,
                                              double momentum = 0.1,
                                              BatchNormOptions options = {}) const;
@@ -127,7 +128,7 @@ struct AttentionOptions {
 };
 
 /// `softmax(queries · keys / sqrt(depth)) · values`, each of [..., length, depth]. A query that
-/// sees no key gives zeros.
+/// sees no key gives zeros, and a position that `mask` hides from every query may hold anything.
 Tensor attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
                  const AttentionOptions& options = {});
 

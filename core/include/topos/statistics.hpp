@@ -31,7 +31,8 @@ Moments moments(const Tensor& x, const Axes& axes, ReduceOptions options = {});
 Tensor argmax(const Tensor& x, int axis, ReduceOptions options = {});
 Tensor argmin(const Tensor& x, int axis, ReduceOptions options = {});
 
-// These three shift by the maximum, so that large values do not overflow.
+// These three shift by the maximum, so that large values do not overflow. Elements of +infinity
+// share all the weight.
 
 Tensor logsumexp(const Tensor& x, const Axes& axes, ReduceOptions options = {});
 Tensor softmax(const Tensor& x, int axis = -1);
@@ -50,13 +51,14 @@ struct BatchNormOptions {
 };
 
 /// `(x - mean) * (scale / sqrt(variance + epsilon)) + shift`, with one element of each for a
-/// channel.
+/// channel. With f16 or bf16 data, they may be f32.
 Tensor batch_norm(const Tensor& x, const Tensor& scale, const Tensor& shift, const Tensor& mean,
                   const Tensor& variance, BatchNormOptions options = {});
 
 struct BatchNormTraining {
   Tensor output;
-  /// The batch's statistics. The output uses the biased variance; running values take the other.
+  /// The batch's statistics, in the dtype of the scale. The output uses the biased variance;
+  /// running values take the other.
   Tensor mean, variance, unbiased_variance;
   TOPOS_FIELDS(output, mean, variance, unbiased_variance)
 };
