@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(topos VERSION 0.1.0 LANGUAGES CXX
+project(topos VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "Sparse and dense tensor programs with the same bits on CPU, CUDA and HIP")
 
 include(cmake/Options.cmake)

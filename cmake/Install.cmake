@@ -28,8 +28,9 @@ endif()
 
 install(EXPORT topos NAMESPACE topos:: FILE toposTargets.cmake DESTINATION ${package_dir})
 configure_file(cmake/toposConfig.cmake.in ${generated}/toposConfig.cmake @ONLY)
+# Source that was written for an earlier release builds against this one.
 write_basic_package_version_file(${generated}/toposConfigVersion.cmake
-  COMPATIBILITY SameMinorVersion)
+  COMPATIBILITY SameMajorVersion)
 install(FILES ${generated}/toposConfig.cmake ${generated}/toposConfigVersion.cmake
   DESTINATION ${package_dir})
 

@@ -10,8 +10,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/tensor/hash.hpp"
 #include "core/tensor/buffer.hpp"
+#include "core/tensor/hash.hpp"
 #include "topos/device.hpp"
 
 namespace topos::detail {

@@ -5,6 +5,7 @@
 
 #include <unistd.h>
 
+#include "core/runtime/backend.hpp"
 #include "core/tensor/fail.hpp"
 #include "core/tensor/float_mode.hpp"
 #include "io/formats/formats.hpp"
@@ -177,7 +178,8 @@ Model load_model(const Source& source, const ModelOptions& options) {
   if (options.cap && (std::isnan(*options.cap) || *options.cap < 0)) {
     detail::fail("load_model: expected a cap of 0 or more, found {}", *options.cap);
   }
-  if (options.device) synchronize(*options.device);  // Finds an absent device before a long load.
+  // An absent device is found before a long load.
+  if (options.device) detail::backend_of(*options.device);
   return ModelAccess::make(define_any(source, options), options);
 }
 

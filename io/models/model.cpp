@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/program/trace.hpp"
+#include "core/runtime/backend.hpp"
 #include "core/tensor/fail.hpp"
 #include "core/tensor/float_mode.hpp"
 #include "core/tensor/locks.hpp"
@@ -158,7 +159,7 @@ const SparseNetwork* Model::network() const {
 }
 
 Model Model::to(DeviceId device) const {
-  synchronize(device);  // An absent device is an error now, as it is for a tensor.
+  detail::backend_of(device);  // An absent device is an error now, as it is for a tensor.
   Model placed = *this;
   placed.device_ = device;
   return placed;

@@ -80,7 +80,7 @@ auto switch_on(const Tensor& index, First&& first, More&&... more) {
   return detail::restored<Result>(value);
 }
 
-/// The same for one bool. Unlike `where`, the other branch adds no NaN to a gradient.
+/// The same for one bool. Unlike `where`, it does not compute the other branch.
 template <class IfTrue, class IfFalse>
 auto cond(const Tensor& predicate, IfTrue&& if_true, IfFalse&& if_false) {
   using Result = decltype(detail::result_of(if_true));

@@ -17,7 +17,7 @@ enum class Numerics : std::uint8_t {
 std::string to_string(Numerics numerics);
 
 /// Changes whenever a release changes the bits that `exact` gives.
-inline constexpr int kNumericsVersion = 1;
+inline constexpr int kNumericsVersion = 2;
 
 /// Sets this thread's mode while it lives, for operations and for sites that name no mode.
 class NumericsScope {
