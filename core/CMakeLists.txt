@@ -131,6 +131,7 @@ target_sources(topos_gpu PRIVATE
   runtime/compiled.cpp
   runtime/check_grads.cpp
   runtime/crowding.cpp
+  runtime/differences.cpp
   runtime/derivatives.cpp
   runtime/devices.cpp
   runtime/divergence.cpp
@@ -152,6 +153,7 @@ target_sources(topos_gpu PRIVATE
   solve/dense.cpp
   solve/iterative.cpp
   solve/krylov.cpp
+  solve/restarts.cpp
   spread/agreement.cpp
   spread/assignment.cpp
   spread/collectives.cpp

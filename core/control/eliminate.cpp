@@ -1,7 +1,13 @@
-// Gaussian elimination as two scans.
+// Gaussian elimination as scans. The size of a pivot depends on the units of its row and column, so
+// it cannot tell a singular matrix. The factors are judged instead by whether they recover
+// solutions that are known.
 
 #include "core/control/eliminate.hpp"
 
+#include <array>
+#include <cmath>
+
+#include "core/control/rounding.hpp"
 #include "core/ops/support.hpp"
 #include "topos/control.hpp"
 #include "topos/indexing.hpp"
@@ -10,37 +16,156 @@
 namespace topos::detail {
 namespace {
 
+/// The share of a known solution that usable factors may lose.
+constexpr double kMostLoss = 1.0 / 16;
+
 Tensor pick(const Tensor& x, const Tensor& position, int axis = 0) {
   return take(x, position, axis, OutOfRange::clamp);
 }
 
+Tensor as_column(const Tensor& vector) { return along_axis(vector, 0, 2); }
+
+/// A matrix times powers of two, so that each row and column has a largest magnitude near 1.
+struct Equilibrated {
+  explicit Equilibrated(const Tensor& a) {
+    // Columns go half of the way first, or a small one could underflow in the scaling of the rows.
+    const Tensor first = normalizer_of(sqrt(max(abs(a), {0})));
+    rows = normalizer_of(max(abs(a * first), {1}));
+    matrix = a * first * as_column(rows);
+    const Tensor second = normalizer_of(max(abs(matrix), {0}));
+    matrix = matrix * second;
+    columns = first * second;
+  }
+
+  Tensor matrix, rows, columns;
+};
+
+/// One step of elimination, or all of them stacked.
+struct Pivoting {
+  Tensor column, chosen, pivot;
+  /// A row of the upper triangle, and the multiple of it that each row gains.
+  Tensor upper, multiples;
+  TOPOS_FIELDS(column, chosen, pivot, upper, multiples)
+};
+
+struct Factors {
+  Pivoting steps;
+  Tensor inverse;
+  /// How far rounding moves each unknown, in proportion: the row sums of |inverse| |matrix|.
+  Tensor units;
+  /// The largest error in the known solutions, in those units.
+  Tensor loss;
+  TOPOS_FIELDS(steps, inverse, units, loss)
+};
+
+/// Each pivot is the largest of its column, times `weights`, in the rows that have had none. No row
+/// is swapped. A step rewrites the whole table anyway, so the rows and columns that are done with
+/// build the inverse, as in Gauss-Jordan elimination in place.
+Factors factorize(const Tensor& a, const Tensor& weights) {
+  constexpr std::int64_t kKnownSolutions = 8;
+  const std::int64_t size = a.shape()[0];
+  const Tensor positions = iota(size);
+  const auto reduce = [&](const std::pair<Tensor, Tensor>& state, const Tensor& k) {
+    const auto& [table, is_free] = state;
+    const Tensor column = pick(table, k, 1);
+    const Tensor chosen = argmax(where(is_free, abs(column) * weights, -1), 0);
+    const Tensor is_chosen = positions == chosen;
+    const Tensor pivot = pick(column, chosen);
+    const Tensor row = where(positions == k, 1, pick(table, chosen));
+    const Tensor multiples = where(is_chosen, 1, -column) / pivot;
+    const Tensor kept = where(as_column(is_chosen) | (positions == k), 0, table);
+    return std::pair{std::pair{fma(as_column(multiples), row, kept), is_free & ~is_chosen},
+                     Pivoting{k, chosen, pivot, where(positions > k, row, 0), multiples}};
+  };
+  const auto [last, steps] = scan(reduce, std::pair{a, positions >= 0}, positions);
+  const Tensor turns = scatter(positions, steps.chosen, positions, 0, OutOfRange::clamp);
+  const Tensor inverse = pick(pick(last.first, steps.chosen), turns, 1);
+
+  const Tensor units = matmul(abs(inverse), sum(abs(a), {1}));
+  const Tensor known = as_column(units) * patternless({size, kKnownSolutions}, a.dtype());
+  const Tensor errors = matmul(inverse, matmul(a, known)) - known;
+  return {steps, inverse, units, max(abs(errors) / as_column(units))};
+}
+
+/// Pivots are first chosen in the caller's units. Where that fails, they are chosen in the
+/// equilibrated ones, and then in those that the last inverse shows to be natural.
+Factors usable_factors(const Equilibrated& system) {
+  constexpr std::int64_t kAttempts = 4;
+  const Tensor& a = system.matrix;
+  const std::int64_t size = a.shape()[0];
+  const Tensor no_indices = zeros({size}, DType::i64);
+  const Tensor unit = ones({size}, a.dtype());
+  const Factors none{{no_indices, no_indices, unit, a, a}, a, unit, ones({}, a.dtype())};
+
+  using Attempt = std::pair<Factors, Tensor>;
+  const auto ends = [&](const Attempt& at) {
+    return (at.first.loss <= kMostLoss) | (at.second >= kAttempts);
+  };
+  const auto attempt = [&](const Attempt& at) {
+    const auto& [last, number] = at;
+    const Tensor natural = matmul(abs(a), last.units);
+    // Uneven weights also break the ties under which elements double at every step.
+    const Tensor uneven = (2 + patternless({size}, a.dtype())) /
+                          where((number > 1) & all_finite(natural), natural, unit);
+    return Attempt{factorize(a, where(number == 0, min(system.rows) / system.rows, uneven)),
+                   number + 1};
+  };
+  return iterate(kAttempts, ends, attempt, Attempt{none, scalar(std::int64_t{0})}).first;
+}
+
+Tensor substituted(const Pivoting& steps, const Tensor& b) {
+  const auto down = [](const Tensor& right, const Pivoting& step) {
+    const Tensor own = pick(right, step.chosen);
+    return std::pair{fma(step.multiples, own, right), own};
+  };
+  const Tensor positions = iota(b.shape()[0]);
+  const auto up = [&](const Tensor& x, const std::pair<Pivoting, Tensor>& row) {
+    const auto& [step, right] = row;
+    const Tensor unknown = (right - sum(step.upper * x)) / step.pivot;
+    return std::pair{where(positions == step.column, unknown, x), std::tuple{}};
+  };
+  const std::pair triangle{steps, scan(down, b, steps).second};
+  return scan(up, zeros(b.shape(), b.dtype()), triangle, {.reverse = true}).first;
+}
+
+/// Corrects `x` while a row's residual is more than rounding leaves, as it is after poor pivots.
+Tensor refined(const Tensor& a, const Tensor& inverse, const Tensor& b, const Tensor& x) {
+  // Each leaves at most `kMostLoss` of the error.
+  constexpr std::int64_t kMostCorrections = 14;
+  const double stable = 16 * std::sqrt(static_cast<double>(b.shape()[0])) * epsilon_of(b.dtype());
+
+  using State = std::array<Tensor, 3>;
+  const auto ends = [&](const State& state) {
+    const auto& [at, residual, count] = state;
+    const Tensor allowed = stable * matmul(abs(a), abs(at)) + least_normal_of(b.dtype());
+    return ~any(abs(residual) > allowed) | (count >= kMostCorrections);
+  };
+  const auto correct = [&](const State& state) {
+    const auto& [at, residual, count] = state;
+    const Tensor next = at + matmul(inverse, residual);
+    return State{next, b - matmul(a, next), count + 1};
+  };
+  const State first{x, b - matmul(a, x), scalar(std::int64_t{0})};
+  return iterate(kMostCorrections, ends, correct, first)[0];
+}
+
 }  // namespace
 
-// The matrix and the right side are carried apart, so that lanes of right sides share one
-// elimination. No row is swapped: a pivot's row cancels itself, and so is never chosen again.
+// The factors do not depend on the right side, so lanes of right sides share them.
 Tensor eliminate(const Tensor& a, const Tensor& b) {
   if (b.shape()[0] == 0) return b;
-  using List = std::vector<Tensor>;
-  const Tensor positions = iota(b.shape()[0]);
-  const auto reduce = [](const List& system, const Tensor& k) {
-    const Tensor column = pick(system[0], k, 1);
-    const Tensor chosen = argmax(abs(column), 0);
-    const Tensor row = pick(system[0], chosen);
-    const Tensor right = pick(system[1], chosen);
-    const Tensor pivot = pick(column, chosen);
-    const Tensor factors = -column / pivot;
-    return std::pair{
-        List{fma(along_axis(factors, 0, 2), row, system[0]), fma(factors, right, system[1])},
-        List{row, right, pivot, k}};
-  };
-  const List triangle = scan(reduce, List{a, b}, positions).second;
-  require(triangle[2] != 0, "solve: the matrix is singular: a column has no pivot");
+  const Equilibrated system(detach(a));
+  const Factors factors = usable_factors(system);
+  const Tensor is_finite = all_finite(a);
+  require((factors.steps.pivot != 0) | ~is_finite,
+          "solve: the matrix is singular: a column has no pivot");
+  require((factors.loss <= kMostLoss) | ~is_finite,
+          "solve: the matrix is singular to working precision");
 
-  // Unknowns that are yet to be found are 0, so what is left of the diagonal adds nothing.
-  const auto substitute = [&](const Tensor& x, const List& row) {
-    return std::pair{where(positions == row[3], (row[1] - sum(row[0] * x)) / row[2], x), List{}};
-  };
-  return scan(substitute, zeros(b.shape(), b.dtype()), triangle, {.reverse = true}).first;
+  const Tensor right = system.rows * detach(b);
+  const Tensor x =
+      refined(system.matrix, factors.inverse, right, substituted(factors.steps, right));
+  return where(is_finite, system.columns * x, std::numeric_limits<double>::quiet_NaN());
 }
 
 }  // namespace topos::detail

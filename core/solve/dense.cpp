@@ -1,6 +1,7 @@
 // Solves of dense matrices: the root of `a x - b`, found by elimination.
 
 #include "core/control/eliminate.hpp"
+#include "core/control/rounding.hpp"
 #include "core/solve/system.hpp"
 #include "topos/custom.hpp"
 #include "topos/solve.hpp"
@@ -21,7 +22,10 @@ Tensor solve(const Tensor& a, const Tensor& b) {
       return root([&](const Tensor& x) { return matmul(matrix, x) - column; },
                   [&] { return eliminate(matrix, column); });
     };
-    return cast(b.rank() == 1 ? one(right) : transpose(vmap(one, {1})(right)), b.dtype());
+    const Tensor x = cast(b.rank() == 1 ? one(right) : transpose(vmap(one, {1})(right)), b.dtype());
+    require(all_finite(x) | ~all_finite(a) | ~all_finite(b),
+            fmt::format("solve: the solution overflows {}", b.dtype()));
+    return x;
   });
 }
 

@@ -1,6 +1,6 @@
 // Solves of sparse matrices and operators: the root of `a x - b`.
 
-#include "core/solve/krylov.hpp"
+#include "core/solve/restarts.hpp"
 #include "core/solve/system.hpp"
 #include "topos/custom.hpp"
 #include "topos/indexing.hpp"
@@ -50,22 +50,23 @@ Solution solve_one(const LinearOperator& a, const Tensor& b, const SolveOptions&
   };
   Krylov krylov{.method = options.method,
                 .tolerance = options.tolerance.value_or(b.dtype() == DType::f64 ? 1e-10 : 1e-5),
-                .max_steps = options.max_steps.value_or(kStepsAnUnknown * b.shape().elements())};
+                .max_steps = options.max_steps.value_or(kStepsAnUnknown * b.shape().elements()),
+                .may_fall_back = !options.max_steps};
+  if (a.diagonal) krylov.diagonal = detach(*a.diagonal);
   if (a.diagonal && options.preconditioner == Preconditioner::jacobi)
     krylov.weights = 1 / where(*a.diagonal == 0, 1, detach(*a.diagonal));
 
   const auto solver = [&] {
     Krylov own = krylov;
     own.apply = apply;
-    own.guess = options.guess;
     own.probe = options.probe;
-    return own.solve(b);
+    return checked_solution(own, b, options.guess);
   };
   // The transpose has the same diagonal.
   const auto linear_solve = [&](const auto& map, const Tensor& right) {
     Krylov own = krylov;
     own.apply = map;
-    return own.solve(right);
+    return checked_solution(own, right);
   };
   const Tensor x = root([&](const Tensor& at) { return apply(at) - b; }, solver, linear_solve);
 

@@ -2,9 +2,7 @@
 
 #include "core/solve/krylov.hpp"
 
-#include <limits>
-
-#include "core/ops/support.hpp"
+#include "core/control/rounding.hpp"
 #include "topos/control.hpp"
 
 namespace topos::detail {
@@ -19,15 +17,9 @@ Tensor preconditioned(const Krylov& krylov, const Tensor& x) {
   return krylov.weights ? *krylov.weights * x : x;
 }
 
-/// What every method carries. `error` is the square of the residual's norm.
-struct Progress {
-  Tensor x, residual, error, steps;
-  TOPOS_FIELDS(x, residual, error, steps)
-
-  Progress after(const Tensor& new_x, const Tensor& new_residual) const {
-    return {new_x, new_residual, inner(new_residual, new_residual), steps + 1};
-  }
-};
+Progress after(const Progress& at, const Tensor& x, const Tensor& residual) {
+  return {x, residual, inner(residual, residual), at.steps + 1};
+}
 
 struct ConjugateGradients {
   Progress at;
@@ -42,7 +34,7 @@ struct ConjugateGradients {
   ConjugateGradients step(const Krylov& krylov) const {
     const Tensor image = krylov.apply(direction);
     const Tensor alpha = ratio(rho, inner(direction, image));
-    const Progress next = at.after(fma(alpha, direction, at.x), fma(-alpha, image, at.residual));
+    const Progress next = after(at, fma(alpha, direction, at.x), fma(-alpha, image, at.residual));
     const Tensor z = preconditioned(krylov, next.residual);
     const Tensor next_rho = inner(next.residual, z);
     return {next, fma(ratio(next_rho, rho), direction, z), next_rho};
@@ -61,8 +53,7 @@ struct BiCgStab {
   }
 
   BiCgStab step(const Krylov& krylov) const {
-    const double epsilon = rho.dtype() == DType::f64 ? std::numeric_limits<double>::epsilon()
-                                                     : std::numeric_limits<float>::epsilon();
+    const double epsilon = epsilon_of(rho.dtype());
     const Tensor y = preconditioned(krylov, direction);
     const Tensor v = krylov.apply(y);
 
@@ -84,7 +75,7 @@ struct BiCgStab {
     const Tensor most_along = sqrt(t_size) * sqrt(inner(s, s));
     const Tensor omega =
         ratio(where(abs(along) <= epsilon * most_along, most_along, along), t_size);
-    const Progress next = at.after(fma(omega, z, fma(alpha, y, at.x)), fma(-omega, t, s));
+    const Progress next = after(at, fma(omega, z, fma(alpha, y, at.x)), fma(-omega, t, s));
     const Tensor next_rho = inner(turned, next.residual);
     const Tensor beta = ratio(next_rho, rho) * ratio(alpha, omega);
     const Tensor next_direction = fma(beta, fma(-omega, v, direction), next.residual);
@@ -100,11 +91,8 @@ struct BiCgStab {
 };
 
 template <class Method>
-Tensor converge(const Krylov& krylov, const Tensor& b, const Tensor& guess, std::string_view name) {
-  const Tensor residual = krylov.guess ? b - krylov.apply(guess) : b;
-  const Tensor size = inner(b, b);
-  const Tensor target = size * (krylov.tolerance * krylov.tolerance);
-  const Progress first{guess, residual, inner(residual, residual), scalar(std::int64_t{0})};
+Progress run_method(const Krylov& krylov, const Progress& from, const Tensor& target,
+                    const Tensor& size) {
   const auto ends = [&](const Method& state) {
     return ~(state.at.error > target) | (state.at.steps >= krylov.max_steps);
   };
@@ -113,28 +101,15 @@ Tensor converge(const Krylov& krylov, const Tensor& b, const Tensor& guess, std:
     if (krylov.probe) krylov.probe->emit(sqrt(next.at.error / size));
     return next;
   };
-  const Progress last = iterate(krylov.max_steps, ends, step, Method::start(krylov, first)).at;
-  require(last.error < std::numeric_limits<double>::infinity(),
-          fmt::format("solve: {} met a NaN or an overflow", name));
-  require(last.error <= target, fmt::format("solve: {} did not reach a residual of {} in {} steps",
-                                            name, krylov.tolerance, krylov.max_steps));
-  return last.x;
+  return iterate(krylov.max_steps, ends, step, Method::start(krylov, from)).at;
 }
 
 }  // namespace
 
-Tensor scale_of(const Tensor& x) {
-  const Tensor largest = max(abs(x));
-  return where(largest == 0, 1, largest);
-}
-
-Tensor Krylov::solve(const Tensor& b) const {
-  const Tensor scale = scale_of(b);
-  const Tensor start = guess ? where(any(b != 0), *guess / scale, 0) : zeros(b.shape(), b.dtype());
-  return scale *
-         (method == SolveMethod::bicgstab
-              ? converge<BiCgStab>(*this, b / scale, start, "BiCGStab")
-              : converge<ConjugateGradients>(*this, b / scale, start, "conjugate gradients"));
+Progress Krylov::run(const Progress& from, const Tensor& target, const Tensor& size) const {
+  return method == SolveMethod::bicgstab
+             ? run_method<BiCgStab>(*this, from, target, size)
+             : run_method<ConjugateGradients>(*this, from, target, size);
 }
 
 }  // namespace topos::detail

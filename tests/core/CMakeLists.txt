@@ -1,4 +1,5 @@
 target_sources(topos_tests PRIVATE
+  compare_test.cpp
   indexing_test.cpp
   jit_test.cpp
   ops_test.cpp

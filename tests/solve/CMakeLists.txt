@@ -1,4 +1,5 @@
 target_sources(topos_tests PRIVATE
+  answers_test.cpp
   scipy_test.cpp
   solve_test.cpp)
 

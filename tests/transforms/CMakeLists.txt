@@ -1,4 +1,5 @@
 target_sources(topos_tests PRIVATE
+  check_grads_test.cpp
   devices_test.cpp
   donation_test.cpp
   extremes_test.cpp

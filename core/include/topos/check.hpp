@@ -31,8 +31,8 @@ struct Comparison {
   std::string first_mismatch;
   /// The same, unless it is a difference of dtypes or shapes.
   std::optional<Mismatch> first_element;
-  /// Unless `exact`: the largest distance between two elements, and the tolerance, in the floating
-  /// result where the first is the greatest share of the second.
+  /// Unless `exact`: the distance between two floating elements, and the tolerance, at the element
+  /// where the first is the greatest share of the second.
   double error = 0;
   double bound = 0;
 
@@ -40,8 +40,8 @@ struct Comparison {
 };
 
 /// Compares whole bits under `exact`, with every NaN equal to every other. Under `fast`, floating
-/// results may differ by a share of the largest finite expected magnitude in their tensor: 1e-4 in
-/// f32, 1e-12 in f64 and 2e-2 in f16 and bf16. `tf32` is the same, with 2e-2 in f32.
+/// elements may differ by a share of the largest expected magnitude that is at most 16 times their
+/// own or a median: 1e-4 in f32, 1e-12 in f64 and 2e-2 in f16 and bf16. `tf32` has 2e-2 in f32.
 Comparison compare(const std::vector<Tensor>& found, const std::vector<Tensor>& expected,
                    Numerics numerics = Numerics::exact);
 

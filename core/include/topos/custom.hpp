@@ -82,8 +82,8 @@ auto custom_transpose(Function function, Transpose transpose) {
 }
 
 /// The floating tree x that `solver()` gives, differentiated as a solution of `residual(x) = 0` in
-/// whatever the residual captures. The solver is never differentiated, and its value is not
-/// checked. The residual has the forms of x.
+/// whatever the residual captures. The solver is never differentiated, and must itself fail if it
+/// does not converge, as `iterate` and `solve` do. The residual has the forms of x.
 ///
 /// `linear_solve(apply, b)` must give the v for which `apply(v)` is b. It is traced once, and
 /// `apply` then stands for the residual's Jacobian at x, or for its transpose.

@@ -153,9 +153,9 @@ auto eval_shape(Function&& function, const Args&... args) {
 struct GradCheckOptions {
   /// The highest derivative to check.
   int order = 2;
-  /// By default 1e-6, or 1e-3 if a leaf is f32.
+  /// The longest step of a difference. By default the larger of 1 and the argument's magnitude.
   std::optional<double> step;
-  /// A share of the larger of 1 and the largest magnitude. By default 1e-5, or 1e-2 for f32.
+  /// A share of each slope. By default 1e-5, or 1e-2 for f32.
   std::optional<double> tolerance;
 };
 
@@ -163,8 +163,9 @@ namespace detail {
 Comparison check_grads_call(const GradCheckOptions& options, const Call& call);
 }  // namespace detail
 
-/// Compares `jvp` with a central difference along a fixed random direction, and `vjp` with `jvp`;
-/// then does the same for both derivatives. The floating leaves must be f32 or f64.
+/// Compares `jvp` with central differences along fixed random directions, and `vjp` with `jvp`;
+/// then does the same for both derivatives. The floating leaves must be f32 or f64. Each slope is
+/// judged against its own size, as far as the rounding of the function's values shows it.
 template <class Function, class... Args>
 Comparison check_grads(const GradCheckOptions& options, Function&& function, const Args&... args) {
   return detail::check_grads_call(options, detail::erase_call(function, std::tie(args...)));
