@@ -90,27 +90,22 @@ Factors factorize(const Tensor& a, const Tensor& weights) {
 /// Pivots are first chosen in the caller's units. Where that fails, they are chosen in the
 /// equilibrated ones, and then in those that the last inverse shows to be natural.
 Factors usable_factors(const Equilibrated& system) {
-  constexpr std::int64_t kAttempts = 4;
+  constexpr std::int64_t kRetries = 3;
   const Tensor& a = system.matrix;
-  const std::int64_t size = a.shape()[0];
-  const Tensor no_indices = zeros({size}, DType::i64);
-  const Tensor unit = ones({size}, a.dtype());
-  const Factors none{{no_indices, no_indices, unit, a, a}, a, unit, ones({}, a.dtype())};
-
   using Attempt = std::pair<Factors, Tensor>;
   const auto ends = [&](const Attempt& at) {
-    return (at.first.loss <= kMostLoss) | (at.second >= kAttempts);
+    return (at.first.loss <= kMostLoss) | (at.second >= kRetries);
   };
-  const auto attempt = [&](const Attempt& at) {
-    const auto& [last, number] = at;
+  const auto retry = [&](const Attempt& at) {
+    const auto& [last, retries] = at;
     const Tensor natural = matmul(abs(a), last.units);
     // Uneven weights also break the ties under which elements double at every step.
-    const Tensor uneven = (2 + patternless({size}, a.dtype())) /
-                          where((number > 1) & all_finite(natural), natural, unit);
-    return Attempt{factorize(a, where(number == 0, min(system.rows) / system.rows, uneven)),
-                   number + 1};
+    const Tensor uneven = 2 + patternless(natural.shape(), a.dtype());
+    return Attempt{factorize(a, uneven / where((retries > 0) & all_finite(natural), natural, 1)),
+                   retries + 1};
   };
-  return iterate(kAttempts, ends, attempt, Attempt{none, scalar(std::int64_t{0})}).first;
+  const Attempt first{factorize(a, min(system.rows) / system.rows), scalar(std::int64_t{0})};
+  return iterate(kRetries, ends, retry, first).first;
 }
 
 Tensor substituted(const Pivoting& steps, const Tensor& b) {

@@ -40,7 +40,8 @@ void check_solve_options(const Tensor& b, const SolveOptions& options) {
   if (options.guess) check_like_b("the guess", *options.guess, b);
 }
 
-Solution solve_one(const LinearOperator& a, const Tensor& b, const SolveOptions& options) {
+Solution solve_one(const LinearOperator& a, const Tensor& b, const SolveOptions& options,
+                   bool is_traced) {
   constexpr std::int64_t kStepsAnUnknown = 10;
   if (b.shape().elements() == 0) return {b, zeros({}, b.dtype())};
   const auto apply = [&](const Tensor& x) {
@@ -68,7 +69,8 @@ Solution solve_one(const LinearOperator& a, const Tensor& b, const SolveOptions&
     own.apply = map;
     return checked_solution(own, right);
   };
-  const Tensor x = root([&](const Tensor& at) { return apply(at) - b; }, solver, linear_solve);
+  const auto equation = [&](const Tensor& at) { return apply(at) - b; };
+  const Tensor x = is_traced ? root(equation, solver, linear_solve) : solver();
 
   const Tensor scale = scale_of(detach(b));
   const auto square = [&](const Tensor& v) { return sum(v / scale * (v / scale)); };
@@ -76,9 +78,11 @@ Solution solve_one(const LinearOperator& a, const Tensor& b, const SolveOptions&
   return {x, sqrt(square(detach(b - apply(x))) / where(size == 0, 1, size))};
 }
 
-Solution as_one_solution(FunctionRef<Solution()> work) {
+/// `work` is told whether its caller is traced. If not, nothing can ask for a derivative.
+Solution as_one_solution(FunctionRef<Solution(bool)> work) {
+  const bool is_traced = Trace::current() != nullptr;
   const std::vector<Tensor> results =
-      as_one_operation_of_many([&] { return flatten(work()).tensors; });
+      as_one_operation_of_many([&] { return flatten(work(is_traced)).tensors; });
   return {results[0], results[1]};
 }
 
@@ -91,13 +95,13 @@ Solution solve(const LinearOperator& a, const Tensor& b, const SolveOptions& opt
     check_same_dtype("solve", a.diagonal->dtype(), b.dtype());
     if (a.diagonal->rank() > 0) check_like_b("the diagonal", *a.diagonal, b);
   }
-  return as_one_solution([&] { return solve_one(a, b, options); });
+  return as_one_solution([&](bool is_traced) { return solve_one(a, b, options, is_traced); });
 }
 
 Solution solve(const SparseTensor& a, const Tensor& b, const SolveOptions& options) {
   check_solve_options(b, options);
   check_system(a.dtype(), a.shape(), b);
-  return as_one_solution([&] {
+  return as_one_solution([&](bool is_traced) {
     // Each device multiplies by its rows of a split matrix, and all have the whole of each vector.
     const Form& pattern = form_of(Handles::pattern(a));
     const auto whole = [&](const Tensor& vector) {
@@ -106,11 +110,11 @@ Solution solve(const SparseTensor& a, const Tensor& b, const SolveOptions& optio
     };
     const LinearOperator matrix{[&](const Tensor& x) { return whole(matmul(a, x)); },
                                 whole(diagonal_of(a))};
-    if (b.rank() == 1) return solve_one(matrix, b, options);
+    if (b.rank() == 1) return solve_one(matrix, b, options, is_traced);
     const auto one = [&](const Tensor& column, const Tensor& guess) {
       SolveOptions own = options;
       if (own.guess) own.guess = guess;
-      return solve_one(matrix, column, own);
+      return solve_one(matrix, column, own, is_traced);
     };
     const Solution each = vmap(one, {1, 1})(b, options.guess.value_or(b));
     return Solution{transpose(each.x), each.residual};

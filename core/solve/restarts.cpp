@@ -147,6 +147,13 @@ Candidate best_candidate(Krylov krylov, const Tensor& b, const std::optional<Ten
   return cond(is_solved(own), kept, [&] { return cond(is_symmetric(krylov, b), other, kept); });
 }
 
+/// The square of the length of b's projection on x.
+Tensor error_along(const Tensor& x, const Tensor& b) {
+  const Tensor direction = x / scale_of(x);
+  const Tensor along = sum(direction * b);
+  return along * along / squared_norm(direction);
+}
+
 /// Rounding also explains the residual of a singular system, whose x grows until it does. Such an x
 /// is made of rounding errors, so a solve that rounds differently does not find it again.
 Tensor is_found_again(Krylov krylov, const Tensor& b, const std::optional<Tensor>& guess,
@@ -158,14 +165,26 @@ Tensor is_found_again(Krylov krylov, const Tensor& b, const std::optional<Tensor
   const Candidate again = best_candidate(
       krylov, kFactor * b, guess ? std::optional(kFactor * *guess) : std::nullopt, target);
 
-  // Two such x can agree by chance. But they have no more of b along them than rounding, which is
-  // rare in a solution, so that case must agree closely.
-  const Tensor scale = scale_of(found.at.x);
-  const Tensor x = found.at.x / scale;
-  const Tensor along = sum(x * b);
-  const Tensor apart = max(abs(again.at.x / kFactor / scale - x));
+  // Two such x can agree by chance, so where b has next to nothing along x they must agree closely.
+  const Tensor apart = max(abs(again.at.x / kFactor - found.at.x)) / scale_of(found.at.x);
   return (apart <= 1.0 / 512) |
-         ((apart <= 1.0 / 16) & (along * along > found.rounding * squared_norm(x)));
+         ((apart <= 1.0 / 16) & (error_along(found.at.x, b) > found.rounding));
+}
+
+/// Whether the system decides x, whose residual meets the target or is down to rounding.
+Tensor is_determined(const Krylov& krylov, const Tensor& b, const std::optional<Tensor>& guess,
+                     const Candidate& found, const Tensor& target) {
+  const Tensor doubt = maximum(found.at.error, found.rounding);
+  const auto examine = [&] {
+    // A symmetric matrix that gives so much of x back is far from singular along x.
+    const Tensor is_regular =
+        is_symmetric(krylov, b) & (error_along(found.at.x, b) > squared(kRoundings) * doubt);
+    return cond(
+        is_regular, [&] { return Tensor(is_regular); },
+        [&] { return is_found_again(krylov, b, guess, found); });
+  };
+  return cond((doubt > target) & (doubt < squared_norm(b)), examine,
+              [&] { return doubt <= target; });
 }
 
 }  // namespace
@@ -200,12 +219,7 @@ Tensor checked_solution(const Krylov& krylov, const Tensor& b, const std::option
                               "solution, or need another method",
                               name, krylov.tolerance));
 
-  const Tensor doubt = maximum(found.at.error, found.rounding);
-  const Tensor is_plain = doubt <= target;
-  const Tensor is_determined = cond(
-      ~is_plain & (doubt < size), [&] { return is_found_again(scaled, right, start, found); },
-      [&] { return Tensor(is_plain); });
-  require(is_determined,
+  require(is_determined(scaled, right, start, found, target),
           fmt::format("solve: {} found no solution; the matrix is singular to working precision",
                       name));
 
