@@ -17,13 +17,14 @@ import numpy as np
 from fetch_models import fetch
 from numpy.typing import NDArray
 
+sys.path.append(str(Path(__file__).resolve().parent.parent / "bench/peers"))
+from agreement import TOLERANCE, largest_share
+
 Inputs = dict[str, NDArray[Any]]
 Case = tuple[Path, Inputs]
 
 PROGRAMS = Path(__file__).resolve().parent.parent / "build/release/bin"
 NEWEST_OPSET = 26
-# A share of the largest magnitude in each of ONNX Runtime's results.
-TOLERANCE = 1e-4
 
 
 def relative_tolerance(case: Any) -> float:
@@ -284,11 +285,9 @@ def check_model(name: str, folder: Path) -> bool:
     agrees = True
     for output, expected in zip(session.get_outputs(), session.run(None, inputs), strict=True):
         result = found[output.name]
-        error = np.inf
-        if result.shape == expected.shape:
-            error = np.abs(result - expected).max() / np.abs(expected).max()
+        error = largest_share(result, expected, TOLERANCE)
         print(f"{name}: {output.name} {list(result.shape)} differs by {error:.1e}", flush=True)
-        agrees &= bool(error <= TOLERANCE)
+        agrees &= error <= TOLERANCE
     return agrees
 
 

@@ -18,8 +18,8 @@ from typing import Any
 
 import jax
 import numpy as np
+from agreement import TOLERANCE, largest_share
 from numpy.typing import NDArray
-from problem import TOLERANCE
 from safetensors.numpy import load_file, save_file
 
 Arrays = dict[str, NDArray[Any]]
@@ -66,20 +66,14 @@ def run_with_xla(text: str, arguments: list[NDArray[Any]]) -> list[NDArray[Any]]
     return [np.asarray(result) for result in results]
 
 
+def tolerance_of(result: NDArray[Any]) -> float:
+    return HALF_TOLERANCE if result.itemsize == 2 else TOLERANCE
+
+
 def error_of(found: NDArray[Any], expected: NDArray[Any]) -> float:
-    """The largest difference as a share of the largest finite magnitude. Integers must be equal."""
-    if (found.dtype, found.shape) != (expected.dtype, expected.shape):
+    if found.dtype != expected.dtype:
         return np.inf
-    if expected.dtype.kind in "biu":
-        return 0.0 if np.array_equal(found, expected) else np.inf
-    ours, theirs = found.astype(np.float64), expected.astype(np.float64)
-    differs = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
-    if not differs.any():
-        return 0.0
-    largest = np.abs(theirs[np.isfinite(theirs)]).max(initial=np.finfo(np.float64).tiny)
-    with np.errstate(all="ignore"):
-        error = float(np.abs(ours[differs] - theirs[differs]).max() / largest)
-    return np.inf if np.isnan(error) else error
+    return largest_share(found, expected, tolerance_of(expected))
 
 
 def agrees(topos: Path, model: Path, scratch: Path) -> bool:
@@ -99,10 +93,7 @@ def agrees(topos: Path, model: Path, scratch: Path) -> bool:
     found = run_with_xla(text, [inputs[port["name"]] for port in ports])
 
     errors = [error_of(*pair) for pair in zip(found, expected, strict=True)]
-    ok = all(
-        error <= (HALF_TOLERANCE if result.itemsize == 2 else TOLERANCE)
-        for error, result in zip(errors, expected, strict=True)
-    )
+    ok = all(error <= tolerance_of(result) for error, result in zip(errors, expected, strict=True))
     counts = Counter(re.findall(r'"stablehlo\.(\w+)"', text))
     notable = ", ".join(f"{counts[name]} {name}" for name in FUSED + CONTROL if counts[name])
     verdict = "ok" if ok else "DIFFERS"

@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from agreement import TOLERANCE, largest_share
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
 Floats = NDArray[np.float32]
 
-# The share of the largest magnitude that `topos::compare` allows under fast numerics.
-TOLERANCE = 1e-4
 # Rounding can decide which element wins a max pool, and so where a whole term of a gradient goes.
 GRADIENT_TOLERANCE = 1e-2
 # Some libraries tune, capture or allocate in their first few calls.
@@ -79,10 +78,9 @@ def end_to_end(arrays: Iterable[Any]) -> Floats:
 def require_agreement(found: Floats, expected: Floats, tolerance: float) -> None:
     if found.shape != expected.shape:
         sys.exit(f"the peer's answer has the shape {found.shape}, but topos's has {expected.shape}")
-    error = np.abs(found - expected).max()
-    allowed = tolerance * np.abs(expected).max()
-    if not error <= allowed:
-        sys.exit(f"the peer's answer differs by {error}, where at most {allowed} is allowed")
+    share = largest_share(found, expected, tolerance)
+    if share > tolerance:
+        sys.exit(f"the peer's answer differs by {share:.1e} of its scale, more than {tolerance}")
 
 
 def mean_seconds(run: Callable[[], Any], least_seconds: float) -> float:

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <map>
 
 #include "core/tensor/dispatch.hpp"
 #include "core/tensor/fail.hpp"
@@ -40,14 +42,82 @@ std::optional<std::uint64_t> ulps_between(T a, T b) {
   }
 }
 
-template <class T>
-double largest_finite(std::span<const T> elements) {
-  double largest = 0;
-  for (const T element : elements) {
-    const double magnitude = std::abs(math::cast<double>(element));
-    if (std::isfinite(magnitude)) largest = std::max(largest, magnitude);
+/// The magnitudes that errors are shares of. A sum that cancels has the error of its terms, whose
+/// size only the other elements show. So an element's scale is the largest expected magnitude that
+/// is within reach of its own or of a median, and what lies beyond that reach excuses nothing.
+class ErrorScales {
+ public:
+  ErrorScales(const Shape& shape, std::function<double(std::int64_t)> magnitude, double least)
+      : shape_(shape),
+        magnitude_(std::move(magnitude)),
+        least_(least),
+        all_(distinct(0, 1, shape.elements())) {}
+
+  double in_tensor(std::int64_t i) const { return reached_from(i, median(all_)); }
+
+  /// The rows or the columns of a product may each have a size of their own.
+  double in_lines(std::int64_t i) {
+    double greatest = median(all_);
+    std::int64_t stride = 1;
+    for (int axis = shape_.rank() - 1; axis >= 0; stride *= shape_[axis--]) {
+      const std::int64_t first = i - i / stride % shape_[axis] * stride;
+      const auto [line, is_new] = medians_.try_emplace({axis, first});
+      if (is_new) line->second = median(distinct(first, stride, shape_[axis]));
+      greatest = std::max(greatest, line->second);
+    }
+    return reached_from(i, greatest);
   }
-  return largest;
+
+ private:
+  /// Finite and not 0, ascending. A mask's value counts once, however much it fills.
+  std::vector<double> distinct(std::int64_t first, std::int64_t stride, std::int64_t count) const {
+    std::vector<double> found;
+    for (std::int64_t k = 0; k < count; ++k) {
+      const double next = magnitude_(first + k * stride);
+      if (next != 0 && std::isfinite(next) && (found.empty() || next != found.back()))
+        found.push_back(next);
+    }
+    std::ranges::sort(found);
+    found.erase(std::unique(found.begin(), found.end()), found.end());
+    return found;
+  }
+
+  static double median(const std::vector<double>& sorted) {
+    return sorted.empty() ? 0 : sorted[(sorted.size() - 1) / 2];
+  }
+
+  double reached_from(std::int64_t i, double usual) const {
+    constexpr double kReach = 16;
+    if (all_.empty()) return 0;
+    const double reach = kReach * std::fmax(magnitude_(i), usual);
+    if (reach >= all_.back()) return std::max(all_.back(), least_);
+    return std::max(*std::prev(std::ranges::upper_bound(all_, reach)), least_);
+  }
+
+  Shape shape_;
+  std::function<double(std::int64_t)> magnitude_;
+  /// Subnormal numbers have the errors of the least normal one.
+  double least_;
+  std::vector<double> all_;
+  /// By axis and first element.
+  std::map<std::pair<int, std::int64_t>, double> medians_;
+};
+
+template <class T>
+double least_normal() {
+  if constexpr (math::Floating<T> || math::Half<T>) {
+    return math::cast<double>(math::bit_cast<T>(math::Format<T>::kSmallestNormal));
+  } else {
+    return 0;
+  }
+}
+
+/// Keeps the error that is the greatest share of its bound.
+void note_error(double error, double bound, Comparison& comparison) {
+  const auto share = [](double part, double whole) { return part == 0 ? 0 : part / whole; };
+  if (share(error, bound) < share(comparison.error, comparison.bound)) return;
+  comparison.error = error;
+  comparison.bound = bound;
 }
 
 /// Adds one pair of tensors to a comparison.
@@ -55,14 +125,21 @@ template <class T>
 void compare_elements(std::span<const T> found, std::span<const T> expected, const Form& form,
                       std::size_t result, Numerics numerics, Comparison& comparison) {
   const bool is_loose = numerics != Numerics::exact && is_floating(form.dtype);
-  const double bound = is_loose ? tolerance(form.dtype, numerics) * largest_finite(expected) : 0;
-  double error = 0;
+  const double share = tolerance(form.dtype, numerics);
+  const auto magnitude = [&](std::int64_t i) { return std::abs(math::cast<double>(expected[i])); };
+  std::optional<ErrorScales> scales;
+  if (is_loose && !expected.empty()) {
+    scales.emplace(form.shape, magnitude, least_normal<T>());
+    note_error(0, share * scales->in_tensor(0), comparison);
+  }
   for (std::int64_t i = 0; i < std::ssize(found); ++i) {
     if (canonical_bits(found[i]) == canonical_bits(expected[i])) continue;
-    if (is_loose) {
+    if (scales) {
       const double distance =
           std::abs(math::cast<double>(found[i]) - math::cast<double>(expected[i]));
-      error = std::max(error, std::isnan(distance) ? HUGE_VAL : distance);
+      double bound = share * scales->in_tensor(i);
+      if (distance > bound) bound = share * scales->in_lines(i);
+      note_error(std::isnan(distance) ? HUGE_VAL : distance, bound, comparison);
       if (distance <= bound) continue;
     }
     ++comparison.mismatches;
@@ -73,11 +150,6 @@ void compare_elements(std::span<const T> found, std::span<const T> expected, con
     comparison.first_mismatch = fmt::format(
         "result {} at {} is {}; expected {}{}", result, position_text(form.shape, i), first.found,
         first.expected, first.ulps ? fmt::format(" ({} ulp apart)", *first.ulps) : "");
-  }
-  const auto share = [](double part, double whole) { return part == 0 ? 0 : part / whole; };
-  if (is_loose && share(error, bound) >= share(comparison.error, comparison.bound)) {
-    comparison.error = error;
-    comparison.bound = bound;
   }
 }
 
