@@ -91,14 +91,6 @@ double largest_finite(const Values& values) {
   return largest;
 }
 
-double median_magnitude(Values values) {
-  std::erase_if(values, [](double value) { return !std::isfinite(value); });
-  if (values.empty()) return 0;
-  const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
-  std::ranges::nth_element(values, middle, {}, [](double value) { return std::abs(value); });
-  return std::abs(*middle);
-}
-
 /// Which power of 2^`bits` a number is near. Zeros are a class apart, and so is what is not finite.
 int size_class(double x, int bits) {
   if (x == 0 || !std::isfinite(x)) return x == 0 ? INT_MIN : INT_MAX;
@@ -160,6 +152,8 @@ class GradChecker {
     HostPoint at, y;
     std::string name;
     bool iterates;
+
+    bool is_derivative() const { return !name.empty(); }
   };
 
   struct Sample {
@@ -275,8 +269,8 @@ class GradChecker {
     for (std::size_t leaf = 0; leaf < tangents.size(); ++leaf) {
       const double steepest = subject.iterates ? HUGE_VAL : largest_finite(tangents[leaf]);
       const double size = size_of(subject.at[group.leaf], group);
-      const double usual =
-          subject.iterates ? largest_finite(subject.y[leaf]) : median_magnitude(subject.y[leaf]);
+      const double shared =
+          subject.iterates || subject.is_derivative() ? largest_finite(subject.y[leaf]) : 0;
       for (std::size_t i = 0; i < tangents[leaf].size(); ++i) {
         const double slope = tangents[leaf][i];
         double noise = 0;
@@ -284,10 +278,10 @@ class GradChecker {
           const double change = std::abs(other[leaf][i] - slope);
           if (std::isfinite(change)) noise = std::max(noise, change);
         }
-        // Cancellation leaves a speck of both the value and another slope. A loop that stops at a
-        // tolerance leaves a speck of the largest value.
-        const double value = std::fmax(std::abs(subject.y[leaf][i]), usual);
-        const double speck = tolerance_ * std::min(steepest, value / size / 32);
+        // Cancellation leaves a speck of both the value and another slope. A derivative's values
+        // cancel too, so they share the largest. A loop that stops at a tolerance needs no slope.
+        const double value = std::fmax(std::abs(subject.y[leaf][i]), shared);
+        const double speck = tolerance_ * std::min(steepest, value / size / 8);
         slopes[leaf].push_back(
             {slope,
              allowance(std::max(std::abs(slope), std::abs(others[leaf][i]))) + 4 * noise + speck});

@@ -16,7 +16,7 @@ bool is_sharp(const SlopeEstimate& estimate) {
 /// straight line by then, which measures rounding, curvature and kinks alike.
 std::vector<SlopeEstimate> estimate_each(double value, std::span<const Straddle> straddles,
                                          std::size_t first, double epsilon) {
-  constexpr double kSafety = 3;
+  constexpr double kSafety = 4;
   std::vector<SlopeEstimate> estimates;
   double defect = epsilon * std::abs(value);
   for (std::size_t i = first; i < straddles.size(); ++i) {
@@ -60,12 +60,18 @@ std::vector<SlopeEstimate> estimate_slopes(double value, std::span<const Straddl
     if ((i > 0 && each[i - 1].uncertainty < next.uncertainty) ||
         (i + 1 < each.size() && each[i + 1].uncertainty < next.uncertainty))
       continue;
+    // A vague estimate yields to a sharp one that is far more certain. That of the longest step
+    // always does, since any bounded function seems level from afar.
+    const auto overrules = [&](const SlopeEstimate& nearer) {
+      return is_sharp(nearer) &&
+             (16 * nearer.uncertainty < next.uncertainty || i + 1 == each.size());
+    };
     if (is_sharp(next)) {
       std::erase_if(possible, [&](const SlopeEstimate& coarser) {
         return next.uncertainty < coarser.uncertainty &&
                std::abs(next.slope - coarser.slope) <= coarser.uncertainty;
       });
-    } else if (std::ranges::any_of(possible, is_sharp) ||
+    } else if (std::ranges::any_of(possible, overrules) ||
                (level && level->uncertainty < next.uncertainty)) {
       continue;
     }

@@ -84,8 +84,12 @@ TEST(CheckGrads, ALargeSlopeExcusesNoSmallOne) {
   }
 }
 
-TEST(CheckGrads, FindsASlopeWhereThereIsNoneAndOneThatIsSlightlyOff) {
+TEST(CheckGrads, FindsFaintErrors) {
   const auto leaks = [](const Tensor& t) { return relu(t) + 1e-2 * (t - detach(t)); };
+  const auto lifted = [](const Tensor& t) { return 1000 + 1e-3 * with_slope(t, -1); };
+  EXPECT_FALSE(check_grads(lifted, scalar(1.0F)).ok());
+  const auto paired = [](const Tensor& t) { return stack({1e6 * t, 1e-3 * with_slope(t, -1)}); };
+  EXPECT_FALSE(check_grads(paired, scalar(1.0F)).ok());
   EXPECT_FALSE(check_grads(leaks, scalar(-0.1F)).ok());
   EXPECT_THAT(check_grads([](const Tensor& t) { return 1e-9 * exp(with_slope(t, 1.001)); },
                           tensor<double>({0}, {1}))
