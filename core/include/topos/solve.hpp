@@ -14,7 +14,7 @@
 namespace topos {
 
 /// The x with `matmul(a, x) == b`, by elimination with partial pivoting. `a` is [n, n], and `b` is
-/// [n] or [n, k]. A pivot of 0 is a RequireError.
+/// [n] or [n, k]. A matrix that is singular to working precision is a RequireError.
 Tensor solve(const Tensor& a, const Tensor& b);
 
 enum class SolveMethod : std::uint8_t {
@@ -33,14 +33,15 @@ enum class Preconditioner : std::uint8_t {
 struct SolveOptions {
   SolveMethod method = SolveMethod::bicgstab;
   Preconditioner preconditioner = Preconditioner::jacobi;
-  /// The steps end once the method's estimate of the residual's norm is at most this share of b's.
-  /// Rounding can leave `Solution::residual` larger. By default 1e-10 in f64, and 1e-5 in f32.
+  /// The `Solution::residual` to reach, unless the rounding of x alone leaves more. By default
+  /// 1e-10 in f64, and 1e-5 in f32.
   std::optional<double> tolerance;
-  /// Not converging in so many is a RequireError. By default ten times the number of unknowns.
+  /// Not converging in so many, restarts included, is a RequireError. By default ten times the
+  /// number of unknowns.
   std::optional<std::int64_t> max_steps;
   /// Where the steps start, in the shape of b. By default zeros.
   std::optional<Tensor> guess;
-  /// Is given that share after each step, but not in the solves of derivatives.
+  /// Is given an estimate of that residual after each step, but not in the solves of derivatives.
   std::optional<Probe> probe;
 };
 
@@ -52,6 +53,7 @@ struct Solution {
 };
 
 /// Solves iteratively, in f32 or f64. `b` is [n], or [n, k] for k systems with a residual each.
+/// A system that has no solution, or that the method cannot solve, is a RequireError.
 Solution solve(const SparseTensor& a, const Tensor& b, const SolveOptions& options = {});
 
 /// A matrix that is known by what it does.
