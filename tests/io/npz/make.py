@@ -1,4 +1,4 @@
-"""Writes the archives beside this script, for npz_test.cpp. Last run with NumPy 2.4 and SciPy 1.17."""
+"""Writes the archives beside this script, for npz_test.cpp, with NumPy 2.4 and SciPy 1.17."""
 
 from pathlib import Path
 
@@ -24,7 +24,7 @@ np.savez_compressed(
     here / "bad_index.npz", format="csr", shape=[1, 2], data=[1.0], indices=[2], indptr=[0, 1]
 )
 
-arrays = {"x": np.asfortranarray(matrix.astype("f4")), "ids": np.array([7, -8])}
-np.savez(here / "savez.npz", **arrays)
-np.savez_compressed(here / "with_words.npz", **arrays, words=["cat", "dog"])
+x, ids = np.asfortranarray(matrix.astype("f4")), np.array([7, -8])
+np.savez(here / "savez.npz", x=x, ids=ids)
+np.savez_compressed(here / "with_words.npz", x=x, ids=ids, words=["cat", "dog"])
 np.savez_compressed(here / "one_array.npz", matrix)
