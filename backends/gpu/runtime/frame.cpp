@@ -64,8 +64,12 @@ void Frame::end_call(Submission& submission) {
 
 void Frame::run(Submission& submission, const Plan& plan, std::span<const Command> commands,
                 const StepEnds& step_ends, std::size_t first, std::size_t last) {
+  // A body may have commands after those of its last step, which go with that step.
+  const auto start_of = [&](std::size_t step) -> std::size_t {
+    if (step == 0) return 0;
+    return step == plan.steps.size() ? commands.size() : step_ends[step - 1];
+  };
   const auto of_steps = [&](std::size_t begin, std::size_t end) {
-    const auto start_of = [&](std::size_t step) { return step == 0 ? 0 : step_ends[step - 1]; };
     return commands.subspan(start_of(begin), start_of(end) - start_of(begin));
   };
   if (!is_watched_) return run(submission, of_steps(first, last));
