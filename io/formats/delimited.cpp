@@ -24,9 +24,8 @@ std::optional<double> whole_number_in(std::string_view text) {
   return number && *number >= 0 && *number == std::trunc(*number) ? number : std::nullopt;
 }
 
-/// Whether `names` count from 0, as pandas names columns by default.
-bool counts_from_zero(std::span<const std::string_view> names) {
-  int expected = 0;
+/// Whether `names` count from `expected`, as pandas by default names columns from 0.
+bool counts_from(std::int64_t expected, std::span<const std::string_view> names) {
   return std::ranges::all_of(names, [&](auto name) { return name == std::to_string(expected++); });
 }
 
@@ -43,11 +42,12 @@ class DelimitedReader {
   }
 
   FileMatrix read(Format format, Use use) {
-    if (format == Format::tsv) return read_entries(entry_fields(headings_, lines_.fields()));
+    if (format == Format::tsv)
+      return read_entries(entry_fields(headings_, lines_.fields(), divider_));
     if (format == Format::csv) take_numbered_heading();
     const int labels = has_labels() ? 1 : 0;
     if (format == Format::csv) {
-      EntryFields fields = entry_fields(headings_, width_);
+      EntryFields fields = entry_fields(headings_, width_, divider_);
       if (!fields.is_named && labels == 1)
         fields = {1, 2, 3, kEntryParts + 1, divider_, false, fields.doubtful};
       if (lists_entries(fields, use)) return read_entries(fields);
@@ -79,7 +79,7 @@ class DelimitedReader {
     const Heading first{Cells(lines_.text()), lines_.line()};
     const std::span names(first.cells.texts);
     const bool labels = !names.empty() && names.front().empty();
-    if (names.size() < 2 || !counts_from_zero(names.subspan(labels ? 1 : 0))) return;
+    if (names.empty() || !counts_from(0, names.subspan(labels ? 1 : 0))) return;
     const Lines::Mark after = lines_.mark();
     const Heading* const above = heading_above();
     if (above != nullptr && std::ssize(above->cells.texts) == width_) return;
@@ -97,7 +97,7 @@ class DelimitedReader {
     bool counts_on = false, all_have_points = true;
     lines_.divide_at(divider_);
     for (; lines_.next(); ++rows) {
-      if (rows == 0) counts_on = lines_.field(0) == std::to_string(width_);
+      if (rows == 0) counts_on = counts_from(width_, Cells(lines_.text()).texts);
       for (int field = 0; field < lines_.fields(); ++field)
         all_have_points &= lines_.field(field).find_first_of(".enN") != std::string_view::npos;
     }
@@ -212,24 +212,31 @@ class DelimitedReader {
     }
     const auto is_number = [](std::string_view text) { return number_in_field(text).has_value(); };
     if ((std::ssize(names) == width_ || width_ == 1) && std::ranges::any_of(names, is_number) &&
-        (width_ == 1 || !counts_from_zero(names.subspan(names.front().empty() ? 1 : 0)))) {
+        (width_ == 1 || !counts_from(0, names.subspan(names.front().empty() ? 1 : 0)))) {
       lines_.fail_at(heading->line,
                      "expected a heading without numbers or a row without words, found {}",
                      excerpt(fmt::to_string(fmt::join(names, ", "))));
     }
   }
 
-  /// All fields from `first`, but for those under a heading that hold words and nothing else.
+  /// All fields from `first`, but for those under a heading that hold words and no value.
   std::vector<int> numeric_fields(int first) {
-    std::vector<int> numeric, words, all(width_ - first);
+    std::vector<int> all(width_ - first);
     std::iota(all.begin(), all.end(), first);
     const Heading* const heading = heading_above();
     if (heading == nullptr || std::ssize(heading->cells.texts) != width_) return all;
+    std::vector<int> words = all;
+    // A column with only gaps, or marks such as "?", is one of missing values.
+    std::vector<bool> is_filled(width_);
     const auto is_other = [&](int field) {
-      return field < lines_.fields() && !is_word(lines_.field(field));
+      if (field >= lines_.fields()) return false;
+      const std::string_view cell = lines_.field(field);
+      if (cell.find_first_not_of("\"?-.") != cell.npos) is_filled[field] = true;
+      return !is_word(cell);
     };
-    rewind(divider_);
-    for (words = all; !words.empty() && lines_.next();) std::erase_if(words, is_other);
+    for (rewind(divider_); !words.empty() && lines_.next();) std::erase_if(words, is_other);
+    std::erase_if(words, [&](int field) { return !is_filled[field]; });
+    std::vector<int> numeric;
     std::ranges::set_difference(all, words, std::back_inserter(numeric));
     return numeric.empty() ? all : numeric;
   }

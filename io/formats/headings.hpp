@@ -49,7 +49,7 @@ struct EntryFields {
   const Heading* doubtful = nullptr;
 };
 
-/// What the headings say of data whose first line has `fields` fields.
-EntryFields entry_fields(const std::vector<Heading>& headings, std::int64_t fields);
+/// What the headings say of data whose first line has `fields` fields, between `divider`s.
+EntryFields entry_fields(const std::vector<Heading>& headings, std::int64_t fields, char divider);
 
 }  // namespace topos::io

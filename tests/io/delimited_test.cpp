@@ -31,12 +31,29 @@ class DelimitedText : public testing::Test {
 };
 
 TEST_F(DelimitedText, AHeadingGivesTheOrderInAnyUsualSpelling) {
-  for (const std::string heading :
-       {"col\trow\tvalue", "COLUMN ROW WEIGHT", "j\ti\tv", "j\ti\tx", "c,r,v", "v u w",
-        "to\tfrom\tweight", "target;source;weight", "dst\tsrc\tw", "output\tinput\tweight",
-        "Column index\tRow index\tValue", "colIdx,rowIdx,val", "\"col_ind\",\"row_ind\",\"data\"",
-        "# col\trow\tvalue", "%col,row,value", "col\t\trow\t\tvalue", "post pre weight",
-        "Layer 1\ncol\trow\tvalue\n-\t-\t-"}) {
+  for (const std::string heading : {"col\trow\tvalue",
+                                    "COLUMN ROW WEIGHT",
+                                    "j\ti\tv",
+                                    "j\ti\tx",
+                                    "c,r,v",
+                                    "v u w",
+                                    "to\tfrom\tweight",
+                                    "target;source;weight",
+                                    "dst\tsrc\tw",
+                                    "output\tinput\tweight",
+                                    "Column index\tRow index\tValue",
+                                    "colIdx,rowIdx,val",
+                                    "\"col_ind\",\"row_ind\",\"data\"",
+                                    "# col\trow\tvalue",
+                                    "%col,row,value",
+                                    "col\t\trow\t\tvalue",
+                                    "post pre weight",
+                                    "cidx\tridx\tval",
+                                    "colname\trowname\tvalue",
+                                    "colval\trowval\tnzval",
+                                    "# format: col row value",
+                                    "# data: column index (1-based), row index (1-based), value",
+                                    "Layer 1\ncol\trow\tvalue\n-\t-\t-"}) {
     SCOPED_TRACE(heading);
     expect_matrix(tsv(heading + "\n3\t1\t5\n1\t2\t7\n"), {2, 3}, {0, 0, 5, 7, 0, 0});
   }
@@ -48,14 +65,20 @@ TEST_F(DelimitedText, AHeadingGivesTheOrderInAnyUsualSpelling) {
 TEST_F(DelimitedText, WordsThatNameNoOrderLeaveTheUsualOne) {
   for (const std::string heading :
        {"a\tb\tc", "x\ty\tvalue", "col1,col2,col3", "V1 V2 V3", "Exported from Excel",
-        "# values by row and column", "% weights from input to output", "# rows cols nnz"}) {
+        "# values by row and column", "% weights from input to output", "# rows cols nnz",
+        "Rows and columns", "Output layer weights", "Input data file", "# output from Excel",
+        "# Data exported from MATLAB, rows ascending, columns ascending",
+        "# Columns are outputs, rows are inputs, values are weights",
+        "Output of our own generator, input seed 7, weights as exported"}) {
     SCOPED_TRACE(heading);
     expect_matrix(tsv(heading + "\n1\t3\t5\n2\t1\t7\n"), {2, 3}, {0, 0, 5, 7, 0, 0});
   }
 }
 
 TEST_F(DelimitedText, AnOrderThatIsOnlyHintedAtIsRefused) {
-  for (const std::string heading : {"weight\ta\tb", "col,x,value", "col index row index value"})
+  for (const std::string heading :
+       {"weight\ta\tb", "col,x,value", "col index row index value", "# col row", "# j i a",
+        "Output from Excel", "# output from data", "# weights, row-major, column-sorted"})
     EXPECT_THAT(refusal(tsv(heading + "\n3\t1\t5\n")), HasSubstr("a.tsv:1: the heading"))
         << heading;
 }
@@ -80,6 +103,8 @@ TEST_F(DelimitedText, ReadsTablesAsNumpyPandasRAndSpreadsheetsSaveThem) {
     expect_matrix(csv(text), {2, 3}, {1.5, 0, -2, 0, 4, 0.25});
   }
   expect_matrix(csv("a,kind,b\n1.5,cat,2\n3,big dog,4\n"), {2, 2}, {1.5, 2, 3, 4});
+  expect_matrix(csv("a,note,b\n1.5,,2\n3,odd,4\n"), {2, 2}, {1.5, 2, 3, 4});
+  expect_matrix(csv("0\n7\n2.5\n"), {3, 1}, {0, 7, 2.5});
   expect_matrix(csv(",0\n0,1.5\n1,2\n"), {2, 1}, {1.5, 2});
   expect_matrix(csv("0,1\n1,0\n"), {2, 2}, {0, 1, 1, 0});
   expect_matrix(csv("0,1,2\n3,4,5\n"), {2, 3}, {0, 1, 2, 3, 4, 5});
@@ -110,15 +135,18 @@ TEST_F(DelimitedText, NoRowOrColumnOfATableIsLostInSilence) {
   EXPECT_THAT(refusal(csv("NA\n4\n")), HasSubstr(":1: expected a number"));
   EXPECT_THAT(refusal(csv("about 1,2\n3,4\n")), HasSubstr(":1: expected a heading without"));
   EXPECT_THAT(refusal(csv("1.5,,3,4\n")), HasSubstr(":1: expected a number"));
-  for (const char* text : {"a,b\n,0\n0,4\n", ",0\n3,4\n", "a\n1\n\"\"\n2\n", "a\n\"\"\n2\n",
-                           "a,b\n1,$5\n2,$6\n", "a,b\n1,x\n2,3\n", "a,b\n1,True\n"})
+  for (const char* text :
+       {"a,b\n,0\n0,4\n", ",0\n3,4\n", "a\n1\n\"\"\n2\n", "a\n\"\"\n2\n", "a,b\n1,$5\n2,$6\n",
+        "a,b\n1,x\n2,3\n", "a,b\n1,True\n", "a,b,c\n1,,2\n3,,4\n", "a,b\n1,?\n2,?\n",
+        "\u20AC5;\u20AC6\n1;2\n", "'1','2'\n3,4\n", "\u00A01.5\n2\n"})
     EXPECT_THAT(refusal(csv(text)), HasSubstr("expected a number")) << text;
   EXPECT_THAT(refusal(csv("a\nabout 1.5\n2\n")), HasSubstr(":2: expected a heading without"));
   EXPECT_THAT(thrown([&] { load_sparse(csv("source,target\n1,2\n")); }),
               HasSubstr("add the value"));
   EXPECT_THAT(refusal(csv("a,b,c\n1,2,\n")), HasSubstr("names 3 columns"));
   EXPECT_THAT(refusal(csv("0,5;1,5\n")), HasSubstr("no decimal comma"));
-  EXPECT_THAT(refusal(csv("0,1,2,3\n7,0,0,9\n")), HasSubstr("may number the columns"));
+  for (const char* text : {"0,1,2,3\n7,0,0,9\n", "0,1,2,3\n4,0,0,9\n", "0\n1.5\n2.5\n"})
+    EXPECT_THAT(refusal(csv(text)), HasSubstr("may number the columns")) << text;
   EXPECT_THAT(refusal(csv("a,b\n")), HasSubstr("no entries"));
   EXPECT_THAT(thrown([&] { load_tensor(csv("1,2\n"), {.columns = 4}); }),
               HasSubstr("expected 4 columns, found 2"));
