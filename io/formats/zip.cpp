@@ -65,8 +65,8 @@ Zip::Zip(InputFile file) : file_(std::move(file)) {
   const auto check_bytes = [this](std::uint64_t bytes) {
     if (bytes <= kMostZipBytes) return;
     detail::fail(
-        "{}: it or one of its members is past the limit of 2 GiB; save it as .npy, .safetensors or "
-        ".mtx",
+        "{}: it or one of its members is past the limit of 2 GiB, or is listed with Zip64 sizes; "
+        "save it as .npy, .safetensors or .mtx",
         name());
   };
   check_bytes(file_.size());

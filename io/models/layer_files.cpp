@@ -72,14 +72,20 @@ std::vector<LayerFile> first_layers(const std::vector<LayerFile>& files) {
   return layers;
 }
 
-/// Whether `file` has a number of its own, and is named as the layers are, or is a matrix whose
-/// number is next to one of theirs.
+/// Whether `file` has a number of its own, and is named as the layers are. A matrix of another name
+/// whose number is next to one of theirs may be a layer or not, and is an InputError.
 bool continues(const LayerFile& file, const std::set<std::uint64_t>& numbers,
                const std::set<std::string>& series) {
   if (!file.number || numbers.contains(*file.number)) return false;
-  return series.contains(file.series) ||
-         (may_be_layer(file) &&
-          (numbers.contains(*file.number - 1) || numbers.contains(*file.number + 1)));
+  if (series.contains(file.series)) return true;
+  if (may_be_layer(file) &&
+      (numbers.contains(*file.number - 1) || numbers.contains(*file.number + 1))) {
+    detail::fail(
+        "{}: it is numbered as a layer, but not named as the others are; rename it if it is one, "
+        "or move it elsewhere",
+        file.path.string());
+  }
+  return false;
 }
 
 void check_readable(const LayerFile& file) {
@@ -136,7 +142,7 @@ std::vector<LayerFile> list_layers(const fs::path& folder, const ModelOptions& o
   for (const LayerFile& file : files) {
     if (first.contains(file.path) || continues(file, numbers, series)) {
       check_readable(layers.emplace_back(file));
-      // So that a matrix of another name may follow, though not a second one of this number.
+      // So that its neighbours are judged too, and no second file of this number joins.
       if (file.number && !first.contains(file.path)) numbers.insert(*file.number);
     } else if (may_be_layer(file) && options.warn) {
       options.warn(fmt::format("{}: it is left out, since its name does not continue the layers'",

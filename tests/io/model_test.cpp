@@ -91,7 +91,7 @@ TEST_F(LayerFolder, LayersMayBeInAnyFormatOfMatrices) {
   scratch.write("l4.csv.gz", test::gzipped("1,2,0,0\n0,0,0,0\n"));
   scratch.write("l5.npz", test::npz_archive("coo_matrix"));
   save_tensor(scratch / "l6.npy", tensor<double>({1, 10, 0, 100, 0, 0}, {6, 1}));
-  scratch.write("last7.csv", "0.5\n");
+  scratch.write("l7.csv", "0.5\n");
   scratch.write("labels.csv", "1\n");
   EXPECT_THAT(call(load(), {1}), ElementsAre(422));
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("labels.csv: it is left out")));
@@ -100,7 +100,8 @@ TEST_F(LayerFolder, LayersMayBeInAnyFormatOfMatrices) {
 TEST_F(LayerFolder, ALayerThatCannotBeReadIsNotSkipped) {
   mtx("l1.mtx", "1 1 0\n");
   scratch.write("l1.mtx.bak", "a copy");
-  for (const char* name : {"l2.mtx.xz", "l2.txt", "l3.pt", "l2.mtx.part", "fc2.tsv.bz2"}) {
+  for (const char* name : {"l2.mtx.xz", "l2.txt", "l3.pt", "l2.mtx.part", "fc2.tsv.bz2",
+                           "images2.csv", "batch0.csv"}) {
     EXPECT_EQ(load().weights().size(), 1);
     const std::string file = scratch.write(name, "1 1 1\n");
     EXPECT_THAT(refusal(), testing::StartsWith(file + ": it is"));
