@@ -19,7 +19,8 @@ topos_plugin(emulator
   scheduler.cpp
   state.cpp
   streams.cpp
-  transfers.cpp)
+  transfers.cpp
+  ${PROJECT_SOURCE_DIR}/core/runtime/sweeper.cpp)
 target_link_libraries(topos_emulator PRIVATE Boost::context)
 target_compile_definitions(topos_emulator PRIVATE
   TOPOS_VERSION="${PROJECT_VERSION}"

@@ -27,7 +27,8 @@ Link::Link(std::string ticket, int position, int count)
     : ticket_(std::filesystem::temp_directory_path() / std::move(ticket)),
       position_(position),
       sent_(count),
-      received_(count) {
+      received_(count),
+      sweeper_(folder_of(position)) {
   if (mkdir(folder_of(position).c_str(), S_IRWXU) != 0) {
     plugin::fail("cannot create {}: {}", folder_of(position).string(), std::strerror(errno));
   }

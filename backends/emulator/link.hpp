@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/runtime/sweeper.hpp"
+
 namespace topos::emulator {
 
 /// Stands in for one end of a NCCL communicator, in one process or across those of a machine. A
@@ -35,6 +37,7 @@ class Link {
   /// How many messages went to each peer, and came from it.
   std::vector<std::uint64_t> sent_;
   std::vector<std::uint64_t> received_;
+  detail::Sweeper sweeper_;
 };
 
 }  // namespace topos::emulator

@@ -19,7 +19,7 @@ Sweeper::Sweeper(const std::filesystem::path& file) {
 
   // A terminal signals a whole process group, and a scheduler every process of a job.
   std::string shell = "/bin/sh", option = "-c", name = file.string();
-  std::string script = R"(trap '' HUP INT QUIT TERM; read -r _; command -p rm -f -- "$0")";
+  std::string script = R"(trap '' HUP INT QUIT TERM; read -r _; command -p rm -rf -- "$0")";
   const std::array<char*, 5> words{shell.data(), option.data(), script.data(), name.data()};
   const std::array<char*, 1> no_variables{};
   posix_spawnattr_t attributes;

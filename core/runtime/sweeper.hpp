@@ -8,8 +8,8 @@
 
 namespace topos::detail {
 
-/// A child process that removes a file if this process dies while the Sweeper lives. It is a shell
-/// that waits for a pipe to close. Where none can be started, nothing is removed.
+/// A child process that removes a file or a folder if this process dies while the Sweeper lives.
+/// It is a shell that waits for a pipe to close. Where none can be started, nothing is removed.
 class Sweeper {
  public:
   explicit Sweeper(const std::filesystem::path& file);

@@ -1,5 +1,7 @@
 // What a process decides once about its cards, and what `fork` and `exit` do to them.
 
+#include <chrono>
+#include <csignal>
 #include <filesystem>
 #include <latch>
 #include <thread>
@@ -132,25 +134,52 @@ TEST(CardLinks, ThatFailToStartLeaveTheWayThroughTheHost) {
   });
 }
 
-// An emulated link is a folder, which only finishing it removes.
-TEST(CardLinks, AreFinishedWhenTheirProcessExitsButNotItsChild) {
-  const ScopedVariable leaks = allow_leaks();
-  // The new process starts this test afresh, and takes the first one's folder.
-  std::optional<detail::gpu::fixture::ScratchDirectory> folder;
-  const char* const inherited = std::getenv("TOPOS_TEST_FOLDER");
-  const std::string path = inherited != nullptr ? inherited : folder.emplace().path.string();
-  const ScopedVariable passed_on("TOPOS_TEST_FOLDER", path.c_str());
-  const auto open_links = [&] {
-    return std::ranges::count_if(std::filesystem::directory_iterator(path), [](const auto& entry) {
+/// An emulated link is a folder. A new process starts its test afresh, and takes the first one's
+/// place for them.
+class LinkFolders : public testing::Test {
+ protected:
+  static std::ptrdiff_t open_links() {
+    const std::filesystem::directory_iterator entries(std::getenv("TOPOS_TEST_FOLDER"));
+    return std::ranges::count_if(entries, [](const auto& entry) {
       return entry.path().filename().string().starts_with("topos-link");
     });
-  };
-  in_new_process([&] {
-    const ScopedVariable temporary("TMPDIR", path.c_str());
+  }
+
+  void link() const {
+    const ScopedVariable temporary("TMPDIR", path_.c_str());
     EXPECT_TRUE(sums_over_links());
+  }
+
+ private:
+  ScopedVariable leaks_ = allow_leaks();
+  std::optional<detail::gpu::fixture::ScratchDirectory> folder_;
+  const char* inherited_ = std::getenv("TOPOS_TEST_FOLDER");
+  std::string path_ = inherited_ != nullptr ? inherited_ : folder_.emplace().path.string();
+  ScopedVariable passed_on_{"TOPOS_TEST_FOLDER", path_.c_str()};
+};
+
+TEST_F(LinkFolders, AreFinishedWhenTheirProcessExitsButNotItsChild) {
+  in_new_process([&] {
+    // This runs after the library's handlers, and before anything could sweep the folders away.
+    static const pid_t linker = getpid();
+    std::atexit([] {
+      if (getpid() == linker && open_links() > 0) std::_Exit(EXIT_FAILURE);
+    });
+    link();
     in_forked_child([] {});
     EXPECT_EQ(open_links(), 2);
   });
+}
+
+TEST_F(LinkFolders, DoNotOutliveAProcessThatASignalEnds) {
+  const auto die_linked = [&] {
+    link();
+    if (open_links() == 2) raise(SIGTERM);
+  };
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(die_linked(), testing::KilledBySignal(SIGTERM), "");
+  for (int nap = 0; nap < 1000 && open_links() > 0; ++nap)
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
   EXPECT_EQ(open_links(), 0);
 }
 
