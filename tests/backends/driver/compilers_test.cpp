@@ -224,7 +224,7 @@ TEST_P(Compilers, HaveDenseLibrariesOnlyUnderCuda) {
       EXPECT_EQ(status, abi::Status::unsupported);
     } else if (status == abi::Status::unsupported) {
       ASSERT_THAT(table.last_error(), ContainsRegex("cannot load|built without"));
-      GTEST_SKIP() << table.last_error();
+      TOPOS_SKIP_FOR_WANT_OF("cudnn", table.last_error());
     } else {
       EXPECT_TRUE(find_devices(GetParam().kind).devices.empty()) << table.last_error();
       EXPECT_THAT(table.last_error(), Not(ContainsRegex("symbol|describing")));

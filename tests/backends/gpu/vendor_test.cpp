@@ -165,7 +165,7 @@ TEST_P(GpuVendor, EvenlyPaddedConvolutionsOfHalvesGoThere) {
       Numerics::fast);
   if (plan.find("cudnn") != std::string::npos ||
       plan.find("cuDNN's headers") != std::string::npos) {
-    GTEST_SKIP() << "no cuDNN";
+    TOPOS_SKIP_FOR_WANT_OF("cudnn", "there is no cuDNN");
   }
   EXPECT_EQ(count_of(plan, "vendor's convolution"), 5) << plan;
   EXPECT_EQ(count_of(plan, "matmul_tiled"), 2) << plan;
