@@ -15,7 +15,9 @@ CheckReport::Case check_job(const Workload& workload, const Job& job, const Judg
   const Stopwatch stopwatch;
   try {
     const io::Model& model = workload.model;
-    const auto results = job.collect(model(job.place(model, workload.inputs)));
+    const io::NamedTensors parts = model(job.place(model, workload.inputs));
+    job.wait();  // A GPU's failed `require` comes out here, even if no result has an element.
+    const auto results = job.collect(parts);
     if (std::optional<Verdict> verdict = judge.verdict(job, results)) {
       outcome.digest = digest(in_order(model, *results));
       outcome.verdict = std::move(*verdict);
@@ -23,7 +25,11 @@ CheckReport::Case check_job(const Workload& workload, const Job& job, const Judg
   } catch (const DeviceError& error) {
     if (rank_count() > 1) throw;   // The ranks are out of step from here on.
     outcome.fault = error.what();  // One faulty device does not hide the others' verdicts.
+  } catch (const RequireError& error) {
+    if (rank_count() > 1 || !judge.is_known_to_run()) throw;
+    outcome.fault = std::string("it fails a check that these inputs pass: ") + error.what();
   }
+  if (outcome.fault) job.drop_faults();
   outcome.seconds = stopwatch.seconds();
   return outcome;
 }

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "cli/ports.hpp"
+#include "io/formats/formats.hpp"
 #include "topos/indexing.hpp"
 #include "topos/ranks.hpp"
 #include "topos/statistics.hpp"
@@ -65,12 +66,11 @@ std::vector<Assignment> with_names_from_files(const std::vector<Assignment>& giv
                                               const std::vector<io::Port>& ports) {
   std::vector<Assignment> assignments;
   for (const Assignment& assignment : given) {
-    const std::vector<std::string>& names = files.at(assignment.value).names();
+    const PortFile& file = files.at(assignment.value);
     const std::size_t before = assignments.size();
-    if (!assignment.name && (names.size() == 1 || given.size() < ports.size())) {
+    if (!assignment.name && (file.count() == 1 || given.size() < ports.size())) {
       for (const io::Port& port : ports) {
-        if (std::ranges::binary_search(names, port.name) &&
-            std::ranges::count(given, port.name, &Assignment::name) == 0) {
+        if (file.holds(port) && std::ranges::count(given, port.name, &Assignment::name) == 0) {
           assignments.emplace_back(assignment).name = port.name;
         }
       }
@@ -95,24 +95,22 @@ io::Source source_for_all_ranks(const std::string& path, std::optional<io::Forma
   return {path, format};
 }
 
-PortFile::PortFile(const io::Source& source)
+PortFile::PortFile(const io::Source& source, io::TensorReaders readers)
     : path_(source.path),
       format_(source.format ? source.format : io::format_of(source.path)),
-      file_(source),
-      names_(file_.names()) {}
+      readers_(std::move(readers)) {}
 
-Tensor PortFile::load(const io::Port& port) {
-  const bool is_named = std::ranges::binary_search(names_, port.name);
-  if (!is_named && names_.size() != 1) {
+Tensor PortFile::load(const io::Port& port) const {
+  if (!holds(port) && count() != 1) {
     throw InputError(fmt::format("{}: expected one tensor, or one named {:?}, found {} others",
-                                 path_, port.name, names_.size()));
+                                 path_, port.name, count()));
   }
   io::TextOptions options{.dtype = text_dtype(port.dtype)};
   if (port.shape.size() == 2) {
     options.rows = fixed_length(port.shape[0]);
     options.columns = fixed_length(port.shape[1]);
   }
-  Tensor tensor = file_.load(is_named ? port.name : names_.front(), options);
+  Tensor tensor = (holds(port) ? readers_.find(port.name) : readers_.begin())->second(options);
   // A table has two axes, even if it holds a vector.
   const bool is_table = format_ == io::Format::csv || format_ == io::Format::table;
   if (is_table && port.shape.size() == 1 && std::min(tensor.shape()[0], tensor.shape()[1]) == 1)
@@ -137,7 +135,8 @@ LoadedInputs load_inputs(const io::Model& model, const Arguments& arguments) {
   std::map<std::string, PortFile> files;
   for (std::size_t position = 0; position < given.size(); ++position) {
     const std::string& path = given[position].value;
-    files.try_emplace(path, source_for_all_ranks(path, stated_format(arguments, position, path)));
+    const io::Source source = source_for_all_ranks(path, stated_format(arguments, position, path));
+    if (!files.contains(path)) files.try_emplace(path, source, io::open_tensors(source));
   }
   const std::vector<Assignment> assignments = with_names_from_files(given, files, ports);
   if (assignments.size() > ports.size()) throw miscounted(", some with several inputs");

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cli/arguments.hpp"
+#include "io/formats/binary.hpp"
 #include "topos/io.hpp"
 
 namespace topos::cli {
@@ -18,18 +19,18 @@ io::Source source_for_all_ranks(const std::string& path, std::optional<io::Forma
 /// A file of tensors for a model's ports. It is opened once, since it may be a pipe.
 class PortFile {
  public:
-  explicit PortFile(const io::Source& source);
+  PortFile(const io::Source& source, io::TensorReaders readers);
 
   const std::string& path() const { return path_; }
-  const std::vector<std::string>& names() const { return names_; }
+  std::size_t count() const { return readers_.size(); }
+  bool holds(const io::Port& port) const { return readers_.contains(port.name); }
   /// The tensor of the port's name, or else the only one.
-  Tensor load(const io::Port& port);
+  Tensor load(const io::Port& port) const;
 
  private:
   std::string path_;
   std::optional<io::Format> format_;
-  io::TensorFile file_;
-  std::vector<std::string> names_;
+  io::TensorReaders readers_;
 };
 
 struct LoadedInputs {

@@ -86,6 +86,15 @@ void Job::wait() const {
   synchronize_ranks();
 }
 
+void Job::drop_faults() const {
+  for (const DeviceId device : local_) {
+    try {
+      synchronize(device);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the first has been reported.
+    }
+  }
+}
+
 DeviceCounters Job::own_work() const {
   DeviceCounters total;
   for (const DeviceId device : local_) {

@@ -29,6 +29,8 @@ class Job {
 
   /// Waits for all the devices, those of other ranks too.
   void wait() const;
+  /// After a failure, so that no later job is blamed for what these devices have yet to report.
+  void drop_faults() const;
   /// The launches and executed edges of this rank's devices so far.
   DeviceCounters own_work() const;
 

@@ -4,7 +4,6 @@
 
 #include "cli/progress.hpp"
 #include "core/runtime/witnesses.hpp"
-#include "io/conformance/saved_results.hpp"
 #include "io/conformance/witness_model.hpp"
 #include "topos/conformance.hpp"
 #include "topos/ranks.hpp"
@@ -38,11 +37,12 @@ Judge::Judge(const Workload& workload, std::span<const Job> jobs,
   const auto& [model, inputs, subject] = workload;
   const bool judges = this_rank() == 0;
   if (judges) {
-    const bool has_origin = !saved || io::check_origin(saved->path, {model, subject.model, inputs});
-    expected_ =
-        saved ? in_order(model, load_expected(*saved, workload)) : reference_results(model, inputs);
+    const auto [results, records_origin] =
+        saved ? load_expected(*saved, workload) : Expected{reference_results(model, inputs), true};
+    expected_ = results;
+    is_known_to_run_ = records_origin;
     const bool is_silent = !detail::any_says_something(expected_);
-    if (is_silent && !has_origin) {
+    if (is_silent && !records_origin) {
       inconclusive_ = kAnyModelsResults;
     } else if ((is_silent || !saved) && has_only_the_reference(jobs)) {
       inconclusive_ = detail::kOnlyTheReference;

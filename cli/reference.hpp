@@ -22,6 +22,8 @@ class Judge {
 
   /// On rank 0.
   std::string expected_digest() const { return digest(expected_); }
+  /// On rank 0: whether the model is known to pass its `require`s on these inputs.
+  bool is_known_to_run() const { return is_known_to_run_; }
 
   /// Only rank 0 has `results`, and gets a verdict. If they say nothing, the job also computes
   /// their witnesses. If there is a difference and the job is one device, it looks for where that
@@ -35,7 +37,8 @@ class Judge {
 
   const Workload& workload_;
   std::optional<io::Model> witnesses_;
-  /// Only rank 0 has these three.
+  /// Only rank 0 has these.
+  bool is_known_to_run_ = false;
   std::vector<Tensor> expected_, expected_witnesses_;
   std::optional<std::string> inconclusive_;
 };

@@ -7,6 +7,7 @@
 #include "cli/input_files.hpp"
 #include "cli/progress.hpp"
 #include "cli/shapes.hpp"
+#include "io/conformance/saved_results.hpp"
 #include "topos/export.hpp"
 #include "topos/ranks.hpp"
 
@@ -66,13 +67,15 @@ Workload load_workload(const Arguments& arguments) {
   return {model, inputs, describe(arguments, model, inputs, files)};
 }
 
-io::NamedTensors load_expected(const io::Source& source, const Workload& workload) {
-  PortFile saved(source);
+Expected load_expected(const io::Source& source, const Workload& workload) {
+  const auto [readers, records_origin] =
+      io::open_results(source, {workload.model, workload.subject.model, workload.inputs});
+  const PortFile saved(source, readers);
   const std::string& file = saved.path();
   const std::map<std::string, Shape> shapes = workload.model.output_shapes(workload.inputs);
-  io::NamedTensors expected;
+  Expected expected{.records_origin = records_origin};
   for (const io::Port& port : workload.model.outputs()) {
-    const Tensor tensor = expected[port.name] = saved.load(port);
+    const Tensor& tensor = expected.results.emplace_back(saved.load(port));
     if (tensor.dtype() != port.dtype || tensor.shape() != shapes.at(port.name)) {
       throw InputError(fmt::format("{}: these inputs give the result {}: {}{}, found {}{}", file,
                                    port.name, to_string(port.dtype),

@@ -19,8 +19,14 @@ struct Workload {
 
 Workload load_workload(const Arguments& arguments);
 
-/// Results that `topos run --output` saved, under the names of the model's outputs.
-io::NamedTensors load_expected(const io::Source& source, const Workload& workload);
+/// Results that `topos run --output` saved, in the order of the model's outputs.
+struct Expected {
+  std::vector<Tensor> results;
+  /// Whether they are known to come from this model and these inputs.
+  bool records_origin = false;
+};
+
+Expected load_expected(const io::Source& source, const Workload& workload);
 
 /// A model's results in the order of its outputs.
 std::vector<Tensor> in_order(const io::Model& model, const io::NamedTensors& results);

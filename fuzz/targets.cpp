@@ -35,7 +35,8 @@ void parse_text(const std::string& input, const std::string& extension) {
 
 void parse_safetensors(const std::string& input) {
   const std::filesystem::path file = as_file(input, "safetensors");
-  io::read_seal(file, "checkpoint");
+  io::InputFile sealed(file);
+  io::read_seal(sealed, "checkpoint");
   io::load_tensors(file);
 }
 

@@ -57,6 +57,22 @@ std::string inputs_digest(const Origin& origin) {
   return digest(ordered);
 }
 
+void check_origin(const std::string& file, Facts facts, const Origin& origin) {
+  const std::string& version = facts["numerics_version"];
+  if (version != std::to_string(kNumericsVersion)) {
+    detail::fail("{}: it holds results of numerics version {}, but this release has version {}",
+                 file, excerpt(version), kNumericsVersion);
+  }
+  const bool has_same_inputs = facts["inputs"] == inputs_digest(origin);
+  if (facts["source"] != source_digest(origin) && facts["model"] != model_digest(origin)) {
+    // A program's shapes are part of it, so other inputs can make it another.
+    if (origin.model.network() != nullptr || has_same_inputs)
+      detail::fail("{}: it holds the results of another model", file);
+    detail::fail("{}: it holds the results of another model or of other inputs", file);
+  }
+  if (!has_same_inputs) detail::fail("{}: it holds this model's results for other inputs", file);
+}
+
 }  // namespace
 
 void save_results(const std::filesystem::path& path, const NamedTensors& results,
@@ -69,25 +85,12 @@ void save_results(const std::filesystem::path& path, const NamedTensors& results
   write_sealed(path, kResults, results, facts);
 }
 
-bool check_origin(const std::filesystem::path& path, const Origin& origin) {
-  std::error_code unknown;  // The reader of its tensors says what is wrong with the path.
-  std::optional<Facts> facts =
-      is_regular_file(path, unknown) ? read_seal(path, kResults) : std::nullopt;
-  if (!facts) return false;
-  const std::string& version = (*facts)["numerics_version"];
-  if (version != std::to_string(kNumericsVersion)) {
-    detail::fail("{}: it holds results of numerics version {}, but this release has version {}",
-                 path.string(), excerpt(version), kNumericsVersion);
-  }
-  if ((*facts)["source"] != source_digest(origin) && (*facts)["model"] != model_digest(origin)) {
-    // A program's shapes are part of it, so other inputs can make it another.
-    if (origin.model.network() != nullptr || (*facts)["inputs"] == inputs_digest(origin))
-      detail::fail("{}: it holds the results of another model", path.string());
-    detail::fail("{}: it holds the results of another model or of other inputs", path.string());
-  }
-  if ((*facts)["inputs"] != inputs_digest(origin))
-    detail::fail("{}: it holds this model's results for other inputs", path.string());
-  return true;
+SavedResults open_results(const Source& source, const Origin& origin) {
+  if (read_format(source) != Format::safetensors) return {open_tensors(source)};
+  InputFile file(source.path, Pipes::read);
+  const std::optional<Facts> facts = read_seal(file, kResults);
+  if (facts) check_origin(file.name(), *facts, origin);
+  return {open_safetensors(std::move(file)), facts.has_value()};
 }
 
 }  // namespace topos::io

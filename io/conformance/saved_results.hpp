@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "io/formats/binary.hpp"
 #include "topos/io.hpp"
 
 namespace topos::io {
@@ -20,8 +21,13 @@ struct Origin {
 void save_results(const std::filesystem::path& path, const NamedTensors& results,
                   const Origin& origin);
 
-/// Whether the file records its origin. Throws InputError if it records another, or another
-/// numerics version, or if it has been altered since.
-bool check_origin(const std::filesystem::path& path, const Origin& origin);
+struct SavedResults {
+  TensorReaders readers;
+  bool records_origin = false;
+};
+
+/// Throws InputError if the file records another origin or another numerics version, or if it has
+/// been altered since.
+SavedResults open_results(const Source& source, const Origin& origin);
 
 }  // namespace topos::io

@@ -36,10 +36,10 @@ std::string sparse_prefix(const std::string& name) { return name.substr(0, name.
 /// A file's tensors, each to be taken once.
 class SavedTensors {
  public:
-  explicit SavedTensors(const std::filesystem::path& path)
-      : path_(path.string()),
-        facts_(io::read_seal(path, kCheckpoint)),
-        tensors_(io::read_safetensors(path)) {}
+  explicit SavedTensors(io::InputFile file)
+      : path_(file.name()),
+        facts_(io::read_seal(file, kCheckpoint)),
+        tensors_(io::read_safetensors(file)) {}
 
   void check_domains(const TreeOutline& outline) const {
     if (!facts_) return;
@@ -178,7 +178,7 @@ void save_leaves(const std::filesystem::path& path, const TreeOutline& outline,
 std::vector<Tensor> load_leaves(const std::filesystem::path& path, const TreeOutline& outline,
                                 const std::vector<Tensor>& like) {
   const std::vector<std::string>& names = outline.names;
-  SavedTensors saved(path);
+  SavedTensors saved{io::InputFile(path)};
   saved.check_domains(outline);
   std::vector<Tensor> leaves;
   std::vector<Tensor> patterns;

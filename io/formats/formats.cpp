@@ -76,24 +76,6 @@ FileMatrix read_text_matrix(Lines& lines, Format format, const TextOptions& opti
   return read_delimited(lines, format, options, use);
 }
 
-TensorReaders open_tensors(const Source& source) {
-  const Format format = tensor_format(source);
-  if (is_text(format)) {
-    return {{"", [format, lines = std::make_shared<Lines>(source)](const TextOptions& options) {
-               return to_dense(read_text_matrix(*lines, format, options, Use::dense));
-             }}};
-  }
-  if (format == Format::safetensors_index) return open_shards(source);
-  if (format == Format::safetensors) return open_safetensors(InputFile(source.path, Pipes::read));
-  if (format == Format::npz) return Npz(source).readers();
-  const auto only = [](const Tensor& tensor) {
-    return TensorReaders{{"", [tensor](const TextOptions& /*options*/) { return tensor; }}};
-  };
-  if (format == Format::pb) return only(onnx::read_tensor(source.path));
-  InputFile file(source.path, Pipes::read);
-  return only(read_npy(file));
-}
-
 Tensor only_tensor(const Source& source, const TensorReaders& readers, const TextOptions& options) {
   if (readers.size() != 1) {
     detail::fail("{}: expected one tensor, found {}; load_tensors reads them all",
@@ -141,6 +123,24 @@ std::optional<Format> read_format(const Source& source) {
     if (!kind.empty()) detail::fail("{}: {}", name, kind);
   }
   return std::nullopt;
+}
+
+TensorReaders open_tensors(const Source& source) {
+  const Format format = tensor_format(source);
+  if (is_text(format)) {
+    return {{"", [format, lines = std::make_shared<Lines>(source)](const TextOptions& options) {
+               return to_dense(read_text_matrix(*lines, format, options, Use::dense));
+             }}};
+  }
+  if (format == Format::safetensors_index) return open_shards(source);
+  if (format == Format::safetensors) return open_safetensors(InputFile(source.path, Pipes::read));
+  if (format == Format::npz) return Npz(source).readers();
+  const auto only = [](const Tensor& tensor) {
+    return TensorReaders{{"", [tensor](const TextOptions& /*options*/) { return tensor; }}};
+  };
+  if (format == Format::pb) return only(onnx::read_tensor(source.path));
+  InputFile file(source.path, Pipes::read);
+  return only(read_npy(file));
 }
 
 FileMatrix read_matrix(const Source& source, const TextOptions& options) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include "io/formats/binary.hpp"
 #include "io/formats/matrix.hpp"
 
 namespace topos::io {
@@ -14,6 +15,9 @@ std::optional<Format> read_format(const Source& source);
 
 /// Throws InputError.
 [[noreturn]] void fail_extension(const std::filesystem::path& path, std::string_view expected);
+
+/// What `TensorFile` reads.
+TensorReaders open_tensors(const Source& source);
 
 /// What `load_sparse` reads.
 FileMatrix read_matrix(const Source& source, const TextOptions& options);

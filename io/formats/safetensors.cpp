@@ -95,6 +95,7 @@ Item item_of(const InputFile& file, const std::string& name, const Json& entry) 
 
 /// The header's tensors in the order of their data, which they must cover exactly.
 std::vector<Item> read_items(InputFile& file) {
+  file.seek(0);
   const std::string text = read_header(file, kLengthBytes);
   check_json_extent(file.name(), "the header", text);
   const Json header = Json::parse(text, nullptr, /*allow_exceptions=*/false);
@@ -149,8 +150,7 @@ TensorReaders open_safetensors(InputFile file) {
   return readers;
 }
 
-NamedTensors read_safetensors(const std::filesystem::path& path) {
-  InputFile file(path);
+NamedTensors read_safetensors(InputFile& file) {
   NamedTensors tensors;
   for (const Item& item : read_items(file)) tensors[item.name] = read_item(file, item);
   return tensors;

@@ -84,8 +84,8 @@ void write_sealed(const std::filesystem::path& path, std::string_view content,
   file.commit();
 }
 
-std::optional<Facts> read_seal(const std::filesystem::path& path, std::string_view content) {
-  InputFile file(path);
+std::optional<Facts> read_seal(InputFile& file, std::string_view content) {
+  file.seek(0);
   const std::string header = header_if_any(file);
   if (!find_value(header, kChecksumKey) && !find_value(header, kContentKey)) return std::nullopt;
   if (!has_right_checksum(file, header))

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "io/formats/file.hpp"
 #include "topos/io.hpp"
 
 namespace topos::io {
@@ -20,7 +21,8 @@ void write_sealed(const std::filesystem::path& path, std::string_view content,
                   const NamedTensors& tensors, const Facts& facts);
 
 /// Gives nothing for a file that has no seal, or one for other content. Throws InputError if any
-/// byte of a sealed file has changed, unless that leaves it no safetensors file at all.
-std::optional<Facts> read_seal(const std::filesystem::path& path, std::string_view content);
+/// byte of a sealed file has changed, unless that leaves it no safetensors file at all. Take the
+/// tensors from the same `file`: its path may be a pipe, or may since have been saved over.
+std::optional<Facts> read_seal(InputFile& file, std::string_view content);
 
 }  // namespace topos::io

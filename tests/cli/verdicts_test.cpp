@@ -80,6 +80,27 @@ TEST_F(Verdicts, AWrongKernelIsFoundBehindResultsOfZero) {
   EXPECT_EQ(Fields(found.out)["/devices/0/digest"], Fields(found.out)["/expected_digest"]);
 }
 
+TEST_F(Verdicts, AFailedRequireIsReportedOnceAndAgainstWhatCausedIt) {
+  if (!has_emu32()) TOPOS_SKIP_FOR_WANT_OF("compilers", "emu32 is absent");
+  const std::string model = program("a.topos", [](Tensor x) {
+    require(x / 4 < 1, "it is small");
+    return -x;
+  });
+  const Words bad{model, "--input", scratch.write("x.csv", "1,9\n")};
+  for (const char* command : {"run", "check", "bench"}) {
+    const Outcome refused = run_topos(Words{command, "--device", "emu32"} + bad);
+    EXPECT_EQ(refused.status, 2);
+    EXPECT_THAT(refused.err, testing::MatchesRegex("topos: [^\n]*it is small[^\n]*\n"));
+  }
+
+  const std::string planted = with_filtered_kernels(scratch, "sed 's/::divide(/::multiply(/g'");
+  const Outcome found =
+      run_topos({"check", model, "--device", "emu32", "--device", "cpu", "--json"}, planted);
+  EXPECT_EQ(found.status, 3);
+  EXPECT_THAT(found.err, AllOf(HasSubstr("emu32 failed"), HasSubstr("it is small")));
+  EXPECT_THAT(Fields(found.out).list("/devices", "/ok"), testing::ElementsAre("false", "true"));
+}
+
 TEST_F(Verdicts, ResultsThatNothingStandsInForAreInconclusive) {
   for (const Tensor& x : {zeros({2, 32}), full({2, 32}, NAN), zeros({0, 32})}) {
     io::save_tensor(scratch / "x.npy", x);
@@ -130,6 +151,18 @@ TEST_F(Verdicts, SavedResultsOfAnotherNetworkOrOtherInputsAreRefused) {
   EXPECT_EQ(run_json(expecting({scratch / "same.topos"}))["/ok"], "true");
 }
 
+TEST_F(Verdicts, SavedResultsKeepTheirOriginThroughAPipe) {
+  save(dead);
+  const Words check = Words{"check", "--device", "cpu", "--expect-format", "safetensors"} + dead;
+  const std::string piped = R"(set -- sh -c 'cat "$0" | "$@"' )" + saved + R"( "$@")";
+  for (const char* name : {"-", "/dev/stdin"}) {
+    EXPECT_EQ(run_json(check + Words{"--expect", name}, piped)["/ok"], "true");
+    const Outcome other = run_topos(check + Words{"--expect", name, "--layers", "2"}, piped);
+    EXPECT_EQ(other.status, 2);
+    EXPECT_THAT(other.err, HasSubstr("another model"));
+  }
+}
+
 TEST_F(Verdicts, AProgramIsKnownByWhatItComputes) {
   const std::string first = program("a.topos", [](Tensor x) { return sqrt(x - 5); });
   save({first, "--device", "reference"});
@@ -148,7 +181,8 @@ TEST_F(Verdicts, SavedResultsThatWereAlteredOrAreOfOtherNumericsAreRefused) {
   const Words model{"random:32x1", "--batch", "2"};
   save(model);
   const std::string whole = scratch.read("y.safetensors");
-  io::Facts facts = io::read_seal(saved, "results").value();
+  io::InputFile file(saved);
+  io::Facts facts = io::read_seal(file, "results").value();
   facts.at("numerics_version") = std::to_string(kNumericsVersion + 1);
   io::write_sealed(saved, "results", io::load_tensors(saved), facts);
   expect_refusal(model, "numerics version");
