@@ -3,6 +3,7 @@
 // transpose is known.
 
 #include "core/control/held_lanes.hpp"
+#include "core/ops/entrywise.hpp"
 #include "core/ops/stand_in.hpp"
 #include "core/program/catalog.hpp"
 
@@ -96,13 +97,29 @@ constexpr ConstructRules kCustomVjpRules{
     .jvp = custom_vjp_jvp, .vmap = custom_vjp_vmap, .split = split_first_body};
 constexpr Primitive kCustomVjp = construct("custom_vjp", Family::call, kCustomVjpRules);
 
+/// The rule, whose sparse cotangents must have their arguments' patterns, and get their padding.
+Call fitted_to(const Tensors& arguments, Call rule) {
+  rule.run = [&arguments, run = std::move(rule.run)](Tensors leaves) {
+    Call::Traced traced = run(std::move(leaves));
+    Tensors& cotangents = traced.returned.tensors;
+    for (std::size_t i = 0; i < std::min(arguments.size(), cotangents.size()); ++i) {
+      const Form& form = form_of(arguments[i]);
+      if (!form.is_pattern() || !form_of(cotangents[i]).is_pattern()) continue;
+      check_same_pattern("custom_vjp", arguments[i], cotangents[i]);
+      cotangents[i + 1] = resized_values(cotangents[i + 1], *form.capacity);
+    }
+    return traced;
+  };
+  return rule;
+}
+
 }  // namespace
 
 Returned custom_vjp_call(const Call& forward, const RuleCall& backward) {
   const UserBody both(forward);
   const TreeForms results = both.results.item(0);
   results.check_dense("custom_vjp", "the result");
-  const UserBody rule(backward(both.returned));
+  const UserBody rule(fitted_to(forward.arguments.tensors, backward(both.returned)));
   const TreeForms arguments = argument_tree(forward);
   // The cotangent of an only argument is not in a tuple.
   const bool is_bare = arguments.item(1).paths.empty() && rule.results.paths != arguments.paths;

@@ -208,6 +208,8 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
   std::vector<std::int64_t> lengths = x.shape().lengths();
   lengths.insert(lengths.begin(), shape.rank() - x.rank(), 1);
   return as_one_operation([&] {
+    // A length that is written out fits one count of entries alone.
+    if (TracedPattern* const watched = Trace::current()->watched()) watched->is_counted = true;
     const Tensor aligned = reshape(x, lengths);
     return aligned.shape() == shape ? aligned : bind(kBroadcast, ToShape{shape}, {aligned});
   });

@@ -44,8 +44,11 @@ const Tensor& example_of(const Tensor& pattern) {
 }
 
 std::int64_t read_entries(const Tensor& pattern) {
-  if (const Variable* variable = variable_of(pattern)) variable->pattern->is_counted = true;
-  return pattern_of(example_of(pattern))->entries();
+  const Variable* variable = variable_of(pattern);
+  if (variable == nullptr) return pattern_of(pattern)->entries();
+  // Every trace around learns of it at once, since this one may have ended, as a rule's residual's.
+  variable->pattern->is_counted = true;
+  return read_entries(variable->pattern->given);
 }
 
 bool is_same_pattern(const Tensor& first, const Tensor& second) {

@@ -103,6 +103,31 @@ TEST_P(SparseArguments, ACapturedMatrixOfTheSamePatternGoesWithAnArgument) {
   EXPECT_THAT(thrown([&] { along(lower()); }), HasSubstr("different places"));
 }
 
+TEST_P(SparseArguments, ABackwardRuleSeesTheEntriesOfItsResidual) {
+  const auto total =
+      custom_vjp([](const SparseTensor& a) { return std::pair{sum(row_sum(a)), a}; },
+                 [](const SparseTensor& a, const Tensor& dy) {
+                   return tree_map([&](const Tensor& v) { return dy * v / mean(v); }, a);
+                 });
+  const auto slope = jit(grad(total));
+  expect_values(slope(diagonal()), {4.0 / 6, 8.0 / 6});
+  expect_values(slope(upper()), {0.5, 1, 1.5});
+}
+
+TEST_P(SparseArguments, ABackwardRuleGivesItsArgumentsPatternFromAnyMatrix) {
+  const SparseTensor captured = upper();
+  const auto slope = grad(
+      custom_vjp([](const SparseTensor& a) { return std::pair{sum(row_sum(a)), std::tuple{}}; },
+                 [&](std::tuple<>, const Tensor& dy) {
+                   return with_values(captured, captured.values() * dy);
+                 }));
+  const auto site = jit(slope);
+  expect_values(slope(upper()), {1, 2, 3});
+  expect_values(site(upper()), {1, 2, 3});
+  EXPECT_THAT(thrown([&] { slope(lower()); }), HasSubstr("different places"));
+  EXPECT_THAT(thrown([&] { site(lower()); }), HasSubstr("different places"));
+}
+
 TOPOS_ON_SETUPS(SparseArguments, all_setups());
 
 /// One row of 1, 2, ... up to `count`.
@@ -140,6 +165,9 @@ TEST(SparseArgumentTraces, AreTiedToTheCountByEveryWayOfLearningIt) {
     tree_map([&](const Tensor& v) { return kept = v + 1; }, a);
     return kept;
   });
+  const auto by_outline = jit([](const SparseTensor& a) {
+    return scalar(eval_shape([](const SparseTensor& m) { return m; }, a).entries());
+  });
   for (const std::int64_t count : {3, 4, 1}) {
     const SparseTensor row = counting_row(count);
     const float total = static_cast<float>(count * (count + 1)) / 2;
@@ -147,10 +175,13 @@ TEST(SparseArgumentTraces, AreTiedToTheCountByEveryWayOfLearningIt) {
     EXPECT_EQ(by_derived(row).item<float>(), total * count);
     EXPECT_EQ(checked(row).item<float>(), total);
     EXPECT_EQ(leaked(row).shape(), Shape{count});
+    EXPECT_EQ(by_outline(row).item<std::int64_t>(), count);
   }
-  const auto of_three = mapped([](const Tensor& v) { return v + ones({3}); });
-  EXPECT_EQ(of_three(counting_row(3)).item<float>(), 9);
-  EXPECT_THAT(thrown([&] { of_three(counting_row(4)); }), HasSubstr("[4] and [3] do not"));
+  for (const Tensor& one : {ones({}), ones({1})}) {
+    const auto of_three = mapped([&](const Tensor& v) { return v + broadcast_to(one, {3}); });
+    EXPECT_EQ(of_three(counting_row(3)).item<float>(), 9);
+    EXPECT_THAT(thrown([&] { of_three(counting_row(4)); }), HasSubstr("[4] and [3] do not"));
+  }
 }
 
 }  // namespace
