@@ -50,7 +50,10 @@ Linearization::Linearization(const ClosedProgram& closed, const Flags& vary) {
   });
   Flags is_tangent(count, false);
   is_tangent.resize(forms.size(), true);
-  stages_ = partially_evaluate(both, is_tangent);
+  // A custom rule may give a tangent that depends on no other. It is the second stage's too.
+  Flags is_late(writes_.size(), false);
+  is_late.resize(both.program->outputs.size(), true);
+  stages_ = partially_evaluate(both, is_tangent, is_late);
 }
 
 Linearization::At Linearization::at(std::span<const Tensor> arguments) const {

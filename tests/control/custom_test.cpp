@@ -29,6 +29,17 @@ TEST(CustomJvp, ServesBothModesAndSurvivesVmap) {
   EXPECT_THAT(doubles(tangent_of(mapped(rounded))(f64s({1.25, 3}))), ElementsAre(1.25, 3));
 }
 
+TEST(CustomJvp, MayGiveATangentThatDependsOnNoOther) {
+  const Unary flat = custom_jvp(
+      [](const Tensor& x) { return x * x; },
+      [](const Tensor& x, const Tensor&, const Tensor&) { return zeros(x.shape(), x.dtype()); });
+  expect_slopes(flat, {1.25, 3}, {0, 0});
+  expect_slopes([&](const Tensor& x) { return flat(x) + 2 * x; }, {1.25, 3}, {2, 2});
+  const auto [value, tangent] = linearize(flat, scalar(3.0));
+  EXPECT_EQ(value.item<double>(), 9);
+  EXPECT_EQ(tangent(scalar(1.0)).item<double>(), 0);
+}
+
 TEST(CustomJvp, AppliesAgainAtEachOrderThroughItsResult) {
   const Unary f =
       custom_jvp([](const Tensor& x) { return x + 1; },
