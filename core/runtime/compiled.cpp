@@ -105,6 +105,9 @@ std::vector<Tensor> Compiled::run(std::vector<Tensor> arguments, Donation* donat
       continue;
     }
     BufferRef buffer = buffer_on(arguments[i], device_);
+    // A view that is returned keeps this copy: the memory for another might be refused too late.
+    if (is_returned_[i] && view_of(arguments[i]) != nullptr)
+      arguments[i] = Handles::make(form_of(arguments[i]), Data{device_, buffer});
     if (buffer->bytes() < bytes_read_[i]) buffer = backend_.resized(buffer, bytes_read_[i]);
     if (!is_returned_[i]) {
       const bool is_given = !allocates_afterwards_ && std::ranges::binary_search(listed, i) &&

@@ -86,6 +86,30 @@ class DonatedState : public DeviceTest {
     return digest(detail::flatten(tree).tensors);
   }
 
+  /// Raises the limit on memory until `step`, whose first result is the next state, can run.
+  template <class Step>
+  void expect_to_outlive_each_limit(const Step& step, const Tensor& x) const {
+    Tensor state = start().layer.weight;
+    const std::string before = digest({state}), after = digest({step(state, x).first});
+    // A card's pool would otherwise serve the step from the blocks that it kept.
+    limit_memory(device(), 0);
+    EXPECT_THROW(zeros({1 << 20}).to(device()), DeviceError);
+
+    int refusals = 0;
+    for (std::int64_t room = 0; room < (1 << 24); room += 2048 + room / 8) {
+      limit_memory(device(), counters(device()).live_bytes + room);
+      const bool is_refused = thrown<DeviceError>([&] {
+                                state = step(std::move(state), x).first;
+                              }).find("memory") != std::string::npos;
+      limit_memory(device(), std::nullopt);
+      ASSERT_EQ(digest({state}), is_refused ? before : after) << room;
+      if (!is_refused) break;
+      ++refusals;
+    }
+    EXPECT_GT(refusals, 3);
+    EXPECT_EQ(digest({state}), after);
+  }
+
   Site<decltype(&learnt)> step_ = jit(&learnt);
   const Tensor x_ = Random(3).tensor({2, 48});
 };
@@ -137,26 +161,16 @@ TEST_P(DonatedState, OutlivesEveryMemoryLimitThatRefusesTheStep) {
     const Tensor next = w * 2;
     return std::pair{next, sum(sort(matmul(x, next), 1))};
   });
-  const Tensor x = Random(3).tensor({200, 48}).to(device());
-  Tensor state = start().layer.weight;
-  const std::string before = digest({state}), after = digest({step(state, x).first});
-  // A card's pool would otherwise serve the step from the blocks that it kept.
-  limit_memory(device(), 0);
-  EXPECT_THROW(zeros({1 << 20}).to(device()), DeviceError);
+  expect_to_outlive_each_limit(step, Random(3).tensor({200, 48}).to(device()));
+}
 
-  int refusals = 0;
-  for (std::int64_t room = 0; room < (1 << 24); room += 2048 + room / 8) {
-    limit_memory(device(), counters(device()).live_bytes + room);
-    const bool is_refused = thrown<DeviceError>([&] {
-                              state = step(std::move(state), x).first;
-                            }).find("memory") != std::string::npos;
-    limit_memory(device(), std::nullopt);
-    ASSERT_EQ(digest({state}), is_refused ? before : after) << room;
-    if (!is_refused) break;
-    ++refusals;
-  }
-  EXPECT_GT(refusals, 3);
-  EXPECT_EQ(digest({state}), after);
+TEST_P(DonatedState, OutlivesEveryMemoryLimitThatRefusesTheCopyOfAViewThatIsReturned) {
+  const auto step = jit([](const Tensor& w, const Tensor& x) { return std::pair{w * 2, x}; });
+  const Tensor all = Random(3).tensor({10000}).to(device());
+  const Tensor view = slice(all, 0, 1, 10000);
+  // The CPU reads such a view where it lies, and asks for no memory.
+  if (device().kind() != DeviceKind::cpu) expect_to_outlive_each_limit(step, view);
+  EXPECT_EQ(digest({step(start().layer.weight, view).second}), digest({view}));
 }
 
 TEST_P(DonatedState, OutlivesABadLabelOnOneOfSeveralDevices) {
@@ -164,9 +178,10 @@ TEST_P(DonatedState, OutlivesABadLabelOnOneOfSeveralDevices) {
   Learner state =
       tree_map([&](const Tensor& leaf) { return leaf.to(Placement::replicated(pair)); }, start());
   const Placement by_rows = Placement::split(pair, 0);
-  EXPECT_THROW(state = step_(std::move(state), x_.to(by_rows), labels(64).to(by_rows)),
-               RequireError);
-  EXPECT_EQ(digest_of(state), digest_of(start()));
+  for (const Tensor& bad : {labels(64), contiguous(flip(labels(64), 0))}) {
+    EXPECT_THROW(state = step_(std::move(state), x_.to(by_rows), bad.to(by_rows)), RequireError);
+    EXPECT_EQ(digest_of(state), digest_of(start()));
+  }
 }
 // NOLINTEND(bugprone-use-after-move)
 
