@@ -165,7 +165,9 @@ class SiteCache {
     if (auto known = find(call, forms, numerics)) return known;
     const NumericsScope scope(numerics);
     const ScopeLog log;
-    auto made = std::make_shared<SiteEntry>(call, std::move(forms), numerics, log);
+    auto made = std::make_shared<SiteEntry>(call, forms, numerics, log);
+    // For `vjp` and `linearize` the function is this very site, which has just kept its own trace.
+    if (auto known = find(call, forms, numerics)) return known;
     if (!made->traced.is_captive) keep(made);
     return made;
   }

@@ -67,6 +67,18 @@ TEST_P(Captures, AnUnchangedFunctionIsTracedAgain) {
   EXPECT_EQ(traces, 1);
 }
 
+TEST_P(Captures, ASiteIsLinearizedAgainAfterMoreShapesThanItKeeps) {
+  const auto site = jit([](const Tensor& x) { return sum(x * x); });
+  const auto slope = [&](const Tensor& x) { return vjp(site, x).second(scalar(1.0F)); };
+  EXPECT_EQ(slope(one()).item<float>(), 2);
+  crowd_out(jit(slope));
+  EXPECT_EQ(slope(one()).item<float>(), 2);
+  crowd_out(site);
+  EXPECT_EQ(linearize(site, one()).second(one()).item<float>(), 2);
+  EXPECT_EQ(grad(site)(one()).item<float>(), 2);
+  EXPECT_EQ(site(one()).item<float>(), 1);
+}
+
 TOPOS_ON_SETUPS(Captures, all_setups());
 
 }  // namespace
