@@ -176,7 +176,10 @@ NamedTensors Model::prepared(const NamedTensors& inputs) const {
 }
 
 NamedTensors Model::operator()(const NamedTensors& inputs) const {
-  return shared_->site_for(inputs)(prepared(inputs));
+  const Shared::ModelSite site = shared_->site_for(inputs);
+  // A call that donated them would wait for a card's checks, with no state to save.
+  const NamedTensors placed = prepared(inputs);
+  return site(placed);
 }
 
 std::map<std::string, Shape> Model::output_shapes(const NamedTensors& inputs) const {

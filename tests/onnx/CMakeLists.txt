@@ -1,4 +1,5 @@
 target_sources(topos_tests PRIVATE
+  calls_test.cpp
   control_test.cpp
   edges_test.cpp
   files_test.cpp
