@@ -2,6 +2,7 @@
 
 #include "core/ops/primitives.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/locks.hpp"
 
 namespace topos::detail::gpu {
 
@@ -11,23 +12,23 @@ ErrorWord::ErrorWord(DeviceBufferRef buffer, UnreadWords& device_words)
 ErrorWord::~ErrorWord() { unread.abandon(*this); }
 
 void UnreadWords::add(const ErrorWord& error) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   held_.emplace(error.number, error.word);
 }
 
 void UnreadWords::remove(const ErrorWord& error) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   held_.erase(error.number);
 }
 
 void UnreadWords::abandon(const ErrorWord& error) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   abandoned_.insert(held_.extract(error.number));
 }
 
 void UnreadWords::merge_abandoned(
     int stream, FunctionRef<void(const DeviceBuffer&, const DeviceBuffer&)> merge) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   const DeviceBuffer* earliest = nullptr;
   for (auto each = abandoned_.begin(); each != abandoned_.end();) {
     const DeviceBuffer& word = *each->second;
@@ -42,7 +43,7 @@ void UnreadWords::merge_abandoned(
 }
 
 std::vector<DeviceBufferRef> UnreadWords::take() {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   held_.merge(abandoned_);
   std::vector<DeviceBufferRef> words;
   for (auto& [number, word] : std::exchange(held_, {})) words.push_back(std::move(word));

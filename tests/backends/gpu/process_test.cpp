@@ -43,6 +43,28 @@ ScopedVariable allow_leaks() { return {"LSAN_OPTIONS", "detect_leaks=0"}; }
 
 class ForkedCard : public GpuTest {};
 
+TEST_P(ForkedCard, LetsAChildDropAResultWhoseCheckIsUnread) {
+  const ScopedVariable leaks = allow_leaks();
+  in_new_process([&] {
+    const Tensor table = ones({3}).to(device()), index = scalar<std::int64_t>(1);
+    Tensor unread = take(table, index);
+    // Another thread merges the words of two results that are gone, and is slow about it.
+    std::latch is_inside(1);
+    std::thread merger([&] {
+      std::array gone{take(table, index), take(table, index)};
+      const int stream = detail::gpu::Submission(backend().context().streams).number();
+      gone = {};
+      backend().context().unread.merge_abandoned(stream, [&](const auto&, const auto&) {
+        is_inside.count_down();
+        std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      });
+    });
+    is_inside.wait();
+    in_forked_child([&] { unread = Tensor(); });
+    merger.join();
+  });
+}
+
 TEST_P(ForkedCard, IsAnErrorInTheChildAndWorksOnInTheParent) {
   const ScopedVariable leaks = allow_leaks();
   in_new_process([&] {
