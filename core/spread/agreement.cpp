@@ -40,7 +40,20 @@ void keep_fingerprint(const Tensor& tensor, Fingerprint fingerprint) {
   state.fingerprint = fingerprint;
 }
 
-Fingerprint fingerprint_of(const Tensor& tensor, std::int64_t first = 0) {
+/// The hash of the elements that `view` reads of the tensor, or else of them all.
+std::uint64_t hash_of_read(const Tensor& tensor, const std::optional<Strided>& view) {
+  const HostBufferRef memory = host_buffer(tensor);
+  if (!view) return hash_of(bytes_of(*memory));
+  const Form form{tensor.dtype(), view->shape};
+  const auto [lowest, highest] = reach_of(view->shape, view->strides);
+  const bool has_gaps = view->shape.elements() <= highest - lowest;
+  if (!has_gaps)
+    return hash_of(bytes_of(*memory).substr((view->offset + lowest) * size_of(form.dtype)));
+  return hash_of_content(arranged(form, Data{std::nullopt, memory}, tensor.shape().elements(),
+                                  {view->strides, view->offset}));
+}
+
+Fingerprint fingerprint_of(const Tensor& tensor, const std::optional<Strided>& view = {}) {
   const TensorState& state = Handles::state(tensor);
   if (state.form.is_pattern()) return {.data = hash_of_pattern(*pattern_of(tensor))};
   {
@@ -49,16 +62,14 @@ Fingerprint fingerprint_of(const Tensor& tensor, std::int64_t first = 0) {
   }
   // The windows that `from_parts` was given are meant to differ.
   if (ranks_holding(state.form) > 0 || is_symbolic(tensor)) return {};
-  const HostBufferRef elements = host_buffer(tensor);
-  const Fingerprint found{
-      .data = hash_of(bytes_of(*elements).substr(first * size_of(state.form.dtype)))};
+  const Fingerprint found{.data = hash_of_read(tensor, view)};
   keep_fingerprint(tensor, found);
   return found;
 }
 
 /// The values that must be the same on all of a program's `ranks`: those that lie on them all, and
-/// those of a process that reach several ranks or an uncommitted result. So a rank may send its own
-/// value to one device, and compute as it likes on its own.
+/// those of a process that reach several ranks, or an uncommitted result that any of those reach.
+/// So a rank may send its own value to one device, and compute as it likes on its own.
 PerValue<bool> common_values(const Program& program, std::size_t ranks) {
   PerValue<std::size_t> holders;
   PerValue<bool> is_common;
@@ -66,18 +77,30 @@ PerValue<bool> common_values(const Program& program, std::size_t ranks) {
     const ValueId value = holders.add(ranks_holding(program.forms[static_cast<ValueId>(i)]));
     is_common.add(holders[value] == ranks);
   }
-  for (const ValueId output : program.outputs) {
-    if (!program.forms[output].placement) is_common[output] = true;
-  }
   const auto matters = [&](ValueId value) -> bool {
     return is_common[value] || holders[value] > 1;
   };
-  for (const Equation& equation : std::views::reverse(program.equations)) {
-    if (std::ranges::none_of(equation.results, matters)) continue;
-    for (const ValueId operand : equation.operands) {
-      if (holders[operand] == 0) is_common[operand] = true;
+  const auto add_sources = [&] {
+    for (const Equation& equation : std::views::reverse(program.equations)) {
+      if (std::ranges::none_of(equation.results, matters)) continue;
+      for (const ValueId operand : equation.operands) {
+        if (holders[operand] == 0) is_common[operand] = true;
+      }
     }
+  };
+  add_sources();
+
+  // These results will take the call's fingerprint, as a count of steps does.
+  PerValue<bool> is_reached = is_common;
+  const auto reaches = [&](ValueId value) -> bool { return is_reached[value] || matters(value); };
+  for (const Equation& equation : program.equations) {
+    if (std::ranges::none_of(equation.operands, reaches)) continue;
+    for (const ValueId result : equation.results) is_reached[result] = true;
   }
+  for (const ValueId output : program.outputs) {
+    if (!program.forms[output].placement && is_reached[output]) is_common[output] = true;
+  }
+  add_sources();
   return is_common;
 }
 
@@ -121,7 +144,7 @@ class CommonProgram {
     if (ranks_holding(program_.forms[operand]) > 0) return false;
     if (view != nullptr) {
       if (const auto base = parameters_.find(operand); base != parameters_.end())
-        base->second.first = view->offset + reach_of(view->shape, view->strides).lowest;
+        base->second.view = *view;
       if (!Arrangement{view->strides}.is_row_major(view->shape)) return false;
     }
     aliases_[equation.results[0]] = aliases_[operand].value_or(operand);
@@ -220,25 +243,25 @@ Agreement::Agreement(const ClosedProgram& closed, std::span<const DeviceId> memb
   const CommonProgram common(program, is_common);
   fixed_.program =
       hash_of(fmt::format("{} {}\n{}", to_string(numerics), kNumericsVersion, common.text()));
-  for (const auto& [position, first] : common.sources()) {
+  for (const auto& [position, view] : common.sources()) {
     if (position < program.constants) {
-      fixed_ = followed_by(fixed_, fingerprint_of(closed.constants[position], first));
+      fixed_ = followed_by(fixed_, fingerprint_of(closed.constants[position], view));
     } else {
-      arguments_.push_back({position - program.constants, first});
+      arguments_.push_back({position - program.constants, view});
     }
   }
   // One of a process's own devices may get a value that no other process asked for.
   for (const ValueId output : program.outputs) {
     const Form& form = program.forms[output];
-    is_common_.push_back(!form.placement || ranks_holding(form) > 1);
+    is_common_.push_back(form.placement ? ranks_holding(form) > 1 : is_common[output]);
   }
 }
 
 Signature Agreement::enter(std::uint64_t exchanged, std::span<const Tensor> arguments) const {
   if (ranks_ < 2) return {exchanged};
   Fingerprint all = fixed_;
-  for (const auto& [position, first] : arguments_)
-    all = followed_by(all, fingerprint_of(arguments[position], first));
+  for (const auto& [position, view] : arguments_)
+    all = followed_by(all, fingerprint_of(arguments[position], view));
   const Signature signature{exchanged, all.program, all.data};
   if (std::cmp_equal(ranks_, launched_ranks())) World::get().tally(signature);
   return signature;

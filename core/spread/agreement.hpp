@@ -8,6 +8,7 @@
 // fingerprint travels in the signature of its messages.
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -32,8 +33,8 @@ class Agreement {
   /// A parameter on which ranks must agree.
   struct Source {
     std::size_t position;
-    /// The first element that is read. Those before it depend on the device's alignment.
-    std::int64_t first = 0;
+    /// Set if it is the memory of a view, whose other elements may differ.
+    std::optional<Strided> view;
   };
 
  private:

@@ -74,6 +74,11 @@ TEST(DISABLED_Differing, NumericsMode) {
 
 TEST(DISABLED_Differing, WindowsThatAreNeverExchanged) { parts(split_ones() * odd_weights()); }
 
+TEST(DISABLED_Differing, ViewWithGaps) {
+  expect_to_be_stopped(
+      [] { sum(slice(odd_weights(), 0, 0, 6, 2).to(Placement::split(job_devices("cpu"), 0))); });
+}
+
 TEST(DISABLED_Differing, PartsOfOneWindow) {
   const Placement everywhere = Placement::replicated(job_devices("cpu"));
   expect_to_be_stopped([&] { from_parts({odd_weights()}, {6}, everywhere); });
@@ -98,6 +103,23 @@ TEST(DISABLED_Agreeing, ViewsStartWhereTheirDevicesLetThem) {
   const Placement rows = Placement::split(job_devices("cpu"), 0);
   EXPECT_EQ(sum(slice(table, 0, 1, 7).to(rows)).item<float>(), 21);
   EXPECT_EQ(sum(slice(table, 0, 1, 13, 2).to(rows)).item<float>(), 36);
+}
+
+TEST(DISABLED_Agreeing, TheGapsOfAViewAreNoPartOfIt) {
+  const Tensor table = stack({iota(6, DType::f32), odd_weights()}, 1);
+  const Tensor column = reshape(slice(flip(table, 0), 1, 0, 1), {6});
+  EXPECT_EQ(sum(column * split_ones()).item<float>(), 15);
+  EXPECT_EQ(sum(column.to(Placement::split(job_devices("cpu"), 0))).item<float>(), 15);
+}
+
+TEST(DISABLED_Agreeing, ACallMayComputeOnWhatIsOneRanksAlone) {
+  const auto step =
+      jit([](const Tensor& x, const Tensor& own) { return std::pair(sum(x), own + 1); });
+  const auto [total, next] = step(split_ones(), scalar(this_rank()));
+  EXPECT_EQ(total.item<float>(), 6);
+  EXPECT_EQ(next.item<int>(), this_rank() + 1);
+  // It must not pass for the same on all ranks.
+  EXPECT_FALSE(detail::Handles::state(next).fingerprint);
 }
 
 TEST(DISABLED_Agreeing, ATrainingLoopHashesNothingAfterItsFirstStep) {
@@ -130,6 +152,7 @@ TEST_F(RankAgreement, ARankThatDiffersIsNamed) {
            {"ArgumentOfALaterCallOverLinks", kData},
            {"ReplicatedWeightsSomeCallsEarlier", kData},
            {"SplitWeights", kData},
+           {"ViewWithGaps", kData},
            {"SparsePattern", kData},
            {"LoopBody", kProgram},
            {"NumericsMode", kProgram},
