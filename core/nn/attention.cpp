@@ -49,12 +49,11 @@ Tensor shrinking_of(const Tensor& queries, const Tensor& keys) {
 Tensor weights_of(const Tensor& queries, const Tensor& keys, const std::optional<Tensor>& mask) {
   Tensor plain = scores_of(queries, keys);
   if (plain.shape().elements() == 0) return plain;
-  const Tensor factor = shrinking_of(detach(queries), detach(keys));
-  Tensor scores = scores_of(detach(queries) * factor * factor, detach(keys));
+  const Tensor unit = 1 / shrinking_of(detach(queries), detach(keys));
+  Tensor scores = scores_of(detach(queries) / unit / unit, detach(keys));
   // The lowest finite score keeps NaN out of a row that is all hidden.
   if (mask) scores = where(*mask, scores, -largest_finite(scores.dtype()));
-  const Tensor inverse = 1 / factor;
-  const Tensor gaps = below_largest(scores, max(scores, {-1}, kKeepAxes)) * inverse * inverse;
+  const Tensor gaps = below_largest(scores, max(scores, {-1}, kKeepAxes)) * unit * unit;
   const Tensor powers = exp(differentiated_as(gaps, plain));
   const Tensor weights = powers / sum(powers, {-1}, kKeepAxes);
   return mask ? where(*mask, weights, 0) : weights;

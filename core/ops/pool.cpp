@@ -4,7 +4,6 @@
 #include <bit>
 #include <limits>
 
-#include "core/ops/scaling.hpp"
 #include "core/ops/stand_in.hpp"
 #include "core/ops/unfold.hpp"
 
@@ -124,11 +123,10 @@ Tensor avg_pool(const Tensor& x, const Shape& window, const PoolOptions& options
     const Tensor counts = pooling.counts(image.shape(), image.dtype(), options.count_padding);
     const Tensor plain = pooling.reduce(image, 0, Pooling::add_up) / counts;
     if (x.dtype() == DType::f16) return cast(plain, x.dtype());
-    // A window whose sum overflows is summed again, in a unit in which none can.
+    // In this unit no window's sum can overflow.
     const auto unit = static_cast<double>(std::bit_ceil<std::uint64_t>(window.elements()));
-    const Tensor in_units = pooling.reduce(image * (1 / unit), 0, Pooling::add_up) / counts;
-    return cast(differentiated_as(where(is_finite(plain), plain, in_units * unit), plain),
-                x.dtype());
+    const Tensor total = pooling.reduce(image * (1 / unit), 0, Pooling::add_up);
+    return cast(differentiated_as(total / (counts / unit), plain), x.dtype());
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "core/ops/scaling.hpp"
 #include "core/ops/support.hpp"
@@ -17,6 +18,12 @@ struct Unbounded {
   static Unbounded of(const Tensor& x) {
     const Tensor power = exponent_of(x);
     return {ldexp(x, -power), cast(power, DType::i64)};
+  }
+
+  /// The significand of a subnormal is less than 1.
+  static Unbounded roughly(const Tensor& x) {
+    const auto [rest, power] = split_at_normal_exponent(x);
+    return {rest, cast(power, DType::i64)};
   }
 
   Tensor rounded() const { return ldexp(significand, exponent); }
@@ -73,13 +80,18 @@ Unbounded product_of_others(const Unbounded& lines) {
 // The first levels of folding a block in half multiply elements that lie evenly apart in it.
 Tensor product_in_range(const Tensor& x, const Axes& axes,
                         Tensor (*multiply)(const Tensor& factors, int axis)) {
-  constexpr std::int64_t kFactorsAtOnce = 32;
+  constexpr std::int64_t kFactorsAtOnce = 64;
+  // The cheap split leaves a subnormal small. So few are multiplied at first, and their products
+  // are normal. A short line is rather split exactly, and done in one round.
+  constexpr std::int64_t kFirstFactors = 4;
   Tensor lines = as_lines(detach(x), axes);
   const int last = lines.rank() - 1;
   const Shape outline = lines.shape();
+  const bool is_short = outline[last] <= kFactorsAtOnce;
+  std::int64_t most_factors = is_short ? kFactorsAtOnce : kFirstFactors;
   Tensor exponent = zeros(with_axis(outline, last, {}), DType::i64);
   const auto take_exponents = [&] {
-    const Unbounded parts = Unbounded::of(lines);
+    const Unbounded parts = is_short ? Unbounded::of(lines) : Unbounded::roughly(lines);
     exponent = exponent + sum(parts.exponent, {last});
     lines = parts.significand;
   };
@@ -90,7 +102,7 @@ Tensor product_in_range(const Tensor& x, const Axes& axes,
     const std::int64_t blocks = (length + block - 1) / block;
     lines = lengthened(lines, blocks * block, 1);
     while (block > 1) {
-      const std::int64_t factors = std::min(block, kFactorsAtOnce);
+      const std::int64_t factors = std::min(block, std::exchange(most_factors, kFactorsAtOnce));
       block /= factors;
       take_exponents();
       lines =

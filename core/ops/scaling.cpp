@@ -30,6 +30,12 @@ Tensor two_to_the(const Tensor& exponent, DType dtype) {
   return bitcast(left_shift(cast(exponent, bits) + bias, fraction_bits), dtype);
 }
 
+/// The bits of the greatest power of two that is at most `magnitude`, a normal float.
+Tensor power_bits(const Tensor& magnitude) {
+  const FloatLayout layout = FloatLayout::of(magnitude.dtype());
+  return bitcast(magnitude, layout.bits) & -(std::int64_t{1} << layout.fraction_bits);
+}
+
 }  // namespace
 
 int overflow_exponent(DType dtype) { return FloatLayout::of(dtype).bias + 1; }
@@ -53,6 +59,14 @@ Tensor exponent_of(const Tensor& x) {
   return where((size > 0) & is_finite(size), exponent, 0);
 }
 
+std::pair<Tensor, Tensor> split_at_normal_exponent(const Tensor& x) {
+  const DType dtype = x.dtype();
+  const FloatLayout layout = FloatLayout::of(dtype);
+  const Tensor bits =
+      power_bits(clamp(abs(detach(x)), smallest_normal(dtype), largest_finite(dtype)));
+  return {x / bitcast(bits, dtype), right_shift(bits, layout.fraction_bits) - layout.bias};
+}
+
 Tensor ldexp(const Tensor& x, const Tensor& exponent) {
   const int widest = 2 * (FloatLayout::of(x.dtype()).bias - 1);
   const Tensor whole = clamp(exponent, -widest, widest);
@@ -63,10 +77,8 @@ Tensor ldexp(const Tensor& x, const Tensor& exponent) {
 Tensor rescaling(const Tensor& magnitude) {
   constexpr int kSpareBits = 16;
   const DType dtype = magnitude.dtype();
-  const FloatLayout layout = FloatLayout::of(dtype);
   const double bound = std::ldexp(1.0, overflow_exponent(dtype) - kSpareBits);
-  const Tensor bits = bitcast(clamp(detach(magnitude), 1 / bound, bound), layout.bits);
-  return 1 / bitcast(bits & -(std::int64_t{1} << layout.fraction_bits), dtype);
+  return 1 / bitcast(power_bits(clamp(detach(magnitude), 1 / bound, bound)), dtype);
 }
 
 Tensor rescaling(const Tensor& x, const Axes& axes, double least) {

@@ -4,6 +4,8 @@
 // rounding, so the formula keeps its bits wherever it neither overflowed nor underflowed. Floats
 // here are f32 or f64, and no exponent or factor has a derivative.
 
+#include <utility>
+
 #include "topos/ops.hpp"
 
 namespace topos::detail {
@@ -18,6 +20,11 @@ Tensor is_finite(const Tensor& x);
 
 /// The floor of log2 |x|, in integers of the same size. It is 0 for a zero, an infinity or a NaN.
 Tensor exponent_of(const Tensor& x);
+
+/// x / 2^exponent and that exponent, which is cheaper than `exponent_of` since it is always that of
+/// a normal float. The quotient's magnitude is below 2, and at least 1 unless `x` is subnormal. A
+/// zero, an infinity or a NaN is its own quotient.
+std::pair<Tensor, Tensor> split_at_normal_exponent(const Tensor& x);
 
 /// x * 2^exponent, for an i32 or i64 exponent. One that spans more than the normal floats is
 /// clamped.
