@@ -49,7 +49,7 @@ struct Minimum : Monoid<T, math::minimum<T>> {
   TOPOS_FN static T none() { return extreme<T>(true); }
 };
 
-template <class T>
+template <class T, bool kStaysShrunk>
 struct MergeMoments {
   using Partial = math::Moments<T>;
   /// A merge divides by the count, unless the compiler knows it.
@@ -59,6 +59,17 @@ struct MergeMoments {
   TOPOS_FN static Partial none() { return {}; }
   TOPOS_FN static Partial apply(const Partial& a, const Partial& b) {
     return b.count == 0 ? a : math::merge(a, b);
+  }
+  TOPOS_FN static T variance(const Partial& whole) { return whole.variance(kStaysShrunk); }
+
+  /// Half the work, for a tree of elements. It is right if the root `is_in_range`.
+  struct InRange {
+    TOPOS_FN static Partial apply(const Partial& a, const Partial& b) {
+      return b.count == 0 ? a : math::merge_in_range(a, b);
+    }
+  };
+  TOPOS_FN static bool is_in_range(const Partial& root) {
+    return root.squares < math::kInfinity<T>;
   }
 };
 

@@ -99,7 +99,7 @@ class Reduction {
     } else if constexpr (Combine::kCounts) {
       auto* moments = memory_.at<typename Config::T>(operands_.to);
       moments[unit] = partial.mean;
-      moments[kAllUnits + unit] = partial.variance();
+      moments[kAllUnits + unit] = Combine::variance(partial);
     } else {
       Result<Config>(memory_, operands_.to).write(unit, partial);
     }
@@ -110,7 +110,8 @@ class Reduction {
   TOPOS_FN Pack<Partial, kPack> fold_class(Index unit, u32 first_class) const {
     const Index outer = unit / kInner / kBlocks;
     const Index first = unit / kInner % kBlocks * Config::kBlock + first_class;
-    return fold<InLanes<Combine>, Config::kSpan / kPartials>([&](int term) {
+    constexpr int kTerms = Config::kSpan / kPartials;
+    const auto terms = [&](int term) {
       const Index position = first + term * kPartials;
       const bool exists = kIsFull || position < kLength;
       auto partials = read((outer * kLength + (exists ? position : 0)) * kInner + unit % kInner);
@@ -121,7 +122,21 @@ class Reduction {
         }
       }
       return partials;
-    });
+    };
+    if constexpr (Combine::kCounts && Config::kIsFirst) {
+      const auto roots = fold<InLanes<typename Combine::InRange>, kTerms>(terms);
+      bool are_in_range = true;
+      TOPOS_UNROLL
+      for (int lane = 0; lane < kPack; ++lane) {
+        are_in_range &= Combine::is_in_range(roots[lane]);
+      }
+      if (are_in_range) {
+        return roots;
+      }
+      // The elements are read again, rather than held in registers for so rare a case.
+      asm volatile("" ::: "memory");
+    }
+    return fold<InLanes<Combine>, kTerms>(terms);
   }
 
   /// In a full block the compiler knows every count, which is worth a second copy of the code.

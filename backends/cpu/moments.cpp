@@ -32,7 +32,7 @@ class MomentsKernel final : public Kernel {
     HostBuffer parts(blocks_ > 1 ? lines * blocks_ * sizeof(Part) : 0);
     const auto finish = [&](std::int64_t line, const Part& whole) {
       reinterpret_cast<T*>(result)[line] = whole.mean;
-      reinterpret_cast<T*>(result)[lines + line] = whole.variance();
+      reinterpret_cast<T*>(result)[lines + line] = whole.variance(step_.stays_shrunk);
     };
     const std::int64_t tiles = turned_ ? divide_up(step_.outer, width_)
                                        : step_.outer * blocks_ * divide_up(step_.inner, width_);
@@ -113,6 +113,12 @@ class MomentsKernel final : public Kernel {
     return tile;
   }
 
+  /// Ordinary squares underflow when they are shrunk, which some processors do slowly.
+  static Part merged(const Part& a, const Part& b) {
+    const Part plain = math::merge_in_range(a, b);
+    return math::is_in_range(a, b, plain) ? plain : math::merge(a, b);
+  }
+
   /// Overwrites `parts`.
   static Part merged(std::span<Part> parts) {
     while (parts.size() > 1) {
@@ -121,7 +127,7 @@ class MomentsKernel final : public Kernel {
         const Piece some(block, kReduceBlock, std::ssize(parts));
         for (std::int64_t left = some.count; left > 1; left = half_of(left)) {
           for (std::int64_t i = some.begin, j = i + half_of(left); j < some.begin + left; ++i, ++j)
-            parts[i] = math::merge(parts[i], parts[j]);
+            parts[i] = merged(parts[i], parts[j]);
         }
         parts[block] = parts[some.begin];
       }

@@ -1,6 +1,6 @@
 // The tree of one block of moments. The parts of a level have at most two sizes, so counts are
 // scalars, and lanes are parts or columns alike. A whole block does most of its levels in
-// registers.
+// registers. A block whose squares prove not to be in range is merged again, with every guard.
 
 #include <algorithm>
 #include <bit>
@@ -29,7 +29,7 @@ struct Parts {
   hn::Vec<D> mean, squares;
 };
 
-/// math::merge for two parts of `count` elements each, whose distance is finite.
+/// math::merge_in_range for two parts of `count` elements each.
 template <class D>
 HWY_INLINE Parts<D> merge_equals(Parts<D> a, Parts<D> b, std::int64_t count) {
   const D tag;
@@ -52,20 +52,16 @@ HWY_INLINE Parts<Tag<T>> even_tree(const T* leaves, std::int64_t stride, Lookahe
   }
 }
 
-/// Takes a whole block down to `count` parts in all. False if some distance was not finite, which
-/// shows in the squares.
+/// Takes a whole block down to `count` parts in all.
 template <class T>
-HWY_INLINE bool merge_evenly(const T* leaves, std::int64_t count, T* means, T* squares,
+HWY_INLINE void merge_evenly(const T* leaves, std::int64_t count, T* means, T* squares,
                              Lookahead next) {
   const Tag<T> tag;
-  auto finite = hn::FirstN(tag, kLanes<Tag<T>>);
   for (std::int64_t i = 0; i < count; i += kLanes<Tag<T>>) {
     const auto parts = even_tree<kInRegisters>(leaves + i, count, next);
     hn::StoreU(parts.mean, tag, means + i);
     hn::StoreU(parts.squares, tag, squares + i);
-    finite = hn::And(finite, hn::Lt(parts.squares, hn::Set(tag, math::kInfinity<T>)));
   }
-  return hn::AllTrue(tag, finite);
 }
 
 /// Merges the 2 * kHalf parts of one line's whole block, in vectors that narrow as they do.
@@ -83,24 +79,25 @@ HWY_INLINE void merge_line(T* means, T* squares) {
   if constexpr (kHalf > 1) merge_line<kHalf / 2>(means, squares);
 }
 
-/// All of `fold_moments` for a whole block of one line, whose strides are constants. False if some
-/// distance was not finite, at any level.
-template <class T>
-bool fold_line(const T* leaves, T* means, T* squares, Lookahead next) {
-  merge_evenly(leaves, kTrees, means, squares, next);
-  merge_line<kTrees / 2>(means, squares);
-  return squares[0] < math::kInfinity<T>;
+template <bool kIsGuarded, class T>
+HWY_INLINE math::Moments<T> merge_parts(const math::Moments<T>& a, const math::Moments<T>& b) {
+  if constexpr (kIsGuarded) {
+    return math::merge(a, b);
+  } else {
+    return math::merge_in_range(a, b);
+  }
 }
 
 /// The first level, which leaves `parts` rows.
-template <class T>
+template <bool kIsGuarded, class T>
 void merge_leaves(const T* leaves, std::int64_t rows, std::int64_t parts, std::int64_t width,
                   T* means, T* squares) {
   using Part = math::Moments<T>;
   const std::int64_t paired = rows - parts;
 #pragma GCC ivdep
   for (std::int64_t i = 0; i < paired * width; ++i) {
-    const Part both = math::merge(Part::of(leaves[i]), Part::of(leaves[i + parts * width]));
+    const Part both =
+        merge_parts<kIsGuarded>(Part::of(leaves[i]), Part::of(leaves[i + parts * width]));
     means[i] = both.mean;
     squares[i] = both.squares;
   }
@@ -108,16 +105,20 @@ void merge_leaves(const T* leaves, std::int64_t rows, std::int64_t parts, std::i
   std::fill(squares + paired * width, squares + parts * width, T{0});
 }
 
-template <class T>
-void fold_moments(const T* leaves, std::int64_t rows, std::int64_t width, T* means, T* squares,
-                  Lookahead next) {
+template <bool kIsGuarded, class T>
+void merge_block(const T* leaves, std::int64_t rows, std::int64_t width, T* means, T* squares,
+                 Lookahead next) {
   using Part = math::Moments<T>;
-  const bool is_even = HWY_NATIVE_FMA && rows == kReduceBlock;
-  if (is_even && width == 1 && fold_line(leaves, means, squares, next)) return;
   std::int64_t parts = kTrees;
-  if (!is_even || width == 1 || !merge_evenly(leaves, parts * width, means, squares, next)) {
+  if (kIsGuarded || !HWY_NATIVE_FMA || rows != kReduceBlock) {
     parts = half_of(std::max<std::int64_t>(rows, 2));
-    merge_leaves(leaves, rows, parts, width, means, squares);
+    merge_leaves<kIsGuarded>(leaves, rows, parts, width, means, squares);
+  } else if (width > 1) {
+    merge_evenly(leaves, parts * width, means, squares, next);
+  } else {
+    // The strides of one line are constants.
+    merge_evenly(leaves, kTrees, means, squares, next);
+    return merge_line<kTrees / 2>(means, squares);
   }
   for (std::int64_t half = parts / 2; half > 0; half /= 2) {
     // Of the 2 * half parts, the first `larger` have one element more than the rest.
@@ -130,8 +131,8 @@ void fold_moments(const T* leaves, std::int64_t rows, std::int64_t width, T* mea
 #pragma GCC ivdep
       for (std::int64_t i = begin * width; i < end * width; ++i) {
         const std::int64_t j = i + half * width;
-        const Part both = math::merge(Part{first_count, means[i], squares[i]},
-                                      Part{second_count, means[j], squares[j]});
+        const Part both = merge_parts<kIsGuarded>(Part{first_count, means[i], squares[i]},
+                                                  Part{second_count, means[j], squares[j]});
         means[i] = both.mean;
         squares[i] = both.squares;
       }
@@ -140,6 +141,15 @@ void fold_moments(const T* leaves, std::int64_t rows, std::int64_t width, T* mea
     if (change > 0) merge(0, change);
     merge(change, half);
   }
+}
+
+template <class T>
+void fold_moments(const T* leaves, std::int64_t rows, std::int64_t width, T* means, T* squares,
+                  Lookahead next) {
+  merge_block<false>(leaves, rows, width, means, squares, next);
+  if (std::count_if(squares, squares + width, [](T sum) { return sum < math::kInfinity<T>; }) <
+      width)
+    merge_block<true>(leaves, rows, width, means, squares, next);
 }
 
 }  // namespace

@@ -1,9 +1,12 @@
+#include "core/ops/moments.hpp"
+
 #include <algorithm>
 #include <limits>
 
+#include "core/ops/stand_in.hpp"
 #include "core/ops/support.hpp"
 #include "core/program/catalog.hpp"
-#include "topos/statistics.hpp"
+#include "kernels/math/moments.hpp"
 
 namespace topos {
 
@@ -68,6 +71,17 @@ constexpr Primitive kMeans{
     .cuts = moments_cuts,
 };
 
+/// `moments` along a first axis, for a split `x`. The variance of one device's window may be out of
+/// range when that of the whole is not.
+Tensor split_moments(const Tensor& x, const Axes& axes) {
+  const Tensor both = shrunk_moments(x, axes);
+  const Tensor spread = reshape(slice(both, 0, 1, 2), reduced_shape(x.shape(), axes, true));
+  const Moments whole = as_moments_of(
+      x, axes, {kept_means(both, x.shape(), axes), scaled_variance(spread, ones({}, x.dtype()))});
+  const Shape row = with_axis(both.shape(), 0, {1});
+  return concatenate({reshape(whole.mean, row), reshape(whole.variance, row)}, 0);
+}
+
 enum class Moment : std::uint8_t { mean, variance };
 
 /// The `wanted` moments, from one reading of `x`.
@@ -88,7 +102,9 @@ std::vector<Tensor> some_moments(std::string_view operation, const Tensor& x, co
       axes = {0};
     }
     const bool only_mean = std::ranges::count(wanted, Moment::variance) == 0;
-    const Tensor both = bind(only_mean ? kMeans : kMoments, Reduction{nullptr, axes}, {wide});
+    const Tensor both = !only_mean && is_split_along(wide, axes)
+                            ? split_moments(wide, axes)
+                            : bind(only_mean ? kMeans : kMoments, Reduction{nullptr, axes}, {wide});
     std::vector<Tensor> results;
     for (const Moment moment : wanted) {
       const auto row = static_cast<std::int64_t>(moment);
@@ -99,6 +115,40 @@ std::vector<Tensor> some_moments(std::string_view operation, const Tensor& x, co
 }
 
 }  // namespace
+
+constexpr Primitive detail::kShrunkMoments{
+    .name = "shrunk_moments",
+    .family = Family::moments,
+    .forms = moment_forms,
+    .jvp = zero_jvp,
+    .vmap = moments_vmap,
+    .cuts = moments_cuts,
+};
+
+double detail::shrink_of(DType dtype) {
+  return dtype == DType::f32 ? math::kShrink<float> : math::kShrink<double>;
+}
+
+Tensor detail::shrunk_moments(const Tensor& x, const Axes& axes) {
+  return bind(kShrunkMoments, Reduction{nullptr, axes}, {detach(x)});
+}
+
+Tensor detail::scaled_variance(const Tensor& variance, const Tensor& factor) {
+  const Tensor unit = where(variance < 0, factor / shrink_of(variance.dtype()), factor);
+  return abs(variance) * unit * unit;
+}
+
+// About any fixed point, the mean square is the variance plus the square of the mean's distance.
+Moments detail::as_moments_of(const Tensor& x, const Axes& axes, const Moments& known) {
+  constexpr ReduceOptions kKeepAxes{.keepdims = true};
+  const Tensor centre = differentiated_as(known.mean, mean(x, axes, kKeepAxes));
+  // Negated, these have a cotangent of their own, so that of `x` rounds as it does in `moments`.
+  const Tensor distances = known.mean - x;
+  const Tensor drift = centre - known.mean;
+  const std::int64_t count = x.shape().elements() / centre.shape().elements();
+  const Tensor mean_square = sum(distances * distances, axes, kKeepAxes) / count;
+  return {centre, differentiated_as(known.variance, mean_square - drift * drift)};
+}
 
 Tensor mean(const Tensor& x) { return mean(x, all_axes(x)); }
 Tensor variance(const Tensor& x) { return variance(x, all_axes(x)); }
@@ -116,6 +166,6 @@ Moments moments(const Tensor& x, const Axes& axes, ReduceOptions options) {
   return {both[0], both[1]};
 }
 
-const PrimitiveList detail::kMomentPrimitives{&kMoments, &kMeans};
+const PrimitiveList detail::kMomentPrimitives{&kMoments, &kMeans, &kShrunkMoments};
 
 }  // namespace topos

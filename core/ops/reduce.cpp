@@ -20,6 +20,11 @@ Shape detail::reduced_shape(const Shape& shape, const Axes& axes, bool keepdims)
   return lengths;
 }
 
+bool detail::is_split_along(const Tensor& x, const Axes& axes) {
+  const auto is_listed = [&](const auto& cut) { return std::ranges::count(axes, cut.axis) > 0; };
+  return form_of(x).is_spread() && std::ranges::any_of(Spread::of(form_of(x)).cuts, is_listed);
+}
+
 namespace {
 
 /// Narrows `wins` to the first element of each reduction that it holds for and that is no padding.
@@ -87,9 +92,7 @@ constexpr Primitive kReduce{
 Tensor reduction_of(const Tensor& x, const Primitive& combine, const Axes& axes) {
   Tensor plain = bind(kReduce, Reduction{&combine, axes}, {x});
   if (&combine != &kMultiply || !is_floating(x.dtype()) || x.shape().elements() == 0) return plain;
-  const auto is_reduced = [&](const auto& cut) { return std::ranges::count(axes, cut.axis) > 0; };
-  if (form_of(x).is_spread() && std::ranges::any_of(Spread::of(form_of(x)).cuts, is_reduced))
-    return plain;
+  if (is_split_along(x, axes)) return plain;
   const auto multiply = [](const Tensor& factors, int axis) {
     return bind(kReduce, Reduction{&kMultiply, {axis}}, {factors});
   };

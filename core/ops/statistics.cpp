@@ -72,11 +72,20 @@ Tensor normalised(const Tensor& x, int axis, const Tensor& mean, const Tensor& g
   return cast((widened(x) - by_channel(mean)) * by_channel(gain) + by_channel(shift), x.dtype());
 }
 
+/// Among halves, the greatest float is as good as infinity.
+Tensor bounded_half(const Tensor& largest) {
+  return minimum(detach(largest) * 0.5, largest_finite(largest.dtype()));
+}
+
+/// Unlike a selection of the infinities, this is one loop in the CPU's registers.
+Tensor below_twice(const Tensor& x, const Tensor& half) {
+  return differentiated_as(minimum(x * 0.5 - half, 0) * 2, x);
+}
+
 }  // namespace
 
 Tensor detail::below_largest(const Tensor& x, const Tensor& largest) {
-  const Tensor gap = x - detach(largest);
-  return differentiated_as(where(x == std::numeric_limits<double>::infinity(), 0, gap), gap);
+  return below_twice(x, bounded_half(largest));
 }
 
 Tensor argmax(const Tensor& x, int axis, ReduceOptions options) {
@@ -89,9 +98,10 @@ Tensor argmin(const Tensor& x, int axis, ReduceOptions options) {
 Tensor logsumexp(const Tensor& x, const Axes& axes, ReduceOptions options) {
   return in_compute_dtype("logsumexp", x, axes, [&](const Tensor& wide) {
     if (count_over(x.shape(), axes) == 0) return log(sum(wide, axes, options));
-    const Tensor shift = maximum(max(detach(wide), axes, kKeep), -largest_finite(wide.dtype()));
-    const Tensor shifted = log(sum(exp(below_largest(wide, shift)), axes, options));
-    return shifted + reshape(shift, shifted.shape());
+    const Tensor largest = maximum(max(detach(wide), axes, kKeep), -largest_finite(wide.dtype()));
+    const Tensor half = bounded_half(largest);
+    const Tensor shifted = log(sum(exp(below_twice(wide, half)), axes, options));
+    return shifted + reshape(half, shifted.shape()) * 2;
   });
 }
 
@@ -134,7 +144,10 @@ BatchNormTraining batch_norm_training(const Tensor& x, const Tensor& scale, cons
   const std::vector<Tensor> all = as_one_operation_of_many([&] {
     const auto [centre, spread] = moments(cast(x, compute_dtype(x.dtype())), others);
     // The mean moves the result as the shift does, so their gradients share one sum over `x`.
-    const Tensor gain = gain_of(scale, spread, options.epsilon);
+    // A variance that is out of range would give a gain of 0, and so a plausible output.
+    const Tensor wide = widened(scale);
+    const Tensor checked = where(is_finite(spread), wide, std::numeric_limits<double>::quiet_NaN());
+    const Tensor gain = gain_of(differentiated_as(checked, wide), spread, options.epsilon);
     const Tensor fixed = detach(centre);
     const Tensor offset =
         differentiated_as(widened(shift), widened(shift) - (centre - fixed) * gain);

@@ -101,6 +101,9 @@ Shape with_first_axis(const Shape& shape, std::int64_t length);
 /// `shape` without the ascending `axes`, or with a length of 1 for each.
 Shape reduced_shape(const Shape& shape, const Axes& axes, bool keepdims);
 
+/// Whether one of `axes` is split among devices.
+bool is_split_along(const Tensor& x, const Axes& axes);
+
 /// The axes before the last two.
 Shape batch_of(const Shape& shape);
 

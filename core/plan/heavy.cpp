@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/ops/moments.hpp"
 #include "core/ops/sparse.hpp"
 #include "core/ops/support.hpp"
 
@@ -132,7 +133,8 @@ decltype(Step::work) heavy_work(const Graph& graph, const Equation& equation,
     }
     case Family::moments: {
       const ReducedSpace space = natural_space(graph, equation);
-      return MomentsStep{space.outer, space.length, space.inner, load(0)};
+      return MomentsStep{space.outer, space.length, space.inner, load(0),
+                         equation.primitive == &kShrunkMoments};
     }
     case Family::running_sum:
       return RunningSumStep{shape[0], shape[1], shape[2], load(0)};

@@ -35,6 +35,9 @@ struct ReduceStep {
 struct MomentsStep {
   std::int64_t outer, length, inner;
   Expression load;
+  /// Whether a variance whose sum of squares overflows is left shrunk: see
+  /// kernels/math/moments.hpp.
+  bool stays_shrunk = false;
 };
 
 /// Folds each row of the patches, which are [outputs, taps]. `taps` is at most kReduceBlock.

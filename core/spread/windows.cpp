@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "core/control/support.hpp"
+#include "core/ops/moments.hpp"
 
 namespace topos::detail {
 namespace {
@@ -23,6 +24,23 @@ Tensor merged_moments(const Partial& earlier, const Partial& later) {
             row(earlier, 0) * before + row(later, 0) * after);
   const Tensor within = row(earlier, 1) * before + row(later, 1) * after;
   return concatenate({mean, within + step * (before * after) * step}, 0);
+}
+
+/// The same where a variance may be shrunk.
+Tensor merged_shrunk_moments(const Partial& earlier, const Partial& later) {
+  const Tensor shrink = full({}, shrink_of(earlier.value.dtype()), earlier.value.dtype());
+  const auto means = [](const Tensor& both) { return slice(both, 0, 0, 1); };
+  const auto variances = [](const Tensor& both) { return slice(both, 0, 1, 2); };
+  const auto smaller = [&](Partial term) {
+    term.value = concatenate(
+        {means(term.value) * shrink, scaled_variance(variances(term.value), shrink)}, 0);
+    return term;
+  };
+  const Tensor plain = merged_moments(earlier, later);
+  const Tensor fits = (minimum(variances(earlier.value), variances(later.value)) >= 0) &
+                      (variances(plain) < std::numeric_limits<double>::infinity());
+  const Tensor shrunk = -variances(merged_moments(smaller(earlier), smaller(later)));
+  return concatenate({means(plain), where(fits, variances(plain), shrunk)}, 0);
 }
 
 /// Reads the indices that fall in this window of the table. The others get what adds nothing, so
@@ -85,6 +103,7 @@ Tensor record_window(const Equation& equation, const Sharing& sharing,
 }
 
 Combine combination_of(const Equation& equation) {
+  if (equation.primitive == &kShrunkMoments) return merged_shrunk_moments;
   if (equation.family() == Family::moments) return merged_moments;
   if (const auto* reduction = std::get_if<Reduction>(&equation.attributes)) {
     return [combine = reduction->combine](const Partial& earlier, const Partial& later) {

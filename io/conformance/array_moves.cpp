@@ -4,6 +4,7 @@
 #include <array>
 
 #include "io/conformance/generator.hpp"
+#include "topos/nn.hpp"
 
 namespace topos::io::conformance {
 
@@ -102,7 +103,7 @@ Tensor play_along_axis(Generator& g) {
   const Tensor x = g.operand(kNumbers, 1);
   const int axis = g.axis(x);
   const SortOrder order = g.among({SortOrder::ascending, SortOrder::descending});
-  switch (g.integer(0, 4)) {
+  switch (g.integer(0, 5)) {
     case 0:
       return argsort(x, axis, order);
     case 1:
@@ -111,6 +112,8 @@ Tensor play_along_axis(Generator& g) {
       return x.shape().elements() > 0 ? argmax(x, axis) : x;
     case 3:
       return is_floating(x.dtype()) ? softmax(x, axis) : sort(x, axis, order);
+    case 4:
+      return is_floating(x.dtype()) ? nn::LayerNorm::make(x.shape()[-1], x.dtype())(x) : x;
     default:
       return cumsum(x, axis);
   }

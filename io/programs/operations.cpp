@@ -333,6 +333,7 @@ std::vector<Operation> list_operations() {
       operation("reduce", check_reduce, Reduction{}),
       operation("moments", check_moments, Reduction{}),
       operation("means", check_moments, Reduction{}),
+      operation("shrunk_moments", check_moments, Reduction{}),
       operation("running_sum", check_running_sum),
       operation("argsort", check_argsort),
       operation("matmul", check_matmul),

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "core/ops/primitives.hpp"
 #include "core/tensor/fail.hpp"
@@ -30,6 +31,18 @@ const Equation* made_by(const Graph& graph, ValueId value, std::string_view prim
   return by != nullptr && by->primitive->name == primitive ? by : nullptr;
 }
 
+/// What `scale` is wherever `variance` is finite. Training's guard for other variances is left to
+/// the operation, since it would take the moments a second time.
+ValueId unguarded(const Scope& scope, ValueId scale, ValueId variance) {
+  const Graph& graph = scope.graph;
+  const Equation* choice = made_by(graph, scale, "select");
+  const Equation* test = choice != nullptr ? made_by(graph, choice->operands[0], "less") : nullptr;
+  const Equation* size = test != nullptr ? made_by(graph, test->operands[0], "abs") : nullptr;
+  const bool is_guard = size != nullptr && size->operands[0] == variance &&
+                        scope.number(test->operands[1]) == std::numeric_limits<double>::infinity();
+  return is_guard ? choice->operands[1] : scale;
+}
+
 /// scale / sqrt(variance + epsilon)
 struct Gain {
   ValueId scale, variance;
@@ -47,7 +60,8 @@ std::optional<Gain> as_gain(const Scope& scope, ValueId value) {
   // The attribute is an f32.
   if (!epsilon || !std::isfinite(*epsilon) || static_cast<float>(*epsilon) != *epsilon)
     return std::nullopt;
-  return Gain{quotient->operands[0], sum->operands[0], static_cast<float>(*epsilon)};
+  return Gain{unguarded(scope, quotient->operands[0], sum->operands[0]), sum->operands[0],
+              static_cast<float>(*epsilon)};
 }
 
 /// Whether `value` is that row of the moments of `x` over all axes but the channels'.

@@ -1,7 +1,9 @@
 // Each primitive by itself.
 
+#include <limits>
 #include <numeric>
 
+#include "core/ops/moments.hpp"
 #include "core/ops/sparse.hpp"
 #include "core/ops/support.hpp"
 #include "io/formats/on_host.hpp"
@@ -98,6 +100,18 @@ Value moments_value(const Axes& axes, const Value& x, const Shape& shape) {
               "dimension = 0 : i64");
 }
 
+Value shrunk_moments_value(const Axes& axes, const Value& x, const Shape& shape) {
+  const double shrink = shrink_of(x.dtype);
+  const Value plain = moments_value(axes, x, shape);
+  const Value small = moments_value(axes, x * filled(x, shrink), shape);
+  const Value row = coordinates(*x.module, shape, 0);
+  const Value factor = emit("select", {compared(row, "EQ", filled(row, 0)),
+                                       filled(plain, 1 / shrink), filled(plain, -1)});
+  const Value fits =
+      compared(emit("abs", {plain}), "LT", filled(plain, std::numeric_limits<double>::infinity()));
+  return emit("select", {fits, plain, small * factor});
+}
+
 Value running_sum_value(const Value& x) {
   const std::int64_t length = x.shape[1];
   return reduced_windows(x, {{x.shape[0]}, {length, length, {}, {length - 1, 0}}, {x.shape[2]}},
@@ -165,7 +179,8 @@ std::optional<Value> dense_value(Module& module, const Equation& equation, const
       return reduced(x[0], std::get<Reduction>(attributes).axes,
                      *std::get<Reduction>(attributes).combine);
     case Family::moments:
-      return moments_value(std::get<Reduction>(attributes).axes, x[0], result.shape);
+      return (equation.primitive == &kShrunkMoments ? shrunk_moments_value : moments_value)(
+          std::get<Reduction>(attributes).axes, x[0], result.shape);
     case Family::running_sum:
       return running_sum_value(x[0]);
     case Family::argsort:

@@ -9,6 +9,7 @@
 #include "tests/programs/samples.hpp"
 #include "tests/support/data.hpp"
 #include "topos/conformance.hpp"
+#include "topos/nn.hpp"
 
 namespace topos::test {
 namespace {
@@ -76,6 +77,7 @@ TEST_F(ProgramFiles, AFunctionKeepsItsBitsAndItsDerivatives) {
     io::NamedTensors results = version1_function(inputs);
     results.emplace("slopes",
                     grad([](const Tensor& x) { return sum(log(x * x)); })(inputs.at("x")));
+    results.emplace("normal", exp(nn::LayerNorm::make(inputs.at("x").shape()[-1])(inputs.at("x"))));
     return results;
   };
   const io::Model model = reloaded(io::trace_model(function, version1_inputs()));

@@ -39,6 +39,9 @@ const std::vector<BatchCase> kBatchCases{
      {{0, 3}},
      [](X x) { return sum(x[0], {0}) + max(x[0], {0}) * min(x[0]) + logsumexp(x[0], {0}); }},
     {"Moments", {{0, 3}}, [](X x) { return variance(x[0], {0}) + mean(x[0]); }},
+    {"LayerNormAcrossDevices",
+     {{0, 3}},
+     [](X x) { return nn::LayerNorm::make(batch_of(x), DType::f64)(transpose(x[0])); }},
     {"Argmax", {{0, 3}}, [](X x) { return x[0] * cast(argmax(x[0], 0), DType::f64); }},
     {"ConvolutionalStage",
      {{0, 2, 4, 4}, {3, 2, 3, 3}, {3}, {3}},
@@ -257,6 +260,14 @@ TEST(SplitPrograms, AConstantChannelHasAVarianceOfExactlyZero) {
   const Moments both = moments(full({7}, 0.1, DType::f32).to(Placement::split(cpus(3), 0)), {0});
   EXPECT_EQ(both.mean.item<float>(), 0.1F);
   EXPECT_EQ(both.variance.item<float>(), 0);
+}
+
+TEST(SplitPrograms, AVarianceIsInRangeThoughThatOfAWindowIsNot) {
+  const Tensor x =
+      tensor<float>({0x1p64F, -0x1p64F, 0, 0, 0, 0, 0, 0}, {8}).to(Placement::split(cpus(4), 0));
+  EXPECT_EQ(variance(x).item<float>(), 0x1p126F);
+  const std::vector<float> normal = nn::LayerNorm::make(8)(x * 0x1p63).to_vector<float>();
+  EXPECT_EQ(normal, (std::vector<float>{2, -2, 0, 0, 0, 0, 0, 0}));
 }
 
 TEST(SplitPrograms, AMeanKeepsAnInfinityAndSurvivesAnOverflow) {

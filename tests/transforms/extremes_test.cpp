@@ -1,6 +1,7 @@
 // Worked values, on every device, where a formula meets 0 * inf, 0 / 0 or an overflow.
 
 #include <cmath>
+#include <span>
 
 #include <gmock/gmock.h>
 
@@ -118,6 +119,53 @@ TEST_P(Extremes, NormsAndSoftmaxTakeAnyMagnitude) {
   EXPECT_THAT(doubles(centred), Pointwise(DoubleNear(1e-6), {-1.0, 1.0}));
   EXPECT_THAT(doubles(scaled), Pointwise(DoubleNear(1e-6), {-1.0, 1.0}));
   EXPECT_THAT(doubles(shares), ElementsAre(0, 1));
+  const auto bare = jit([](const Tensor& x) { return nn::LayerNorm::make(2)(x, 0); });
+  EXPECT_THAT(doubles(bare(here({-0x1p-100F, 0x1p-100F}, {2}))), ElementsAre(-1, 1));
+}
+
+TEST_P(Extremes, AVarianceIsInRangeWhateverItsSumOfSquaresIs) {
+  const auto both_ways = jit([](const Tensor& x) {
+    return concatenate({variance(x, {1}), variance(transpose(x), {0})}, 0);
+  });
+  for (const std::int64_t length : {1000, 3072}) {
+    // Equal sizes, one outlier, a variance that is too large, and an ordinary row.
+    std::vector<float> rows(4 * length);
+    for (std::int64_t i = 0; i < length; ++i) {
+      const float sign = i % 2 == 0 ? 1 : -1;
+      rows[i] = sign * 0x1p63F;
+      rows[2 * length + i] = sign * 0x1p65F;
+      rows[3 * length + i] = sign * 3;
+    }
+    rows[length + 7] = 0x1p68F;
+    const double outlier = 0x1p136 * static_cast<double>(length - 1) / std::pow(length, 2);
+    const std::vector<double> found = doubles(both_ways(here(rows, {4, length})));
+    for (const std::size_t first : {0, 4}) {
+      EXPECT_THAT(std::span(found).subspan(first, 4),
+                  ElementsAre(DoubleNear(0x1p126, 0x1p106), DoubleNear(outlier, outlier * 1e-6),
+                              INFINITY, DoubleNear(9, 1e-5)));
+    }
+  }
+}
+
+TEST_P(Extremes, HugeMomentsHaveTheReferencesBits) {
+  const auto all = [](const Tensor& x, const Tensor& y) {
+    return std::tuple{variance(x, {1}), variance(y, {0}), nn::LayerNorm::make(1030)(x * 0x1p60)};
+  };
+  Random random(4);
+  expect_reference_bits(all, random.tensor({3, 1030}) * 0x1p62,
+                        random.tensor({1024, 9}, DType::f64) * 0x1p510);
+}
+
+TEST_P(Extremes, BatchNormIsRightWhileItsVarianceIsInRangeAndThenNan) {
+  std::vector<float> rows;
+  for (int pair = 0; pair < 500; ++pair) rows.insert(rows.end(), {1e18F, 1e20F, -1e18F, -1e20F});
+  const auto train = jit([](const Tensor& x) {
+    return nn::BatchNorm::make(2).train(x, nn::RunningStatistics::make(2));
+  });
+  const auto [output, running] = train(here(rows, {1000, 2}));
+  EXPECT_THAT(doubles(slice(output, 0, 0, 2)),
+              ElementsAre(DoubleNear(1, 1e-6), IsNan(), DoubleNear(-1, 1e-6), IsNan()));
+  EXPECT_THAT(doubles(running.variance), ElementsAre(DoubleNear(1e38 / 999, 1e30), INFINITY));
 }
 
 TEST_P(Extremes, BatchNormOfF16HoldsAVarianceThatF16CannotHold) {
@@ -142,6 +190,29 @@ TEST_P(Extremes, BatchNormOfF16HoldsAVarianceThatF16CannotHold) {
 }
 
 TOPOS_ON_SETUPS(Extremes, all_setups());
+
+TEST(GuardedPlans, TakeNoMoreStepsThanThePlainFormulas) {
+  const Tensor x = zeros({2, 3, 8, 8}).to("cpu");
+  const auto steps = [&](const auto& function) { return jit(function).plan(x).steps; };
+  EXPECT_EQ(steps([](const Tensor& t) { return nn::LayerNorm::make(8)(t); }), 3);
+  EXPECT_EQ(steps([](const Tensor& t) { return avg_pool(t, {2, 2}); }), 1);
+  EXPECT_EQ(steps([](const Tensor& t) { return softmax(t); }), 4);
+}
+
+TEST(GuardedPlans, LayerNormHasThePlainFormulasSecondDerivatives) {
+  const Tensor x = Random(1).tensor({2, 5}, DType::f64) * 9;
+  const Tensor direction = Random(2).tensor({2, 5}, DType::f64);
+  const auto curvature = [&](const auto& norm) {
+    return doubles(
+        jvp(grad([&](const Tensor& t) { return sum(exp(norm(t))); }), x, direction).second);
+  };
+  const auto plain = [](const Tensor& t) {
+    const Tensor centred = t - sum(t, {1}, {.keepdims = true}) / 5;
+    return centred / sqrt(sum(centred * centred, {1}, {.keepdims = true}) / 5 + 1e-5);
+  };
+  EXPECT_THAT(curvature(nn::LayerNorm::make(5, DType::f64)),
+              Pointwise(DoubleNear(1e-13), curvature(plain)));
+}
 
 TEST(NarrowDTypes, AnEinsumRoundsOnlyItsResult) {
   const Tensor large = full({2}, 49152, DType::f16);

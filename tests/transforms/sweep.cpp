@@ -153,7 +153,7 @@ void expect_oracles_values(const Case& one, DType dtype) {
                                    fmt::join(arguments, ", "), ours, expected));
     };
     const Real value = one.oracle(point).value;
-    if (!fits(value * one.terms)) continue;
+    if (!fits(value)) continue;
     compare("value", found[0][row], value, one.scale == Scale::relative ? 0 : 1);
     const Real scale = slope_scale(one.scale, point);
     for (int i = 0; i < one.arguments; ++i) {

@@ -84,8 +84,6 @@ struct Case {
   Scale scale = Scale::relative;
   /// Whether one argument may be infinite, and the function is then to take its limit.
   bool has_limits = true;
-  /// For a mean: how many terms its sum has. That must be within the dtype too.
-  int terms = 1;
 };
 
 inline void PrintTo(const Case& one, std::ostream* stream) { *stream << one.name; }

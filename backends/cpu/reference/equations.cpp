@@ -91,7 +91,7 @@ struct Lines {
 };
 
 template <class T>
-void moments_of(Lines& lines, T* out) {
+void moments_of(Lines& lines, bool stays_shrunk, T* out) {
   using Part = math::Moments<T>;
   const Loop merge = [](void* merged, const LoopOperands& in, std::int64_t count) {
     const auto* first = static_cast<const Part*>(in[0]);
@@ -106,7 +106,7 @@ void moments_of(Lines& lines, T* out) {
                    [](T x) { return Part::of(x); });
     fold_in_halves(merge, reinterpret_cast<std::byte*>(parts.data()), sizeof(Part), lines.length);
     out[line] = parts[0].mean;
-    out[lines.count + line] = parts[0].variance();
+    out[lines.count + line] = parts[0].variance(stays_shrunk);
   }
 }
 
@@ -150,10 +150,10 @@ void reduce(const Reduction& reduction, const Array& operand, void* out) {
   }
 }
 
-void moments(const Reduction& reduction, const Array& operand, void* out) {
+void moments(const Reduction& reduction, bool stays_shrunk, const Array& operand, void* out) {
   Lines lines(reduction, operand);
-  if (operand.dtype == DType::f32) return moments_of(lines, static_cast<float*>(out));
-  moments_of(lines, static_cast<double*>(out));
+  if (operand.dtype == DType::f32) return moments_of(lines, stays_shrunk, static_cast<float*>(out));
+  moments_of(lines, stays_shrunk, static_cast<double*>(out));
 }
 
 void matmul(const Array& left, const Array& right, void* out) {

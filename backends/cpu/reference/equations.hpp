@@ -36,7 +36,7 @@ void scatter(Write write, const Array& base, const Array& indices, const Array& 
 void fold(const Array& windows, const Folding& folding, const Shape& shape, void* out);
 
 void reduce(const Reduction& reduction, const Array& operand, void* out);
-void moments(const Reduction& reduction, const Array& operand, void* out);
+void moments(const Reduction& reduction, bool stays_shrunk, const Array& operand, void* out);
 
 void matmul(const Array& left, const Array& right, void* out);
 

@@ -8,6 +8,7 @@
 #include "backends/cpu/host_backend.hpp"
 #include "backends/cpu/reference/control.hpp"
 #include "backends/cpu/reference/equations.hpp"
+#include "core/ops/moments.hpp"
 #include "core/ops/primitives.hpp"
 #include "core/ops/sparse.hpp"
 #include "core/plan/graph.hpp"
@@ -125,7 +126,8 @@ class Interpreter final : public Executable {
       case Family::reduce:
         return reduce(std::get<Reduction>(attributes), in[0], out);
       case Family::moments:
-        return moments(std::get<Reduction>(attributes), in[0], out);
+        return moments(std::get<Reduction>(attributes), equation.primitive == &kShrunkMoments,
+                       in[0], out);
       case Family::running_sum:
         return running_sum(in[0], out);
       case Family::argsort:

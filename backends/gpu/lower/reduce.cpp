@@ -102,7 +102,8 @@ void lower(ScheduleBuilder& builder, const MomentsStep& step, Reference result) 
   constexpr std::size_t kFields = 3;
   const DType dtype = step.load.dtype();
   launch_passes(builder,
-                {"MergeMoments<T>", kFields * size_of(dtype), step.outer, step.length, step.inner,
+                {step.stays_shrunk ? "MergeMoments<T, true>" : "MergeMoments<T, false>",
+                 kFields * size_of(dtype), step.outer, step.length, step.inner,
                  builder.bind(step.load), BoundExpression{Expression::result(dtype)}},
                 result);
 }

@@ -1,0 +1,26 @@
+#pragma once
+
+// Moments of f32 or f64 tensors of any finite magnitude, from one reading. A variance whose sum of
+// squares overflows is left shrunk: it is the negative of the variance of `x * shrink_of(dtype)`.
+
+#include "topos/statistics.hpp"
+
+namespace topos::detail {
+
+struct Primitive;
+
+extern const Primitive kShrunkMoments;
+
+double shrink_of(DType dtype);
+
+/// The means and then the variances, along a first axis, with no derivative. Neither `x` nor the
+/// ascending `axes` is empty.
+Tensor shrunk_moments(const Tensor& x, const Axes& axes);
+
+/// The variance of `x * factor`, given that of `x`, which may be shrunk.
+Tensor scaled_variance(const Tensor& variance, const Tensor& factor);
+
+/// The `known` moments of `x`, which keep its `axes`, with their derivatives.
+Moments as_moments_of(const Tensor& x, const Axes& axes, const Moments& known);
+
+}  // namespace topos::detail
