@@ -281,7 +281,10 @@ class GradChecker {
         // Cancellation leaves a speck of both the value and another slope. A derivative's values
         // cancel too, so they share the largest. A loop that stops at a tolerance needs no slope.
         const double value = std::fmax(std::abs(subject.y[leaf][i]), shared);
-        const double speck = tolerance_ * std::min(steepest, value / size / 8);
+        double speck = tolerance_ * std::min(steepest, value / size / 8);
+        // In f32 that would excuse any slope of a thousandth of its value.
+        const bool is_left_out = subject.iterates && std::abs(slope) < speck / 16;
+        if (coarsest_ == DType::f32 && !subject.is_derivative() && !is_left_out) speck /= 16;
         slopes[leaf].push_back(
             {slope,
              allowance(std::max(std::abs(slope), std::abs(others[leaf][i]))) + 4 * noise + speck});
@@ -317,7 +320,9 @@ class GradChecker {
         const auto excess = [&](const SlopeEstimate& estimate) {
           return std::abs(found.slope - estimate.slope) - estimate.uncertainty;
         };
-        if (usual && longest && found.slope == 0 && usual->of(leaf, i).is_level_with(value) &&
+        // A value that stays infinite, as a masked logit does, takes any finite slope.
+        const bool is_still = found.slope == 0 || (std::isinf(value) && std::isfinite(found.slope));
+        if (usual && longest && is_still && usual->of(leaf, i).is_level_with(value) &&
             longest->of(leaf, i).is_level_with(value)) {
           found.uncertainty += level_estimate(value, longest->step, epsilon_).uncertainty;
           continue;

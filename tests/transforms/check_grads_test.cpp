@@ -98,6 +98,28 @@ TEST(CheckGrads, FindsFaintErrors) {
   EXPECT_FALSE(check_grads([](const Tensor& t) { return with_slope(t, NAN); }, scalar(1.0)).ok());
 }
 
+TEST(CheckGrads, ALoopOrASteepNeighbourExcusesNoSlopeOfAThousandth) {
+  const Tensor x = tensor<float>({0.3F, 0.9F}, {2});
+  for (const double sign : {1, -1}) {
+    const auto faint = [&](const Tensor& t) { return 5 + 1e-3 * with_slope(t, sign); };
+    const auto paired = [&](const Tensor& t) { return concatenate({t, faint(t)}); };
+    const auto solved = [&](const Tensor& t) {
+      return solve(tensor<float>({2, 1, 1, 3}, {2, 2}), faint(t));
+    };
+    EXPECT_EQ(check_grads({.order = 1}, paired, x).ok(), sign == 1);
+    EXPECT_EQ(check_grads({.order = 1}, solved, x).ok(), sign == 1);
+  }
+}
+
+TEST(CheckGrads, AMaskedLogitNeitherFailsNorHidesTheOthers) {
+  for (const double sign : {1, -1}) {
+    const auto masked = [&](const Tensor& t) {
+      return log_softmax(where(iota(4) == 1, -INFINITY, with_slope(t, sign)), 0);
+    };
+    EXPECT_EQ(check_grads(masked, sin(iota(4, DType::f32))).ok(), sign == 1);
+  }
+}
+
 TEST(CheckGrads, PassesASolveThatStopsAtItsTolerance) {
   const auto solved = [](const Tensor& d) {
     const auto apply = [&](const Tensor& x) {
