@@ -1,5 +1,7 @@
 // Runs operations that are called outside any trace.
 
+#include "core/runtime/execute.hpp"
+
 #include <list>
 #include <mutex>
 #include <unordered_map>
@@ -7,16 +9,35 @@
 #include "core/program/trace.hpp"
 #include "core/runtime/prepared.hpp"
 #include "core/runtime/reports.hpp"
+#include "core/runtime/site.hpp"
 #include "core/runtime/views.hpp"
+#include "core/tensor/float_mode.hpp"
 #include "core/tensor/locks.hpp"
+#include "core/transforms/derivations.hpp"
 
 namespace topos::detail {
 namespace {
 
-/// The most recently used plans, by the text of their programs.
+Prepared taking_constants(const Program& program) {
+  auto open = std::make_shared<Program>(program);
+  open->constants = 0;
+  return {ClosedProgram{open}, current_numerics()};
+}
+
+/// It takes its program's constants at run time, so it keeps nothing that is made from them.
+struct CachedPlan {
+  explicit CachedPlan(const ClosedProgram& closed)
+      : prepared(taking_constants(*closed.program)), constants(closed.constants) {}
+
+  Prepared prepared;
+  /// Those that are the same in every call.
+  std::vector<Tensor> constants;
+};
+
+/// The most recently used plans, by the text of their programs or by their names.
 class PlanCache {
  public:
-  std::shared_ptr<const Prepared> find(const std::string& key) {
+  std::shared_ptr<const CachedPlan> find(const std::string& key) {
     const Lock lock(mutex_);
     const auto found = by_key_.find(key);
     if (found == by_key_.end()) return nullptr;
@@ -24,7 +45,7 @@ class PlanCache {
     return found->second->second;
   }
 
-  void add(std::string key, std::shared_ptr<const Prepared> compiled) {
+  void add(std::string key, std::shared_ptr<const CachedPlan> compiled) {
     const Lock lock(mutex_);
     if (by_key_.contains(key)) return;
     recent_.emplace_front(std::move(key), std::move(compiled));
@@ -37,33 +58,45 @@ class PlanCache {
 
  private:
   static constexpr std::size_t kMostPlans = 1024;
-  using Entries = std::list<std::pair<std::string, std::shared_ptr<const Prepared>>>;
+  using Entries = std::list<std::pair<std::string, std::shared_ptr<const CachedPlan>>>;
 
   std::mutex mutex_;
   Entries recent_;
   std::unordered_map<std::string_view, Entries::iterator> by_key_;
 };
 
-std::vector<Tensor> run_cached(const ClosedProgram& closed) {
+std::shared_ptr<const CachedPlan> cached_plan(std::string_view text,
+                                              FunctionRef<ClosedProgram()> program) {
   // Never destroyed, like the backends that its plans run on.
   static PlanCache& cache = *new PlanCache;
 
-  const Numerics numerics = current_numerics();
-  std::string key = to_string(numerics) + to_string(*closed.program);
-  std::shared_ptr<const Prepared> compiled = cache.find(key);
-  if (!compiled) {
-    auto open = std::make_shared<Program>(*closed.program);
-    open->constants = 0;
-    compiled = std::make_shared<const Prepared>(ClosedProgram{open}, numerics);
-    cache.add(std::move(key), compiled);
+  std::string key = to_string(current_numerics()).append(text);
+  std::shared_ptr<const CachedPlan> plan = cache.find(key);
+  if (!plan) {
+    plan = std::make_shared<const CachedPlan>(program());
+    cache.add(std::move(key), plan);
   }
-  return compiled->run(closed.constants);
+  return plan;
 }
 
 }  // namespace
 
 std::vector<Tensor> execute_plan(const ClosedProgram& closed) {
-  return run_cached(reading_in_place(closed));
+  const ClosedProgram in_place = reading_in_place(closed);
+  return cached_plan(to_string(*in_place.program), [&] { return ClosedProgram{in_place.program}; })
+      ->prepared.run(in_place.constants);
+}
+
+std::vector<Tensor> execute_named(std::string_view name, const std::vector<Tensor>& arguments,
+                                  FunctionRef<std::vector<Tensor>(std::vector<Tensor>)> body) {
+  const IeeeMode mode;
+  const std::vector<Form> forms = forms_of(arguments);
+  const ClosedProgram signature = trace_program(forms, [](std::vector<Tensor> x) { return x; });
+  const auto plan = cached_plan(to_string(*signature.program).append(name),
+                                [&] { return trace_program(forms, body); });
+  std::vector<Tensor> operands = plan->constants;
+  operands.insert(operands.end(), arguments.begin(), arguments.end());
+  return plan->prepared.run(std::move(operands));
 }
 
 std::vector<Tensor> execute(const ClosedProgram& closed) {

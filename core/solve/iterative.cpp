@@ -1,7 +1,12 @@
 // Solves of sparse matrices and operators: the root of `a x - b`.
 
+#include "core/runtime/execute.hpp"
+#include "core/runtime/reports.hpp"
 #include "core/solve/restarts.hpp"
 #include "core/solve/system.hpp"
+#include "core/tensor/float_mode.hpp"
+#include "core/tensor/spread.hpp"
+#include "core/transforms/derivations.hpp"
 #include "topos/custom.hpp"
 #include "topos/indexing.hpp"
 #include "topos/sparse_ops.hpp"
@@ -40,6 +45,7 @@ void check_solve_options(const Tensor& b, const SolveOptions& options) {
   if (options.guess) check_like_b("the guess", *options.guess, b);
 }
 
+/// Unless the caller is traced, nothing can ask for a derivative.
 Solution solve_one(const LinearOperator& a, const Tensor& b, const SolveOptions& options,
                    bool is_traced) {
   constexpr std::int64_t kStepsAnUnknown = 10;
@@ -78,11 +84,52 @@ Solution solve_one(const LinearOperator& a, const Tensor& b, const SolveOptions&
   return {x, sqrt(square(detach(b - apply(x))) / where(size == 0, 1, size))};
 }
 
-/// `work` is told whether its caller is traced. If not, nothing can ask for a derivative.
-Solution as_one_solution(FunctionRef<Solution(bool)> work) {
+Solution solve_columns(const LinearOperator& a, const Tensor& b, const SolveOptions& options,
+                       bool is_traced) {
+  const auto one = [&](const Tensor& column, const Tensor& guess) {
+    SolveOptions own = options;
+    if (own.guess) own.guess = guess;
+    return solve_one(a, column, own, is_traced);
+  };
+  const Solution each = vmap(one, {1, 1})(b, options.guess.value_or(b));
+  return {transpose(each.x), each.residual};
+}
+
+/// A solver is far longer to trace than its operator. So with no trace open, only the operator is
+/// traced at each call, and its program names the plan.
+Solution as_one_solution(const LinearOperator& a, const Tensor& b, const SolveOptions& options,
+                         bool has_columns) {
   const bool is_traced = Trace::current() != nullptr;
-  const std::vector<Tensor> results =
-      as_one_operation_of_many([&] { return flatten(work(is_traced)).tensors; });
+  const auto work = [&](const LinearOperator& map, const Tensor& right, const SolveOptions& how) {
+    return flatten((has_columns ? solve_columns : solve_one)(map, right, how, is_traced)).tensors;
+  };
+  const auto traced_whole = [&] {
+    return as_one_operation_of_many([&] { return work(a, b, options); });
+  };
+  const auto results = [&] {
+    if (is_traced || options.probe || b.shape().elements() == 0) return traced_whole();
+    const IeeeMode mode;
+    const Form unknowns = has_columns ? without_axis(form_of(b), 1) : form_of(b);
+    const ClosedProgram product = trace_program(
+        {&unknowns, 1}, [&](const std::vector<Tensor>& x) { return std::vector{a.apply(x[0])}; });
+    if (has_reports(*product.program)) return traced_whole();
+
+    const std::string name =
+        fmt::format("solve {} {} {} {} {} {} {}\n{}", static_cast<int>(options.method),
+                    static_cast<int>(options.preconditioner), options.tolerance.value_or(0),
+                    options.max_steps.value_or(-1), options.guess.has_value(),
+                    a.diagonal.has_value(), has_columns, to_string(*product.program));
+    std::vector<Tensor> arguments{b, options.guess.value_or(b), a.diagonal.value_or(b)};
+    arguments.insert(arguments.end(), product.constants.begin(), product.constants.end());
+    return execute_named(name, arguments, [&](const std::vector<Tensor>& given) {
+      const ClosedProgram closed{product.program, {given.begin() + 3, given.end()}};
+      LinearOperator map{[&](const Tensor& x) { return evaluate(closed, {&x, 1})[0]; }};
+      if (a.diagonal) map.diagonal = given[2];
+      SolveOptions own = options;
+      if (own.guess) own.guess = given[1];
+      return work(map, given[0], own);
+    });
+  }();
   return {results[0], results[1]};
 }
 
@@ -95,30 +142,21 @@ Solution solve(const LinearOperator& a, const Tensor& b, const SolveOptions& opt
     check_same_dtype("solve", a.diagonal->dtype(), b.dtype());
     if (a.diagonal->rank() > 0) check_like_b("the diagonal", *a.diagonal, b);
   }
-  return as_one_solution([&](bool is_traced) { return solve_one(a, b, options, is_traced); });
+  return as_one_solution(a, b, options, false);
 }
 
 Solution solve(const SparseTensor& a, const Tensor& b, const SolveOptions& options) {
   check_solve_options(b, options);
   check_system(a.dtype(), a.shape(), b);
-  return as_one_solution([&](bool is_traced) {
-    // Each device multiplies by its rows of a split matrix, and all have the whole of each vector.
-    const Form& pattern = form_of(Handles::pattern(a));
-    const auto whole = [&](const Tensor& vector) {
-      return pattern.is_spread() ? vector.to(Placement::replicated(pattern.placement->devices()))
-                                 : vector;
-    };
-    const LinearOperator matrix{[&](const Tensor& x) { return whole(matmul(a, x)); },
-                                whole(diagonal_of(a))};
-    if (b.rank() == 1) return solve_one(matrix, b, options, is_traced);
-    const auto one = [&](const Tensor& column, const Tensor& guess) {
-      SolveOptions own = options;
-      if (own.guess) own.guess = guess;
-      return solve_one(matrix, column, own, is_traced);
-    };
-    const Solution each = vmap(one, {1, 1})(b, options.guess.value_or(b));
-    return Solution{transpose(each.x), each.residual};
-  });
+  // Each device multiplies by its rows of a split matrix, and all have the whole of each vector.
+  const Form& pattern = form_of(Handles::pattern(a));
+  const auto whole = [&](const Tensor& vector) {
+    return pattern.is_spread() ? vector.to(Placement::replicated(pattern.placement->devices()))
+                               : vector;
+  };
+  const LinearOperator matrix{[&](const Tensor& x) { return whole(matmul(a, x)); },
+                              as_one_operation([&] { return whole(diagonal_of(a)); })};
+  return as_one_solution(matrix, b, options, b.rank() == 2);
 }
 
 }  // namespace topos

@@ -4,6 +4,7 @@
 #include "core/solve/restarts.hpp"
 
 #include <cmath>
+#include <numbers>
 
 #include "core/control/rounding.hpp"
 #include "core/ops/support.hpp"
@@ -158,17 +159,24 @@ Tensor error_along(const Tensor& x, const Tensor& b) {
 /// is made of rounding errors, so a solve that rounds differently does not find it again.
 Tensor is_found_again(Krylov krylov, const Tensor& b, const std::optional<Tensor>& guess,
                       const Candidate& found) {
-  // Not a power of two, so that every rounding changes.
-  constexpr double kFactor = 0.7;
+  // Far from any ratio of small integers, so that every rounding changes.
+  constexpr double kFactor = 2 / std::numbers::e;
   krylov.probe.reset();
-  const Tensor target = minimum(found.rounding / squared(8), squared_norm(b) / squared(128));
+  // Rows in large units can round by more than all of b. Then only the agreement speaks for x.
+  const Tensor size = squared_norm(b);
+  const Tensor is_drowned = maximum(found.at.error, found.rounding) >= size;
+  const Tensor target = where(is_drowned, squared(krylov.tolerance) * size,
+                              minimum(found.rounding / squared(8), size / squared(128)));
   const Candidate again = best_candidate(
       krylov, kFactor * b, guess ? std::optional(kFactor * *guess) : std::nullopt, target);
 
-  // Two such x can agree by chance, so where b has next to nothing along x they must agree closely.
+  // Two such x can agree by chance. So they must agree closely where b has next to nothing along x,
+  // and where the residual still has much of what b has.
   const Tensor apart = max(abs(again.at.x / kFactor - found.at.x)) / scale_of(found.at.x);
-  return (apart <= 1.0 / 512) |
-         ((apart <= 1.0 / 16) & (error_along(found.at.x, b) > found.rounding));
+  const Tensor left = squared(16) * error_along(found.at.x, found.at.residual);
+  const Tensor is_explained = error_along(found.at.x, b) > maximum(found.rounding, left);
+  const Tensor agrees = apart <= where(is_explained, 1.0 / 16, full({}, 1.0 / 512, b.dtype()));
+  return where(is_drowned, apart <= std::sqrt(epsilon_of(b.dtype())) / 8, agrees);
 }
 
 /// Whether the system decides x, whose residual meets the target or is down to rounding.
@@ -183,8 +191,7 @@ Tensor is_determined(const Krylov& krylov, const Tensor& b, const std::optional<
         is_regular, [&] { return Tensor(is_regular); },
         [&] { return is_found_again(krylov, b, guess, found); });
   };
-  return cond((doubt > target) & (doubt < squared_norm(b)), examine,
-              [&] { return doubt <= target; });
+  return cond(doubt > target, examine, [&] { return doubt <= target; });
 }
 
 }  // namespace

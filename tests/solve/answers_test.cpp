@@ -169,6 +169,40 @@ TEST(IterativeSolve, RowsWithHugePenaltiesDoNotHideTheOthers) {
   }
 }
 
+TEST(IterativeSolve, RowsMayRoundByMoreThanAllOfB) {
+  const Entry entry = stencil(-1.3, 3.1, -1.3);
+  const SparseTensor a = tridiagonal(
+      20, DType::f32, [&](int i, int j) { return (i % 4 == 1 ? 1e9 : 1) * entry(i, j); });
+  const Element right = [](int i) { return i % 4 == 1 ? 0 : 1; };
+  const Tensor x = solve(a, vector_of(20, DType::f32, right)).x;
+  expect_solution(matmul(tridiagonal(20, DType::f32, entry), x), right, 1e-4);
+  expect_solution(
+      solve(tridiagonal(60, DType::f64, stencil(-2, 1, 0)), ones({60}, DType::f64)).x,
+      [](int i) { return std::ldexp(2, i) - 1; }, 1e-9);
+}
+
+TEST(IterativeSolve, APlainCallSharesItsPlanOnlyWithTheSameSolve) {
+  const Tensor b = ones({12}, DType::f64);
+  for (const double diagonal : {4.0, 8.0}) {
+    const auto reciprocal = [&](int) { return 1 / diagonal; };
+    const LinearOperator scaled{[&](const Tensor& v) { return diagonal * v; }};
+    const LinearOperator divided{[&](const Tensor& v) { return v / diagonal; }};
+    expect_solution(solve(scaled, b).x, reciprocal, 1e-12);
+    expect_solution(solve(divided, b).x, [&](int) { return diagonal; }, 1e-12);
+    expect_solution(solve(tridiagonal(12, DType::f64, stencil(0, diagonal, 0)), b).x, reciprocal,
+                    1e-12);
+  }
+  const SparseTensor a = tridiagonal(12, DType::f64, stencil(-1, 4, -1));
+  const Solution close = solve(a, b);
+  EXPECT_LE(close.residual.item<double>(), 1e-10);
+  EXPECT_GT(solve(a, b, {.tolerance = 0.1}).residual.item<double>(), 1e-6);
+  EXPECT_THAT(refusal_of([&] { return solve(a, b, {.max_steps = 1}).x; }),
+              testing::HasSubstr("in 1 steps"));
+  EXPECT_LE(solve(a, b, {.max_steps = 1, .guess = close.x}).residual.item<double>(), 1e-10);
+  const auto traced = jit([&](const Tensor& right) { return solve(a, right).x; });
+  EXPECT_EQ(traced(b).to_bytes(), close.x.to_bytes());
+}
+
 TEST(IterativeSolve, RestartsShareTheSteps) {
   const SparseTensor a = tridiagonal(40, DType::f64, stencil(-1.5, 2, -0.5));
   const Probe probe;
@@ -215,6 +249,22 @@ TEST(DenseSolve, RowsAndColumnsMayHaveAnyUnits) {
           cast(x, DType::f64) * columns, [](int) { return 1; }, dtype == DType::f64 ? 1e-12 : 1e-4);
     }
   }
+}
+
+TEST(DenseSolve, NothingLeavesTheRangeOnTheWayToX) {
+  const Tensor far_apart = tensor<float>({1e30F, 1e30F, 1e-30F, 2e-30F}, {2, 2});
+  expect_solution(solve(far_apart, sum(far_apart, {1})), [](int) { return 1; }, 1e-6);
+  expect_solution(
+      solve(tensor<float>({2, 2, -2, 2}, {2, 2}), full({2}, 3e38)),
+      [](int i) { return i * 1.5e38; }, 1e-6);
+}
+
+TEST(DenseSolve, ALaneHasTheSameBitsBesideOneThatIsExamined) {
+  const Tensor plain = Random(4).tensor({5, 5}, DType::f64);
+  const Tensor uneven = plain * exp(40 * iota(5, DType::f64));
+  const auto solved = [](const Tensor& a) { return solve(a, ones({5}, DType::f64)); };
+  EXPECT_EQ(vmap(solved)(stack({plain, uneven})).to_bytes(),
+            stack({solved(plain), solved(uneven)}).to_bytes());
 }
 
 TEST(DenseSolve, TakesIllConditionedMatricesAndThoseWhoseElementsDouble) {
