@@ -13,7 +13,9 @@ def load(path: str) -> dict[str, list[float]]:
     content = Path(path).read_bytes()
     start = 8 + int.from_bytes(content[:8], "little")
     tensors = {}
-    for name, entry in json.loads(content[8:start]).items():
+    header = json.loads(content[8:start])
+    del header["__metadata__"]
+    for name, entry in header.items():
         begin, end = entry["data_offsets"]
         code = {"F32": "f", "I64": "q"}[entry["dtype"]]
         tensors[name] = [float(x) for x in array(code, content[start + begin : start + end])]
