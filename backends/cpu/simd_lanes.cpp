@@ -1,5 +1,7 @@
 // The runs of lane loops.
 
+#include <cmath>
+
 #include "backends/cpu/cache.hpp"
 #include "backends/cpu/lane_run.hpp"
 #include "backends/cpu/targets.hpp"
@@ -50,9 +52,16 @@ void run_lanes(std::span<const LaneInstruction> instructions, const LanePlace* p
         TOPOS_INSTRUCTION(multiply, hn::Mul(x, y));
         TOPOS_INSTRUCTION(divide, hn::Div(x, y));
         TOPOS_INSTRUCTION(divide_into, hn::Div(y, x));
-        TOPOS_INSTRUCTION(strong_multiply, strong_multiply(tag, x, y));
         TOPOS_INSTRUCTION(strong_divide, strong_divide(tag, x, y));
         TOPOS_INSTRUCTION(strong_divide_into, strong_divide(tag, y, x));
+        case LaneInstruction::Kind::strong_multiply:
+          TOPOS_EACH_VECTOR(hn::LoadU(tag, operand + v * kLanes<D>), strong_multiply(tag, x, y));
+        case LaneInstruction::Kind::uniform_strong_multiply:
+          // Beside a normal number, a product is NaN only if the other factor is.
+          if (std::isnormal(operand[-i])) {
+            TOPOS_EACH_VECTOR(hn::Set(tag, operand[-i]), hn::Mul(x, y));
+          }
+          TOPOS_EACH_VECTOR(hn::Set(tag, operand[-i]), strong_multiply(tag, x, y));
         case LaneInstruction::Kind::negate:
           TOPOS_EACH_VECTOR(hn::SignBit(tag), hn::Xor(x, y));
         case LaneInstruction::Kind::store:

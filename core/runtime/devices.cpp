@@ -82,7 +82,17 @@ const Data& data_of(const Tensor& tensor) {
 
 }  // namespace
 
-Backend& backend_of(DeviceId device) { return registry().open(device); }
+Backend& backend_of(DeviceId device) {
+  // A backend lasts until the process ends, and most threads ask for the same one again and again.
+  thread_local constinit std::pair<DeviceKind, int> last_device{};
+  thread_local constinit Backend* last = nullptr;
+  const std::pair wanted{device.kind(), device.index()};
+  if (last == nullptr || wanted != last_device) {
+    last = &registry().open(device);
+    last_device = wanted;
+  }
+  return *last;
+}
 
 PatternBuilder* pattern_builder_of(DeviceId device) { return backend_of(device).pattern_builder(); }
 

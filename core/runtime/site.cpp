@@ -102,6 +102,8 @@ class SiteEntry {
 
   const Planned& planned(const std::vector<Tensor>& arguments) {
     std::vector<ViewedArgument> viewed = viewed_arguments(*traced.closed.program, arguments);
+    const Planned* const first = first_plan_.load(std::memory_order_acquire);
+    if (first != nullptr && first->viewed == viewed) return *first;
     const Lock lock(mutex_);
     auto known = std::ranges::find(plans_, viewed, &Planned::viewed);
     if (known == plans_.end() && plans_.size() >= kMostLayouts) {
@@ -110,8 +112,9 @@ class SiteEntry {
     }
     if (known != plans_.end()) return *known;
     if (!hoisted_ && has_reports(*traced.closed.program)) hoisted_ = hoist_reports(traced.closed);
-    return plans_.emplace_back(hoisted_ ? hoisted_->closed : traced.closed, std::move(viewed),
-                               numerics_);
+    plans_.emplace_back(hoisted_ ? hoisted_->closed : traced.closed, std::move(viewed), numerics_);
+    first_plan_.store(&plans_.front(), std::memory_order_release);
+    return plans_.back();
   }
 
   std::vector<Tensor> run(const Planned& plan, std::vector<Tensor> arguments,
@@ -144,6 +147,8 @@ class SiteEntry {
   std::mutex mutex_;
   std::optional<Hoisted> hoisted_;
   std::list<Planned> plans_;
+  /// Most sites have no other, and a call finds it without the mutex.
+  std::atomic<const Planned*> first_plan_ = nullptr;
   std::shared_ptr<const LinearizedCall> linearized_;
 };
 
