@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <string_view>
 
 #include "core/tensor/view.hpp"
 
@@ -16,6 +17,24 @@ bool is_last_way_in(const Tensor& tensor) {
 }
 
 }  // namespace
+
+bool gives_next_state(const Program& program, const LeafNames& names) {
+  const auto is_like = [&](ValueId result, ValueId leaf) {
+    const Form &given = program.forms[leaf], &made = program.forms[result];
+    return given.dtype == made.dtype && given.shape == made.shape;
+  };
+  // A leaf's path starts with its argument's position, in brackets.
+  const auto argument_of = [&](std::size_t leaf) {
+    return std::string_view(names.arguments[leaf]).substr(0, names.arguments[leaf].find(']'));
+  };
+  const std::span leaves = std::span(program.parameters).subspan(program.constants);
+  for (std::size_t first = 0, last = 0; first < leaves.size(); first = last) {
+    while (last < leaves.size() && argument_of(last) == argument_of(first)) ++last;
+    const std::span own = leaves.subspan(first, last - first);
+    if (own.size() > 1 && !std::ranges::search(program.outputs, own, is_like).empty()) return true;
+  }
+  return false;
+}
 
 std::vector<Tensor> with_donation(const Call& call,
                                   FunctionRef<std::vector<Tensor>(Donation&)> run) {

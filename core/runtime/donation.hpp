@@ -9,6 +9,10 @@
 
 namespace topos::detail {
 
+/// True if the results repeat the dtypes and shapes of an argument that has several leaves, as a
+/// training step's do. The caller may then assign them to it, and so let go of it without donating.
+bool gives_next_state(const Program& program, const LeafNames& names);
+
 /// Empties the handles that the caller gave up, and calls `run`. If that throws, they get their
 /// tensors back, all but any that were overwritten.
 std::vector<Tensor> with_donation(const Call& call,

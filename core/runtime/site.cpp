@@ -133,6 +133,7 @@ class SiteEntry {
   }
 
   const TracedCall traced;
+  const bool gives_next_state = detail::gives_next_state(*traced.closed.program, traced.names);
 
  private:
   /// Arguments in any further layout are copied.
@@ -307,7 +308,7 @@ Returned call_site(SiteCache& cache, Call& call) {
   if (Trace::current() != nullptr)
     return {record_call(entry->traced.closed, arguments), entry->traced.skeleton};
   const SiteEntry::Planned& plan = entry->planned(arguments);
-  if (call.donated.empty())
+  if (call.donated.empty() && !entry->gives_next_state)
     return {entry->run(plan, std::move(call.arguments.tensors), nullptr), entry->traced.skeleton};
   const auto run = [&](Donation& donation) { return entry->run(plan, arguments, &donation); };
   return {with_donation(call, run), entry->traced.skeleton};

@@ -127,6 +127,13 @@ TEST_P(DonatedState, OutlivesABadLabelAndTrainsOnAsIfThereHadBeenNone) {
   EXPECT_EQ(digest_of(state), digest_of(expected));
 }
 
+TEST_P(DonatedState, OutlivesABadLabelWhenItIsOnlyAssignedOver) {
+  Learner state = start();
+  const Tensor bad = labels(64);
+  EXPECT_THROW(state = step_(state, x_, bad), RequireError);
+  EXPECT_EQ(digest_of(state), digest_of(start()));
+}
+
 TEST_P(DonatedState, OutlivesACheckThatFollowsItsUpdateOrLiesInALoop) {
   const auto late = jit([](const Tensor& x) {
     Tensor next = x * 2;
