@@ -38,7 +38,7 @@ SparseTensor Handles::sparse(Tensor pattern, Tensor values) {
   return matrix;
 }
 
-const Tensor& example_of(const Tensor& pattern) {
+Tensor example_of(const Tensor& pattern) {
   const Variable* variable = variable_of(pattern);
   return variable != nullptr ? example_of(variable->pattern->given) : pattern;
 }

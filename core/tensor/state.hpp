@@ -126,7 +126,7 @@ inline const PatternRef& pattern_of(const Tensor& tensor) {
 }
 
 /// The known pattern that any pattern stands for in this call. No trace learns that it was asked.
-const Tensor& example_of(const Tensor& pattern);
+Tensor example_of(const Tensor& pattern);
 
 // What these three find out about a traced pattern is noted in its TracedPattern.
 

@@ -47,7 +47,7 @@ Tensor lower_sum(Call& call) { return cast(total_of(call), call.input(0).dtype()
 
 Tensor lower_mean(Call& call) {
   const std::size_t count = call.inputs().size();
-  const Tensor plain = total_of(call) / count;
+  Tensor plain = total_of(call) / count;
   if (!is_floating(plain.dtype())) return plain;
   return cast(where(detail::is_finite(plain), plain, total_of(call, count)), call.input(0).dtype());
 }
