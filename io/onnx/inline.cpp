@@ -73,8 +73,8 @@ std::string label_of(const proto::NodeProto& node, int position, const Frame& fr
 
 class Inliner {
  public:
-  explicit Inliner(const proto::ModelProto& model)
-      : functions_(model), model_{.opset = standard_opset(model.opset_import()).value_or(0)} {}
+  Inliner(const proto::ModelProto& model, const Functions& functions)
+      : functions_(functions), model_{.opset = standard_opset(model.opset_import()).value_or(0)} {}
 
   GraphOutline outline(const proto::GraphProto& graph) && { return graph_of(graph, {model_}, 0); }
 
@@ -225,7 +225,7 @@ class Inliner {
     }
   }
 
-  Functions functions_;
+  const Functions& functions_;
   Frame model_;
   int calls_open_ = 0;
   std::int64_t scopes_ = 0;
@@ -236,8 +236,8 @@ class Inliner {
 
 }  // namespace
 
-GraphOutline inline_functions(const proto::ModelProto& model) {
-  return Inliner(model).outline(model.graph());
+GraphOutline inline_functions(const proto::ModelProto& model, const Functions& functions) {
+  return Inliner(model, functions).outline(model.graph());
 }
 
 }  // namespace topos::io::onnx

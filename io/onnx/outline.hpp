@@ -15,6 +15,7 @@ namespace topos::io::onnx {
 
 namespace proto = ::ONNX_NAMESPACE;
 
+class Functions;
 struct GraphOutline;
 
 struct AttributeOutline {
@@ -43,8 +44,8 @@ struct GraphOutline {
 };
 
 /// Throws InputError for a call that does not fit its function, for recursion, and for calls that
-/// expand beyond the limits.
-GraphOutline inline_functions(const proto::ModelProto& model);
+/// expand beyond the limits. The outline also points into `functions`, for their defaults.
+GraphOutline inline_functions(const proto::ModelProto& model, const Functions& functions);
 
 /// Puts each node, at any depth, after those whose outputs it or its bodies read. Nodes that are in
 /// such an order stay in it. Throws InputError for a cycle.

@@ -11,6 +11,7 @@
 #include "io/formats/limits.hpp"
 #include "io/onnx/dtypes.hpp"
 #include "io/onnx/external.hpp"
+#include "io/onnx/functions.hpp"
 #include "io/onnx/graph.hpp"
 #include "io/onnx/narrow_values.hpp"
 #include "io/onnx/operators/table.hpp"
@@ -288,7 +289,8 @@ Graph read_graph(const fs::path& path) {
   auto model = parse<proto::ModelProto>(path, "model");
   return within(path.string(), [&] {
     if (!model.has_graph()) fail("expected an ONNX model, but the file holds no graph");
-    GraphOutline outline = inline_functions(model);
+    const Functions functions(model);
+    GraphOutline outline = inline_functions(model, functions);
     check_operators(outline);
     sort_nodes(outline);
     // So that the weights are not all held twice.
