@@ -150,7 +150,8 @@ TEST_P(ParallelKernels, GeneratedLayers) {
 
 TOPOS_ON_SETUPS(ParallelKernels, std::vector<DeviceSetup>({{"cpu", "cpu", "baseline", 3}}));
 
-// ThreadSanitizer must report this, or it does not see the inner loops of a step's threads.
+// ThreadSanitizer must report this, or it does not see the inner loops of a step's threads. It is
+// disabled so that only `threads.planted_race`, which expects that report, runs it.
 TEST(DISABLED_PlantedRace, TwoTasksWriteOneElement) {
   using namespace detail::cpu;
   const detail::ThreadAllowance two(2);
