@@ -18,7 +18,7 @@ struct Krylov {
   std::function<Tensor(const Tensor&)> apply;
   /// The preconditioner, as a factor for each unknown.
   std::optional<Tensor> weights;
-  /// The matrix's, if it is known.
+  /// The matrix's, if it is known. It gives the units of each row.
   std::optional<Tensor> diagonal;
   SolveMethod method;
   double tolerance;

@@ -17,9 +17,18 @@ constexpr double squared(double x) { return x * x; }
 
 Tensor squared_norm(const Tensor& x) { return sum(x * x); }
 
+/// About the magnitude of each row. One product may cancel in some row, but hardly several.
+Tensor row_magnitudes(const Krylov& krylov, const Tensor& b) {
+  const auto image = [&](std::uint64_t seed) {
+    return abs(krylov.apply(patternless(b.shape(), b.dtype(), seed)));
+  };
+  return detach(maximum(image(0), maximum(image(1), image(2))));
+}
+
 /// About that of the matrix's entries. Of a diagonal's, it is the middle.
-Tensor magnitude_of(const Krylov& krylov, const Tensor& b) {
-  if (!krylov.weights) return detach(max(abs(krylov.apply(patternless(b.shape(), b.dtype())))));
+Tensor magnitude_of(const Krylov& krylov, const Tensor& b, const Tensor& diagonal) {
+  if (!krylov.diagonal) return max(diagonal);
+  if (!krylov.weights) return max(row_magnitudes(krylov, b));
   const Tensor roots = sqrt(abs(*krylov.weights));
   return 1 / (max(roots) * min(roots));
 }
@@ -52,11 +61,6 @@ Candidate candidate(const Krylov& krylov, const Tensor& b, const Tensor& x, cons
   const double epsilon = epsilon_of(b.dtype());
   const Tensor residual = b - krylov.apply(x);
   const Tensor moved = krylov.apply(x * patternless(b.shape(), b.dtype()));
-  Candidate found{{x, residual, squared_norm(residual), steps},
-                  squared_norm(epsilon * moved) + squared_norm(epsilon * b),
-                  zeros(b.shape(), b.dtype())};
-  if (!krylov.diagonal) return found;
-
   const Tensor& diagonal = *krylov.diagonal;
   const Tensor noise = kRoundings * epsilon * (abs(moved) + abs(b) + abs(diagonal * x));
   const Tensor unexplained = where(abs(residual) > noise, residual, 0);
@@ -64,8 +68,9 @@ Candidate candidate(const Krylov& krylov, const Tensor& b, const Tensor& x, cons
     return max(where(diagonal == 0, 0, abs(v / diagonal)));
   };
   const Tensor allowed = std::sqrt(krylov.tolerance) * maximum(max(abs(x)), in_units_of_x(b));
-  found.neglected = where(in_units_of_x(unexplained) > allowed, unexplained, 0);
-  return found;
+  return {{x, residual, squared_norm(residual), steps},
+          squared_norm(epsilon * moved) + squared_norm(epsilon * b),
+          where(in_units_of_x(unexplained) > allowed, unexplained, 0)};
 }
 
 /// The guess, unless it is so far off that its rounding alone would drown the solution.
@@ -156,11 +161,10 @@ Tensor error_along(const Tensor& x, const Tensor& b) {
 }
 
 /// Rounding also explains the residual of a singular system, whose x grows until it does. Such an x
-/// is made of rounding errors, so a solve that rounds differently does not find it again.
+/// is made of rounding errors, so a solve that rounds differently does not find it again. This one
+/// is for `factor` times b.
 Tensor is_found_again(Krylov krylov, const Tensor& b, const std::optional<Tensor>& guess,
-                      const Candidate& found) {
-  // Far from any ratio of small integers, so that every rounding changes.
-  constexpr double kFactor = 2 / std::numbers::e;
+                      const Candidate& found, const Tensor& factor) {
   krylov.probe.reset();
   // Rows in large units can round by more than all of b. Then only the agreement speaks for x.
   const Tensor size = squared_norm(b);
@@ -168,15 +172,45 @@ Tensor is_found_again(Krylov krylov, const Tensor& b, const std::optional<Tensor
   const Tensor target = where(is_drowned, squared(krylov.tolerance) * size,
                               minimum(found.rounding / squared(8), size / squared(128)));
   const Candidate again = best_candidate(
-      krylov, kFactor * b, guess ? std::optional(kFactor * *guess) : std::nullopt, target);
+      krylov, factor * b, guess ? std::optional(factor * *guess) : std::nullopt, target);
 
   // Two such x can agree by chance. So they must agree closely where b has next to nothing along x,
   // and where the residual still has much of what b has.
-  const Tensor apart = max(abs(again.at.x / kFactor - found.at.x)) / scale_of(found.at.x);
+  const Tensor apart = max(abs(again.at.x / factor - found.at.x)) / scale_of(found.at.x);
   const Tensor left = squared(16) * error_along(found.at.x, found.at.residual);
   const Tensor is_explained = error_along(found.at.x, b) > maximum(found.rounding, left);
   const Tensor agrees = apart <= where(is_explained, 1.0 / 16, full({}, 1.0 / 512, b.dtype()));
   return where(is_drowned, apart <= std::sqrt(epsilon_of(b.dtype())) / 8, agrees);
+}
+
+/// Even two wrong x agree closely about once in a thousand times. So where rounding is more than a
+/// small share of b, several solves must find x again.
+Tensor is_confirmed(const Krylov& krylov, const Tensor& b, const std::optional<Tensor>& guess,
+                    const Candidate& found) {
+  constexpr std::int64_t kMostSolves = 4;
+  // Far from any ratio of small integers, so that every rounding changes.
+  constexpr double kFactor = 2 / std::numbers::e;
+  struct State {
+    Tensor agreements, solves, factor;
+    TOPOS_FIELDS(agreements, solves, factor)
+  };
+  const Tensor doubt = maximum(found.at.error, found.rounding), size = squared_norm(b);
+  // Where rounding drowns b, an agreement is far closer, and a solve may well miss a right x.
+  const Tensor needed =
+      where(doubt >= size, 2, where(squared(4096) * doubt < size, 1, scalar(kMostSolves)));
+  const auto ends = [&](const State& state) {
+    const Tensor misses = state.solves - state.agreements;
+    return (state.agreements >= needed) | (misses > kMostSolves - needed) |
+           ((misses > 0) & (state.agreements == 0));
+  };
+  const auto solve_again = [&](const State& state) {
+    const Tensor agrees = is_found_again(krylov, b, guess, found, state.factor);
+    return State{state.agreements + cast(agrees, DType::i64), state.solves + 1,
+                 state.factor * kFactor};
+  };
+  const Tensor none = scalar(std::int64_t{0});
+  const State first{none, none, full({}, kFactor, b.dtype())};
+  return iterate(kMostSolves, ends, solve_again, first).agreements >= needed;
 }
 
 /// Whether the system decides x, whose residual meets the target or is down to rounding.
@@ -189,7 +223,7 @@ Tensor is_determined(const Krylov& krylov, const Tensor& b, const std::optional<
         is_symmetric(krylov, b) & (error_along(found.at.x, b) > squared(kRoundings) * doubt);
     return cond(
         is_regular, [&] { return Tensor(is_regular); },
-        [&] { return is_found_again(krylov, b, guess, found); });
+        [&] { return is_confirmed(krylov, b, guess, found); });
   };
   return cond(doubt > target, examine, [&] { return doubt <= target; });
 }
@@ -205,11 +239,12 @@ Tensor checked_solution(const Krylov& krylov, const Tensor& b, const std::option
   // Both b and the matrix are brought near to 1, so that inner products stay within range.
   const Tensor scale = scale_of(b);
   const Tensor right = b / scale;
-  const Tensor gain = normalizer_of(magnitude_of(krylov, b));
+  const Tensor diagonal = krylov.diagonal ? *krylov.diagonal : row_magnitudes(krylov, b);
+  const Tensor gain = normalizer_of(magnitude_of(krylov, b, diagonal));
   Krylov scaled = krylov;
   scaled.apply = [&](const Tensor& x) { return gain * krylov.apply(x); };
   if (krylov.weights) scaled.weights = *krylov.weights / gain;
-  if (krylov.diagonal) scaled.diagonal = *krylov.diagonal * gain;
+  scaled.diagonal = diagonal * gain;
   const auto start = guess ? std::optional(*guess / (scale * gain)) : std::nullopt;
 
   const Tensor size = squared_norm(right);

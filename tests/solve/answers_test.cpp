@@ -134,6 +134,19 @@ TEST(IterativeSolve, ASingularMatrixTakesOnlyARightSideInItsRange) {
   }
 }
 
+TEST(IterativeSolve, NoChanceAgreementPassesASingularSystem) {
+  // One second solve would let about one in five hundred of these through.
+  Random random(2);
+  const SparseTensor full = tridiagonal(2, DType::f64, stencil(1, 1, 1));
+  const auto solved = jit([&](const Tensor& factor, const Tensor& b) {
+    return solve(with_values(full, reshape(matmul(factor, transpose(factor)), {4})), b).x;
+  });
+  for (int trial = 0; trial < 3000; ++trial) {
+    const Tensor factor = random.tensor({2, 1}, DType::f64), b = random.tensor({2}, DType::f64);
+    ASSERT_THAT(refusal_of([&] { return solved(factor, b); }), testing::HasSubstr("solve: "));
+  }
+}
+
 TEST(IterativeSolve, OneLaneOrDerivativeWithNoSolutionIsAnError) {
   const SparseTensor a = tridiagonal(10, DType::f64, neumann(10));
   const Tensor inside = vector_of(10, DType::f64, [](int i) { return i - 4.5; });
@@ -167,6 +180,19 @@ TEST(IterativeSolve, RowsWithHugePenaltiesDoNotHideTheOthers) {
       expect_solution(solve(a, b, {.method = method}).x, [](int i) { return i + 1; }, 1e-4);
     }
   }
+}
+
+TEST(IterativeSolve, PenaltiesHideNoRowOfAnOperatorThatStatesNoDiagonal) {
+  const SparseTensor a = tridiagonal(21, DType::f64, [](int i, int j) {
+    return i != j ? -1 : i % 20 == 0 ? 1e30 : 2;
+  });
+  const Tensor b =
+      vector_of(21, DType::f64, [](int i) { return i % 20 == 0 ? 1e30 * (i + 1) : 0; });
+  const LinearOperator unstated{[&](const Tensor& v) { return matmul(a, v); }};
+  expect_solution(solve(unstated, b, {.method = kMethods[0]}).x, [](int i) { return i + 1; }, 1e-4);
+  // With no preconditioner, BiCGStab cannot solve them.
+  EXPECT_THAT(refusal_of([&] { return solve(unstated, b).x; }),
+              testing::HasSubstr("did not reach"));
 }
 
 TEST(IterativeSolve, RowsMayRoundByMoreThanAllOfB) {
