@@ -69,6 +69,19 @@ TEST(Optimisers, KeepWideStateAndLeaveIntegersAlone) {
   EXPECT_TRUE(start.step.committed());
 }
 
+TEST(Optimisers, AdamStepsAlikeWhereAGradientsSquareWouldOverflow) {
+  for (const auto& [dtype, huge] : {std::pair{DType::f32, 3e38}, {DType::f64, 1e300}}) {
+    Tensor p = zeros({3}, dtype);
+    const Tensor gradient = cast(tensor<double>({huge, -huge / 1e10, INFINITY}, {3}), dtype);
+    auto state = nn::Adam::init(p);
+    for (int step = 0; step < 3; ++step)
+      std::tie(p, state) = nn::Adam{.rate = 0.5}.update(p, gradient, state);
+    // A steady gradient of any size moves its parameter by the rate.
+    EXPECT_THAT(doubles(p), ElementsAre(testing::DoubleNear(-1.5, 1e-4),
+                                        testing::DoubleNear(1.5, 1e-4), testing::IsNan()));
+  }
+}
+
 TEST(Optimisers, RefuseWhatDoesNotFit) {
   const std::vector params{ones({2})};
   const auto state = nn::Adam::init(params);
