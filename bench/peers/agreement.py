@@ -10,6 +10,7 @@ Doubles = NDArray[np.float64]
 # The share of an element's scale that is allowed in f32 under fast numerics.
 TOLERANCE = 1e-4
 REACH = 16
+FEWEST_TRUSTED = 4
 
 
 def distinct(magnitudes: Doubles) -> Doubles:
@@ -18,7 +19,8 @@ def distinct(magnitudes: Doubles) -> Doubles:
 
 def median(magnitudes: Doubles) -> float:
     values = distinct(magnitudes)
-    return float(values[(len(values) - 1) // 2]) if len(values) else 0.0
+    middle = float(values[(len(values) - 1) // 2]) if len(values) else 0.0
+    return min(middle, REACH) if len(values) < FEWEST_TRUSTED else middle
 
 
 def largest_share(found: NDArray[Any], expected: NDArray[Any], tolerance: float) -> float:
@@ -43,7 +45,8 @@ def largest_share(found: NDArray[Any], expected: NDArray[Any], tolerance: float)
     least = np.finfo(expected.dtype if expected.dtype.kind == "f" else np.float32).tiny
 
     def share(usual: Doubles) -> float:
-        reached = scales[np.searchsorted(scales, REACH * usual[differs], side="right") - 1]
+        within = np.searchsorted(scales, REACH * usual[differs], side="right")
+        reached = np.where(within > 0, scales[within - 1], 1.0)
         return float((errors / np.maximum(reached, least)).max())
 
     usual = np.asarray(np.maximum(magnitudes, median(scales)))

@@ -69,6 +69,8 @@ class ErrorScales {
   }
 
  private:
+  static constexpr double kReach = 16;
+
   /// Finite and not 0, ascending. A mask's value counts once, however much it fills.
   std::vector<double> distinct(std::int64_t first, std::int64_t stride, std::int64_t count) const {
     std::vector<double> found;
@@ -82,15 +84,18 @@ class ErrorScales {
     return found;
   }
 
+  /// A few magnitudes may all be those of masks, and then say nothing of the other elements.
   static double median(const std::vector<double>& sorted) {
-    return sorted.empty() ? 0 : sorted[(sorted.size() - 1) / 2];
+    constexpr std::size_t kFewestTrusted = 4;
+    const double middle = sorted.empty() ? 0 : sorted[(sorted.size() - 1) / 2];
+    return sorted.size() < kFewestTrusted ? std::min(middle, kReach) : middle;
   }
 
   double reached_from(std::int64_t i, double usual) const {
-    constexpr double kReach = 16;
     if (all_.empty()) return 0;
     const double reach = kReach * std::fmax(magnitude_(i), usual);
     if (reach >= all_.back()) return std::max(all_.back(), least_);
+    if (reach < all_.front()) return 1;
     return std::max(*std::prev(std::ranges::upper_bound(all_, reach)), least_);
   }
 

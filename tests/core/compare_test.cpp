@@ -24,6 +24,14 @@ TEST(LooseComparison, AHugeValueExcusesNoOther) {
   EXPECT_EQ(loose_mismatches({1, 3e38}, {1, INFINITY}), 1);
 }
 
+TEST(LooseComparison, MasksExcuseNothingEvenWhereTheyAreAllThatIsNotZero) {
+  EXPECT_EQ(loose_mismatches({5, -7, -1e9}, {0, 0, -1e9}), 2);
+  EXPECT_EQ(loose_mismatches({0.01, -1e4, -3e38}, {0, -1e4, -3e38}), 1);
+  EXPECT_EQ(loose_mismatches({1.5, -1e9, -2e9}, {1, -1e9, -2e9}), 1);
+  EXPECT_EQ(loose_mismatches({1e-6, 0, -1e9}, {0, 0, -1e9}), 0);
+  EXPECT_EQ(loose_mismatches({1e-6, 0, 1e-5}, {0, 0, 1e-5}), 1);
+}
+
 TEST(LooseComparison, AHugeRecordExcusesNoOther) {
   const Tensor is_huge = reshape(iota(4), {4, 1}) == 0;
   const Tensor expected = Random(1).tensor({4, 50}) * where(is_huge, 1e6, ones({4, 1}));
