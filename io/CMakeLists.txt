@@ -18,6 +18,7 @@ add_library(topos_io
   formats/binary.cpp
   formats/checkpoint.cpp
   formats/delimited.cpp
+  formats/table.cpp
   formats/file.cpp
   formats/foreign.cpp
   formats/formats.cpp

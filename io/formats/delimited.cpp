@@ -1,16 +1,15 @@
 // Text with no header of its own: the Sparse DNN Graph Challenge's list of entries, which has a
-// row, a column and a value on each line, counted from 1; or a table, which has a row on each line.
+// row, a column and a value on each line, counted from 1. It is told apart from a table here.
 
 #include "io/formats/delimited.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <numeric>
 #include <span>
 
 #include "io/formats/file.hpp"
-#include "io/formats/headings.hpp"
+#include "io/formats/table.hpp"
 
 namespace topos::io {
 
@@ -24,18 +23,19 @@ std::optional<double> whole_number_in(std::string_view text) {
   return number && *number >= 0 && *number == std::trunc(*number) ? number : std::nullopt;
 }
 
-/// Whether `names` count from `expected`, as pandas by default names columns from 0.
-bool counts_from(std::int64_t expected, std::span<const std::string_view> names) {
-  return std::ranges::all_of(names, [&](auto name) { return name == std::to_string(expected++); });
+/// Whether `names` are whole numbers that rise, as years and wavelengths do.
+bool rises_in_whole_numbers(std::span<const std::string_view> names) {
+  const auto is_whole = [](std::string_view name) {
+    return !name.empty() && name.find_first_not_of("0123456789") == name.npos;
+  };
+  return std::ranges::all_of(names, is_whole) &&
+         std::ranges::adjacent_find(names, std::greater_equal(), number_in_field) == names.end();
 }
 
 class DelimitedReader {
  public:
   DelimitedReader(Lines& lines, const TextOptions& options)
-      : lines_(lines),
-        options_(options),
-        entries_(lines.name(), options.dtype.value_or(DType::f32)),
-        headings_(read_headings(lines)) {
+      : lines_(lines), options_(options), outline_{.headings = read_headings(lines)} {
     // With no header to vouch for it, an empty file is more likely a failed copy than a zero
     // matrix.
     if (!look_at_data()) lines_.fail("expected numbers, found no entries");
@@ -43,100 +43,118 @@ class DelimitedReader {
 
   FileMatrix read(Format format, Use use) {
     if (format == Format::tsv)
-      return read_entries(entry_fields(headings_, lines_.fields(), divider_));
+      return read_entries(entry_fields(outline_.headings, lines_.fields(), outline_.divider));
     if (format == Format::csv) take_numbered_heading();
-    const int labels = has_labels() ? 1 : 0;
     if (format == Format::csv) {
-      EntryFields fields = entry_fields(headings_, width_, divider_);
-      if (!fields.is_named && labels == 1)
-        fields = {1, 2, 3, kEntryParts + 1, divider_, false, fields.doubtful};
+      EntryFields fields = entry_fields(outline_.headings, outline_.width, outline_.divider);
+      if (!fields.is_named && outline_.has_labels())
+        fields = {1, 2, 3, kEntryParts + 1, outline_.divider, false, fields.doubtful};
       if (lists_entries(fields, use)) return read_entries(fields);
     }
-    return read_table(labels);
+    return read_table(lines_, outline_, options_);
   }
 
  private:
   /// Notes where the data starts, and how its first line is divided.
   bool look_at_data() {
-    data_ = lines_.mark();
+    outline_.data = lines_.mark();
     if (!lines_.next()) return false;
     const std::string_view text = lines_.text();
     const std::size_t comment = text.find_first_of("#%");
     const bool has_comment = comment != text.npos && opens_comment(text.substr(comment));
     const Cells cells(has_comment ? text.substr(0, comment) : text);
-    divider_ = cells.divider;
-    width_ = std::max<std::int64_t>(std::ssize(cells.texts), 1);
+    outline_.divider = cells.divider;
+    outline_.width = std::max<std::int64_t>(std::ssize(cells.texts), 1);
+    const auto is_quoted = [&](std::string_view cell) {
+      return cell.data() > text.data() && cell.data()[-1] == '"';
+    };
+    outline_.quotes_first_field = outline_.width > 1 && is_quoted(cells.texts.front()) &&
+                                  !std::ranges::all_of(cells.texts, is_quoted);
     return true;
   }
 
   void rewind(char divider) {
-    lines_.return_to(data_);
+    lines_.return_to(outline_.data);
     lines_.divide_at(divider);
   }
 
-  /// pandas heads a table with "0,1,2", or with ",0,1,2" if it labels the rows.
+  /// pandas heads a table with "0,1,2", or with ",0,1,2" if it labels the rows. Other columns are
+  /// named by numbers such as years.
   void take_numbered_heading() {
     const Heading first{Cells(lines_.text()), lines_.line()};
     const std::span names(first.cells.texts);
     const bool labels = !names.empty() && names.front().empty();
-    if (names.empty() || !counts_from(0, names.subspan(labels ? 1 : 0))) return;
+    if (names.empty() || !rises_in_whole_numbers(names.subspan(labels ? 1 : 0))) return;
     const Lines::Mark after = lines_.mark();
-    const Heading* const above = heading_above();
-    if (above != nullptr && std::ssize(above->cells.texts) == width_) return;
+    const Heading* const above = outline_.heading_above();
+    if (above != nullptr && std::ssize(above->cells.texts) == outline_.width) return;
+    if (!counts_from(0, names.subspan(labels ? 1 : 0))) return check_is_row(first);
     // A lone ",0" may be a row that lacks a value, unless the next one has the label 0.
-    if (labels && width_ == 2 && !(lines_.next() && lines_.field(0) == "0")) return;
+    if (labels && outline_.width == 2 && !(lines_.next() && lines_.field(0) == "0")) return;
     if (!labels && !numbers_the_columns(first)) return;
-    headings_.push_back(first);
+    outline_.headings.push_back(first);
     lines_.return_to(after);
     if (!look_at_data()) lines_.fail("expected numbers, found no entries");
   }
 
-  /// Whether the line just read, which counts from 0, is a heading and no row.
-  bool numbers_the_columns(const Heading& first) {
-    std::int64_t rows = 0;
-    bool counts_on = false, all_have_points = true;
-    lines_.divide_at(divider_);
-    for (; lines_.next(); ++rows) {
-      if (rows == 0) counts_on = counts_from(width_, Cells(lines_.text()).texts);
-      for (int field = 0; field < lines_.fields(); ++field)
-        all_have_points &= lines_.field(field).find_first_of(".enN") != std::string_view::npos;
+  /// The lines after the one just read.
+  struct LaterRows {
+    std::int64_t count = 0;
+    /// Whether the first counts on from the table's width.
+    bool counts_on = false;
+    /// How many of their values have a decimal point or an exponent.
+    std::int64_t with_points = 0;
+  };
+
+  LaterRows read_later_rows() {
+    LaterRows later;
+    lines_.divide_at(outline_.divider);
+    for (; lines_.next(); ++later.count) {
+      if (later.count == 0)
+        later.counts_on = counts_from(outline_.width, Cells(lines_.text()).texts);
+      for (int field = 0; field < lines_.fields(); ++field) {
+        if (lines_.field(field).find_first_of(".enN") != std::string_view::npos)
+          ++later.with_points;
+      }
     }
     lines_.divide_at(0);
-    if (options_.rows) return rows == *options_.rows;
-    if (rows == 0 || counts_on) return false;
-    // Points in every later value suggest a heading, and a line as short as "0,1" suggests a row.
-    const bool is_narrow = width_ < kEntryParts;
-    if (all_have_points != is_narrow) return all_have_points;
+    return later;
+  }
+
+  [[noreturn]] void fail_numbered(const Heading& first) const {
     lines_.fail_at(first.line,
-                   "the line may number the columns, as pandas does, or be a row; if it is a "
-                   "heading, delete it or save with header=False, and if not, give the format "
-                   "\"table\"");
+                   "the line may number the columns or be a row; if it is a heading, delete it or "
+                   "save with header=False, and if not, give the format \"table\"");
   }
 
-  /// The last line above the data that is no comment.
-  const Heading* heading_above() const {
-    const auto found =
-        std::find_if_not(headings_.rbegin(), headings_.rend(), std::mem_fn(&Heading::is_comment));
-    return found != headings_.rend() ? &*found : nullptr;
+  /// Whether the line just read, which counts from 0, is a heading and no row.
+  bool numbers_the_columns(const Heading& first) {
+    const LaterRows later = read_later_rows();
+    if (options_.rows) return later.count == *options_.rows;
+    if (later.count == 0 || later.counts_on) return false;
+    // Points in every later value suggest a heading, and a line as short as "0,1" suggests a row.
+    const bool all_have_points = later.with_points == later.count * outline_.width;
+    const bool is_narrow = outline_.width < kEntryParts;
+    if (all_have_points == is_narrow) fail_numbered(first);
+    return all_have_points;
   }
 
-  /// pandas and R put each row's label first, and give that column no name.
-  bool has_labels() const {
-    bool is_unnamed = false;
-    for (const Heading& heading : headings_) {
-      if (heading.is_comment || std::ssize(heading.cells.texts) != width_ || width_ < 2) continue;
-      if (!heading.cells.texts.front().empty()) return false;
-      is_unnamed = true;
-    }
-    return is_unnamed;
+  /// Whole numbers that rise are unlike several rows in which most values have a point.
+  void check_is_row(const Heading& first) {
+    constexpr std::int64_t kFewestRows = 3;
+    if (outline_.width < kEntryParts || options_.rows) return;
+    const LaterRows later = read_later_rows();
+    if (later.count >= kFewestRows && 2 * later.with_points > later.count * outline_.width)
+      fail_numbered(first);
   }
 
   bool lists_entries(const EntryFields& fields, Use use) {
-    if (!fields.is_named && width_ != fields.count) return false;
-    if (fields.value >= width_) return use == Use::sparse;
-    if (options_.columns && *options_.columns != width_ - (has_labels() ? 1 : 0)) return true;
+    if (!fields.is_named && outline_.width != fields.count) return false;
+    if (fields.value >= outline_.width) return use == Use::sparse;
+    if (options_.columns && *options_.columns != outline_.width - (outline_.has_labels() ? 1 : 0))
+      return true;
     std::int64_t rows = 0, whole = 0, in_range = 0;
-    for (rewind(divider_); lines_.next(); ++rows) {
+    for (rewind(outline_.divider); lines_.next(); ++rows) {
       if (std::max(fields.row, fields.column) >= lines_.fields()) continue;
       const auto row = whole_number_in(lines_.field(fields.row));
       const auto column = whole_number_in(lines_.field(fields.column));
@@ -174,6 +192,7 @@ class DelimitedReader {
                      "\"column\" and \"value\", between tabs or commas",
                      excerpt(fmt::to_string(fmt::join(heading->cells.texts, ", "))), kEntry);
     }
+    Entries entries(lines_.name(), options_.dtype.value_or(DType::f32));
     std::int64_t height = 0, width = 0, count = 0;
     std::optional<SizeLine> size;
     for (rewind(fields.divider); lines_.next(); ++count) {
@@ -182,7 +201,7 @@ class DelimitedReader {
           lines_.index(fields.row, "a row", options_.rows.value_or(kLongestSide));
       const std::int64_t column =
           lines_.index(fields.column, "a column", options_.columns.value_or(kLongestSide));
-      entries_.add(row, column, lines_, fields.value);
+      entries.add(row, column, lines_, fields.value);
       height = std::max(height, row + 1);
       width = std::max(width, column + 1);
       if (count == 0)
@@ -196,65 +215,9 @@ class DelimitedReader {
                      height, width, count - 1);
     }
     FileMatrix matrix =
-        entries_.compress(options_.rows.value_or(height), options_.columns.value_or(width));
+        entries.compress(options_.rows.value_or(height), options_.columns.value_or(width));
     matrix.size_stated = options_.rows && options_.columns;
     return matrix;
-  }
-
-  /// What stands above a table must not be a row with a bad value, or name a column that is empty.
-  void check_table_heading() const {
-    const Heading* const heading = heading_above();
-    if (heading == nullptr || (heading->cells.divider != divider_ && width_ > 1)) return;
-    const std::span names(heading->cells.texts);
-    if (std::ssize(names) > width_ && divider_ != 0) {
-      lines_.fail_at(heading->line, "the heading names {} columns, but the first row has {} values",
-                     names.size(), width_);
-    }
-    const auto is_number = [](std::string_view text) { return number_in_field(text).has_value(); };
-    if ((std::ssize(names) == width_ || width_ == 1) && std::ranges::any_of(names, is_number) &&
-        (width_ == 1 || !counts_from(0, names.subspan(names.front().empty() ? 1 : 0)))) {
-      lines_.fail_at(heading->line,
-                     "expected a heading without numbers or a row without words, found {}",
-                     excerpt(fmt::to_string(fmt::join(names, ", "))));
-    }
-  }
-
-  /// All fields from `first`, but for those under a heading that hold words and no value.
-  std::vector<int> numeric_fields(int first) {
-    std::vector<int> all(width_ - first);
-    std::iota(all.begin(), all.end(), first);
-    const Heading* const heading = heading_above();
-    if (heading == nullptr || std::ssize(heading->cells.texts) != width_) return all;
-    std::vector<int> words = all;
-    // A column with only gaps, or marks such as "?", is one of missing values.
-    std::vector<bool> is_filled(width_);
-    const auto is_other = [&](int field) {
-      if (field >= lines_.fields()) return false;
-      const std::string_view cell = lines_.field(field);
-      if (cell.find_first_not_of("\"?-.") != cell.npos) is_filled[field] = true;
-      return !is_word(cell);
-    };
-    for (rewind(divider_); !words.empty() && lines_.next();) std::erase_if(words, is_other);
-    std::erase_if(words, [&](int field) { return !is_filled[field]; });
-    std::vector<int> numeric;
-    std::ranges::set_difference(all, words, std::back_inserter(numeric));
-    return numeric.empty() ? all : numeric;
-  }
-
-  FileMatrix read_table(int labels) {
-    check_table_heading();
-    const std::vector<int> fields = numeric_fields(labels);
-    const std::string expected = fmt::format("{} values, as in the first row", width_);
-    std::int64_t height = 0;
-    for (rewind(divider_); lines_.next(); ++height) {
-      lines_.expect_fields(width_, expected);
-      for (std::int64_t column = 0; column < std::ssize(fields); ++column) {
-        entries_.add(height, column, lines_, fields[column]);
-        entries_.drop_zero();
-      }
-    }
-    check_size(lines_.name(), height, std::ssize(fields), options_);
-    return entries_.compress(height, std::ssize(fields));
   }
 
   /// The first entry, as it would read if it stated the size of the others.
@@ -267,12 +230,7 @@ class DelimitedReader {
 
   Lines& lines_;
   const TextOptions& options_;
-  Entries entries_;
-  std::vector<Heading> headings_;
-  Lines::Mark data_;
-  /// Of the first line of data.
-  char divider_ = 0;
-  std::int64_t width_ = 0;
+  Outline outline_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <optional>
 
@@ -117,6 +118,21 @@ bool Lines::advance(bool skip_comments) {
   return false;
 }
 
+std::optional<std::string_view> Lines::next_text() {
+  if (next_ >= text_.size()) return std::nullopt;
+  const char* const begin = text_.c_str() + next_;
+  const char* const end = begin + std::strcspn(begin, "\r\n");
+  pass_line_end(end);
+  ++lines_read_;
+  return std::string_view(begin, end);
+}
+
+void Lines::pass_line_end(const char* at) {
+  if (*at == '\r') ++at;
+  if (*at == '\n') ++at;
+  next_ = at - text_.c_str();
+}
+
 void Lines::add_field() {
   if (std::ssize(fields_) == kMostFields)
     fail_at(lines_read_ + 1, "the line has more fields than the limit of {}", kMostFields);
@@ -164,9 +180,7 @@ void Lines::split_line(bool skip_comments) {
   line_text_ = {begin, at};
   // So pandas writes a missing value in a single column, which must not pass for a blank line.
   if (field_count_ == 0 && line_text_ == R"("")") field_count_ = 1;
-  if (*at == '\r') ++at;
-  if (*at == '\n') ++at;
-  next_ = at - text_.c_str();
+  pass_line_end(at);
 }
 
 std::string Lines::mismatch(std::int64_t count, std::string_view what) const {

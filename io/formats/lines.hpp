@@ -41,6 +41,8 @@ class Lines {
   bool next() { return advance(true); }
   /// Like `next`, but a comment's words are fields too.
   bool next_with_comments() { return advance(false); }
+  /// Passes over the next line, whatever it holds, and gives its text.
+  std::optional<std::string_view> next_text();
 
   std::int64_t fields() const { return field_count_; }
   std::string_view field(int position) const { return fields_[position]; }
@@ -80,6 +82,7 @@ class Lines {
  private:
   bool advance(bool skip_comments);
   void split_line(bool skip_comments);
+  void pass_line_end(const char* at);
   void add_field();
   /// Fails for a field that is not what was `expected`.
   [[noreturn]] void fail_field(int position, std::string_view expected) const;

@@ -95,7 +95,7 @@ TEST_F(DelimitedText, ALineThatStatesTheSizeIsNotTakenForAnEntry) {
 TEST_F(DelimitedText, ReadsTablesAsNumpyPandasRAndSpreadsheetsSaveThem) {
   for (const char* text :
        {"1.5,0,-2\n0,4,0.25\n", "# a,b,c\n1.5e+00 0 -2\n0 4 2.5e-01", "1.5\t0\t-2\n0\t4\t.25\n",
-        "sep=;\r\nsepal length;b;c\r\n1.5;0;-2\r\n;;\r\n0;4;0.25\r\n",
+        "sep=;\r\nsepal length;b;c\r\n1.5;0;-2\r\n0;4;0.25\r\n;;\r\n",
         "0,1,2\n1.5,0.0,-2.0\n0.0,4.0,0.25\n", ",0,1,2\n0,1.5,0,-2\n1,0,4,0.25\n",
         "\"\",\"V1\",\"V2\",\"V3\"\n\"1\",1.5,0,-2\n\"2\",0,4,0.25\n",
         ",a,b,c\nrow one,1.5,0,-2\nrow two,0,4,0.25\n", "a,b,c\n,kg,m\n1.5,0,-2\n0,4,0.25\n"}) {
@@ -111,6 +111,48 @@ TEST_F(DelimitedText, ReadsTablesAsNumpyPandasRAndSpreadsheetsSaveThem) {
   expect_matrix(csv("label\n0\n1\n"), {2, 1}, {0, 1});
   EXPECT_EQ(load_sparse(csv("1.5,0\n0,0\n")).entries(), 1);
   EXPECT_EQ(load_sparse(csv("1.5,0\n0,0\n")).shape(), (Shape{2, 2}));
+}
+
+TEST_F(DelimitedText, RsRowNamesAreNoColumn) {
+  for (const char* text : {"\"a\",\"b\"\n\"1\",1.5,2\n\"2\",3,4\n", "\"1\",1.5,2\n\"2\",3,4\n",
+                           "\"a\" \"b\"\n\"x\" 1.5 2\n\"y\" 3 4\n", "\"1.5\",\"2\"\n\"3\",\"4\"\n",
+                           "\"a\",\"b\"\n\"1.5\",2\n\"3\",4\n"}) {
+    SCOPED_TRACE(text);
+    expect_matrix(csv(text), {2, 2}, {1.5, 2, 3, 4});
+  }
+  const std::string unquoted = csv("a,b,c\n1,0.5,2,2\n2,3,4,4\n");
+  EXPECT_THAT(refusal(unquoted), HasSubstr(":1: the heading has no name for the first column"));
+  expect_matrix(unquoted, {2, 4}, {1, 0.5, 2, 2, 2, 3, 4, 4}, {.columns = 4});
+}
+
+TEST_F(DelimitedText, AHeadingOfYearsIsNotTakenForARow) {
+  const std::string rows = "0.5,1.5,2\n3.5,4,5.5\n6.5,7.5,8.5\n";
+  EXPECT_THAT(refusal(csv("2019,2020,2021\n" + rows)), HasSubstr(":1: the line may number the"));
+  EXPECT_EQ(load_tensor({csv("2019,2020,2021\n" + rows), Format::table}).shape(), (Shape{4, 3}));
+  EXPECT_EQ(load_tensor(csv("7,3,9\n" + rows)).shape(), (Shape{4, 3}));
+  EXPECT_EQ(load_sparse(csv("1,2,3\n2,1,0.5\n2,2,0.5\n3,1,0.5\n")).entries(), 4);
+}
+
+TEST_F(DelimitedText, DecimalCommasAreNotTakenForASecondColumn) {
+  for (const char* text : {"Wert\n3,5\n1,25\n", "3,5\n1,05\n", "-0,5\n1,25\n"})
+    EXPECT_THAT(refusal(csv(text)), HasSubstr("one column with decimal commas")) << text;
+  expect_matrix(csv("a,b\n3,5\n1,05\n"), {2, 2}, {3, 5, 1, 5});
+  expect_matrix(csv("Results\n3,5\n1,2.5\n"), {2, 2}, {3, 5, 1, 2.5});
+}
+
+TEST_F(DelimitedText, ARowIsNotTakenForAGapATitleOrAComment) {
+  for (const char* text :
+       {"1.5,2\n,\n3,4\n", ",\n1.5,2\n", "a,b\n,\n1.5,2\n", ",a,b\nw,,\nx,1.5,2\n",
+        "name,a,b\nw,NA,NA\nx,1.5,2\n", ",a,b\nw,1.5,\nx,1.5,2\n"})
+    EXPECT_THAT(refusal(csv(text)), HasSubstr("a row whose values are missing")) << text;
+  for (const char* text : {"name,a,b\n#1,3,4\nx,1.5,2\n", "name,a,b\nx,1.5,2\n#cats,3,4\n"})
+    EXPECT_THAT(refusal(csv(text)), HasSubstr("a row whose label needs quotes")) << text;
+  expect_matrix(csv("1.5,2\n,\n3,4\n"), {2, 2}, {1.5, 2, 3, 4}, {.rows = 2});
+  for (const char* text : {"Title,\n,\na,b\n1.5,2\n\n#5,6\n3,4\n", "Title,\n,\n1.5,2\n3,4\n",
+                           "name,a,b\nx,1.5,2\n# so far, so good, they say\n\"#y\",3,4\n"}) {
+    SCOPED_TRACE(text);
+    expect_matrix(csv(text), {2, 2}, {1.5, 2, 3, 4});
+  }
 }
 
 TEST_F(DelimitedText, ThreeColumnsOfACsvAreEntriesOrATableAsTheFileOrTheCallerShows) {

@@ -1,0 +1,186 @@
+#include "io/formats/table.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+#include <ranges>
+
+#include "io/formats/file.hpp"
+
+namespace topos::io {
+
+namespace {
+
+class TableReader {
+ public:
+  TableReader(Lines& lines, const Outline& outline, const TextOptions& options)
+      : lines_(lines), outline_(outline), options_(options), heading_(outline.heading_above()) {}
+
+  FileMatrix read() {
+    check_heading();
+    check_unnamed_column();
+    const std::vector<int> fields = numeric_fields();
+    const std::string expected = fmt::format("{} values, as in the first row", outline_.width);
+    Entries entries(lines_.name(), options_.dtype.value_or(DType::f32));
+    std::int64_t height = 0, first_line = 0, last_line = 0;
+    for (rewind(); lines_.next(); ++height) {
+      lines_.expect_fields(outline_.width, expected);
+      for (std::int64_t column = 0; column < std::ssize(fields); ++column) {
+        entries.add(height, column, lines_, fields[column]);
+        entries.drop_zero();
+      }
+      last_line = lines_.line();
+      if (height == 0) first_line = last_line;
+    }
+    if (options_.rows != height) check_skipped_lines(first_line, last_line, fields.front() > 0);
+    check_size(lines_.name(), height, std::ssize(fields), options_);
+    return entries.compress(height, std::ssize(fields));
+  }
+
+ private:
+  void rewind() {
+    lines_.return_to(outline_.data);
+    lines_.divide_at(outline_.divider);
+  }
+
+  /// What stands above a table must not be a row with a bad value, or name a column that is empty.
+  void check_heading() const {
+    const std::int64_t width = outline_.width;
+    if (heading_ == nullptr || (heading_->cells.divider != outline_.divider && width > 1)) return;
+    const std::span names(heading_->cells.texts);
+    if (std::ssize(names) > width && outline_.divider != 0) {
+      lines_.fail_at(heading_->line,
+                     "the heading names {} columns, but the first row has {} values", names.size(),
+                     width);
+    }
+    const auto is_number = [](std::string_view text) { return number_in_field(text).has_value(); };
+    if ((std::ssize(names) == width || width == 1) && std::ranges::any_of(names, is_number) &&
+        (width == 1 || !counts_from(0, names.subspan(names.front().empty() ? 1 : 0)))) {
+      lines_.fail_at(heading_->line,
+                     "expected a heading without numbers or a row without words, found {}",
+                     excerpt(fmt::to_string(fmt::join(names, ", "))));
+    }
+  }
+
+  /// A line may have one field more than the table has columns: a label that R gave no heading, or
+  /// the digits after a decimal comma.
+  void check_unnamed_column() {
+    const std::int64_t width = outline_.width;
+    if (width < 2 || outline_.has_labels() || options_.columns == width) return;
+    const bool lacks_name = heading_ != nullptr && std::ssize(heading_->cells.texts) == width - 1 &&
+                            (heading_->cells.divider == outline_.divider || width == 2);
+    bool may_be_decimals = width == 2 && outline_.divider == ',' &&
+                           (heading_ == nullptr || heading_->cells.divider != ',');
+    bool may_be_labels = lacks_name, is_padded = false;
+    std::optional<double> label;
+    for (rewind(); (may_be_decimals || may_be_labels) && lines_.next();) {
+      if (lines_.fields() != width) return;
+      const std::optional<double> number = number_in_field(lines_.field(0));
+      may_be_labels &= label ? number == *label + 1 : number == 0 || number == 1;
+      label = number;
+      const std::string_view whole = lines_.field(0), part = lines_.field(1);
+      may_be_decimals &=
+          lines_.text().find_first_not_of("-,0123456789") == part.npos && !part.starts_with('-');
+      is_padded |= whole == "-0" || (part.size() > 1 && part.starts_with('0'));
+    }
+    if (may_be_decimals && (lacks_name || is_padded)) {
+      detail::fail(
+          "{}: it may be one column with decimal commas, or two columns; for the first, write "
+          "numbers with a decimal point, and for the second, head it with two names",
+          lines_.name());
+    }
+    if (may_be_labels) {
+      lines_.fail_at(heading_->line,
+                     "the heading has no name for the first column, which may number the rows; if "
+                     "so, start the heading with an empty cell, and if not, name that column");
+    }
+  }
+
+  /// All fields but the labels, and those under a heading that hold words and no value.
+  std::vector<int> numeric_fields() {
+    const int first = outline_.has_labels() ? 1 : 0;
+    std::vector<int> all(outline_.width - first);
+    std::iota(all.begin(), all.end(), first);
+    if (heading_ == nullptr || std::ssize(heading_->cells.texts) != outline_.width) return all;
+    std::vector<int> words = all;
+    // A column with only gaps, or marks such as "?", is one of missing values.
+    std::vector<bool> is_filled(outline_.width);
+    const auto is_other = [&](int field) {
+      if (field >= lines_.fields()) return false;
+      const std::string_view cell = lines_.field(field);
+      if (cell.find_first_not_of("\"?-.") != cell.npos) is_filled[field] = true;
+      return !is_word(cell);
+    };
+    for (rewind(); !words.empty() && lines_.next();) std::erase_if(words, is_other);
+    std::erase_if(words, [&](int field) { return !is_filled[field]; });
+    std::vector<int> numeric;
+    std::ranges::set_difference(all, words, std::back_inserter(numeric));
+    return numeric.empty() ? all : numeric;
+  }
+
+  /// A row that passed for a gap, a title or a comment would move every later row up. Such a line
+  /// has a cell for each column, and no word after the first.
+  void check_skipped_lines(std::int64_t first_line, std::int64_t last_line, bool is_labelled) {
+    if (outline_.divider == 0) return;
+    const auto names_columns = [&](const Heading& heading) {
+      return !heading.is_comment && std::ssize(heading.cells.texts) == outline_.width;
+    };
+    const auto named = std::ranges::find_if(outline_.headings, names_columns);
+    // Gaps beneath a title are only its layout.
+    std::int64_t above = heading_ != nullptr ? first_line : 0;
+    if (named != outline_.headings.end()) above = named->line;
+
+    lines_.return_to({});
+    while (const std::optional<std::string_view> text = lines_.next_text()) {
+      const std::int64_t line = lines_.mark().lines_read;
+      const bool is_comment = opens_comment(*text);
+      const bool is_gap = text->find_first_not_of("\",; \t") == text->npos;
+      const bool is_skipped = line < first_line || is_gap || is_comment;
+      if (line <= above || !is_skipped || (is_comment ? !is_labelled : line > last_line)) continue;
+      const Cells cells(*text);
+      const auto is_name = [](std::string_view cell) { return !cell.empty() && is_word(cell); };
+      if (std::ranges::count(*text, outline_.divider) < outline_.width - 1 ||
+          std::ranges::any_of(cells.texts | std::views::drop(1), is_name)) {
+        continue;
+      }
+      lines_.fail_at(line, "{}; if it is no row, delete it",
+                     is_comment ? "the line may be a comment, or a row whose label needs quotes"
+                                : "the line may be a row whose values are missing");
+    }
+  }
+
+  Lines& lines_;
+  const Outline& outline_;
+  const TextOptions& options_;
+  const Heading* heading_;
+};
+
+}  // namespace
+
+const Heading* Outline::heading_above() const {
+  const auto found =
+      std::find_if_not(headings.rbegin(), headings.rend(), std::mem_fn(&Heading::is_comment));
+  return found != headings.rend() ? &*found : nullptr;
+}
+
+// pandas and R put each row's label first, and give that column no name. R may leave out its cell
+// in the heading too, but quotes the labels.
+bool Outline::has_labels() const {
+  bool is_unnamed = quotes_first_field;
+  for (const Heading& heading : headings) {
+    if (heading.is_comment || std::ssize(heading.cells.texts) != width || width < 2) continue;
+    if (!heading.cells.texts.front().empty()) return false;
+    is_unnamed = true;
+  }
+  return is_unnamed;
+}
+
+bool counts_from(std::int64_t expected, std::span<const std::string_view> names) {
+  return std::ranges::all_of(names, [&](auto name) { return name == std::to_string(expected++); });
+}
+
+FileMatrix read_table(Lines& lines, const Outline& outline, const TextOptions& options) {
+  return TableReader(lines, outline, options).read();
+}
+
+}  // namespace topos::io

@@ -1,0 +1,35 @@
+#pragma once
+
+// Text that has a row of a dense matrix on each line.
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "io/formats/headings.hpp"
+#include "io/formats/matrix.hpp"
+
+namespace topos::io {
+
+/// What stands above the data of a TSV or CSV file, and how its first line is divided.
+struct Outline {
+  std::vector<Heading> headings;
+  Lines::Mark data;
+  char divider = 0;
+  std::int64_t width = 0;
+  /// Whether that line has its first field in quotes, and others that are not.
+  bool quotes_first_field = false;
+
+  /// The last line above the data that is no comment.
+  const Heading* heading_above() const;
+  /// Whether the first field of each line is its row's label, and no value.
+  bool has_labels() const;
+};
+
+/// Whether `names` count from `expected`, as pandas by default names columns from 0.
+bool counts_from(std::int64_t expected, std::span<const std::string_view> names);
+
+FileMatrix read_table(Lines& lines, const Outline& outline, const TextOptions& options);
+
+}  // namespace topos::io
