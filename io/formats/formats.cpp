@@ -11,6 +11,7 @@
 #include "io/formats/delimited.hpp"
 #include "io/formats/foreign.hpp"
 #include "io/formats/npz.hpp"
+#include "io/formats/sealed.hpp"
 #include "io/formats/text.hpp"
 #include "io/onnx/graph.hpp"
 
@@ -133,7 +134,7 @@ TensorReaders open_tensors(const Source& source) {
              }}};
   }
   if (format == Format::safetensors_index) return open_shards(source);
-  if (format == Format::safetensors) return open_safetensors(InputFile(source.path, Pipes::read));
+  if (format == Format::safetensors) return open_checked(InputFile(source.path, Pipes::read));
   if (format == Format::npz) return Npz(source).readers();
   const auto only = [](const Tensor& tensor) {
     return TensorReaders{{"", [tensor](const TextOptions& /*options*/) { return tensor; }}};

@@ -6,6 +6,7 @@
 
 #include "io/formats/binary.hpp"
 #include "io/formats/nesting.hpp"
+#include "io/formats/sealed.hpp"
 #include "io/formats/text.hpp"
 
 namespace topos::io {
@@ -59,7 +60,7 @@ TensorReaders open_shards(const Source& index) {
                    excerpt(name), value.is_string() ? excerpt(shard) : value.type_name());
     }
     const auto [opened, is_new] = shards.try_emplace(fs::path(shard).lexically_normal());
-    if (is_new) opened->second = open_safetensors(InputFile(folder / shard));
+    if (is_new) opened->second = open_checked(InputFile(folder / shard));
     if (!readers.insert(opened->second.extract(name)).inserted) {
       detail::fail("{}: the tensor {} is not in its shard, {}", file, excerpt(name),
                    excerpt(shard));

@@ -2,7 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "io/formats/binary.hpp"
 #include "io/formats/checksum.hpp"
 #include "io/formats/limits.hpp"
 #include "io/formats/nesting.hpp"
@@ -53,6 +52,16 @@ bool has_right_checksum(InputFile& file, std::string header) {
   return checksum.digits() == stated;
 }
 
+/// Nothing for a file that has no seal. Throws InputError if the seal is broken.
+std::optional<std::string> sealed_header(InputFile& file) {
+  file.seek(0);
+  std::string header = header_if_any(file);
+  if (!find_value(header, kChecksumKey) && !find_value(header, kContentKey)) return std::nullopt;
+  if (!has_right_checksum(file, header))
+    file.fail("it is damaged or altered: its checksum is wrong");
+  return header;
+}
+
 Facts metadata_of(const InputFile& file, std::string_view header) {
   check_json_extent(file.name(), "the header", header);
   try {
@@ -85,19 +94,21 @@ void write_sealed(const std::filesystem::path& path, std::string_view content,
 }
 
 std::optional<Facts> read_seal(InputFile& file, std::string_view content) {
-  file.seek(0);
-  const std::string header = header_if_any(file);
-  if (!find_value(header, kChecksumKey) && !find_value(header, kContentKey)) return std::nullopt;
-  if (!has_right_checksum(file, header))
-    file.fail("it is damaged or altered: its checksum is wrong");
-
-  Facts metadata = metadata_of(file, header);
+  const std::optional<std::string> header = sealed_header(file);
+  if (!header) return std::nullopt;
+  Facts metadata = metadata_of(file, *header);
   if (metadata[kContentKey] != content) return std::nullopt;
   Facts facts;
   for (const auto& [key, fact] : metadata) {
     if (key.starts_with(kFactPrefix)) facts[key.substr(kFactPrefix.size())] = fact;
   }
   return facts;
+}
+
+TensorReaders open_checked(InputFile file) {
+  sealed_header(file);
+  file.seek(0);
+  return open_safetensors(std::move(file));
 }
 
 }  // namespace topos::io

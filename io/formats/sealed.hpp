@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "io/formats/binary.hpp"
 #include "io/formats/file.hpp"
 #include "topos/io.hpp"
 
@@ -24,5 +25,8 @@ void write_sealed(const std::filesystem::path& path, std::string_view content,
 /// byte of a sealed file has changed, unless that leaves it no safetensors file at all. Take the
 /// tensors from the same `file`: its path may be a pipe, or may since have been saved over.
 std::optional<Facts> read_seal(InputFile& file, std::string_view content);
+
+/// The tensors of any safetensors file, once its seal, if it has one, is known to hold.
+TensorReaders open_checked(InputFile file);
 
 }  // namespace topos::io

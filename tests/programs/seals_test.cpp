@@ -56,6 +56,15 @@ TEST_F(Seal, ACheckpointWithAnyByteChangedIsRefused) {
                               [&](const std::string& path) { io::load_checkpoint(path, tree); });
 }
 
+TEST_F(Seal, ADamagedCheckpointIsRefusedAsPlainTensorsToo) {
+  io::save_checkpoint(file, tensor<float>({1, 7}, {2}));
+  EXPECT_THAT(doubles(io::load_tensor(file)), ElementsAre(1, 7));
+  std::string bytes = scratch.read("a.safetensors");
+  ++bytes.back();
+  const std::string damaged = scratch.write("b.safetensors", bytes);
+  EXPECT_THAT(thrown([&] { io::load_tensors(damaged); }), HasSubstr("its checksum is wrong"));
+}
+
 TEST_F(Seal, AProgramFileWithAnyByteChangedIsRefused) {
   io::save_model(scratch / "a.topos", io::trace_model([](Tensor x) { return x * 3; }, ones({2})));
   expect_every_change_refused("a.topos", [](const std::string& path) { io::load_model(path); });
