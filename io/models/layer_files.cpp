@@ -113,6 +113,11 @@ void check_order(const fs::path& folder, const std::vector<LayerFile>& layers) {
   }
 }
 
+void warn(const ModelOptions& options, const std::string& warning) {
+  if (options.warn) return options.warn(warning);
+  fmt::print(stderr, "topos: warning: {}\n", warning);
+}
+
 }  // namespace
 
 std::optional<std::int64_t> LayerFile::named_side() const {
@@ -144,9 +149,9 @@ std::vector<LayerFile> list_layers(const fs::path& folder, const ModelOptions& o
       check_readable(layers.emplace_back(file));
       // So that its neighbours are judged too, and no second file of this number joins.
       if (file.number && !first.contains(file.path)) numbers.insert(*file.number);
-    } else if (may_be_layer(file) && options.warn) {
-      options.warn(fmt::format("{}: it is left out, since its name does not continue the layers'",
-                               file.path.string()));
+    } else if (may_be_layer(file)) {
+      warn(options, fmt::format("{}: it is left out, since its name does not continue the layers'",
+                                file.path.string()));
     }
   }
   if (layers.empty()) {
@@ -172,7 +177,7 @@ void check_gaps(const fs::path& folder, std::span<const LayerFile> layers,
                     *before.number + 1, before.name(), after.name());
     if (before.named_side() || after.named_side()) detail::fail("{}", gap);
     // Some tools number layers 0, 2, 4. One warning says enough.
-    if (options.warn && *before.number - *first.number == next - 1) options.warn(gap);
+    if (*before.number - *first.number == next - 1) warn(options, gap);
   }
 }
 

@@ -125,6 +125,14 @@ TEST_F(LayerFolder, AGapInTheNumbersIsAWarning) {
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("no layer 2 between l1.mtx and l3.mtx")));
 }
 
+TEST_F(LayerFolder, AWarningThatNobodyHearsGoesToStandardError) {
+  mtx("l1.mtx", "1 1 0\n");
+  mtx("l3.mtx", "1 1 0\n");
+  testing::internal::CaptureStderr();
+  load_model(scratch.path(), {.device = "cpu"});
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("no layer 2"));
+}
+
 TEST_F(LayerFolder, RefusesAnOrderThatIsNotKnown) {
   EXPECT_THAT(refusal(), HasSubstr("found none"));
   mtx("weights.mtx", "1 1 0\n");

@@ -155,6 +155,7 @@ struct ModelOptions {
   std::optional<float> bias;
   std::optional<float> cap;
   /// Hears of what is allowed but may be a mistake, such as a gap in the numbers of layers.
+  /// Without it, such a warning goes to standard error.
   std::function<void(const std::string&)> warn;
 };
 
