@@ -1,7 +1,9 @@
 #include "backends/gpu/driver/cache_folder.hpp"
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
+#include <tuple>
 #include <vector>
 
 #include <fcntl.h>
@@ -54,6 +56,10 @@ void check_writers(const fs::path& path, const struct stat& status) {
   }
 }
 
+bool is_cache_key(std::string_view name) {
+  return name.size() == kKeyDigits && name.find_first_not_of("0123456789abcdef") == name.npos;
+}
+
 enum class Missing : std::uint8_t { stop, make };
 
 /// Checks each folder from the root down to `folder`. Gives whether that exists.
@@ -98,6 +104,7 @@ std::optional<std::string> CacheFolder::read(const std::string& name) const {
   const ssize_t count = ::read(file.number(), bytes.data(), bytes.size());
   if (count < 0) throw_last_error();
   bytes.resize(count);
+  futimens(file.number(), nullptr);  // For `trim`. A folder that is read-only is never trimmed.
   return bytes;
 }
 
@@ -109,6 +116,22 @@ void CacheFolder::write(const std::string& name, std::string_view bytes) const {
   file.set_permissions(owner_read | owner_write | group_read | others_read);
   file.write(0, std::as_bytes(std::span(bytes)));
   file.publish();
+}
+
+void CacheFolder::trim(std::uintmax_t most_bytes) const {
+  std::vector<std::tuple<fs::file_time_type, std::uintmax_t, fs::path>> files;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
+    // Another process may be trimming too.
+    std::error_code is_gone;
+    const std::uintmax_t bytes = entry.file_size(is_gone);
+    if (!is_gone && is_cache_key(entry.path().filename().string()))
+      files.emplace_back(entry.last_write_time(is_gone), bytes, entry.path());
+  }
+  std::ranges::sort(files, std::greater());
+  std::uintmax_t total = 0;
+  for (const auto& [used, bytes, path] : files) {
+    if ((total += bytes) > most_bytes) fs::remove(path);
+  }
 }
 
 void CacheFolder::check_writable() const {

@@ -3,6 +3,7 @@
 // The kernel cache holds code that will be run, so none but this user and root may be able to
 // change it.
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <stdexcept>
@@ -10,6 +11,9 @@
 #include <string_view>
 
 namespace topos::detail::gpu {
+
+/// The length of a file's name, which is hexadecimal.
+inline constexpr std::size_t kKeyDigits = 32;
 
 /// Says which file or folder others could change, and how.
 class Untrusted : public std::runtime_error {
@@ -28,6 +32,8 @@ class CacheFolder {
   std::optional<std::string> read(const std::string& name) const;
   /// The file appears whole or not at all. Folders that are missing are made, and are private.
   void write(const std::string& name, std::string_view bytes) const;
+  /// Removes the code that was read or written longest ago, until at most `most_bytes` are left.
+  void trim(std::uintmax_t most_bytes) const;
   /// Does what `write` does, but for the file.
   void check_writable() const;
 

@@ -20,14 +20,23 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t kKeyDigits = 32;
-
 std::optional<fs::path> path_in_environment(const char* name) {
   const char* value = secure_getenv(name);
   if (value == nullptr || *value == '\0') {
     return std::nullopt;
   }
   return value;
+}
+
+/// The folder that is used when none is named.
+std::optional<fs::path> users_cache_directory() {
+  if (const auto caches = path_in_environment("XDG_CACHE_HOME")) {
+    return *caches / "topos";
+  }
+  if (const auto home = path_in_environment("HOME")) {
+    return *home / ".cache" / "topos";
+  }
+  return std::nullopt;
 }
 
 /// Starts a file. It covers the key too, so that a file under another's name is refused.
@@ -78,13 +87,7 @@ std::optional<fs::path> default_cache_directory() {
   if (auto chosen = path_in_environment("TOPOS_CACHE_DIR")) {
     return chosen;
   }
-  if (const auto caches = path_in_environment("XDG_CACHE_HOME")) {
-    return *caches / "topos";
-  }
-  if (const auto home = path_in_environment("HOME")) {
-    return *home / ".cache" / "topos";
-  }
-  return std::nullopt;
+  return users_cache_directory();
 }
 
 KernelCache::KernelCache(std::optional<fs::path> directory) : directory_(std::move(directory)) {}
@@ -153,7 +156,11 @@ std::error_code KernelCache::write(const std::string& key, const std::string& co
     return std::make_error_code(std::errc::no_such_file_or_directory);
   }
   try {
-    CacheFolder(*directory_).write(key, checksum(key, code) + code);
+    const CacheFolder folder(*directory_);
+    folder.write(key, checksum(key, code) + code);
+    // A folder that the user names may be filled ahead of time, and must keep all of it.
+    constexpr std::uintmax_t kMostBytes = std::uintmax_t{1} << 30;
+    if (directory_ == users_cache_directory()) folder.trim(kMostBytes);
     return {};
   } catch (const Untrusted&) {
     return untrusted_folder();

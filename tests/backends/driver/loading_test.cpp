@@ -97,6 +97,27 @@ TEST_F(KernelCaching, OutlastsTheProcess) {
   EXPECT_EQ(std::distance(fs::directory_iterator(directory_.path), {}), 2);
 }
 
+TEST_F(KernelCaching, KeepsTheUsersOwnFolderToAGibibyteOfWhatWasUsedLast) {
+  const ScopedVariable caches("XDG_CACHE_HOME", directory_.path.c_str());
+  const std::string used = cache_key({"used"}), idle = cache_key({"idle"});
+  for (const char* name : {"topos", "named"}) {
+    const fs::path folder = directory_.path / name;
+    compiles_afresh(used, folder);
+    compiles_afresh(idle, folder);
+    overwrite(folder / "notes", "not code");
+    fs::resize_file(folder / idle, std::uintmax_t{1} << 30);
+    const auto now = fs::file_time_type::clock::now();
+    fs::last_write_time(folder / "notes", now - std::chrono::hours(3));
+    fs::last_write_time(folder / used, now - std::chrono::hours(2));
+    fs::last_write_time(folder / idle, now - std::chrono::hours(1));
+
+    EXPECT_FALSE(compiles_afresh(used, folder));
+    EXPECT_TRUE(compiles_afresh(cache_key({"new"}), folder));
+    EXPECT_EQ(fs::exists(folder / idle), folder.filename() == "named");
+    EXPECT_TRUE(fs::exists(folder / used) && fs::exists(folder / "notes"));
+  }
+}
+
 TEST_F(KernelCaching, ReplacesADamagedFile) {
   compiles_afresh("a");
   compiles_afresh("b");
