@@ -76,12 +76,14 @@ class Stretcher {
   static Form form(ValueId value) { return form_of(Trace::current()->variable(value)); }
 
   /// One element beside every value. Its gradient is a sum over the entries alone: the padding adds
-  /// -0, which changes no bit, in place of what may be 0 times an infinite slope.
+  /// -0, which changes no bit, in place of what may be 0 times an infinite slope. If the first
+  /// value is padding it adds +0, which is the sum of no entries.
   Tensor repeated(ValueId element) {
     Tensor all = broadcast_to(Trace::current()->variable(element), {*form_of(pattern_).capacity});
     if (!is_floating(all.dtype())) return all;
     if (!mask_) mask_ = entry_mask(pattern_);
-    return differentiated_as(all, -where(*mask_, -all, 0));
+    const Tensor sign = cast(where(iota(all.shape()[0]) == 0, 1, scalar(-1)), all.dtype());
+    return differentiated_as(all, sign * where(*mask_, sign * all, 0));
   }
 
   Tensor pattern_;

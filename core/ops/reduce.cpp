@@ -92,7 +92,11 @@ constexpr Primitive kReduce{
 Tensor reduction_of(const Tensor& x, const Primitive& combine, const Axes& axes) {
   Tensor plain = bind(kReduce, Reduction{&combine, axes}, {x});
   if (&combine != &kMultiply || !is_floating(x.dtype()) || x.shape().elements() == 0) return plain;
-  if (is_split_along(x, axes)) return plain;
+  if (is_split_along(x, axes)) {
+    // The product of one device's window may be out of range when that of the whole is not.
+    const Tensor whole = x.to(Placement::replicated(form_of(x).placement->devices()));
+    return reduction_of(whole, combine, axes).to(*form_of(plain).placement);
+  }
   const auto multiply = [](const Tensor& factors, int axis) {
     return bind(kReduce, Reduction{&kMultiply, {axis}}, {factors});
   };

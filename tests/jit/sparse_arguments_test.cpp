@@ -60,6 +60,15 @@ TEST_P(SparseArguments, ThePaddingAddsNothingToASharedValuesGradient) {
   EXPECT_EQ(slope(scalar(1.0F), diagonal()).item<float>(), 0.375);
 }
 
+TEST_P(SparseArguments, OneWithNoEntriesGivesThePlainCallsZero) {
+  const auto slope = jit(grad([](const Tensor& p, const SparseTensor& a) {
+    return sum(row_sum(tree_map([&](const Tensor& v) { return p * v; }, a)));
+  }));
+  EXPECT_EQ(slope(scalar(1.0F), upper()).item<float>(), 6);
+  const SparseTensor empty = csr<float>({0, 0, 0}, {}, {}, {2, 2}).to(device());
+  EXPECT_EQ(slope(scalar(1.0F), empty).to_bytes(), scalar(0.0F).to_bytes());
+}
+
 TEST_P(SparseArguments, OtherPatternsGetThePlainCallsErrorEvenFromAWarmSite) {
   const auto both = [](const SparseTensor& a, const SparseTensor& b) {
     return tree_map(added, a, b);

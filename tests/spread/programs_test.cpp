@@ -220,6 +220,15 @@ TEST(SplitPrograms, AnOptimiserKeepsItsStateWhereTheParametersLie) {
   expect_close(found, trained(whole, x.to("reference")), 1e-9);
 }
 
+TEST(SplitPrograms, AProductIsInRangeThoughThatOfEachWindowIsNot) {
+  const Tensor x = tensor<float>({0x3p100, 0x1p100, 0x1p-100, 0x1p-100}, {4, 1}) * ones({2});
+  const Tensor cut = x.to(Placement::cut(square(), {{0, {"data"}}, {1, {"model"}}}));
+  EXPECT_THAT(doubles(prod(cut, {0})), testing::ElementsAre(3, 3));
+  EXPECT_EQ(prod(cut, {0}).placement(), sum(cut, {0}).placement());
+  const Tensor small = tensor<float>({2, 3, 4}, {3}).to(Placement::split(cpus(2), 0));
+  EXPECT_THAT(doubles(grad([](T v) { return prod(v); })(small)), testing::ElementsAre(12, 8, 6));
+}
+
 TEST(SplitPrograms, AViewOrASymbolicTensorCanBeSplit) {
   const Placement rows = Placement::split(cpus(2), 0);
   const Tensor view = transpose(reshape(iota(6), {2, 3}));
