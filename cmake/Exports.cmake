@@ -61,6 +61,8 @@ endif()
 add_library(topos_whole SHARED EXCLUDE_FROM_ALL ${first_objects}
   $<TARGET_OBJECTS:topos_gpu> $<TARGET_OBJECTS:topos_io> $<TARGET_OBJECTS:topos_onnx>)
 topos_target(topos_whole)
+# Its own calls are direct, as in the installed libraries, so that benchmarks time what users get.
+target_link_options(topos_whole PRIVATE LINKER:-Bsymbolic-functions)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Protobuf REQUIRED)
 find_package(ONNX REQUIRED)

@@ -3,6 +3,7 @@
 #include "backends/cpu/cpu.hpp"
 
 #include <algorithm>
+#include <array>
 #include <fstream>
 
 #include "backends/cpu/band.hpp"
@@ -52,6 +53,20 @@ std::size_t count_allocating_steps(const Plan& plan) {
   return plan.steps.rend() - std::find_if(plan.steps.rbegin(), plan.steps.rend(), allocates);
 }
 
+/// The memory of one call's intermediate values. Many small plans have none, and allocate nothing.
+class Arena {
+ public:
+  explicit Arena(std::size_t bytes) {
+    if (bytes > 0) buffer_.emplace(bytes);
+  }
+
+  std::byte* data() { return buffer_ ? buffer_->data() : slack_.data(); }
+
+ private:
+  std::optional<HostBuffer> buffer_;
+  alignas(std::max_align_t) std::array<std::byte, HostBuffer::kSlack> slack_{};
+};
+
 class CpuExecutable final : public Executable {
  public:
   CpuExecutable(const ClosedProgram& closed, DeviceId device, HostBackend::Work& work)
@@ -82,7 +97,7 @@ class CpuExecutable final : public Executable {
       // Nothing else holds an output yet.
       targets[i] = const_cast<std::byte*>(host_data(*outputs[i]));
     }
-    HostBuffer arena(plan_.arena_bytes);
+    Arena arena(plan_.arena_bytes);
     const std::vector<Parameter> parameters = parameters_of(arguments);
     const Frame frame{plan_, constants_, parameters, targets, arena.data(), work_};
     const auto run_steps = [&](Timeline* timeline) {

@@ -26,6 +26,15 @@ std::optional<Instruction> instruction_for(const Expression::Node& node, std::si
   return std::nullopt;
 }
 
+/// Deals a run's prefetches out evenly. Several in a row would wait for each other's cache misses.
+void space_prefetches(std::vector<LaneInstruction>& run) {
+  const auto tail = std::ranges::stable_partition(
+      run, [](LaneInstruction each) { return each.kind != Instruction::prefetch; });
+  const std::ptrdiff_t gap = std::ssize(run) / std::max<std::ptrdiff_t>(std::ssize(tail), 1);
+  for (std::ptrdiff_t i = 0; i < std::ssize(tail); ++i)
+    std::rotate(run.begin() + i * gap, tail.begin() + i, tail.begin() + i + 1);
+}
+
 class LaneCompiler {
  public:
   LaneCompiler(const LaneLoopStep& step, Target target)
@@ -53,6 +62,7 @@ class LaneCompiler {
     code_.start = passes(invariants);
     busy_.clear();
     code_.step = passes(step_order());
+    for (LanePass& pass : code_.step) space_prefetches(pass.instructions);
     code_.busy_places = busy_.size();
     return std::move(code_);
   }
@@ -198,6 +208,10 @@ class LaneCompiler {
     if (value.primitive != nullptr) {
       if (operands.size() == 1) {
         run.push_back({Instruction::negate, 0});
+      } else if (value.primitive == &kAdd && run.back().kind == Instruction::negate) {
+        // -x + y, of which derivatives are full, has the bits of y - x.
+        run.pop_back();
+        emit(Instruction::subtract_from, operands[1 - first]);
       } else {
         emit(*instruction_for(value, first), operands[1 - first]);
       }

@@ -49,19 +49,23 @@ void run_lanes(std::span<const LaneInstruction> instructions, const LanePlace* p
         TOPOS_INSTRUCTION(add, hn::Add(x, y));
         TOPOS_INSTRUCTION(subtract, hn::Sub(x, y));
         TOPOS_INSTRUCTION(subtract_from, hn::Sub(y, x));
-        TOPOS_INSTRUCTION(multiply, hn::Mul(x, y));
         TOPOS_INSTRUCTION(divide, hn::Div(x, y));
         TOPOS_INSTRUCTION(divide_into, hn::Div(y, x));
         TOPOS_INSTRUCTION(strong_divide, strong_divide(tag, x, y));
         TOPOS_INSTRUCTION(strong_divide_into, strong_divide(tag, y, x));
         case LaneInstruction::Kind::strong_multiply:
-          TOPOS_EACH_VECTOR(hn::LoadU(tag, operand + v * kLanes<D>), strong_multiply(tag, x, y));
+          strong_multiply(running, operand);
+          break;
         case LaneInstruction::Kind::uniform_strong_multiply:
           // Beside a normal number, a product is NaN only if the other factor is.
-          if (std::isnormal(operand[-i])) {
-            TOPOS_EACH_VECTOR(hn::Set(tag, operand[-i]), hn::Mul(x, y));
+          if (HWY_UNLIKELY(!std::isnormal(operand[-i]))) {
+            TOPOS_EACH_VECTOR(hn::Set(tag, operand[-i]), strong_multiply(tag, x, y));
           }
-          TOPOS_EACH_VECTOR(hn::Set(tag, operand[-i]), strong_multiply(tag, x, y));
+          [[fallthrough]];
+        case LaneInstruction::Kind::uniform_multiply:
+          TOPOS_EACH_VECTOR(hn::Set(tag, operand[-i]), hn::Mul(x, y));
+        case LaneInstruction::Kind::multiply:
+          TOPOS_EACH_VECTOR(hn::LoadU(tag, operand + v * kLanes<D>), hn::Mul(x, y));
         case LaneInstruction::Kind::negate:
           TOPOS_EACH_VECTOR(hn::SignBit(tag), hn::Xor(x, y));
         case LaneInstruction::Kind::store:

@@ -24,6 +24,30 @@ HWY_INLINE V strong_multiply(D tag, V x, V y) {
   return hn::IfThenZeroElse(hn::And(undefined, has_zero), product);
 }
 
+/// Multiplies `x` by as many vectors at `y`. The sum of a group of products is NaN if one of them
+/// is, so the group needs one comparison.
+template <class D, int kVectors>
+HWY_INLINE void strong_multiply(Sums<D, kVectors>& x, const hn::TFromD<D>* y) {
+  constexpr int kGroup = std::min(kVectors, kRegisters / 8);
+  const D tag;
+  TOPOS_UNROLL
+  for (int first = 0; first < kVectors; first += kGroup) {
+    hn::Vec<D>* const group = x.vectors + first;
+    const auto factor = [&](int v) HWY_ATTR { return hn::LoadU(tag, y + (first + v) * kLanes<D>); };
+    hn::Vec<D> products[kGroup], sums[kGroup];
+    TOPOS_UNROLL
+    for (int v = 0; v < kGroup; ++v) sums[v] = products[v] = hn::Mul(group[v], factor(v));
+    TOPOS_UNROLL
+    for (int v = kGroup - 1; v > 0; --v) sums[(v - 1) / 2] = hn::Add(sums[(v - 1) / 2], sums[v]);
+    if (HWY_UNLIKELY(!hn::AllFalse(tag, hn::IsNaN(sums[0])))) {
+      TOPOS_UNROLL
+      for (int v = 0; v < kGroup; ++v) products[v] = strong_multiply(tag, group[v], factor(v));
+    }
+    TOPOS_UNROLL
+    for (int v = 0; v < kGroup; ++v) group[v] = products[v];
+  }
+}
+
 template <class D, class V>
 HWY_INLINE V strong_divide(D tag, V x, V y) {
   const V quotient = hn::Div(x, y);

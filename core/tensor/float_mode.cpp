@@ -29,7 +29,8 @@ void set_x87_control(std::uint16_t word) { asm volatile("fnclex; fldcw %0" : : "
 
 // Far cheaper than <cfenv>, which saves all of the x87 state.
 IeeeMode::IeeeMode() : saved_(_mm_getcsr() | unsigned{x87_control()} << kControlShift) {
-  _mm_setcsr(_MM_MASK_MASK);
+  if ((static_cast<std::uint16_t>(saved_) & ~_MM_EXCEPT_MASK) != _MM_MASK_MASK)
+    _mm_setcsr(_MM_MASK_MASK);
   if (saved_ >> kControlShift != kDefaultControl) set_x87_control(kDefaultControl);
 }
 

@@ -91,6 +91,24 @@ TEST_P(Extremes, ALoopsGradientHasStrongZerosToo) {
   EXPECT_THAT(gradient_of(decayed, here({0, 2, INFINITY, 4}, {2, 2})), testing::Each(0));
 }
 
+TEST_P(Extremes, ALoopsStrongZerosHoldInEveryVectorOfLanes) {
+  constexpr int kLanes = 512;
+  std::vector<float> rates(kLanes, 2);
+  std::vector<double> expected(kLanes, 4);
+  for (int lane = 0; lane < kLanes; lane += 83) {
+    rates[lane] = INFINITY;
+    expected[lane] = 0;
+  }
+  const Tensor rate = here(rates, {kLanes});
+  const auto grown = [&](const Tensor& start) {
+    const auto step = [&](const Tensor& carry, const Tensor& /*row*/) {
+      return std::pair{carry * rate, std::tuple{}};
+    };
+    return minimum(scan(step, start, iota(2)).first, 5);
+  };
+  EXPECT_EQ(gradient_of(grown, here(std::vector<float>(kLanes, 1), {kLanes})), expected);
+}
+
 TEST_P(Extremes, AHeldLaneLeavesASharedInfiniteSlopeInfinite) {
   const auto lanes = [&](const Tensor& shared) {
     const auto lane = [&](const Tensor& x) {
