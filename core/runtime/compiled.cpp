@@ -45,6 +45,8 @@ Compiled::Compiled(const ClosedProgram& closed, DeviceId device, Numerics numeri
   const Program program = with_computed_results(*flat.program);
   const Graph graph(program);
 
+  replaceable_ = replaceable_arguments(program);
+
   Program computed = program;
   computed.outputs.clear();
   is_returned_.resize(program.parameters.size() - program.constants);
@@ -96,6 +98,7 @@ std::vector<Tensor> Compiled::run(std::vector<Tensor> arguments, Donation* donat
   const bool has_data = std::ranges::none_of(arguments, is_symbolic);
   Donation unlisted;
   Donation& gifts = donation != nullptr ? *donation : unlisted;
+  if (!gifts.keeps_arguments) gifts.replaceable = replaceable_;
   const std::vector<std::size_t> listed = std::exchange(gifts.spare, {});
   std::vector<Argument> operands;
   operands.reserve(arguments.size());

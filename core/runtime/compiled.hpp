@@ -40,6 +40,7 @@ class Compiled {
   std::vector<std::size_t> bytes_read_;
   /// For each argument, whether it is also a result.
   std::vector<bool> is_returned_;
+  std::vector<std::size_t> replaceable_;
   std::vector<Result> results_;
   /// Whether memory may be asked for, and so refused, after the executable has run.
   bool allocates_afterwards_ = false;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <string_view>
 
 #include "core/tensor/view.hpp"
 
@@ -16,24 +15,31 @@ bool is_last_way_in(const Tensor& tensor) {
          (view == nullptr || (view->use_count() == 1 && is_last_way_in((*view)->base)));
 }
 
+/// True if `next` is like `state`, or has grown along one axis as a cache does.
+bool could_follow(const Form& next, const Form& state) {
+  if (next.dtype != state.dtype || next.shape.rank() != state.shape.rank()) return false;
+  const auto [now, before] = std::ranges::mismatch(next.shape, state.shape);
+  return now == next.shape.end() ||
+         (*now > *before && std::equal(now + 1, next.shape.end(), before + 1));
+}
+
 }  // namespace
 
-bool gives_next_state(const Program& program, const LeafNames& names) {
-  const auto is_like = [&](ValueId result, ValueId leaf) {
-    const Form &given = program.forms[leaf], &made = program.forms[result];
-    return given.dtype == made.dtype && given.shape == made.shape;
-  };
-  // A leaf's path starts with its argument's position, in brackets.
-  const auto argument_of = [&](std::size_t leaf) {
-    return std::string_view(names.arguments[leaf]).substr(0, names.arguments[leaf].find(']'));
-  };
-  const std::span leaves = std::span(program.parameters).subspan(program.constants);
-  for (std::size_t first = 0, last = 0; first < leaves.size(); first = last) {
-    while (last < leaves.size() && argument_of(last) == argument_of(first)) ++last;
-    const std::span own = leaves.subspan(first, last - first);
-    if (own.size() > 1 && !std::ranges::search(program.outputs, own, is_like).empty()) return true;
+std::vector<std::size_t> replaceable_arguments(const Program& program) {
+  std::vector<const Form*> made;
+  for (const ValueId output : program.outputs) {
+    const Form& form = program.forms[output];
+    const auto is_same = [&](const Form* known) { return *known == form; };
+    if (!form.is_pattern() && std::ranges::none_of(made, is_same)) made.push_back(&form);
   }
-  return false;
+  std::vector<std::size_t> positions;
+  for (std::size_t i = program.constants; i < program.parameters.size(); ++i) {
+    const Form& given = program.forms[program.parameters[i]];
+    const auto follows = [&](const Form* result) { return could_follow(*result, given); };
+    if (!given.is_pattern() && std::ranges::any_of(made, follows))
+      positions.push_back(i - program.constants);
+  }
+  return positions;
 }
 
 std::vector<Tensor> with_donation(const Call& call,

@@ -9,9 +9,9 @@
 
 namespace topos::detail {
 
-/// True if the results repeat the dtypes and shapes of an argument that has several leaves, as a
-/// training step's do. The caller may then assign them to it, and so let go of it without donating.
-bool gives_next_state(const Program& program, const LeafNames& names);
+/// The arguments of which a result could be the next state, as in `w = step(w, batch)`. The caller
+/// may assign that result to one, and so let go of it without donating it.
+std::vector<std::size_t> replaceable_arguments(const Program& program);
 
 /// Empties the handles that the caller gave up, and calls `run`. If that throws, they get their
 /// tensors back, all but any that were overwritten.

@@ -36,6 +36,25 @@ std::vector<Tensor> record_call(const ClosedProgram& callee, const std::vector<T
   return results;
 }
 
+/// The forms that a call is traced for. They are copied only if they are not the arguments' own.
+class CallForms {
+ public:
+  CallForms(const std::vector<Tensor>& arguments, bool is_nested) : arguments_(arguments) {
+    const auto is_pattern = [](const Tensor& argument) { return form_of(argument).is_pattern(); };
+    if (!is_nested && std::ranges::any_of(arguments, is_pattern))
+      bucketed_ = bucketed(forms_of(arguments));
+  }
+
+  std::vector<Form> copy() const { return bucketed_ ? *bucketed_ : forms_of(arguments_); }
+  bool operator==(const std::vector<Form>& forms) const {
+    return bucketed_ ? *bucketed_ == forms : std::ranges::equal(arguments_, forms, {}, form_of);
+  }
+
+ private:
+  const std::vector<Tensor>& arguments_;
+  std::optional<std::vector<Form>> bucketed_;
+};
+
 }  // namespace
 
 /// A trace, what it was traced for, and its plan once one has been needed.
@@ -49,8 +68,8 @@ class SiteEntry {
         forms_(std::move(forms)),
         numerics_(numerics) {}
 
-  bool serves(const Call& call, const std::vector<Form>& forms, Numerics numerics) const {
-    if (signature_ != call.signature || numerics_ != numerics || forms_ != forms ||
+  bool serves(const Call& call, const CallForms& forms, Numerics numerics) const {
+    if (signature_ != call.signature || numerics_ != numerics || forms != forms_ ||
         structure_ != call.arguments.structure) {
       return false;
     }
@@ -92,8 +111,8 @@ class SiteEntry {
     Planned(const ClosedProgram& closed, std::vector<ViewedArgument> views, Numerics numerics)
         : viewed(std::move(views)), compiled(reading_in_place(closed, viewed), numerics) {}
 
-    std::vector<Tensor> run(std::vector<Tensor> arguments, Donation* donation) const {
-      return compiled.run(with_bases(std::move(arguments), viewed), donation);
+    std::vector<Tensor> run(std::vector<Tensor> arguments, Donation& donation) const {
+      return compiled.run(with_bases(std::move(arguments), viewed), &donation);
     }
 
     std::vector<ViewedArgument> viewed;
@@ -118,10 +137,10 @@ class SiteEntry {
   }
 
   std::vector<Tensor> run(const Planned& plan, std::vector<Tensor> arguments,
-                          Donation* donation) const {
+                          Donation& donation) const {
     if (!hoisted_) return plan.run(std::move(arguments), donation);
     // After a failed check, the arguments are read again for the rows that came before it.
-    if (donation != nullptr) donation->spare.clear();
+    donation.spare.clear();
     return run_and_report(*hoisted_, arguments, numerics_,
                           [&] { return plan.run(arguments, donation); });
   }
@@ -133,7 +152,6 @@ class SiteEntry {
   }
 
   const TracedCall traced;
-  const bool gives_next_state = detail::gives_next_state(*traced.closed.program, traced.names);
 
  private:
   /// Arguments in any further layout are copied.
@@ -162,8 +180,7 @@ class SiteCache {
     const bool nested = Trace::current() != nullptr;
     const Numerics numerics =
         nested || !options_.numerics ? current_numerics() : *options_.numerics;
-    std::vector<Form> forms = forms_of(call.arguments.tensors);
-    if (!nested) forms = bucketed(std::move(forms));
+    const CallForms forms(call.arguments.tensors, nested);
     if (auto known = find(call, forms, numerics)) return known;
 
     // One thread at a time runs the function, which may keep state of its own.
@@ -171,7 +188,7 @@ class SiteCache {
     if (auto known = find(call, forms, numerics)) return known;
     const NumericsScope scope(numerics);
     const ScopeLog log;
-    auto made = std::make_shared<SiteEntry>(call, forms, numerics, log);
+    auto made = std::make_shared<SiteEntry>(call, forms.copy(), numerics, log);
     // For `vjp` and `linearize` the function is this very site, which has just kept its own trace.
     if (auto known = find(call, forms, numerics)) return known;
     if (!made->traced.is_captive) keep(made);
@@ -191,8 +208,7 @@ class SiteCache {
   static constexpr std::size_t kMostTraces = 64;
   static constexpr std::size_t kMostDerivations = 32;
 
-  std::shared_ptr<SiteEntry> find(const Call& call, const std::vector<Form>& forms,
-                                  Numerics numerics) {
+  std::shared_ptr<SiteEntry> find(const Call& call, const CallForms& forms, Numerics numerics) {
     const Lock lock(mutex_);
     const auto found = std::ranges::find_if(
         recent_, [&](const auto& entry) { return entry->serves(call, forms, numerics); });
@@ -308,9 +324,12 @@ Returned call_site(SiteCache& cache, Call& call) {
   if (Trace::current() != nullptr)
     return {record_call(entry->traced.closed, arguments), entry->traced.skeleton};
   const SiteEntry::Planned& plan = entry->planned(arguments);
-  if (call.donated.empty() && !entry->gives_next_state)
-    return {entry->run(plan, std::move(call.arguments.tensors), nullptr), entry->traced.skeleton};
-  const auto run = [&](Donation& donation) { return entry->run(plan, arguments, &donation); };
+  if (call.donated.empty()) {
+    // Beside other arguments, a const one may be the state of a function that wraps this call.
+    Donation nothing{.keeps_arguments = call.is_const && arguments.size() == 1};
+    return {entry->run(plan, std::move(call.arguments.tensors), nothing), entry->traced.skeleton};
+  }
+  const auto run = [&](Donation& donation) { return entry->run(plan, arguments, donation); };
   return {with_donation(call, run), entry->traced.skeleton};
 }
 

@@ -134,6 +134,31 @@ TEST_P(DonatedState, OutlivesABadLabelWhenItIsOnlyAssignedOver) {
   EXPECT_EQ(digest_of(state), digest_of(start()));
 }
 
+TEST_P(DonatedState, ALoneTensorOutlivesEveryFailedCallThatIsAssignedOverIt) {
+  const Tensor bad = labels(3), table = ones({3}).to(device());
+  const auto plain = [&](const Tensor& w, const Tensor& i) { return w + take(table, i); };
+  const auto step = jit(plain);
+  const auto grow = jit([&](const Tensor& cache, const Tensor& i) {
+    return concatenate({cache, take(table, i)}, 0);
+  });
+  const auto advance = jit([](const Tensor& w) {
+    require(w < 2, "too large");
+    return w * 2;
+  });
+  const auto wrapped = [&](const Tensor& w) { return step(w, bad); };
+
+  Tensor w = tensor<float>({1, 2}, {2}).to(device());
+  EXPECT_THROW(w = step(w, bad), RequireError);
+  EXPECT_THROW(w = wrapped(w), RequireError);
+  EXPECT_THROW(w = grow(w, bad), RequireError);
+  EXPECT_THROW(w = advance(w), RequireError);
+  EXPECT_THROW(w = plain(w, bad), RequireError);
+  EXPECT_THROW(w = scatter_add(w, bad, ones({2})), RequireError);
+  EXPECT_THROW(w = w - grad([&](const Tensor& v) { return sum(take(v, bad)); })(w), RequireError);
+  EXPECT_THAT(w.to_vector<float>(), ElementsAre(1, 2));
+  EXPECT_NO_THROW(synchronize(device()));
+}
+
 TEST_P(DonatedState, OutlivesACheckThatFollowsItsUpdateOrLiesInALoop) {
   const auto late = jit([](const Tensor& x) {
     Tensor next = x * 2;

@@ -82,7 +82,11 @@ std::vector<BufferRef> GpuExecutable::run_donating(std::span<const Argument> arg
   const bool reads_fault = error && !schedule_.bodies.empty();
   frame.begin_call(submission, reads_fault ? submission.use(*error->word) : nullptr);
   // The caller's state outlives a failed check, since no step up to the last one overwrites it.
-  const bool checks_first = error && (donation.is_final || outputs.empty());
+  const auto is_at_stake = [&](std::size_t argument) {
+    return on_device(std::get<BufferRef>(arguments[argument])).error != error;
+  };
+  const bool checks_first = error && (donation.is_final || outputs.empty() ||
+                                      std::ranges::any_of(donation.replaceable, is_at_stake));
   const std::size_t checked = checks_first ? schedule_.plan.checked_steps : 0;
   frame.run_steps(submission, 0, checked);
   if (checks_first) {

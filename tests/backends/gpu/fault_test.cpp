@@ -65,7 +65,7 @@ TEST_P(GpuFaults, EveryReadOfTheResultThrowsAndOtherCallsAreUnharmed) {
 
 TEST_P(GpuFaults, WhatIsComputedFromAFaultyResultThrowsAfterItsPlanHasGone) {
   const Tensor bad = ones_with({{7, 0}});
-  Tensor later = site_(ones_with({})) + jit(checked)(bad);
+  Tensor later = stack({site_(ones_with({})), jit(checked)(bad)}, 0);
   std::jthread([&] { later = later + later; }).join();
   EXPECT_EQ(fault_of(later), expected_for(bad));
 }
