@@ -23,15 +23,6 @@ std::optional<double> whole_number_in(std::string_view text) {
   return number && *number >= 0 && *number == std::trunc(*number) ? number : std::nullopt;
 }
 
-/// Whether `names` are whole numbers that rise, as years and wavelengths do.
-bool rises_in_whole_numbers(std::span<const std::string_view> names) {
-  const auto is_whole = [](std::string_view name) {
-    return !name.empty() && name.find_first_not_of("0123456789") == name.npos;
-  };
-  return std::ranges::all_of(names, is_whole) &&
-         std::ranges::adjacent_find(names, std::greater_equal(), number_in_field) == names.end();
-}
-
 class DelimitedReader {
  public:
   DelimitedReader(Lines& lines, const TextOptions& options)
@@ -39,13 +30,14 @@ class DelimitedReader {
     // With no header to vouch for it, an empty file is more likely a failed copy than a zero
     // matrix.
     if (!look_at_data()) lines_.fail("expected numbers, found no entries");
+    add_cell_of_labels();
   }
 
   FileMatrix read(Format format, Use use) {
     if (format == Format::tsv)
       return read_entries(entry_fields(outline_.headings, lines_.fields(), outline_.divider));
-    if (format == Format::csv) take_numbered_heading();
     if (format == Format::csv) {
+      take_numbered_heading(use);
       EntryFields fields = entry_fields(outline_.headings, outline_.width, outline_.divider);
       if (!fields.is_named && outline_.has_labels())
         fields = {1, 2, 3, kEntryParts + 1, outline_.divider, false, fields.doubtful};
@@ -69,8 +61,20 @@ class DelimitedReader {
       return cell.data() > text.data() && cell.data()[-1] == '"';
     };
     outline_.quotes_first_field = outline_.width > 1 && is_quoted(cells.texts.front()) &&
-                                  !std::ranges::all_of(cells.texts, is_quoted);
+                                  cells.texts.front().find(',') == text.npos &&
+                                  std::ranges::count_if(cells.texts, is_quoted) == 1;
     return true;
+  }
+
+  /// R's `write.table` quotes each row's label, and leaves the labels out of the heading.
+  void add_cell_of_labels() {
+    if (!outline_.quotes_first_field || outline_.headings.empty() ||
+        options_.columns == outline_.width)
+      return;
+    Heading& heading = outline_.headings.back();
+    std::vector<std::string_view>& names = heading.cells.texts;
+    if (!heading.is_comment && std::ssize(names) == outline_.width - 1)
+      names.insert(names.begin(), "");
   }
 
   void rewind(char divider) {
@@ -80,7 +84,7 @@ class DelimitedReader {
 
   /// pandas heads a table with "0,1,2", or with ",0,1,2" if it labels the rows. Other columns are
   /// named by numbers such as years.
-  void take_numbered_heading() {
+  void take_numbered_heading(Use use) {
     const Heading first{Cells(lines_.text()), lines_.line()};
     const std::span names(first.cells.texts);
     const bool labels = !names.empty() && names.front().empty();
@@ -88,10 +92,15 @@ class DelimitedReader {
     const Lines::Mark after = lines_.mark();
     const Heading* const above = outline_.heading_above();
     if (above != nullptr && std::ssize(above->cells.texts) == outline_.width) return;
-    if (!counts_from(0, names.subspan(labels ? 1 : 0))) return check_is_row(first);
-    // A lone ",0" may be a row that lacks a value, unless the next one has the label 0.
-    if (labels && outline_.width == 2 && !(lines_.next() && lines_.field(0) == "0")) return;
-    if (!labels && !numbers_the_columns(first)) return;
+    if (!counts_from(0, names.subspan(labels ? 1 : 0))) {
+      const bool may_be_entry = use == Use::sparse && outline_.width == kEntryParts;
+      if (may_be_entry || !names_the_columns(first, labels)) return;
+    } else if (labels) {
+      // A lone ",0" may be a row that lacks a value, unless the next one has the label 0.
+      if (outline_.width == 2 && !(lines_.next() && lines_.field(0) == "0")) return;
+    } else if (!numbers_the_columns(first)) {
+      return;
+    }
     outline_.headings.push_back(first);
     lines_.return_to(after);
     if (!look_at_data()) lines_.fail("expected numbers, found no entries");
@@ -139,13 +148,23 @@ class DelimitedReader {
     return all_have_points;
   }
 
-  /// Whole numbers that rise are unlike several rows in which most values have a point.
-  void check_is_row(const Heading& first) {
-    constexpr std::int64_t kFewestRows = 3;
-    if (outline_.width < kEntryParts || options_.rows) return;
+  /// The same for other whole numbers that rise. They are unlike rows whose values mostly have a
+  /// point, but in a small table that shows little.
+  bool names_the_columns(const Heading& first, bool has_labels) {
+    constexpr std::int64_t kFewestTelling = 3, kFirstYear = 1900, kLastYear = 2100;
+    const auto names = std::span(first.cells.texts).subspan(has_labels ? 1 : 0);
+    const auto has_names = [&](const Heading& heading) {
+      return std::ssize(heading.cells.texts) == outline_.width;
+    };
+    if (names.size() < 2 || std::ranges::any_of(outline_.headings, has_names)) return false;
+    const bool are_years =
+        number_in_field(names.front()) >= kFirstYear && number_in_field(names.back()) <= kLastYear;
     const LaterRows later = read_later_rows();
-    if (later.count >= kFewestRows && 2 * later.with_points > later.count * outline_.width)
-      fail_numbered(first);
+    if (options_.rows) return later.count == *options_.rows;
+    if (2 * later.with_points <= later.count * std::ssize(names)) return false;
+    if (has_labels) return true;
+    if (are_years || std::min(later.count, outline_.width) >= kFewestTelling) fail_numbered(first);
+    return false;
   }
 
   bool lists_entries(const EntryFields& fields, Use use) {

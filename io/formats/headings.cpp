@@ -32,16 +32,6 @@ bool is_among(const std::string& word, std::string_view list) {
   return list.find(' ' + word + ' ') != std::string_view::npos;
 }
 
-/// A value that is misspelt or missing counts too, so that its line is refused and not skipped.
-bool starts_like_value(std::string_view text) {
-  const std::size_t digit = text.find_first_of("0123456789");
-  // Signs, brackets, quotes, currencies, and what is invisible.
-  constexpr std::string_view kLeads = "+-\u2212.([<>~'$\u00A3\u20AC \u00A0\uFEFF";
-  const bool has_lead = digit != std::string_view::npos && digit == text.find_first_not_of(kLeads);
-  return has_lead || number_in_field(text) || (text.starts_with('#') && !opens_comment(text)) ||
-         is_among(lower_case(text), " na n/a null none true false ");
-}
-
 bool is_data(const Cells& cells) {
   const auto is_number = [](std::string_view text) { return number_in_field(text).has_value(); };
   if (cells.texts.empty()) return false;
@@ -237,6 +227,15 @@ class HeadingReader {
 
 }  // namespace
 
+bool starts_like_value(std::string_view text) {
+  const std::size_t digit = text.find_first_of("0123456789");
+  // Signs, brackets, quotes, currencies, and what is invisible.
+  constexpr std::string_view kLeads = "+-\u2212.([<>~'$\u00A3\u20AC \u00A0\uFEFF";
+  const bool has_lead = digit != std::string_view::npos && digit == text.find_first_not_of(kLeads);
+  return has_lead || number_in_field(text) || (text.starts_with('#') && !opens_comment(text)) ||
+         is_among(lower_case(text), " na n/a null none true false ");
+}
+
 bool is_word(std::string_view text) {
   text = trimmed(text, "\"");
   return text.find_first_of("0123456789") == std::string_view::npos && !starts_like_value(text);
@@ -259,6 +258,8 @@ Cells::Cells(std::string_view text) {
 std::vector<Heading> read_headings(Lines& lines) {
   constexpr std::size_t kMostKept = 16;
   std::vector<Heading> headings;
+  // Rows of a label and one number look like titles, until no other data follows them.
+  std::optional<std::pair<Lines::Mark, Heading>> series;
   for (Lines::Mark before = lines.mark(); lines.next_with_comments(); before = lines.mark()) {
     const bool is_comment = opens_comment(lines.field(0));
     if (is_comment && lower_case(lines.field(0)) == "%%matrixmarket")
@@ -266,12 +267,21 @@ std::vector<Heading> read_headings(Lines& lines) {
     Cells cells(is_comment ? trimmed(lines.text(), " \t#%") : lines.text());
     if (!is_comment && (is_data(cells) || (cells.texts.empty() && lines.fields() == 1))) {
       lines.return_to(before);
-      break;
+      return headings;
+    }
+    const auto is_pair = [](const Cells& line) {
+      return line.texts.size() == 2 && line.divider != 0;
+    };
+    if (!series && !is_comment && is_pair(cells) && number_in_field(cells.texts[1]) &&
+        !headings.empty() && is_pair(headings.back().cells)) {
+      series.emplace(before, headings.back());
     }
     if (headings.size() == kMostKept) headings.erase(headings.begin());
     headings.push_back({std::move(cells), lines.line(), is_comment});
   }
-  return headings;
+  if (!series) return headings;
+  lines.return_to(series->first);
+  return {series->second};
 }
 
 EntryFields entry_fields(const std::vector<Heading>& headings, std::int64_t fields, char divider) {

@@ -22,6 +22,9 @@ struct Cells {
   char divider = 0;
 };
 
+/// A value that is misspelt or missing counts too, so that its line is refused and not skipped.
+bool starts_like_value(std::string_view text);
+
 /// Whether a cell has no digit, and does not stand for a number or a missing one, as "NA" does.
 bool is_word(std::string_view text);
 

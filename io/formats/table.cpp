@@ -4,6 +4,7 @@
 #include <functional>
 #include <numeric>
 #include <ranges>
+#include <utility>
 
 #include "io/formats/file.hpp"
 
@@ -23,6 +24,7 @@ class TableReader {
     const std::string expected = fmt::format("{} values, as in the first row", outline_.width);
     Entries entries(lines_.name(), options_.dtype.value_or(DType::f32));
     std::int64_t height = 0, first_line = 0, last_line = 0;
+    std::string_view last_label;
     for (rewind(); lines_.next(); ++height) {
       lines_.expect_fields(outline_.width, expected);
       for (std::int64_t column = 0; column < std::ssize(fields); ++column) {
@@ -30,9 +32,13 @@ class TableReader {
         entries.drop_zero();
       }
       last_line = lines_.line();
+      last_label = lines_.field(0);
       if (height == 0) first_line = last_line;
     }
-    if (options_.rows != height) check_skipped_lines(first_line, last_line, fields.front() > 0);
+    if (options_.rows != height) {
+      if (height > 1) check_is_no_total(last_line, last_label);
+      check_skipped_lines(first_line, last_line, fields.front() > 0);
+    }
     check_size(lines_.name(), height, std::ssize(fields), options_);
     return entries.compress(height, std::ssize(fields));
   }
@@ -41,6 +47,11 @@ class TableReader {
   void rewind() {
     lines_.return_to(outline_.data);
     lines_.divide_at(outline_.divider);
+  }
+
+  bool names_columns(std::int64_t count) const {
+    return heading_ != nullptr && std::ssize(heading_->cells.texts) == count &&
+           (heading_->cells.divider == outline_.divider || count == 1 || count == outline_.width);
   }
 
   /// What stands above a table must not be a row with a bad value, or name a column that is empty.
@@ -55,7 +66,7 @@ class TableReader {
     }
     const auto is_number = [](std::string_view text) { return number_in_field(text).has_value(); };
     if ((std::ssize(names) == width || width == 1) && std::ranges::any_of(names, is_number) &&
-        (width == 1 || !counts_from(0, names.subspan(names.front().empty() ? 1 : 0)))) {
+        (width == 1 || !rises_in_whole_numbers(names.subspan(names.front().empty() ? 1 : 0)))) {
       lines_.fail_at(heading_->line,
                      "expected a heading without numbers or a row without words, found {}",
                      excerpt(fmt::to_string(fmt::join(names, ", "))));
@@ -67,11 +78,13 @@ class TableReader {
   void check_unnamed_column() {
     const std::int64_t width = outline_.width;
     if (width < 2 || outline_.has_labels() || options_.columns == width) return;
-    const bool lacks_name = heading_ != nullptr && std::ssize(heading_->cells.texts) == width - 1 &&
-                            (heading_->cells.divider == outline_.divider || width == 2);
-    bool may_be_decimals = width == 2 && outline_.divider == ',' &&
-                           (heading_ == nullptr || heading_->cells.divider != ',');
-    bool may_be_labels = lacks_name, is_padded = false;
+    const bool lacks_name = names_columns(width - 1);
+    const auto has_comma = [](const Heading& heading) { return heading.cells.divider == ','; };
+    bool may_be_decimals =
+        width == 2 && outline_.divider == ',' && std::ranges::none_of(outline_.headings, has_comma);
+    bool may_be_labels = heading_ == nullptr ? outline_.quotes_first_field
+                                             : lacks_name && width > 2 && outline_.divider != 0;
+    bool is_padded = false;
     std::optional<double> label;
     for (rewind(); (may_be_decimals || may_be_labels) && lines_.next();) {
       if (lines_.fields() != width) return;
@@ -90,9 +103,10 @@ class TableReader {
           lines_.name());
     }
     if (may_be_labels) {
-      lines_.fail_at(heading_->line,
-                     "the heading has no name for the first column, which may number the rows; if "
-                     "so, start the heading with an empty cell, and if not, name that column");
+      detail::fail(
+          "{}: the first column has no name, and may number the rows; if so, start the heading "
+          "with an empty cell, and if not, name that column",
+          lines_.name());
     }
   }
 
@@ -101,7 +115,7 @@ class TableReader {
     const int first = outline_.has_labels() ? 1 : 0;
     std::vector<int> all(outline_.width - first);
     std::iota(all.begin(), all.end(), first);
-    if (heading_ == nullptr || std::ssize(heading_->cells.texts) != outline_.width) return all;
+    if (!names_columns(outline_.width) && !names_columns(outline_.width - 1)) return all;
     std::vector<int> words = all;
     // A column with only gaps, or marks such as "?", is one of missing values.
     std::vector<bool> is_filled(outline_.width);
@@ -118,29 +132,38 @@ class TableReader {
     return numeric.empty() ? all : numeric;
   }
 
+  void check_is_no_total(std::int64_t line, std::string_view label) const {
+    std::string word = lower_case(label);
+    std::erase_if(word, [](char letter) { return letter == '"' || letter == ':'; });
+    if (word == "total" || word == "totals" || word == "grand total" || word == "sum")
+      lines_.fail_at(line, "the line may add up the others; delete it, or give it another label");
+  }
+
   /// A row that passed for a gap, a title or a comment would move every later row up. Such a line
   /// has a cell for each column, and no word after the first.
   void check_skipped_lines(std::int64_t first_line, std::int64_t last_line, bool is_labelled) {
     if (outline_.divider == 0) return;
-    const auto names_columns = [&](const Heading& heading) {
-      return !heading.is_comment && std::ssize(heading.cells.texts) == outline_.width;
+    const auto has_names = [](const Cells& cells) {
+      const auto is_name = [](auto cell) { return !cell.empty() && !starts_like_value(cell); };
+      return std::ranges::any_of(cells.texts | std::views::drop(1), is_name);
     };
-    const auto named = std::ranges::find_if(outline_.headings, names_columns);
     // Gaps beneath a title are only its layout.
     std::int64_t above = heading_ != nullptr ? first_line : 0;
-    if (named != outline_.headings.end()) above = named->line;
+    bool is_headed = false;
+    for (const Heading& heading : outline_.headings) {
+      if (heading.is_comment || std::ssize(heading.cells.texts) != outline_.width) continue;
+      if (!std::exchange(is_headed, true) || has_names(heading.cells)) above = heading.line;
+    }
 
     lines_.return_to({});
     while (const std::optional<std::string_view> text = lines_.next_text()) {
       const std::int64_t line = lines_.mark().lines_read;
       const bool is_comment = opens_comment(*text);
       const bool is_gap = text->find_first_not_of("\",; \t") == text->npos;
-      const bool is_skipped = line < first_line || is_gap || is_comment;
-      if (line <= above || !is_skipped || (is_comment ? !is_labelled : line > last_line)) continue;
-      const Cells cells(*text);
-      const auto is_name = [](std::string_view cell) { return !cell.empty() && is_word(cell); };
-      if (std::ranges::count(*text, outline_.divider) < outline_.width - 1 ||
-          std::ranges::any_of(cells.texts | std::views::drop(1), is_name)) {
+      const bool may_be_row =
+          is_gap ? line < last_line : is_labelled && (is_comment || line < first_line);
+      if (line <= above || !may_be_row || has_names(Cells(*text)) ||
+          std::ranges::count(*text, outline_.divider) < outline_.width - 1) {
         continue;
       }
       lines_.fail_at(line, "{}; if it is no row, delete it",
@@ -163,16 +186,23 @@ const Heading* Outline::heading_above() const {
   return found != headings.rend() ? &*found : nullptr;
 }
 
-// pandas and R put each row's label first, and give that column no name. R may leave out its cell
-// in the heading too, but quotes the labels.
+// pandas and R put each row's label first, and give that column no name.
 bool Outline::has_labels() const {
-  bool is_unnamed = quotes_first_field;
+  bool is_unnamed = false;
   for (const Heading& heading : headings) {
     if (heading.is_comment || std::ssize(heading.cells.texts) != width || width < 2) continue;
     if (!heading.cells.texts.front().empty()) return false;
     is_unnamed = true;
   }
   return is_unnamed;
+}
+
+bool rises_in_whole_numbers(std::span<const std::string_view> names) {
+  const auto is_whole = [](std::string_view name) {
+    return !name.empty() && name.find_first_not_of("0123456789") == name.npos;
+  };
+  return std::ranges::all_of(names, is_whole) &&
+         std::ranges::adjacent_find(names, std::greater_equal(), number_in_field) == names.end();
 }
 
 bool counts_from(std::int64_t expected, std::span<const std::string_view> names) {

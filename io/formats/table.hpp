@@ -18,7 +18,7 @@ struct Outline {
   Lines::Mark data;
   char divider = 0;
   std::int64_t width = 0;
-  /// Whether that line has its first field in quotes, and others that are not.
+  /// Whether that line has its first field alone in quotes, and no comma in it.
   bool quotes_first_field = false;
 
   /// The last line above the data that is no comment.
@@ -27,6 +27,8 @@ struct Outline {
   bool has_labels() const;
 };
 
+/// Whether `names` are whole numbers that rise, as years and wavelengths do.
+bool rises_in_whole_numbers(std::span<const std::string_view> names);
 /// Whether `names` count from `expected`, as pandas by default names columns from 0.
 bool counts_from(std::int64_t expected, std::span<const std::string_view> names);
 

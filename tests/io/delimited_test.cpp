@@ -114,21 +114,34 @@ TEST_F(DelimitedText, ReadsTablesAsNumpyPandasRAndSpreadsheetsSaveThem) {
 }
 
 TEST_F(DelimitedText, RsRowNamesAreNoColumn) {
-  for (const char* text : {"\"a\",\"b\"\n\"1\",1.5,2\n\"2\",3,4\n", "\"1\",1.5,2\n\"2\",3,4\n",
+  for (const char* text : {"\"a\",\"b\"\n\"1\",1.5,2\n\"2\",3,4\n", "\"1.5\",2\n\"3\",4\n",
                            "\"a\" \"b\"\n\"x\" 1.5 2\n\"y\" 3 4\n", "\"1.5\",\"2\"\n\"3\",\"4\"\n",
                            "\"a\",\"b\"\n\"1.5\",2\n\"3\",4\n"}) {
     SCOPED_TRACE(text);
     expect_matrix(csv(text), {2, 2}, {1.5, 2, 3, 4});
   }
+  expect_matrix(csv("a,b\nx,1.5,2\ny,3,4\n"), {2, 2}, {1.5, 2, 3, 4});
+  expect_matrix(csv("a,b,\n1.5,2,x\n3,4,y\n"), {2, 2}, {1.5, 2, 3, 4});
   const std::string unquoted = csv("a,b,c\n1,0.5,2,2\n2,3,4,4\n");
-  EXPECT_THAT(refusal(unquoted), HasSubstr(":1: the heading has no name for the first column"));
   expect_matrix(unquoted, {2, 4}, {1, 0.5, 2, 2, 2, 3, 4, 4}, {.columns = 4});
+  EXPECT_THAT(refusal(unquoted), HasSubstr("the first column has no name"));
+  EXPECT_THAT(refusal(csv("\"1\",1.5\n\"2\",3\n")), HasSubstr("the first column has no name"));
+  EXPECT_THAT(refusal(csv("Title\n\"1,5\",2\n")), HasSubstr("no decimal comma"));
+  for (const char* text :
+       {"\"1\",\"2\",0.5\n\"2\",\"1\",4\n", "\"i\",\"j\",\"x\"\n\"1\",1,2,0.5\n\"2\",2,1,4\n"})
+    EXPECT_THAT(doubles(load_sparse(csv(text)).values()), ElementsAre(0.5, 4)) << text;
+  expect_matrix(csv("Title\n0,1.5\n1,2\n"), {2, 2}, {0, 1.5, 1, 2});
+  expect_matrix(csv("name,value\nx,1.5\ny,2\n"), {2, 1}, {1.5, 2});
 }
 
 TEST_F(DelimitedText, AHeadingOfYearsIsNotTakenForARow) {
   const std::string rows = "0.5,1.5,2\n3.5,4,5.5\n6.5,7.5,8.5\n";
   EXPECT_THAT(refusal(csv("2019,2020,2021\n" + rows)), HasSubstr(":1: the line may number the"));
   EXPECT_EQ(load_tensor({csv("2019,2020,2021\n" + rows), Format::table}).shape(), (Shape{4, 3}));
+  EXPECT_THAT(refusal(csv("2019,2020\n0.5,1.5\n")), HasSubstr(":1: the line may number the"));
+  EXPECT_EQ(load_tensor(csv("2019,2020,2021\n" + rows), {.rows = 3}).shape(), (Shape{3, 3}));
+  expect_matrix(csv(",2019,2020\nx,0.5,1.5\n"), {1, 2}, {0.5, 1.5});
+  EXPECT_EQ(load_tensor(csv("# x,y,z\n1,2,3\n" + rows)).shape(), (Shape{4, 3}));
   EXPECT_EQ(load_tensor(csv("7,3,9\n" + rows)).shape(), (Shape{4, 3}));
   EXPECT_EQ(load_sparse(csv("1,2,3\n2,1,0.5\n2,2,0.5\n3,1,0.5\n")).entries(), 4);
 }
@@ -147,8 +160,11 @@ TEST_F(DelimitedText, ARowIsNotTakenForAGapATitleOrAComment) {
     EXPECT_THAT(refusal(csv(text)), HasSubstr("a row whose values are missing")) << text;
   for (const char* text : {"name,a,b\n#1,3,4\nx,1.5,2\n", "name,a,b\nx,1.5,2\n#cats,3,4\n"})
     EXPECT_THAT(refusal(csv(text)), HasSubstr("a row whose label needs quotes")) << text;
+  EXPECT_THAT(refusal(csv(",a\nx,1\ny,2\nTotal,3\n")), HasSubstr(":4: the line may add up"));
   expect_matrix(csv("1.5,2\n,\n3,4\n"), {2, 2}, {1.5, 2, 3, 4}, {.rows = 2});
   for (const char* text : {"Title,\n,\na,b\n1.5,2\n\n#5,6\n3,4\n", "Title,\n,\n1.5,2\n3,4\n",
+                           "t,x\ns,m/s2\n1.5,2\n3,4\n", "Title,Test\n,\nx,y\n1.5,2\n3,4\n",
+                           ",A,A\n,x1,x2\n0,1.5,2\n1,3,4\n",
                            "name,a,b\nx,1.5,2\n# so far, so good, they say\n\"#y\",3,4\n"}) {
     SCOPED_TRACE(text);
     expect_matrix(csv(text), {2, 2}, {1.5, 2, 3, 4});

@@ -45,8 +45,6 @@ struct Call {
   std::function<Traced(std::vector<Tensor>)> run;
   /// The caller's handles to the leaves that it gives up.
   std::vector<Tensor*> donated;
-  /// Whether the caller passed every argument as const.
-  bool is_const = false;
 };
 
 /// A transform and its settings.
@@ -133,7 +131,6 @@ class Site {
     const auto arguments = std::tie(std::as_const(args)...);
     detail::Call call = detail::erase_call(*function_, arguments);
     (detail::note_donation<Args>(args, call.donated), ...);
-    call.is_const = (std::is_const_v<std::remove_reference_t<Args>> && ...);
     detail::Returned returned = detail::call_site(*cache_, call);
     return detail::restored<Result>(returned);
   }
