@@ -25,6 +25,13 @@ Tensor row_magnitudes(const Krylov& krylov, const Tensor& b) {
   return detach(maximum(image(0), maximum(image(1), image(2))));
 }
 
+/// What stands for the diagonal of an operator that states none. Only a row that the tolerance
+/// cannot see at all has units of its own.
+Tensor estimated_diagonal(const Krylov& krylov, const Tensor& b) {
+  const Tensor rows = row_magnitudes(krylov, b), largest = max(rows);
+  return where(rows < krylov.tolerance * largest, rows, largest);
+}
+
 /// About that of the matrix's entries. Of a diagonal's, it is the middle.
 Tensor magnitude_of(const Krylov& krylov, const Tensor& b, const Tensor& diagonal) {
   if (!krylov.diagonal) return max(diagonal);
@@ -187,7 +194,7 @@ Tensor is_found_again(Krylov krylov, const Tensor& b, const std::optional<Tensor
 /// small share of b, several solves must find x again.
 Tensor is_confirmed(const Krylov& krylov, const Tensor& b, const std::optional<Tensor>& guess,
                     const Candidate& found) {
-  constexpr std::int64_t kMostSolves = 4;
+  constexpr std::int64_t kMostSolves = 5;
   // Far from any ratio of small integers, so that every rounding changes.
   constexpr double kFactor = 2 / std::numbers::e;
   struct State {
@@ -197,7 +204,7 @@ Tensor is_confirmed(const Krylov& krylov, const Tensor& b, const std::optional<T
   const Tensor doubt = maximum(found.at.error, found.rounding), size = squared_norm(b);
   // Where rounding drowns b, an agreement is far closer, and a solve may well miss a right x.
   const Tensor needed =
-      where(doubt >= size, 2, where(squared(4096) * doubt < size, 1, scalar(kMostSolves)));
+      where(doubt >= size, 2, where(squared(4096) * doubt < size, 1, scalar(kMostSolves - 1)));
   const auto ends = [&](const State& state) {
     const Tensor misses = state.solves - state.agreements;
     return (state.agreements >= needed) | (misses > kMostSolves - needed) |
@@ -239,7 +246,7 @@ Tensor checked_solution(const Krylov& krylov, const Tensor& b, const std::option
   // Both b and the matrix are brought near to 1, so that inner products stay within range.
   const Tensor scale = scale_of(b);
   const Tensor right = b / scale;
-  const Tensor diagonal = krylov.diagonal ? *krylov.diagonal : row_magnitudes(krylov, b);
+  const Tensor diagonal = krylov.diagonal ? *krylov.diagonal : estimated_diagonal(krylov, b);
   const Tensor gain = normalizer_of(magnitude_of(krylov, b, diagonal));
   Krylov scaled = krylov;
   scaled.apply = [&](const Tensor& x) { return gain * krylov.apply(x); };
@@ -254,6 +261,10 @@ Tensor checked_solution(const Krylov& krylov, const Tensor& b, const std::option
   const char* name = krylov.method == SolveMethod::bicgstab ? "BiCGStab" : "conjugate gradients";
   const Tensor is_met = found.meets(target);
   require(all_finite(found.at.error), fmt::format("solve: {} met a NaN or an overflow", name));
+  require(~found.neglects_rows() | (found.at.error > target),
+          fmt::format("solve: {} left rows unsolved whose units are far smaller than the others'; "
+                      "scale the rows alike, or give the diagonal for Jacobi's preconditioner",
+                      name));
   require(is_met | (found.at.steps < krylov.max_steps),
           fmt::format("solve: {} did not reach a residual of {} in {} steps", name,
                       krylov.tolerance, krylov.max_steps));

@@ -135,7 +135,7 @@ TEST(IterativeSolve, ASingularMatrixTakesOnlyARightSideInItsRange) {
 }
 
 TEST(IterativeSolve, NoChanceAgreementPassesASingularSystem) {
-  // One second solve would let about one in five hundred of these through.
+  // A single confirming solve lets about one in five hundred of these through.
   Random random(2);
   const SparseTensor full = tridiagonal(2, DType::f64, stencil(1, 1, 1));
   const auto solved = jit([&](const Tensor& factor, const Tensor& b) {
@@ -192,7 +192,7 @@ TEST(IterativeSolve, PenaltiesHideNoRowOfAnOperatorThatStatesNoDiagonal) {
   expect_solution(solve(unstated, b, {.method = kMethods[0]}).x, [](int i) { return i + 1; }, 1e-4);
   // With no preconditioner, BiCGStab cannot solve them.
   EXPECT_THAT(refusal_of([&] { return solve(unstated, b).x; }),
-              testing::HasSubstr("did not reach"));
+              testing::HasSubstr("left rows unsolved"));
 }
 
 TEST(IterativeSolve, RowsMayRoundByMoreThanAllOfB) {
