@@ -10,7 +10,8 @@ Doubles = NDArray[np.float64]
 # The share of an element's scale that is allowed in f32 under fast numerics.
 TOLERANCE = 1e-4
 REACH = 16
-FEWEST_TRUSTED = 4
+FEWEST_TRUSTED = 8
+LEAST_MASK = 1e4
 
 
 def distinct(magnitudes: Doubles) -> Doubles:
@@ -20,7 +21,7 @@ def distinct(magnitudes: Doubles) -> Doubles:
 def median(magnitudes: Doubles) -> float:
     values = distinct(magnitudes)
     middle = float(values[(len(values) - 1) // 2]) if len(values) else 0.0
-    return min(middle, REACH) if len(values) < FEWEST_TRUSTED else middle
+    return 1.0 if len(values) < FEWEST_TRUSTED and middle >= LEAST_MASK else middle
 
 
 def largest_share(found: NDArray[Any], expected: NDArray[Any], tolerance: float) -> float:
@@ -45,8 +46,8 @@ def largest_share(found: NDArray[Any], expected: NDArray[Any], tolerance: float)
     least = np.finfo(expected.dtype if expected.dtype.kind == "f" else np.float32).tiny
 
     def share(usual: Doubles) -> float:
-        within = np.searchsorted(scales, REACH * usual[differs], side="right")
-        reached = np.where(within > 0, scales[within - 1], 1.0)
+        count = np.searchsorted(scales, REACH * usual[differs], side="right")
+        reached = np.where(count > 0, scales[count - 1], 1.0)
         return float((errors / np.maximum(reached, least)).max())
 
     usual = np.asarray(np.maximum(magnitudes, median(scales)))

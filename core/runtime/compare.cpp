@@ -69,8 +69,6 @@ class ErrorScales {
   }
 
  private:
-  static constexpr double kReach = 16;
-
   /// Finite and not 0, ascending. A mask's value counts once, however much it fills.
   std::vector<double> distinct(std::int64_t first, std::int64_t stride, std::int64_t count) const {
     std::vector<double> found;
@@ -84,14 +82,16 @@ class ErrorScales {
     return found;
   }
 
-  /// A few magnitudes may all be those of masks, and then say nothing of the other elements.
+  /// A few large magnitudes may all be those of masks, and then say nothing of the other elements.
   static double median(const std::vector<double>& sorted) {
-    constexpr std::size_t kFewestTrusted = 4;
+    constexpr std::size_t kFewestTrusted = 8;
+    constexpr double kLeastMask = 1e4;
     const double middle = sorted.empty() ? 0 : sorted[(sorted.size() - 1) / 2];
-    return sorted.size() < kFewestTrusted ? std::min(middle, kReach) : middle;
+    return sorted.size() < kFewestTrusted && middle >= kLeastMask ? 1 : middle;
   }
 
   double reached_from(std::int64_t i, double usual) const {
+    constexpr double kReach = 16;
     if (all_.empty()) return 0;
     const double reach = kReach * std::fmax(magnitude_(i), usual);
     if (reach >= all_.back()) return std::max(all_.back(), least_);
