@@ -104,7 +104,7 @@ std::optional<std::string> CacheFolder::read(const std::string& name) const {
   const ssize_t count = ::read(file.number(), bytes.data(), bytes.size());
   if (count < 0) throw_last_error();
   bytes.resize(count);
-  futimens(file.number(), nullptr);  // For `trim`. A folder that is read-only is never trimmed.
+  futimens(file.number(), nullptr);  // `trim` goes by this time.
   return bytes;
 }
 
@@ -130,7 +130,8 @@ void CacheFolder::trim(std::uintmax_t most_bytes) const {
   std::ranges::sort(files, std::greater());
   std::uintmax_t total = 0;
   for (const auto& [used, bytes, path] : files) {
-    if ((total += bytes) > most_bytes) fs::remove(path);
+    total += bytes;
+    if (std::error_code is_kept; total > most_bytes) fs::remove(path, is_kept);
   }
 }
 
