@@ -20,13 +20,11 @@ class PatternBuilder;
 struct Donation {
   /// The arguments that nothing will read once the call has succeeded, in ascending order.
   std::vector<std::size_t> spare;
-  /// Whether the caller lets go of its state when the call returns. A failed check, the call's own
-  /// or that of the work that made an argument, must then be thrown by the call itself.
+  /// Whether the caller may let go of its state when the call returns. A failed check, the call's
+  /// own or that of the work that made an argument, must then be thrown by the call itself.
   bool is_final = false;
-  /// Whether the caller is known to assign no result to an argument.
-  bool keeps_arguments = false;
-  /// Otherwise, the arguments that it may assign one to. The call itself must throw a failed check
-  /// that would spoil its results but has not spoilt one of these.
+  /// The arguments that the caller may assign a result to. The call itself must throw a failed
+  /// check that would spoil its results but has not spoilt one of these.
   std::span<const std::size_t> replaceable;
   /// The executable sets this before it first overwrites a spare argument. From then on, only a
   /// faulty device or a refusal by the operating system can make it throw.

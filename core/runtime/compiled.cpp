@@ -98,7 +98,7 @@ std::vector<Tensor> Compiled::run(std::vector<Tensor> arguments, Donation* donat
   const bool has_data = std::ranges::none_of(arguments, is_symbolic);
   Donation unlisted;
   Donation& gifts = donation != nullptr ? *donation : unlisted;
-  if (!gifts.keeps_arguments) gifts.replaceable = replaceable_;
+  gifts.replaceable = replaceable_;
   const std::vector<std::size_t> listed = std::exchange(gifts.spare, {});
   std::vector<Argument> operands;
   operands.reserve(arguments.size());

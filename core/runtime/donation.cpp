@@ -15,12 +15,12 @@ bool is_last_way_in(const Tensor& tensor) {
          (view == nullptr || (view->use_count() == 1 && is_last_way_in((*view)->base)));
 }
 
-/// True if `next` is like `state`, or has grown along one axis as a cache does.
+/// True if `next` is like `state`, but for one axis, along which a cache grows or a selection
+/// shrinks.
 bool could_follow(const Form& next, const Form& state) {
   if (next.dtype != state.dtype || next.shape.rank() != state.shape.rank()) return false;
   const auto [now, before] = std::ranges::mismatch(next.shape, state.shape);
-  return now == next.shape.end() ||
-         (*now > *before && std::equal(now + 1, next.shape.end(), before + 1));
+  return now == next.shape.end() || std::equal(now + 1, next.shape.end(), before + 1);
 }
 
 }  // namespace

@@ -83,8 +83,10 @@ std::shared_ptr<const CachedPlan> cached_plan(std::string_view text,
 
 std::vector<Tensor> execute_plan(const ClosedProgram& closed) {
   const ClosedProgram in_place = reading_in_place(closed);
+  // A view's base does not show whether a result could replace the view.
+  Donation donation{.is_final = in_place.program != closed.program};
   return cached_plan(to_string(*in_place.program), [&] { return ClosedProgram{in_place.program}; })
-      ->prepared.run(in_place.constants);
+      ->prepared.run(in_place.constants, &donation);
 }
 
 std::vector<Tensor> execute_named(std::string_view name, const std::vector<Tensor>& arguments,

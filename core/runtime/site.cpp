@@ -112,6 +112,8 @@ class SiteEntry {
         : viewed(std::move(views)), compiled(reading_in_place(closed, viewed), numerics) {}
 
     std::vector<Tensor> run(std::vector<Tensor> arguments, Donation& donation) const {
+      // A view's base does not show whether a result could replace the view.
+      donation.is_final = donation.is_final || !viewed.empty();
       return compiled.run(with_bases(std::move(arguments), viewed), &donation);
     }
 
@@ -325,8 +327,7 @@ Returned call_site(SiteCache& cache, Call& call) {
     return {record_call(entry->traced.closed, arguments), entry->traced.skeleton};
   const SiteEntry::Planned& plan = entry->planned(arguments);
   if (call.donated.empty()) {
-    // Beside other arguments, a const one may be the state of a function that wraps this call.
-    Donation nothing{.keeps_arguments = call.is_const && arguments.size() == 1};
+    Donation nothing;
     return {entry->run(plan, std::move(call.arguments.tensors), nothing), entry->traced.skeleton};
   }
   const auto run = [&](Donation& donation) { return entry->run(plan, arguments, donation); };

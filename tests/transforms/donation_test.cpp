@@ -151,11 +151,17 @@ TEST_P(DonatedState, ALoneTensorOutlivesEveryFailedCallThatIsAssignedOverIt) {
   EXPECT_THROW(w = step(w, bad), RequireError);
   EXPECT_THROW(w = wrapped(w), RequireError);
   EXPECT_THROW(w = grow(w, bad), RequireError);
-  EXPECT_THROW(w = advance(w), RequireError);
+  EXPECT_THROW(w = tree_map(advance, w), RequireError);
   EXPECT_THROW(w = plain(w, bad), RequireError);
   EXPECT_THROW(w = scatter_add(w, bad, ones({2})), RequireError);
   EXPECT_THROW(w = w - grad([&](const Tensor& v) { return sum(take(v, bad)); })(w), RequireError);
+  EXPECT_THROW(w = take(w, slice(bad, 0, 1, 2)), RequireError);
   EXPECT_THAT(w.to_vector<float>(), ElementsAre(1, 2));
+
+  w = transpose(tensor<float>({1, 2, 3, 4}, {2, 2}).to(device()));
+  EXPECT_THROW(w = step(w, bad), RequireError);
+  EXPECT_THROW(w = plain(w, bad), RequireError);
+  EXPECT_THAT(w.to_vector<float>(), ElementsAre(1, 3, 2, 4));
   EXPECT_NO_THROW(synchronize(device()));
 }
 

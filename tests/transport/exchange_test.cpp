@@ -71,7 +71,7 @@ TEST(Exchange, AFaultIsThrownWhereItsBufferIsSent) {
     const Tensor x = tensor<float>({1, -1}, {2}).to("emu32");
     const Tensor checked = jit([](const Tensor& given) {
       require(given > 0, "it is positive");
-      return -given;
+      return reshape(-given, {2, 1});
     })(x);
     detail::BufferRef received;
     EXPECT_THAT(send_one({"emu32", receiver}, detail::buffer_on(checked, "emu32"), 8, received),

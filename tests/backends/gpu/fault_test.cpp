@@ -13,10 +13,11 @@ using testing::HasSubstr;
 
 constexpr std::int64_t kLength = 3000;
 
+/// The result has another rank, so it could not replace `x`, and the call does not wait.
 Tensor checked(const Tensor& x) {
   require(x < 100, "too large");
   require(x > 0, "not positive");
-  return x + 1;
+  return reshape(x + 1, x.rank() == 1 ? Shape{kLength, 1} : Shape{kLength});
 }
 
 class GpuFaults : public GpuTest {

@@ -120,9 +120,9 @@ TEST_P(GpuPatterns, BadIndicesGiveTheReferencesMessage) {
 }
 
 TEST_P(GpuPatterns, AFaultInTheIndicesOrValuesIsNotLost) {
-  const auto checked = jit([](const Tensor& x) { return require(x < 3, "small"), x + 0; });
+  const auto checked = jit([](const Tensor& x) { return require(x < 3, "small"), sum(x, {1}); });
   const Tensor good = tensor<int>({0, 1}, {2}).to(device());
-  const Tensor too_large = tensor<int>({0, 3}, {2}).to(device());
+  const Tensor too_large = tensor<int>({0, 3}, {2, 1}).to(device());
   const Tensor bad = checked(too_large);
   EXPECT_THROW(coo(good, bad, good, {4, 4}), RequireError);
   const SparseTensor faulty = coo(good, good, bad, {4, 4});
