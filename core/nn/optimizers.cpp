@@ -114,12 +114,9 @@ Tensor scale_for_squares(std::span<const Tensor> leaves) {
   return where(largest > 0x1p400, 0x1p-600, where(largest < 0x1p-400, 0x1p600, scalar(1.0)));
 }
 
-/// `x`, cut to where its square is finite: an infinite second moment would stop a parameter for
-/// good. Adam's step does not depend on the size of such a gradient. An infinity becomes NaN.
-Tensor squarable(const Tensor& x) {
-  const double most = x.dtype() == DType::f64 ? 0x1p511 : 0x1p63;
-  return clamp(x, -most, most) + x * 0;
-}
+/// Adam cuts a gradient here, since an infinite second moment would stop its parameter for good.
+/// The step does not depend on the size of such a gradient.
+double largest_gradient(DType dtype) { return dtype == DType::f64 ? 0x1p511 : 0x1p63; }
 
 }  // namespace
 
@@ -169,12 +166,13 @@ std::vector<Tensor> updated(const nn::AdamW& optimizer, const Leaves& params,
     Coefficient stride(rate / (1 - pow(optimizer.beta1, step)));
     Coefficient correction(1 / (1 - pow(optimizer.beta2, step)));
     Coefficient shrink(rate * optimizer.weight_decay);
-    const auto update = [&](const Tensor& p, const Tensor& gradient, std::span<Tensor> moments) {
-      const Tensor g = squarable(gradient);
+    const auto update = [&](const Tensor& p, const Tensor& g, std::span<Tensor> moments) {
+      const double most = largest_gradient(g.dtype());
       Tensor& mean = moments[0];
       Tensor& square = moments[1];
-      mean = mean * optimizer.beta1 + g * (1 - optimizer.beta1);
-      square = square * optimizer.beta2 + g * g * (1 - optimizer.beta2);
+      // Each moment cuts `g` for itself, so that nothing is stored. An infinity becomes NaN.
+      mean = mean * optimizer.beta1 + clamp(g * 0 + g, -most, most) * (1 - optimizer.beta1);
+      square = square * optimizer.beta2 + minimum(g * g, most * most) * (1 - optimizer.beta2);
       const Tensor change =
           stride.like(p) * mean / (sqrt(square * correction.like(p)) + optimizer.epsilon);
       return p - (optimizer.weight_decay == 0 ? change : change + shrink.like(p) * p);
