@@ -37,7 +37,7 @@ class DelimitedReader {
     if (format == Format::tsv)
       return read_entries(entry_fields(outline_.headings, lines_.fields(), outline_.divider));
     if (format == Format::csv) {
-      take_numbered_heading(use);
+      take_numbered_heading();
       EntryFields fields = entry_fields(outline_.headings, outline_.width, outline_.divider);
       if (!fields.is_named && outline_.has_labels())
         fields = {1, 2, 3, kEntryParts + 1, outline_.divider, false, fields.doubtful};
@@ -60,9 +60,13 @@ class DelimitedReader {
     const auto is_quoted = [&](std::string_view cell) {
       return cell.data() > text.data() && cell.data()[-1] == '"';
     };
-    outline_.quotes_first_field = outline_.width > 1 && is_quoted(cells.texts.front()) &&
-                                  cells.texts.front().find(',') == text.npos &&
-                                  std::ranges::count_if(cells.texts, is_quoted) == 1;
+    const auto is_quoted_number = [&](auto cell) {
+      return is_quoted(cell) && number_in_field(cell);
+    };
+    outline_.quotes_first_field =
+        outline_.width > 1 && is_quoted(cells.texts.front()) &&
+        cells.texts.front().find(',') == text.npos &&
+        std::none_of(cells.texts.begin() + 1, cells.texts.end(), is_quoted_number);
     return true;
   }
 
@@ -73,7 +77,7 @@ class DelimitedReader {
       return;
     Heading& heading = outline_.headings.back();
     std::vector<std::string_view>& names = heading.cells.texts;
-    if (!heading.is_comment && std::ssize(names) == outline_.width - 1)
+    if (!heading.is_comment && outline_.has_cells(&heading, outline_.width - 1))
       names.insert(names.begin(), "");
   }
 
@@ -84,17 +88,15 @@ class DelimitedReader {
 
   /// pandas heads a table with "0,1,2", or with ",0,1,2" if it labels the rows. Other columns are
   /// named by numbers such as years.
-  void take_numbered_heading(Use use) {
+  void take_numbered_heading() {
     const Heading first{Cells(lines_.text()), lines_.line()};
     const std::span names(first.cells.texts);
     const bool labels = !names.empty() && names.front().empty();
     if (names.empty() || !rises_in_whole_numbers(names.subspan(labels ? 1 : 0))) return;
     const Lines::Mark after = lines_.mark();
-    const Heading* const above = outline_.heading_above();
-    if (above != nullptr && std::ssize(above->cells.texts) == outline_.width) return;
+    if (outline_.has_cells(outline_.heading_above(), outline_.width)) return;
     if (!counts_from(0, names.subspan(labels ? 1 : 0))) {
-      const bool may_be_entry = use == Use::sparse && outline_.width == kEntryParts;
-      if (may_be_entry || !names_the_columns(first, labels)) return;
+      if (!names_the_columns(first, labels)) return;
     } else if (labels) {
       // A lone ",0" may be a row that lacks a value, unless the next one has the label 0.
       if (outline_.width == 2 && !(lines_.next() && lines_.field(0) == "0")) return;
@@ -154,15 +156,15 @@ class DelimitedReader {
     constexpr std::int64_t kFewestTelling = 3, kFirstYear = 1900, kLastYear = 2100;
     const auto names = std::span(first.cells.texts).subspan(has_labels ? 1 : 0);
     const auto has_names = [&](const Heading& heading) {
-      return std::ssize(heading.cells.texts) == outline_.width;
+      return outline_.has_cells(&heading, outline_.width);
     };
     if (names.size() < 2 || std::ranges::any_of(outline_.headings, has_names)) return false;
     const bool are_years =
         number_in_field(names.front()) >= kFirstYear && number_in_field(names.back()) <= kLastYear;
     const LaterRows later = read_later_rows();
-    if (options_.rows) return later.count == *options_.rows;
     if (2 * later.with_points <= later.count * std::ssize(names)) return false;
-    if (has_labels) return true;
+    if (has_labels) return are_years;
+    if (options_.rows) return later.count == *options_.rows;
     if (are_years || std::min(later.count, outline_.width) >= kFewestTelling) fail_numbered(first);
     return false;
   }

@@ -272,7 +272,7 @@ std::vector<Heading> read_headings(Lines& lines) {
     const auto is_pair = [](const Cells& line) {
       return line.texts.size() == 2 && line.divider != 0;
     };
-    if (!series && !is_comment && is_pair(cells) && number_in_field(cells.texts[1]) &&
+    if (!series && !is_comment && is_pair(cells) && starts_like_value(cells.texts[1]) &&
         !headings.empty() && is_pair(headings.back().cells)) {
       series.emplace(before, headings.back());
     }

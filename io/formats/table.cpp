@@ -49,11 +49,6 @@ class TableReader {
     lines_.divide_at(outline_.divider);
   }
 
-  bool names_columns(std::int64_t count) const {
-    return heading_ != nullptr && std::ssize(heading_->cells.texts) == count &&
-           (heading_->cells.divider == outline_.divider || count == 1 || count == outline_.width);
-  }
-
   /// What stands above a table must not be a row with a bad value, or name a column that is empty.
   void check_heading() const {
     const std::int64_t width = outline_.width;
@@ -78,7 +73,7 @@ class TableReader {
   void check_unnamed_column() {
     const std::int64_t width = outline_.width;
     if (width < 2 || outline_.has_labels() || options_.columns == width) return;
-    const bool lacks_name = names_columns(width - 1);
+    const bool lacks_name = outline_.has_cells(heading_, width - 1);
     const auto has_comma = [](const Heading& heading) { return heading.cells.divider == ','; };
     bool may_be_decimals =
         width == 2 && outline_.divider == ',' && std::ranges::none_of(outline_.headings, has_comma);
@@ -115,7 +110,9 @@ class TableReader {
     const int first = outline_.has_labels() ? 1 : 0;
     std::vector<int> all(outline_.width - first);
     std::iota(all.begin(), all.end(), first);
-    if (!names_columns(outline_.width) && !names_columns(outline_.width - 1)) return all;
+    if (!outline_.has_cells(heading_, outline_.width) &&
+        !outline_.has_cells(heading_, outline_.width - 1))
+      return all;
     std::vector<int> words = all;
     // A column with only gaps, or marks such as "?", is one of missing values.
     std::vector<bool> is_filled(outline_.width);
@@ -161,7 +158,7 @@ class TableReader {
       const bool is_comment = opens_comment(*text);
       const bool is_gap = text->find_first_not_of("\",; \t") == text->npos;
       const bool may_be_row =
-          is_gap ? line < last_line : is_labelled && (is_comment || line < first_line);
+          is_gap ? line < last_line : (is_comment ? is_labelled : line < first_line);
       if (line <= above || !may_be_row || has_names(Cells(*text)) ||
           std::ranges::count(*text, outline_.divider) < outline_.width - 1) {
         continue;
@@ -184,6 +181,11 @@ const Heading* Outline::heading_above() const {
   const auto found =
       std::find_if_not(headings.rbegin(), headings.rend(), std::mem_fn(&Heading::is_comment));
   return found != headings.rend() ? &*found : nullptr;
+}
+
+bool Outline::has_cells(const Heading* heading, std::int64_t count) const {
+  return heading != nullptr && std::ssize(heading->cells.texts) == count &&
+         (heading->cells.divider == divider || count == 1);
 }
 
 // pandas and R put each row's label first, and give that column no name.

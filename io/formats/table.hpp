@@ -18,11 +18,14 @@ struct Outline {
   Lines::Mark data;
   char divider = 0;
   std::int64_t width = 0;
-  /// Whether that line has its first field alone in quotes, and no comma in it.
+  /// Whether that line has quotes around its first field, which has no comma, and around no later
+  /// number.
   bool quotes_first_field = false;
 
   /// The last line above the data that is no comment.
   const Heading* heading_above() const;
+  /// Whether `heading` is `count` cells that are divided as the data is, and so is no title.
+  bool has_cells(const Heading* heading, std::int64_t count) const;
   /// Whether the first field of each line is its row's label, and no value.
   bool has_labels() const;
 };

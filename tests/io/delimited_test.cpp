@@ -131,6 +131,8 @@ TEST_F(DelimitedText, RsRowNamesAreNoColumn) {
        {"\"1\",\"2\",0.5\n\"2\",\"1\",4\n", "\"i\",\"j\",\"x\"\n\"1\",1,2,0.5\n\"2\",2,1,4\n"})
     EXPECT_THAT(doubles(load_sparse(csv(text)).values()), ElementsAre(0.5, 4)) << text;
   expect_matrix(csv("Title\n0,1.5\n1,2\n"), {2, 2}, {0, 1.5, 1, 2});
+  expect_matrix(csv("\"a\" \"kind\"\n\"1\" 1.5 \"cat\"\n\"2\" 2 \"dog\"\n"), {2, 1}, {1.5, 2});
+  EXPECT_THAT(refusal(csv("name,value\nx,NA\ny,2\nz,3\n")), HasSubstr(":2: expected a number"));
   expect_matrix(csv("name,value\nx,1.5\ny,2\n"), {2, 1}, {1.5, 2});
 }
 
@@ -140,6 +142,10 @@ TEST_F(DelimitedText, AHeadingOfYearsIsNotTakenForARow) {
   EXPECT_EQ(load_tensor({csv("2019,2020,2021\n" + rows), Format::table}).shape(), (Shape{4, 3}));
   EXPECT_THAT(refusal(csv("2019,2020\n0.5,1.5\n")), HasSubstr(":1: the line may number the"));
   EXPECT_EQ(load_tensor(csv("2019,2020,2021\n" + rows), {.rows = 3}).shape(), (Shape{3, 3}));
+  for (const char* top : {"# sales by year\n2019,2020,2021\n", "Sales by year\n2019,2020,2021\n"})
+    EXPECT_THAT(refusal(csv(top + rows)), HasSubstr("may number"));
+  EXPECT_THAT(refusal(csv(",3,7\n" + rows)), HasSubstr(":1: expected a number"));
+  expect_matrix(csv("1,2,3\n2,1,5\n2,2,1\n"), {2, 2}, {0, 3, 5, 1}, {.rows = 2, .columns = 2});
   expect_matrix(csv(",2019,2020\nx,0.5,1.5\n"), {1, 2}, {0.5, 1.5});
   EXPECT_EQ(load_tensor(csv("# x,y,z\n1,2,3\n" + rows)).shape(), (Shape{4, 3}));
   EXPECT_EQ(load_tensor(csv("7,3,9\n" + rows)).shape(), (Shape{4, 3}));
@@ -156,7 +162,7 @@ TEST_F(DelimitedText, DecimalCommasAreNotTakenForASecondColumn) {
 TEST_F(DelimitedText, ARowIsNotTakenForAGapATitleOrAComment) {
   for (const char* text :
        {"1.5,2\n,\n3,4\n", ",\n1.5,2\n", "a,b\n,\n1.5,2\n", ",a,b\nw,,\nx,1.5,2\n",
-        "name,a,b\nw,NA,NA\nx,1.5,2\n", ",a,b\nw,1.5,\nx,1.5,2\n"})
+        "a,b,c\n,NA,NA\n1,2.5,3\n", "name,a,b\nw,NA,NA\nx,1.5,2\n", ",a,b\nw,1.5,\nx,1.5,2\n"})
     EXPECT_THAT(refusal(csv(text)), HasSubstr("a row whose values are missing")) << text;
   for (const char* text : {"name,a,b\n#1,3,4\nx,1.5,2\n", "name,a,b\nx,1.5,2\n#cats,3,4\n"})
     EXPECT_THAT(refusal(csv(text)), HasSubstr("a row whose label needs quotes")) << text;
