@@ -25,13 +25,6 @@ Tensor row_magnitudes(const Krylov& krylov, const Tensor& b) {
   return detach(maximum(image(0), maximum(image(1), image(2))));
 }
 
-/// What stands for the diagonal of an operator that states none. Only a row that the tolerance
-/// cannot see at all has units of its own.
-Tensor estimated_diagonal(const Krylov& krylov, const Tensor& b) {
-  const Tensor rows = row_magnitudes(krylov, b), largest = max(rows);
-  return where(rows < krylov.tolerance * largest, rows, largest);
-}
-
 /// About that of the matrix's entries. Of a diagonal's, it is the middle.
 Tensor magnitude_of(const Krylov& krylov, const Tensor& b, const Tensor& diagonal) {
   if (!krylov.diagonal) return max(diagonal);
@@ -125,7 +118,9 @@ Candidate restarted(const Krylov& krylov, const Tensor& b, const std::optional<T
         candidate(krylov, b, where(is_first, end.x, fma(scale, end.x, old.at.x)), end.steps);
 
     const Tensor is_new = is_first | ~state.is_whole;
-    Candidate best = either(is_new | (next.at.error < old.at.error), next, old);
+    // A run for neglected rows may leave the others worse, if there are steps left to mend them.
+    const Tensor may_be_worse = is_first | (~state.is_whole & (end.steps < krylov.max_steps));
+    Candidate best = either(may_be_worse | (next.at.error < old.at.error), next, old);
     best.at.steps = end.steps;
     const Tensor gained = is_new | (4 * next.at.error <= old.at.error);
     return State{best, gained & (next.at.error > maximum(target, next.rounding)), state.runs + 1};
@@ -246,7 +241,7 @@ Tensor checked_solution(const Krylov& krylov, const Tensor& b, const std::option
   // Both b and the matrix are brought near to 1, so that inner products stay within range.
   const Tensor scale = scale_of(b);
   const Tensor right = b / scale;
-  const Tensor diagonal = krylov.diagonal ? *krylov.diagonal : estimated_diagonal(krylov, b);
+  const Tensor diagonal = krylov.diagonal ? *krylov.diagonal : row_magnitudes(krylov, b);
   const Tensor gain = normalizer_of(magnitude_of(krylov, b, diagonal));
   Krylov scaled = krylov;
   scaled.apply = [&](const Tensor& x) { return gain * krylov.apply(x); };

@@ -190,6 +190,13 @@ TEST(IterativeSolve, PenaltiesHideNoRowOfAnOperatorThatStatesNoDiagonal) {
       vector_of(21, DType::f64, [](int i) { return i % 20 == 0 ? 1e30 * (i + 1) : 0; });
   const LinearOperator unstated{[&](const Tensor& v) { return matmul(a, v); }};
   expect_solution(solve(unstated, b, {.method = kMethods[0]}).x, [](int i) { return i + 1; }, 1e-4);
+  const SparseTensor mild = tridiagonal(21, DType::f32, [](int i, int j) {
+    return i != j ? -1 : i % 20 == 0 ? 5e4 : 2;
+  });
+  const Element line = [](int i) { return i + 1; };
+  const LinearOperator product{[&](const Tensor& v) { return matmul(mild, v); }};
+  const Tensor right = product.apply(vector_of(21, DType::f32, line));
+  expect_solution(solve(product, right, {.method = kMethods[0]}).x, line, 1e-2);
   // With no preconditioner, BiCGStab cannot solve them.
   EXPECT_THAT(refusal_of([&] { return solve(unstated, b).x; }),
               testing::HasSubstr("left rows unsolved"));
