@@ -11,7 +11,7 @@ Doubles = NDArray[np.float64]
 TOLERANCE = 1e-4
 REACH = 16
 FEWEST_TRUSTED = 8
-LEAST_MASK = 1e4
+LEAST_MASK = 9e3
 
 
 def distinct(magnitudes: Doubles) -> Doubles:

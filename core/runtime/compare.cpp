@@ -85,7 +85,7 @@ class ErrorScales {
   /// A few large magnitudes may all be those of masks, and then say nothing of the other elements.
   static double median(const std::vector<double>& sorted) {
     constexpr std::size_t kFewestTrusted = 8;
-    constexpr double kLeastMask = 1e4;
+    constexpr double kLeastMask = 9e3;  // A mask of -1e4, once it is rounded or added to.
     const double middle = sorted.empty() ? 0 : sorted[(sorted.size() - 1) / 2];
     return sorted.size() < kFewestTrusted && middle >= kLeastMask ? 1 : middle;
   }

@@ -26,7 +26,7 @@ TEST(LooseComparison, AHugeValueExcusesNoOther) {
 
 TEST(LooseComparison, MasksExcuseNothingEvenWhereTheyAreAllThatIsNotZero) {
   EXPECT_EQ(loose_mismatches({5, -7, -1e9}, {0, 0, -1e9}), 2);
-  EXPECT_EQ(loose_mismatches({0.01, -1e4, -3e38}, {0, -1e4, -3e38}), 1);
+  EXPECT_EQ(loose_mismatches({0.01, -9984, -3e38}, {0, -9984, -3e38}), 1);
   EXPECT_EQ(loose_mismatches({1.5, -1e9, -2e9}, {1, -1e9, -2e9}), 1);
   EXPECT_EQ(loose_mismatches({5, -1e9, -2e9, -3e9, -4e9}, {0, -1e9, -2e9, -3e9, -4e9}), 1);
   EXPECT_EQ(loose_mismatches({0.051, 5000, 9000}, {0.05, 5000, 9000}), 0);
