@@ -41,16 +41,28 @@ std::int64_t sample_size(const Tensor& both, const Shape& shape) {
   return shape.elements() / (both.shape().elements() / 2);
 }
 
+template <bool kMayBeShrunk>
+Tangent moments_jvp(const Evaluated& at, Tangents dx) {
+  const Axes& axes = at.attribute<Reduction>().axes;
+  const Shape& shape = at.x[0].shape();
+  Tensor centred = at.x[0] - kept_means(at.y, shape, axes);
+  Operand factor = 2;
+  if constexpr (kMayBeShrunk) {
+    // The shrinking's square is out of range, so it is applied in two parts.
+    const Tensor is_shrunk = reshape(slice(at.y, 0, 1, 2), reduced_shape(shape, axes, false)) < 0;
+    const Tensor unit = where(is_shrunk, full({}, shrink_of(at.y.dtype()), at.y.dtype()), 1);
+    centred = centred * reshape(unit, reduced_shape(shape, axes, true));
+    factor = where(is_shrunk, -2 * unit, 2);
+  }
+  return stack({sum(dx[0].value(), axes), sum((dx[0] * centred).value(), axes) * factor}) /
+         sample_size(at.y, shape);
+}
+
 constexpr Primitive kMoments{
     .name = "moments",
     .family = Family::moments,
     .forms = moment_forms,
-    .jvp = [](const Evaluated& at, Tangents dx) -> Tangent {
-      const Axes& axes = at.attribute<Reduction>().axes;
-      const Tensor centred = at.x[0] - kept_means(at.y, at.x[0].shape(), axes);
-      return stack({sum(dx[0].value(), axes), sum((dx[0] * centred).value(), axes) * 2}) /
-             sample_size(at.y, at.x[0].shape());
-    },
+    .jvp = moments_jvp<false>,
     .vmap = moments_vmap,
     .cuts = moments_cuts,
 };
@@ -120,7 +132,7 @@ constexpr Primitive detail::kShrunkMoments{
     .name = "shrunk_moments",
     .family = Family::moments,
     .forms = moment_forms,
-    .jvp = zero_jvp,
+    .jvp = moments_jvp<true>,
     .vmap = moments_vmap,
     .cuts = moments_cuts,
 };
@@ -131,6 +143,12 @@ double detail::shrink_of(DType dtype) {
 
 Tensor detail::shrunk_moments(const Tensor& x, const Axes& axes) {
   return bind(kShrunkMoments, Reduction{nullptr, axes}, {detach(x)});
+}
+
+Moments detail::differentiable_shrunk_moments(const Tensor& x, const Axes& axes) {
+  const Tensor both = bind(kShrunkMoments, Reduction{nullptr, axes}, {x});
+  const Shape shape = reduced_shape(x.shape(), axes, false);
+  return {reshape(slice(both, 0, 0, 1), shape), reshape(slice(both, 0, 1, 2), shape)};
 }
 
 Tensor detail::scaled_variance(const Tensor& variance, const Tensor& factor) {

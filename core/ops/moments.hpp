@@ -17,6 +17,9 @@ double shrink_of(DType dtype);
 /// ascending `axes` is empty.
 Tensor shrunk_moments(const Tensor& x, const Axes& axes);
 
+/// The same as two tensors, which have derivatives.
+Moments differentiable_shrunk_moments(const Tensor& x, const Axes& axes);
+
 /// The variance of `x * factor`, given that of `x`, which may be shrunk.
 Tensor scaled_variance(const Tensor& variance, const Tensor& factor);
 

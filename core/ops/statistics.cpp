@@ -1,7 +1,6 @@
 #include "topos/statistics.hpp"
 
-#include <limits>
-
+#include "core/ops/moments.hpp"
 #include "core/ops/scaling.hpp"
 #include "core/ops/softmax.hpp"
 #include "core/ops/stand_in.hpp"
@@ -142,12 +141,11 @@ BatchNormTraining batch_norm_training(const Tensor& x, const Tensor& scale, cons
          count);
   }
   const std::vector<Tensor> all = as_one_operation_of_many([&] {
-    const auto [centre, spread] = moments(cast(x, compute_dtype(x.dtype())), others);
+    const auto [centre, kept] = differentiable_shrunk_moments(widened(x), others);
+    const Tensor spread = scaled_variance(kept, ones({}, kept.dtype()));
+    const Tensor gain = where(kept < 0, widened(scale) * shrink_of(kept.dtype()) / sqrt(-kept),
+                              gain_of(scale, kept, options.epsilon));
     // The mean moves the result as the shift does, so their gradients share one sum over `x`.
-    // A variance that is out of range would give a gain of 0, and so a plausible output.
-    const Tensor wide = widened(scale);
-    const Tensor checked = where(is_finite(spread), wide, std::numeric_limits<double>::quiet_NaN());
-    const Tensor gain = gain_of(differentiated_as(checked, wide), spread, options.epsilon);
     const Tensor fixed = detach(centre);
     const Tensor offset =
         differentiated_as(widened(shift), widened(shift) - (centre - fixed) * gain);

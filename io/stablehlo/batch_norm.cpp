@@ -3,8 +3,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
+#include "core/ops/moments.hpp"
 #include "core/ops/primitives.hpp"
 #include "core/tensor/fail.hpp"
 #include "io/stablehlo/scope.hpp"
@@ -31,16 +31,17 @@ const Equation* made_by(const Graph& graph, ValueId value, std::string_view prim
   return by != nullptr && by->primitive->name == primitive ? by : nullptr;
 }
 
-/// What `scale` is wherever `variance` is finite. Training's guard for other variances is left to
-/// the operation, since it would take the moments a second time.
-ValueId unguarded(const Scope& scope, ValueId scale, ValueId variance) {
+/// What `gain` is wherever training's variance is not shrunk. Other variances are left to the
+/// operation, since their gain would take the moments a second time.
+ValueId unshrunk(const Scope& scope, ValueId gain) {
   const Graph& graph = scope.graph;
-  const Equation* choice = made_by(graph, scale, "select");
+  const Equation* choice = made_by(graph, gain, "select");
   const Equation* test = choice != nullptr ? made_by(graph, choice->operands[0], "less") : nullptr;
-  const Equation* size = test != nullptr ? made_by(graph, test->operands[0], "abs") : nullptr;
-  const bool is_guard = size != nullptr && size->operands[0] == variance &&
-                        scope.number(test->operands[1]) == std::numeric_limits<double>::infinity();
-  return is_guard ? choice->operands[1] : scale;
+  const Equation* row = test != nullptr ? made_by(graph, test->operands[0], "slice") : nullptr;
+  const bool is_guard = row != nullptr &&
+                        made_by(graph, row->operands[0], kShrunkMoments.name) != nullptr &&
+                        scope.number(test->operands[1]) == 0;
+  return is_guard ? choice->operands[2] : gain;
 }
 
 /// scale / sqrt(variance + epsilon)
@@ -51,7 +52,7 @@ struct Gain {
 
 std::optional<Gain> as_gain(const Scope& scope, ValueId value) {
   const Graph& graph = scope.graph;
-  const Equation* quotient = made_by(graph, value, "divide");
+  const Equation* quotient = made_by(graph, unshrunk(scope, value), "divide");
   const Equation* root =
       quotient != nullptr ? made_by(graph, quotient->operands[1], "sqrt") : nullptr;
   const Equation* sum = root != nullptr ? made_by(graph, root->operands[0], "add") : nullptr;
@@ -60,8 +61,7 @@ std::optional<Gain> as_gain(const Scope& scope, ValueId value) {
   // The attribute is an f32.
   if (!epsilon || !std::isfinite(*epsilon) || static_cast<float>(*epsilon) != *epsilon)
     return std::nullopt;
-  return Gain{unguarded(scope, quotient->operands[0], sum->operands[0]), sum->operands[0],
-              static_cast<float>(*epsilon)};
+  return Gain{quotient->operands[0], sum->operands[0], static_cast<float>(*epsilon)};
 }
 
 /// Whether `value` is that row of the moments of `x` over all axes but the channels'.

@@ -174,7 +174,7 @@ TEST_P(Extremes, HugeMomentsHaveTheReferencesBits) {
                         random.tensor({1024, 9}, DType::f64) * 0x1p510);
 }
 
-TEST_P(Extremes, BatchNormIsRightWhileItsVarianceIsInRangeAndThenNan) {
+TEST_P(Extremes, BatchNormIsRightEvenWhereItsVarianceIsOutOfRange) {
   std::vector<float> rows;
   for (int pair = 0; pair < 500; ++pair) rows.insert(rows.end(), {1e18F, 1e20F, -1e18F, -1e20F});
   const auto train = jit([](const Tensor& x) {
@@ -182,8 +182,18 @@ TEST_P(Extremes, BatchNormIsRightWhileItsVarianceIsInRangeAndThenNan) {
   });
   const auto [output, running] = train(here(rows, {1000, 2}));
   EXPECT_THAT(doubles(slice(output, 0, 0, 2)),
-              ElementsAre(DoubleNear(1, 1e-6), IsNan(), DoubleNear(-1, 1e-6), IsNan()));
+              testing::Pointwise(DoubleNear(1e-6), {1, 1, -1, -1}));
   EXPECT_THAT(doubles(running.variance), ElementsAre(DoubleNear(1e38 / 999, 1e30), INFINITY));
+
+  // In f64 nothing is out of range.
+  const auto slopes = [&](DType dtype) {
+    const auto weighed = [&](const Tensor& x) {
+      const Tensor y = batch_norm_training(x, ones({1}, dtype), zeros({1}, dtype)).output;
+      return y * here({1, 0, 3, 2}, {4, 1}, dtype);
+    };
+    return gradient_of(weighed, here({1e20, 2e20, 4e20, -3e20}, {4, 1}, dtype));
+  };
+  EXPECT_THAT(slopes(DType::f32), testing::Pointwise(DoubleNear(1e-26), slopes(DType::f64)));
 }
 
 TEST_P(Extremes, BatchNormOfF16HoldsAVarianceThatF16CannotHold) {
