@@ -1,9 +1,11 @@
 // Whole programs, and their loops and branches. Every equation is written by itself, and an elected
 // candidate then takes the place of its root. The module leaves out what that makes needless.
 
+#include <limits>
 #include <map>
 
 #include "core/control/support.hpp"
+#include "core/ops/primitives.hpp"
 #include "core/tensor/float_mode.hpp"
 #include "io/programs/named_program.hpp"
 #include "io/stablehlo/scope.hpp"
@@ -92,12 +94,25 @@ std::optional<Value> fused(const Scope& /*scope*/, const Candidate& /*candidate*
   return std::nullopt;
 }
 
-Values write_equation(const Scope& scope, const Equation& equation, const Candidate* candidate) {
-  if (const auto* message = std::get_if<Message>(&equation.attributes)) {
-    if (!message->operation.empty()) return {};
+/// Whether all of one of the library's own checks holds.
+Value checked(const Scope& scope, const Equation& check) {
+  if (std::get<Message>(check.attributes).operation.empty()) {
     fail("stablehlo: it cannot express the operation {}, since a module has no way to fail",
-         describe(*equation.primitive, equation.attributes));
+         describe(*check.primitive, check.attributes));
   }
+  const Value& condition = scope[check.operands[0]];
+  const Value flat = converted(reshaped(condition, {condition.shape.elements()}), DType::i32);
+  const Value least = reduced(flat, {0}, kMinimum);
+  return compared(least, "NE", filled(least, 0));
+}
+
+/// NaN is a module's only way to show that an index was clamped.
+Value nan_unless(const Value& is_sound, const Value& x) {
+  if (!is_floating(x.dtype)) return x;
+  return emit("select", {is_sound, x, filled(x, std::numeric_limits<double>::quiet_NaN())});
+}
+
+Values write_equation(const Scope& scope, const Equation& equation, const Candidate* candidate) {
   const Bindings x = items_of(scope.bindings, equation.operands);
   const auto results = types_of(items_of(scope.graph.program().forms, equation.results));
   if (const auto* scan = std::get_if<Scan>(&equation.attributes))
@@ -124,13 +139,20 @@ Values write_program(Module& module, const Program& program, const Bindings& par
 
   Scope scope{module, graph, PerValue<Binding>(program.forms.size())};
   set_items(scope.bindings, program.parameters, parameters);
+  std::optional<Value> is_sound;
   for (const Equation& equation : program.equations) {
+    if (std::holds_alternative<Message>(equation.attributes)) {
+      const Value holds = checked(scope, equation);
+      is_sound = is_sound ? emit("and", {*is_sound, holds}) : holds;
+      continue;
+    }
     const Values results = write_equation(scope, equation, by_root[&equation]);
     for (std::size_t i = 0; i < results.size(); ++i)
       scope.bindings[equation.results[i]] = {results[i]};
   }
   Values outputs;
-  for (const ValueId output : program.outputs) outputs.push_back(scope[output]);
+  for (const ValueId output : program.outputs)
+    outputs.push_back(is_sound ? nan_unless(*is_sound, scope[output]) : scope[output]);
   return outputs;
 }
 

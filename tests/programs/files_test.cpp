@@ -78,6 +78,7 @@ TEST_F(ProgramFiles, AFunctionKeepsItsBitsAndItsDerivatives) {
     results.emplace("slopes",
                     grad([](const Tensor& x) { return sum(log(x * x)); })(inputs.at("x")));
     results.emplace("normal", exp(nn::LayerNorm::make(inputs.at("x").shape()[-1])(inputs.at("x"))));
+    results.emplace("spread", variance(inputs.at("x")));
     return results;
   };
   const io::Model model = reloaded(io::trace_model(function, version1_inputs()));
@@ -205,6 +206,12 @@ TEST_F(ProgramFiles, APadicProgramTakesAndGivesLimbs) {
               ElementsAre("limbs: i64[2, " + std::to_string(ring.limbs()) + "]"));
   const Tensor limbs = model({{"limbs", row(6, 5).limbs()}}).at("limbs");
   EXPECT_EQ(padic_from_limbs(limbs, ring).item(), PadicScalar(6 / 3 - 5, ring));
+
+  // Limbs out of range stand for the number that carrying them gives.
+  const Tensor raw =
+      where(iota(ring.limbs()) == 0, tensor<std::int64_t>({-3, 1LL << 61}, {2, 1}), 0);
+  EXPECT_EQ(model({{"limbs", raw}}).at("limbs").to_bytes(),
+            padic(scalar<std::int64_t>(-1 - (1LL << 61)), ring).limbs().to_bytes());
 }
 
 TEST_F(ProgramFiles, AGluedSectionKeepsItsCheck) {

@@ -57,6 +57,13 @@ TEST(StableHlo, LayersAreSingleOperations) {
   EXPECT_THAT(text, testing::HasSubstr("epsilon = 2.500000000e-01 : f32, feature_index = 1"));
 }
 
+TEST(StableHlo, AnIndexOutOfRangeMakesFloatingResultsNan) {
+  const auto lookup = [](const Tensor& table, const Tensor& rows) { return take(table, rows); };
+  const std::string nan = "0x0000C07F";
+  EXPECT_THAT(stablehlo_of(lookup, ones({3}), iota(2)), testing::HasSubstr(nan));
+  EXPECT_THAT(stablehlo_of(lookup, iota(3), iota(2)), testing::Not(testing::HasSubstr(nan)));
+}
+
 TEST(StableHlo, BothGradientsOfAConvolutionAreConvolutions) {
   const auto loss = [](const Tensor& x, const Tensor& weights) {
     return sum(tanh(conv(x, weights, {.slides = {{2}, {2}}, .padding = {{1, 1}, {1, 1}}})));

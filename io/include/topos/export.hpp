@@ -3,18 +3,32 @@
 // Programs that leave the process: as .topos files, and as StableHLO. Link with topos::io.
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
 
 #include "topos/checkpoint.hpp"
 #include "topos/io.hpp"
+#include "topos/padic.hpp"
 
 namespace topos::detail {
 
 /// `results` is filled in while the call is traced.
 io::Model model_of_call(const Call& call, const std::vector<std::string>& arguments,
                         const std::vector<std::string>& results, bool has_one_argument);
+
+/// A model's caller may give any integers as a PadicTensor's limbs, so the model carries them
+/// first.
+struct LimbCarrier : LeafVisitor {
+  void lies_over(const PadicRing& next) { ring = next; }
+  void leaf(Tensor& limbs) {
+    if (ring) limbs = padic_from_limbs(limbs, *ring).limbs();
+    ring.reset();
+  }
+
+  std::optional<PadicRing> ring;
+};
 
 }  // namespace topos::detail
 
@@ -31,6 +45,8 @@ template <class Function, class... Args>
 Model trace_model(Function&& function, const Args&... args) {
   std::vector<std::string> results;
   const auto naming = [&](auto&... traced) {
+    [[maybe_unused]] detail::LimbCarrier carrier;
+    (detail::walk(traced, carrier), ...);
     auto result = function(traced...);
     results = detail::leaf_names(result);
     return result;
@@ -64,7 +80,8 @@ bool keeps_inputs(const Model& model);
 
 /// A StableHLO module for the shapes of `inputs`. Its `@main` takes the model's inputs and gives
 /// its outputs, in their order. Throws InputError, naming the operation, for a circuit or a
-/// `require`. The library's own checks of indices and counts are left out, and those are clamped.
+/// `require`. If one of the library's own checks of indices and counts fails, floating results are
+/// NaN.
 std::string to_stablehlo(const Model& model, const NamedTensors& inputs);
 
 }  // namespace topos::io
