@@ -9,10 +9,12 @@
 #include <gmock/gmock.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "core/runtime/descriptor.hpp"
 #include "io/formats/output_file.hpp"
 #include "tests/io/files.hpp"
 #include "topos/io.hpp"
@@ -25,9 +27,13 @@ using testing::ElementsAre;
 class Interruption : public testing::Test {
  protected:
   /// Runs `work` in a child, and gives the signal that ended it, or 0. `meanwhile` is given the
-  /// child.
+  /// child. A process that the child started may outlive it, so this waits for those too.
   template <class Work, class Meanwhile = void (*)(pid_t)>
   static int ending_of(Work work, Meanwhile meanwhile = [](pid_t) {}) {
+    std::array<int, 2> ends{};
+    if (pipe(ends.data()) != 0) return -1;
+    const detail::Descriptor all_ended(ends[0]);
+    detail::Descriptor inherited(ends[1]);
     const pid_t child = fork();
     if (child == 0) {
       std::signal(SIGINT, SIG_DFL);  // A shell's background jobs ignore it.
@@ -38,6 +44,10 @@ class Interruption : public testing::Test {
     meanwhile(child);
     int status = 0;
     waitpid(child, &status, 0);
+    inherited = detail::Descriptor();
+    constexpr int kPatienceMs = 60'000;
+    pollfd hangup{.fd = all_ended.number()};
+    EXPECT_EQ(poll(&hangup, 1, kPatienceMs), 1) << "a process that the child started lives on";
     return WIFSIGNALED(status) ? WTERMSIG(status) : -WEXITSTATUS(status);
   }
 
@@ -58,10 +68,7 @@ class Interruption : public testing::Test {
     }
   }
 
-  /// A child of the dead process may have a last step to take.
   void expect_only(const std::string& text) const {
-    for (int nap = 0; nap < 1000 && scratch.names().size() > 1; ++nap)
-      std::this_thread::sleep_for(std::chrono::milliseconds(5));
     EXPECT_THAT(scratch.names(), ElementsAre("saved"));
     EXPECT_EQ(scratch.read("saved"), text);
   }
