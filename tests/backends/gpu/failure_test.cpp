@@ -168,17 +168,18 @@ TEST(ThreadLimit, CapsTheThreadsThatACallStarts) {
       return std::set<std::filesystem::path>(begin(tasks), end(tasks));
     };
     limit_threads(limit);
+    std::filesystem::path caller;
     std::vector<std::filesystem::path> started;
     std::jthread([&] {
+      caller = std::filesystem::canonical("/proc/thread-self");
       omp_set_num_threads(4);
       const auto before = running();
       EXPECT_EQ(square(x).item<float>(), 256);
       std::ranges::set_difference(running(), before, std::back_inserter(started));
     }).join();
-    // A listing that is made while threads end may miss others.
-    for (const std::filesystem::path& task : started) {
-      while (std::filesystem::exists(task)) std::this_thread::yield();
-    }
+    // A joined thread is listed a while longer, and a listing made as it goes may miss another.
+    const auto is_listed = [](const auto& task) { return std::filesystem::exists(task); };
+    while (is_listed(caller) || std::ranges::any_of(started, is_listed)) std::this_thread::yield();
     return started.size();
   };
   EXPECT_EQ(threads_started(std::nullopt), 3);
