@@ -3,6 +3,7 @@
 #include <array>
 #include <chrono>
 #include <csignal>
+#include <filesystem>
 #include <thread>
 
 #include <fcntl.h>
@@ -10,6 +11,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
+#include <sys/inotify.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -68,6 +70,16 @@ class Interruption : public testing::Test {
     }
   }
 
+  /// The kernel sends this process SIGTERM from within the call that makes the name.
+  static void terminate_at_first_new_name(const std::filesystem::path& folder) {
+    const int events = inotify_init1(0);
+    if (inotify_add_watch(events, folder.c_str(), IN_CREATE) < 0 ||
+        fcntl(events, F_SETOWN, getpid()) != 0 || fcntl(events, F_SETSIG, SIGTERM) != 0 ||
+        fcntl(events, F_SETFL, O_ASYNC) != 0) {
+      std::_Exit(1);
+    }
+  }
+
   void expect_only(const std::string& text) const {
     EXPECT_THAT(scratch.names(), ElementsAre("saved"));
     EXPECT_EQ(scratch.read("saved"), text);
@@ -103,6 +115,17 @@ TEST_F(Interruption, NoMomentOfASaveLeavesAnything) {
     EXPECT_EQ(ending_of(save_for_ever, interrupt), SIGTERM);
     expect_only("old");
   }
+}
+
+TEST_F(Interruption, ASaveThatHasNamedItsDraftIsFinished) {
+  const auto save = [&] {
+    const std::jthread bystander(pause);
+    terminate_at_first_new_name(std::filesystem::path(path).parent_path());
+    io::save_text(path, "new");
+    std::_Exit(0);
+  };
+  EXPECT_EQ(ending_of(save), SIGTERM);
+  expect_only("new");
 }
 
 TEST_F(Interruption, WithoutUnnamedFilesTheHiddenOneIsSweptAway) {
