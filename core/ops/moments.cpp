@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/ops/scaling.hpp"
 #include "core/ops/stand_in.hpp"
 #include "core/ops/support.hpp"
 #include "core/program/catalog.hpp"
@@ -41,6 +42,19 @@ std::int64_t sample_size(const Tensor& both, const Shape& shape) {
   return shape.elements() / (both.shape().elements() / 2);
 }
 
+/// One of the two rows of `both`.
+Tensor moment_row(const Tensor& both, std::int64_t row) {
+  return reshape(slice(both, 0, row, row + 1), with_axis(both.shape(), 0, {}));
+}
+
+/// The standard deviation that a shrunk variance stands for. It is always in range.
+Tensor deviation_of(const Tensor& shrunk) {
+  const DType dtype = shrunk.dtype();
+  const Tensor value = minimum(sqrt(-detach(shrunk)) / shrink_of(dtype), largest_finite(dtype));
+  return differentiated_as(value, shrunk);
+}
+
+/// The slopes of a shrunk variance are out of range, so it has those of its standard deviation.
 template <bool kMayBeShrunk>
 Tangent moments_jvp(const Evaluated& at, Tangents dx) {
   const Axes& axes = at.attribute<Reduction>().axes;
@@ -48,11 +62,11 @@ Tangent moments_jvp(const Evaluated& at, Tangents dx) {
   Tensor centred = at.x[0] - kept_means(at.y, shape, axes);
   Operand factor = 2;
   if constexpr (kMayBeShrunk) {
-    // The shrinking's square is out of range, so it is applied in two parts.
-    const Tensor is_shrunk = reshape(slice(at.y, 0, 1, 2), reduced_shape(shape, axes, false)) < 0;
-    const Tensor unit = where(is_shrunk, full({}, shrink_of(at.y.dtype()), at.y.dtype()), 1);
+    // A cotangent over the deviation may underflow, so the distances are divided instead.
+    const Tensor kept = moment_row(at.y, 1);
+    const Tensor unit = where(kept < 0, 1 / detach(deviation_of(kept)), 1);
     centred = centred * reshape(unit, reduced_shape(shape, axes, true));
-    factor = where(is_shrunk, -2 * unit, 2);
+    factor = where(kept < 0, detach(deviation_of(kept)) / deviation_of(kept), 2);
   }
   return stack({sum(dx[0].value(), axes), sum((dx[0] * centred).value(), axes) * factor}) /
          sample_size(at.y, shape);
@@ -145,10 +159,13 @@ Tensor detail::shrunk_moments(const Tensor& x, const Axes& axes) {
   return bind(kShrunkMoments, Reduction{nullptr, axes}, {detach(x)});
 }
 
-Moments detail::differentiable_shrunk_moments(const Tensor& x, const Axes& axes) {
+Dispersion detail::dispersion(const Tensor& x, const Axes& axes, double epsilon) {
   const Tensor both = bind(kShrunkMoments, Reduction{nullptr, axes}, {x});
-  const Shape shape = reduced_shape(x.shape(), axes, false);
-  return {reshape(slice(both, 0, 0, 1), shape), reshape(slice(both, 0, 1, 2), shape)};
+  const Tensor kept = moment_row(both, 1);
+  const Tensor deviation = deviation_of(kept);
+  const Tensor variance = differentiated_as(scaled_variance(detach(kept), ones({}, x.dtype())),
+                                            where(kept < 0, deviation * deviation, kept));
+  return {moment_row(both, 0), variance, where(kept < 0, deviation, sqrt(kept + epsilon))};
 }
 
 Tensor detail::scaled_variance(const Tensor& variance, const Tensor& factor) {

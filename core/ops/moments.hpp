@@ -17,8 +17,14 @@ double shrink_of(DType dtype);
 /// ascending `axes` is empty.
 Tensor shrunk_moments(const Tensor& x, const Axes& axes);
 
-/// The same as two tensors, which have derivatives.
-Moments differentiable_shrunk_moments(const Tensor& x, const Axes& axes);
+struct Dispersion {
+  Tensor mean, variance;
+  /// The root of the variance plus epsilon. It is in range even if the variance is not.
+  Tensor deviation;
+};
+
+/// From the same reading of `x`, and with derivatives.
+Dispersion dispersion(const Tensor& x, const Axes& axes, double epsilon);
 
 /// The variance of `x * factor`, given that of `x`, which may be shrunk.
 Tensor scaled_variance(const Tensor& variance, const Tensor& factor);

@@ -58,10 +58,6 @@ int checked_channel_axis(const Tensor& x, std::initializer_list<Tensor> vectors,
   return axis;
 }
 
-Tensor gain_of(const Tensor& scale, const Tensor& variance, double epsilon) {
-  return widened(scale) / sqrt(widened(variance) + epsilon);
-}
-
 /// All but `x` are vectors, and any of them may already be in the compute dtype.
 Tensor normalised(const Tensor& x, int axis, const Tensor& mean, const Tensor& gain,
                   const Tensor& shift) {
@@ -126,8 +122,10 @@ Tensor log_softmax(const Tensor& x, int axis) {
 Tensor batch_norm(const Tensor& x, const Tensor& scale, const Tensor& shift, const Tensor& mean,
                   const Tensor& variance, BatchNormOptions options) {
   const int axis = checked_channel_axis(x, {scale, shift, mean, variance}, options);
-  return as_one_operation(
-      [&] { return normalised(x, axis, mean, gain_of(scale, variance, options.epsilon), shift); });
+  return as_one_operation([&] {
+    const Tensor gain = widened(scale) / sqrt(widened(variance) + options.epsilon);
+    return normalised(x, axis, mean, gain, shift);
+  });
 }
 
 BatchNormTraining batch_norm_training(const Tensor& x, const Tensor& scale, const Tensor& shift,
@@ -141,10 +139,8 @@ BatchNormTraining batch_norm_training(const Tensor& x, const Tensor& scale, cons
          count);
   }
   const std::vector<Tensor> all = as_one_operation_of_many([&] {
-    const auto [centre, kept] = differentiable_shrunk_moments(widened(x), others);
-    const Tensor spread = scaled_variance(kept, ones({}, kept.dtype()));
-    const Tensor gain = where(kept < 0, widened(scale) * shrink_of(kept.dtype()) / sqrt(-kept),
-                              gain_of(scale, kept, options.epsilon));
+    const auto [centre, spread, deviation] = dispersion(widened(x), others, options.epsilon);
+    const Tensor gain = widened(scale) / deviation;
     // The mean moves the result as the shift does, so their gradients share one sum over `x`.
     const Tensor fixed = detach(centre);
     const Tensor offset =

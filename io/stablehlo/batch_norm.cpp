@@ -31,17 +31,17 @@ const Equation* made_by(const Graph& graph, ValueId value, std::string_view prim
   return by != nullptr && by->primitive->name == primitive ? by : nullptr;
 }
 
-/// What `gain` is wherever training's variance is not shrunk. Other variances are left to the
-/// operation, since their gain would take the moments a second time.
-ValueId unshrunk(const Scope& scope, ValueId gain) {
+/// What `deviation` is wherever training's variance is not shrunk. Other variances are left to the
+/// operation, since their deviation would take the moments a second time.
+ValueId unshrunk(const Scope& scope, ValueId deviation) {
   const Graph& graph = scope.graph;
-  const Equation* choice = made_by(graph, gain, "select");
+  const Equation* choice = made_by(graph, deviation, "select");
   const Equation* test = choice != nullptr ? made_by(graph, choice->operands[0], "less") : nullptr;
   const Equation* row = test != nullptr ? made_by(graph, test->operands[0], "slice") : nullptr;
   const bool is_guard = row != nullptr &&
                         made_by(graph, row->operands[0], kShrunkMoments.name) != nullptr &&
                         scope.number(test->operands[1]) == 0;
-  return is_guard ? choice->operands[2] : gain;
+  return is_guard ? choice->operands[2] : deviation;
 }
 
 /// scale / sqrt(variance + epsilon)
@@ -52,9 +52,10 @@ struct Gain {
 
 std::optional<Gain> as_gain(const Scope& scope, ValueId value) {
   const Graph& graph = scope.graph;
-  const Equation* quotient = made_by(graph, unshrunk(scope, value), "divide");
-  const Equation* root =
-      quotient != nullptr ? made_by(graph, quotient->operands[1], "sqrt") : nullptr;
+  const Equation* quotient = made_by(graph, value, "divide");
+  const Equation* root = quotient != nullptr
+                             ? made_by(graph, unshrunk(scope, quotient->operands[1]), "sqrt")
+                             : nullptr;
   const Equation* sum = root != nullptr ? made_by(graph, root->operands[0], "add") : nullptr;
   const std::optional<double> epsilon =
       sum != nullptr ? scope.number(sum->operands[1]) : std::nullopt;

@@ -184,16 +184,40 @@ TEST_P(Extremes, BatchNormIsRightEvenWhereItsVarianceIsOutOfRange) {
   EXPECT_THAT(doubles(slice(output, 0, 0, 2)),
               testing::Pointwise(DoubleNear(1e-6), {1, 1, -1, -1}));
   EXPECT_THAT(doubles(running.variance), ElementsAre(DoubleNear(1e38 / 999, 1e30), INFINITY));
+}
 
-  // In f64 nothing is out of range.
-  const auto slopes = [&](DType dtype) {
-    const auto weighed = [&](const Tensor& x) {
-      const Tensor y = batch_norm_training(x, ones({1}, dtype), zeros({1}, dtype)).output;
-      return y * here({1, 0, 3, 2}, {4, 1}, dtype);
-    };
-    return gradient_of(weighed, here({1e20, 2e20, 4e20, -3e20}, {4, 1}, dtype));
+TEST_P(Extremes, BatchNormHasEveryResultAndSlopeWhereItsSquaresOverflow) {
+  const std::vector<float> pattern{1, 2, 4, -3}, weights{1, 0, 3, 2};
+  const auto all = jit([](const Tensor& x, const Tensor& scale, const Tensor& dy) {
+    const auto train = [&](const Tensor& at) { return batch_norm_training(at, scale, scale * 0); };
+    return stack({train(x).output,
+                  grad([&](const Tensor& at) { return sum(train(at).output * dy); })(x),
+                  grad([&](const Tensor& at) { return sum(train(at).variance); })(x)});
+  });
+  struct Case {
+    float size, scale, cotangent;
   };
-  EXPECT_THAT(slopes(DType::f32), testing::Pointwise(DoubleNear(1e-26), slopes(DType::f64)));
+  for (const auto [size, scale, cotangent] :
+       {Case{1e19, 1, 1}, {1e19, 1e-17, 1}, {1e19, 1, 1e12}, {1e25, 1, 1}, {1e36, 1, 1}}) {
+    const std::vector<double> found = doubles(
+        all(here(pattern, {4, 1}) * size, here({scale}, {1}), here(weights, {4, 1}) * cotangent));
+    // The pattern's mean is 1, the weights' is 1.5, and their covariance is 0.25.
+    const double deviation = std::sqrt(6.5), slope = double{scale} * cotangent / (deviation * size);
+    for (std::size_t i = 0; i < 4; ++i) {
+      const double normal = (pattern[i] - 1) / deviation;
+      EXPECT_NEAR(found[i] / scale, normal, 1e-5) << size;
+      EXPECT_NEAR(found[4 + i] / slope, weights[i] - 1.5 - normal * 0.25 / deviation, 1e-5) << size;
+      EXPECT_NEAR(found[8 + i] / size, (pattern[i] - 1) / 2, 1e-5) << size;
+    }
+  }
+}
+
+TEST_P(Extremes, TheVarianceOfAConstantChannelHasItsCurvature) {
+  const auto spread = [](const Tensor& x) {
+    return sum(batch_norm_training(x, ones({1}), zeros({1})).variance);
+  };
+  EXPECT_THAT(doubles(jit(hessian(spread))(here({2, 2}, {2, 1}))),
+              ElementsAre(0.5, -0.5, -0.5, 0.5));
 }
 
 TEST_P(Extremes, BatchNormOfF16HoldsAVarianceThatF16CannotHold) {
