@@ -23,6 +23,23 @@ std::optional<double> whole_number_in(std::string_view text) {
   return number && *number >= 0 && *number == std::trunc(*number) ? number : std::nullopt;
 }
 
+/// Whether the first of a line's cells is in quotes, and no number after it is.
+bool quotes_first_field(std::string_view text, const Cells& cells) {
+  const auto is_quoted = [&](std::string_view cell) {
+    return cell.data() > text.data() && cell.data()[-1] == '"';
+  };
+  const auto is_quoted_number = [&](auto cell) { return is_quoted(cell) && number_in_field(cell); };
+  return cells.texts.size() > 1 && is_quoted(cells.texts.front()) &&
+         cells.texts.front().find(',') == text.npos &&
+         std::none_of(cells.texts.begin() + 1, cells.texts.end(), is_quoted_number);
+}
+
+bool are_years(std::span<const std::string_view> names) {
+  constexpr std::int64_t kFirstYear = 1900, kLastYear = 2100;
+  return rises_in_whole_numbers(names) && number_in_field(names.front()) >= kFirstYear &&
+         number_in_field(names.back()) <= kLastYear;
+}
+
 class DelimitedReader {
  public:
   DelimitedReader(Lines& lines, const TextOptions& options)
@@ -37,7 +54,7 @@ class DelimitedReader {
     if (format == Format::tsv)
       return read_entries(entry_fields(outline_.headings, lines_.fields(), outline_.divider));
     if (format == Format::csv) {
-      take_numbered_heading();
+      take_numbered_heading(use);
       EntryFields fields = entry_fields(outline_.headings, outline_.width, outline_.divider);
       if (!fields.is_named && outline_.has_labels())
         fields = {1, 2, 3, kEntryParts + 1, outline_.divider, false, fields.doubtful};
@@ -57,16 +74,7 @@ class DelimitedReader {
     const Cells cells(has_comment ? text.substr(0, comment) : text);
     outline_.divider = cells.divider;
     outline_.width = std::max<std::int64_t>(std::ssize(cells.texts), 1);
-    const auto is_quoted = [&](std::string_view cell) {
-      return cell.data() > text.data() && cell.data()[-1] == '"';
-    };
-    const auto is_quoted_number = [&](auto cell) {
-      return is_quoted(cell) && number_in_field(cell);
-    };
-    outline_.quotes_first_field =
-        outline_.width > 1 && is_quoted(cells.texts.front()) &&
-        cells.texts.front().find(',') == text.npos &&
-        std::none_of(cells.texts.begin() + 1, cells.texts.end(), is_quoted_number);
+    outline_.quotes_first_field = quotes_first_field(text, cells);
     return true;
   }
 
@@ -88,20 +96,18 @@ class DelimitedReader {
 
   /// pandas heads a table with "0,1,2", or with ",0,1,2" if it labels the rows. Other columns are
   /// named by numbers such as years.
-  void take_numbered_heading() {
+  void take_numbered_heading(Use use) {
     const Heading first{Cells(lines_.text()), lines_.line()};
     const std::span names(first.cells.texts);
-    const bool labels = !names.empty() && names.front().empty();
-    if (names.empty() || !rises_in_whole_numbers(names.subspan(labels ? 1 : 0))) return;
+    if (names.empty() || outline_.has_cells(outline_.heading_above(), outline_.width)) return;
     const Lines::Mark after = lines_.mark();
-    if (outline_.has_cells(outline_.heading_above(), outline_.width)) return;
-    if (!counts_from(0, names.subspan(labels ? 1 : 0))) {
-      if (!names_the_columns(first, labels)) return;
-    } else if (labels) {
-      // A lone ",0" may be a row that lacks a value, unless the next one has the label 0.
-      if (outline_.width == 2 && !(lines_.next() && lines_.field(0) == "0")) return;
-    } else if (!numbers_the_columns(first)) {
-      return;
+    if (is_numbered_after_corner(names)) {
+      check_heads_labelled_table(first);
+    } else if (counts_from(0, names)) {
+      if (!numbers_the_columns(first)) return;
+    } else {
+      const bool may_be_entry = use == Use::sparse && outline_.width == kEntryParts;
+      if (may_be_entry || !rises_in_whole_numbers(names) || !names_the_columns(first)) return;
     }
     outline_.headings.push_back(first);
     lines_.return_to(after);
@@ -115,6 +121,8 @@ class DelimitedReader {
     bool counts_on = false;
     /// How many of their values have a decimal point or an exponent.
     std::int64_t with_points = 0;
+    /// Whether each starts with what is no value, or with its position from 0.
+    bool are_labelled = true;
   };
 
   LaterRows read_later_rows() {
@@ -123,6 +131,11 @@ class DelimitedReader {
     for (; lines_.next(); ++later.count) {
       if (later.count == 0)
         later.counts_on = counts_from(outline_.width, Cells(lines_.text()).texts);
+      const std::string_view label = lines_.field(0);
+      later.are_labelled =
+          later.are_labelled &&
+          (label == std::to_string(later.count) || (!label.empty() && !starts_like_value(label)) ||
+           quotes_first_field(lines_.text(), Cells(lines_.text())));
       for (int field = 0; field < lines_.fields(); ++field) {
         if (lines_.field(field).find_first_of(".enN") != std::string_view::npos)
           ++later.with_points;
@@ -152,21 +165,34 @@ class DelimitedReader {
 
   /// The same for other whole numbers that rise. They are unlike rows whose values mostly have a
   /// point, but in a small table that shows little.
-  bool names_the_columns(const Heading& first, bool has_labels) {
-    constexpr std::int64_t kFewestTelling = 3, kFirstYear = 1900, kLastYear = 2100;
-    const auto names = std::span(first.cells.texts).subspan(has_labels ? 1 : 0);
+  bool names_the_columns(const Heading& first) {
+    constexpr std::int64_t kFewestTelling = 3;
+    const std::span names(first.cells.texts);
     const auto has_names = [&](const Heading& heading) {
       return outline_.has_cells(&heading, outline_.width);
     };
     if (names.size() < 2 || std::ranges::any_of(outline_.headings, has_names)) return false;
-    const bool are_years =
-        number_in_field(names.front()) >= kFirstYear && number_in_field(names.back()) <= kLastYear;
     const LaterRows later = read_later_rows();
-    if (2 * later.with_points <= later.count * std::ssize(names)) return false;
-    if (has_labels) return are_years;
+    if (2 * later.with_points <= later.count * outline_.width) return false;
     if (options_.rows) return later.count == *options_.rows;
-    if (are_years || std::min(later.count, outline_.width) >= kFewestTelling) fail_numbered(first);
+    if (are_years(names) || std::min(later.count, outline_.width) >= kFewestTelling)
+      fail_numbered(first);
     return false;
+  }
+
+  /// Numbers after an empty cell are a heading, or else a row that lacks a value.
+  void check_heads_labelled_table(const Heading& first) {
+    const auto names = std::span(first.cells.texts).subspan(1);
+    if (names.size() > 1 && counts_from(0, names)) return;
+    const LaterRows later = read_later_rows();
+    const bool heads_years = names.size() > 1 && are_years(names) &&
+                             2 * later.with_points > later.count * std::ssize(names);
+    const bool heads_labels = later.are_labelled && rises_in_whole_numbers(names);
+    if (heads_labels || heads_years || later.count == options_.rows) return;
+    lines_.fail_at(
+        first.line,
+        "the line may name the columns after one of labels, or be a row whose first value is "
+        "missing; if it is a heading, name the columns with words or give the number of rows");
   }
 
   bool lists_entries(const EntryFields& fields, Use use) {

@@ -1,6 +1,7 @@
 #include "io/formats/table.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <numeric>
 #include <ranges>
@@ -61,7 +62,7 @@ class TableReader {
     }
     const auto is_number = [](std::string_view text) { return number_in_field(text).has_value(); };
     if ((std::ssize(names) == width || width == 1) && std::ranges::any_of(names, is_number) &&
-        (width == 1 || !rises_in_whole_numbers(names.subspan(names.front().empty() ? 1 : 0)))) {
+        (width == 1 || !(rises_in_whole_numbers(names) || is_numbered_after_corner(names)))) {
       lines_.fail_at(heading_->line,
                      "expected a heading without numbers or a row without words, found {}",
                      excerpt(fmt::to_string(fmt::join(names, ", "))));
@@ -205,6 +206,14 @@ bool rises_in_whole_numbers(std::span<const std::string_view> names) {
   };
   return std::ranges::all_of(names, is_whole) &&
          std::ranges::adjacent_find(names, std::greater_equal(), number_in_field) == names.end();
+}
+
+bool is_numbered_after_corner(std::span<const std::string_view> names) {
+  const auto is_number = [](std::string_view name) {
+    return !std::isnan(number_in_field(name).value_or(NAN));
+  };
+  return names.size() > 1 && names.front().empty() &&
+         std::ranges::all_of(names.subspan(1), is_number);
 }
 
 bool counts_from(std::int64_t expected, std::span<const std::string_view> names) {

@@ -32,6 +32,8 @@ struct Outline {
 
 /// Whether `names` are whole numbers that rise, as years and wavelengths do.
 bool rises_in_whole_numbers(std::span<const std::string_view> names);
+/// Whether `names` are an empty cell and then numbers, as the columns of a pivot table are named.
+bool is_numbered_after_corner(std::span<const std::string_view> names);
 /// Whether `names` count from `expected`, as pandas by default names columns from 0.
 bool counts_from(std::int64_t expected, std::span<const std::string_view> names);
 

@@ -144,12 +144,31 @@ TEST_F(DelimitedText, AHeadingOfYearsIsNotTakenForARow) {
   EXPECT_EQ(load_tensor(csv("2019,2020,2021\n" + rows), {.rows = 3}).shape(), (Shape{3, 3}));
   for (const char* top : {"# sales by year\n2019,2020,2021\n", "Sales by year\n2019,2020,2021\n"})
     EXPECT_THAT(refusal(csv(top + rows)), HasSubstr("may number"));
-  EXPECT_THAT(refusal(csv(",3,7\n" + rows)), HasSubstr(":1: expected a number"));
+  EXPECT_THAT(refusal(csv(",3,7\n" + rows)), HasSubstr(":1: the line may name the columns"));
   expect_matrix(csv("1,2,3\n2,1,5\n2,2,1\n"), {2, 2}, {0, 3, 5, 1}, {.rows = 2, .columns = 2});
   expect_matrix(csv(",2019,2020\nx,0.5,1.5\n"), {1, 2}, {0.5, 1.5});
   EXPECT_EQ(load_tensor(csv("# x,y,z\n1,2,3\n" + rows)).shape(), (Shape{4, 3}));
   EXPECT_EQ(load_tensor(csv("7,3,9\n" + rows)).shape(), (Shape{4, 3}));
   EXPECT_EQ(load_sparse(csv("1,2,3\n2,1,0.5\n2,2,0.5\n3,1,0.5\n")).entries(), 4);
+}
+
+TEST_F(DelimitedText, ALabelledTableMayHaveNumbersAsItsColumnsNames) {
+  for (const char* text :
+       {",1,2\na,0.5,1\nb,2,3\n", ",400,500\ns1,0.5,1\ns2,2,3\n", ",1850,1900\n0,0.5,1\n1,2,3\n",
+        "\"\",\"1\",\"2\"\n\"1\",0.5,1\n\"2\",2,3\n", "\t2019\t2020\nx\t0.5\t1\ny\t2\t3\n"}) {
+    SCOPED_TRACE(text);
+    expect_matrix(csv(text), {2, 2}, {0.5, 1, 2, 3});
+  }
+  expect_matrix(csv(",2020\nx,1\ny,2\n"), {2, 1}, {1, 2});
+  for (const char* text : {",3,7\n10,0.5,1\n20,2,3\n", ",400.5,300\na,0.5,1\nb,2,3\n"}) {
+    EXPECT_THAT(refusal(csv(text)), HasSubstr("a row whose first value is missing")) << text;
+    expect_matrix(csv(text), {2, 2}, {0.5, 1, 2, 3}, {.rows = 2});
+  }
+  for (const char* text : {",3,7\nNA,0.5,1\n", ",0\n3,4\n"})
+    EXPECT_THAT(refusal(csv(text)), HasSubstr("a row whose first value is missing")) << text;
+  EXPECT_EQ(
+      load_sparse(csv("1,2,3\n2.0,1.0,0.5\n2.0,2.0,1.5\n"), {.rows = 2, .columns = 2}).entries(),
+      3);
 }
 
 TEST_F(DelimitedText, DecimalCommasAreNotTakenForASecondColumn) {
@@ -200,9 +219,9 @@ TEST_F(DelimitedText, NoRowOrColumnOfATableIsLostInSilence) {
   EXPECT_THAT(refusal(csv("about 1,2\n3,4\n")), HasSubstr(":1: expected a heading without"));
   EXPECT_THAT(refusal(csv("1.5,,3,4\n")), HasSubstr(":1: expected a number"));
   for (const char* text :
-       {"a,b\n,0\n0,4\n", ",0\n3,4\n", "a\n1\n\"\"\n2\n", "a\n\"\"\n2\n", "a,b\n1,$5\n2,$6\n",
-        "a,b\n1,x\n2,3\n", "a,b\n1,True\n", "a,b,c\n1,,2\n3,,4\n", "a,b\n1,?\n2,?\n",
-        "\u20AC5;\u20AC6\n1;2\n", "'1','2'\n3,4\n", "\u00A01.5\n2\n"})
+       {"a,b\n,0\n0,4\n", "a\n1\n\"\"\n2\n", "a\n\"\"\n2\n", "a,b\n1,$5\n2,$6\n", "a,b\n1,x\n2,3\n",
+        "a,b\n1,True\n", "a,b,c\n1,,2\n3,,4\n", "a,b\n1,?\n2,?\n", "\u20AC5;\u20AC6\n1;2\n",
+        "'1','2'\n3,4\n", "\u00A01.5\n2\n"})
     EXPECT_THAT(refusal(csv(text)), HasSubstr("expected a number")) << text;
   EXPECT_THAT(refusal(csv("a\nabout 1.5\n2\n")), HasSubstr(":2: expected a heading without"));
   EXPECT_THAT(thrown([&] { load_sparse(csv("source,target\n1,2\n")); }),
