@@ -15,31 +15,47 @@ bool is_last_way_in(const Tensor& tensor) {
          (view == nullptr || (view->use_count() == 1 && is_last_way_in((*view)->base)));
 }
 
-/// True if `next` is like `state`, but for one axis, along which a cache grows or a selection
-/// shrinks.
-bool could_follow(const Form& next, const Form& state) {
-  if (next.dtype != state.dtype || next.shape.rank() != state.shape.rank()) return false;
-  const auto [now, before] = std::ranges::mismatch(next.shape, state.shape);
-  return now == next.shape.end() || std::equal(now + 1, next.shape.end(), before + 1);
-}
-
-}  // namespace
-
-std::vector<std::size_t> replaceable_arguments(const Program& program) {
+/// Each once, since a program may have very many results.
+std::vector<const Form*> dense_results(const Program& program) {
   std::vector<const Form*> made;
   for (const ValueId output : program.outputs) {
     const Form& form = program.forms[output];
     const auto is_same = [&](const Form* known) { return *known == form; };
     if (!form.is_pattern() && std::ranges::none_of(made, is_same)) made.push_back(&form);
   }
+  return made;
+}
+
+}  // namespace
+
+std::vector<std::size_t> replaceable_arguments(const Program& program) {
+  const std::vector<const Form*> made = dense_results(program);
   std::vector<std::size_t> positions;
   for (std::size_t i = program.constants; i < program.parameters.size(); ++i) {
     const Form& given = program.forms[program.parameters[i]];
-    const auto follows = [&](const Form* result) { return could_follow(*result, given); };
+    // A cache grows, and a selection shrinks.
+    const auto follows = [&](const Form* result) {
+      return result->dtype == given.dtype && result->shape.rank() == given.shape.rank();
+    };
     if (!given.is_pattern() && std::ranges::any_of(made, follows))
       positions.push_back(i - program.constants);
   }
   return positions;
+}
+
+bool could_replace_capture(const Program& program) {
+  const std::vector<const Form*> made = dense_results(program);
+  const auto is_replaceable = [&](ValueId constant) {
+    const Form& captured = program.forms[constant];
+    const auto is_alike = [&](const Form* result) {
+      return result->dtype == captured.dtype && result->shape == captured.shape;
+    };
+    // C++ numbers are scalars with no placement.
+    const bool is_number = captured.shape.rank() == 0 && !captured.placement;
+    return !is_number && !captured.is_pattern() && std::ranges::any_of(made, is_alike);
+  };
+  return std::ranges::any_of(std::span(program.parameters).first(program.constants),
+                             is_replaceable);
 }
 
 std::vector<Tensor> with_donation(const Call& call,

@@ -156,7 +156,13 @@ TEST_P(DonatedState, ALoneTensorOutlivesEveryFailedCallThatIsAssignedOverIt) {
   EXPECT_THROW(w = scatter_add(w, bad, ones({2})), RequireError);
   EXPECT_THROW(w = w - grad([&](const Tensor& v) { return sum(take(v, bad)); })(w), RequireError);
   EXPECT_THROW(w = take(w, slice(bad, 0, 1, 2)), RequireError);
+  EXPECT_THROW(w = jit([&](const Tensor& i) { return plain(w, i); })(bad), RequireError);
   EXPECT_THAT(w.to_vector<float>(), ElementsAre(1, 2));
+
+  w = ones({3, 3}).to(device());
+  const auto minor = jit([](const Tensor& m, const Tensor& i) { return take(take(m, i), i, 1); });
+  EXPECT_THROW(w = minor(w, bad), RequireError);
+  EXPECT_EQ(sum(w).item<float>(), 9);
 
   w = transpose(tensor<float>({1, 2, 3, 4}, {2, 2}).to(device()));
   EXPECT_THROW(w = step(w, bad), RequireError);
