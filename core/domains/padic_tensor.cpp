@@ -137,6 +137,15 @@ PadicTensor padic_from_limbs(const Tensor& limbs, const PadicRing& ring) {
   return computed(ring, [&] { return from_integers(ring, move_axis(limbs, limbs.rank() - 1, 0)); });
 }
 
+PadicTensor detail::in_normal_form(const PadicTensor& x) {
+  const PadicRing& ring = x.ring();
+  return computed(ring, [&] {
+    const auto [limbs, known] = PadicHandles::planar(x);
+    return Planar{from_integers(ring, limbs).limbs,
+                  known ? std::optional(clamp(*known, 0, ring.precision())) : std::nullopt};
+  });
+}
+
 PadicTensor ball(const PadicTensor& centre, const Operand& digits) {
   const auto* given = std::get_if<Tensor>(&Handles::value(digits));
   const Tensor counts = given != nullptr ? *given : to_tensor("ball", digits, DType::i64);

@@ -18,7 +18,22 @@ namespace {
 using namespace detail;
 using Bindings = std::vector<Binding>;
 
-Values write_program(Module& module, const Program& program, const Bindings& parameters);
+const Type kFlag{DType::boolean, {}};
+
+/// What a program or an equation gives.
+struct Outcome {
+  Values results;
+  /// Whether all its checks hold, if it has any.
+  std::optional<Value> is_sound;
+
+  /// From the results of a loop or a branch, the last of which may be that flag.
+  static Outcome of_flagged(const Values& all, bool has_flag) {
+    if (!has_flag) return {all};
+    return {part(all, 0, all.size() - 1), all.back()};
+  }
+};
+
+Outcome write_program(Module& module, const Program& program, const Bindings& parameters);
 
 std::vector<Type> types_of(const std::vector<Form>& forms) {
   std::vector<Type> types;
@@ -47,9 +62,9 @@ Value with_row(const Value& stack, const Value& row, const Value& elements) {
               stack);
 }
 
-/// The loop's state is the number of steps taken, the carries and the stacks.
-Values write_scan(Module& module, const Scan& scan, const Bindings& x,
-                  const std::vector<Type>& results) {
+/// The loop's state is the number of steps taken, the carries, the stacks and perhaps a flag.
+Outcome write_scan(Module& module, const Scan& scan, const Bindings& x,
+                   const std::vector<Type>& results, bool has_checks) {
   const Type counter{DType::i64, {}};
   const Value count = scan.trip.extent == Extent::counted
                           ? *x.back().value
@@ -57,6 +72,7 @@ Values write_scan(Module& module, const Scan& scan, const Bindings& x,
   Values first{filled(count, 0)};
   for (std::size_t i = 0; i < results.size(); ++i)
     first.push_back(i < scan.carries ? *x[scan.captured + i].value : filled(module, results[i], 0));
+  if (has_checks) first.push_back(filled(module, kFlag, true));
   const std::vector<Type> state(first.begin(), first.end());
 
   const Block goes_on = module.block(state, [&](const Values& now) {
@@ -70,23 +86,30 @@ Values write_scan(Module& module, const Scan& scan, const Bindings& x,
     for (const Value& carry : part(now, 1, scan.carries)) parameters.push_back({carry});
     for (const Binding& rows : part(x, scan.captured + scan.carries, scan.sliced))
       parameters.push_back({row_of(*rows.value, row)});
-    for (const Value& output : write_program(module, *scan.body, parameters))
+    const Outcome body = write_program(module, *scan.body, parameters);
+    for (const Value& output : body.results)
       next.push_back(next.size() <= scan.carries ? output
                                                  : with_row(now[next.size()], row, output));
+    if (has_checks) next.push_back(emit("and", {now.back(), *body.is_sound}));
     return next;
   });
-  return tail(module.add({"while", first, {}, {goes_on, step}}, state), 1);
+  return Outcome::of_flagged(tail(module.add({"while", first, {}, {goes_on, step}}, state), 1),
+                             has_checks);
 }
 
-Values write_switch(Module& module, const Bodies& branches, const Bindings& x,
-                    const std::vector<Type>& results) {
+Outcome write_switch(Module& module, const Bodies& branches, const Bindings& x,
+                     std::vector<Type> results, bool has_checks) {
   Statement choice{"case", {converted(*x.back().value, DType::i32)}};
   for (const ProgramRef& branch : branches.programs) {
     choice.regions.push_back(module.block({}, [&](const Values& /*none*/) {
-      return write_program(module, *branch, part(x, 0, branches.captured));
+      const Outcome taken = write_program(module, *branch, part(x, 0, branches.captured));
+      if (!has_checks) return taken.results;
+      return chain<Value>(taken.results,
+                          Values{taken.is_sound ? *taken.is_sound : filled(module, kFlag, true)});
     }));
   }
-  return module.add(std::move(choice), results);
+  if (has_checks) results.push_back(kFlag);
+  return Outcome::of_flagged(module.add(std::move(choice), results), has_checks);
 }
 
 std::optional<Value> fused(const Scope& /*scope*/, const Candidate& /*candidate*/,
@@ -112,21 +135,23 @@ Value nan_unless(const Value& is_sound, const Value& x) {
   return emit("select", {is_sound, x, filled(x, std::numeric_limits<double>::quiet_NaN())});
 }
 
-Values write_equation(const Scope& scope, const Equation& equation, const Candidate* candidate) {
+Outcome write_equation(const Scope& scope, const Equation& equation, const Candidate* candidate) {
+  if (equation.family() == Family::require) return {{}, checked(scope, equation)};
   const Bindings x = items_of(scope.bindings, equation.operands);
   const auto results = types_of(items_of(scope.graph.program().forms, equation.results));
   if (const auto* scan = std::get_if<Scan>(&equation.attributes))
-    return write_scan(scope.module, *scan, x, results);
+    return write_scan(scope.module, *scan, x, results, has_effect(equation));
   if (equation.family() == Family::branch)
-    return write_switch(scope.module, std::get<Bodies>(equation.attributes), x, results);
+    return write_switch(scope.module, std::get<Bodies>(equation.attributes), x, results,
+                        has_effect(equation));
   if (candidate != nullptr) {
     const auto write = [&](const auto& structure) { return fused(scope, *candidate, structure); };
-    if (const std::optional<Value> root = std::visit(write, candidate->structure)) return {*root};
+    if (const std::optional<Value> root = std::visit(write, candidate->structure)) return {{*root}};
   }
-  return {equation_value(scope, equation)};
+  return {{equation_value(scope, equation)}};
 }
 
-Values write_program(Module& module, const Program& program, const Bindings& parameters) {
+Outcome write_program(Module& module, const Program& program, const Bindings& parameters) {
   const Graph graph(program);
   const Repertoire repertoire{[](const Candidate& candidate) -> std::optional<std::string> {
     if (candidate.pattern == FusedPattern::sparse_chain) return "StableHLO has no sparse type";
@@ -139,21 +164,15 @@ Values write_program(Module& module, const Program& program, const Bindings& par
 
   Scope scope{module, graph, PerValue<Binding>(program.forms.size())};
   set_items(scope.bindings, program.parameters, parameters);
-  std::optional<Value> is_sound;
+  Outcome whole;
   for (const Equation& equation : program.equations) {
-    if (std::holds_alternative<Message>(equation.attributes)) {
-      const Value holds = checked(scope, equation);
-      is_sound = is_sound ? emit("and", {*is_sound, holds}) : holds;
-      continue;
-    }
-    const Values results = write_equation(scope, equation, by_root[&equation]);
+    const auto [results, holds] = write_equation(scope, equation, by_root[&equation]);
+    if (holds) whole.is_sound = whole.is_sound ? emit("and", {*whole.is_sound, *holds}) : *holds;
     for (std::size_t i = 0; i < results.size(); ++i)
       scope.bindings[equation.results[i]] = {results[i]};
   }
-  Values outputs;
-  for (const ValueId output : program.outputs)
-    outputs.push_back(is_sound ? nan_unless(*is_sound, scope[output]) : scope[output]);
-  return outputs;
+  for (const ValueId output : program.outputs) whole.results.push_back(scope[output]);
+  return whole;
 }
 
 std::string module_text(const NamedProgram& named) {
@@ -167,7 +186,10 @@ std::string module_text(const NamedProgram& named) {
       if (!form_of(constant).is_pattern()) parameters.back().value = module.constant(constant);
     }
     for (const Value& argument : arguments) parameters.push_back({argument});
-    return write_program(module, program, parameters);
+    Outcome main = write_program(module, program, parameters);
+    for (Value& result : main.results)
+      if (main.is_sound) result = nan_unless(*main.is_sound, result);
+    return main.results;
   };
   return module.text(
       module.block(types_of(items_of(program.forms, arguments_of(program))), write_main),

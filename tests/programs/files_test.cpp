@@ -194,6 +194,15 @@ TEST_F(ProgramFiles, BlockCsrStaysInBlocks) {
   EXPECT_THAT(model({{"x", x}}).at("y").to_vector<float>(), ElementsAre(2100, 4300, 65, 87));
 }
 
+TEST_F(ProgramFiles, ABallIsKnownToNoMoreDigitsThanItsRingHasOrItsCallerSays) {
+  const PadicTensor like = ball(padic(iota(3), PadicRing(5, 3)), 1);
+  const io::Model model = reloaded(io::trace_model([](const PadicTensor& x) { return x; }, like));
+  const io::NamedTensors given = model(
+      {{"limbs", full({3, 1}, -4, DType::i64)}, {"precision", tensor<int>({-5, 2, 1000}, {3})}});
+  EXPECT_THAT(doubles(given.at("limbs")), ElementsAre(0, 25 - 4, 125 - 4));
+  EXPECT_THAT(doubles(given.at("precision")), ElementsAre(0, 2, 3));
+}
+
 TEST_F(ProgramFiles, APadicProgramTakesAndGivesLimbs) {
   const PadicRing ring(7, 50);
   const auto row = [&](std::int64_t a, std::int64_t b) {

@@ -57,11 +57,28 @@ TEST(StableHlo, LayersAreSingleOperations) {
   EXPECT_THAT(text, testing::HasSubstr("epsilon = 2.500000000e-01 : f32, feature_index = 1"));
 }
 
+constexpr const char* kNanText = "0x0000C07F";
+
 TEST(StableHlo, AnIndexOutOfRangeMakesFloatingResultsNan) {
   const auto lookup = [](const Tensor& table, const Tensor& rows) { return take(table, rows); };
-  const std::string nan = "0x0000C07F";
-  EXPECT_THAT(stablehlo_of(lookup, ones({3}), iota(2)), testing::HasSubstr(nan));
-  EXPECT_THAT(stablehlo_of(lookup, iota(3), iota(2)), testing::Not(testing::HasSubstr(nan)));
+  EXPECT_THAT(stablehlo_of(lookup, ones({3}), iota(2)), testing::HasSubstr(kNanText));
+  EXPECT_THAT(stablehlo_of(lookup, iota(3), iota(2)), testing::Not(testing::HasSubstr(kNanText)));
+}
+
+TEST(StableHlo, SoDoesOneInALoopOrABranchThatGivesOnlyIntegers) {
+  const Tensor next = tensor<std::int64_t>({1, 2, 0}, {3});
+  const auto looped = [&](const Tensor& rows) {
+    const auto step = [&](const Tensor& sum, const Tensor& row) {
+      return std::pair{sum + take(next, row), std::tuple{}};
+    };
+    return cast(scan(step, zeros({}, DType::i64), rows).first, DType::f32);
+  };
+  const auto chosen = [&](const Tensor& rows) {
+    return cast(
+        cond(sum(rows) > 0, [&] { return take(next, rows); }, [&] { return rows; }), DType::f32);
+  };
+  EXPECT_THAT(stablehlo_of(looped, iota(2)), testing::HasSubstr(kNanText));
+  EXPECT_THAT(stablehlo_of(chosen, iota(2)), testing::HasSubstr(kNanText));
 }
 
 TEST(StableHlo, BothGradientsOfAConvolutionAreConvolutions) {

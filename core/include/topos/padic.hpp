@@ -107,6 +107,7 @@ class PadicTensor {
     using detail::Branch;
     visitor.varies(to_string(self.ring_) + (self.known_ ? " ball" : ""));
     if constexpr (requires { visitor.lies_over(self.ring_); }) visitor.lies_over(self.ring_);
+    if constexpr (requires { visitor.padic(self); }) visitor.padic(self);
     detail::walk_child(self.limbs_, {Branch::Kind::field, 0, "limbs"}, visitor);
     if (self.known_)
       detail::walk_child(*self.known_, {Branch::Kind::field, 0, "precision"}, visitor);
@@ -122,6 +123,12 @@ class PadicTensor {
   Tensor limbs_;
   std::optional<Tensor> known_;
 };
+
+namespace detail {
+/// For leaves that may hold any integers: carries the limbs, clamps a ball's precision to between 0
+/// and the ring's, and clears the digits beyond it.
+PadicTensor in_normal_form(const PadicTensor& x);
+}  // namespace detail
 
 /// A matrix with one of the vector `values` at each entry of `pattern`, whose own values are not
 /// read. It is not a tree: a jitted function captures the pattern.

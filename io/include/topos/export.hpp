@@ -3,7 +3,6 @@
 // Programs that leave the process: as .topos files, and as StableHLO. Link with topos::io.
 
 #include <filesystem>
-#include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -18,16 +17,10 @@ namespace topos::detail {
 io::Model model_of_call(const Call& call, const std::vector<std::string>& arguments,
                         const std::vector<std::string>& results, bool has_one_argument);
 
-/// A model's caller may give any integers as a PadicTensor's limbs, so the model carries them
-/// first.
-struct LimbCarrier : LeafVisitor {
-  void lies_over(const PadicRing& next) { ring = next; }
-  void leaf(Tensor& limbs) {
-    if (ring) limbs = padic_from_limbs(limbs, *ring).limbs();
-    ring.reset();
-  }
-
-  std::optional<PadicRing> ring;
+/// A model's caller may give any integers as a PadicTensor's limbs and precision.
+struct PadicInputs : LeafVisitor {
+  void leaf(const Tensor& /*any*/) {}
+  void padic(PadicTensor& x) { x = in_normal_form(x); }
 };
 
 }  // namespace topos::detail
@@ -45,8 +38,8 @@ template <class Function, class... Args>
 Model trace_model(Function&& function, const Args&... args) {
   std::vector<std::string> results;
   const auto naming = [&](auto&... traced) {
-    [[maybe_unused]] detail::LimbCarrier carrier;
-    (detail::walk(traced, carrier), ...);
+    [[maybe_unused]] detail::PadicInputs inputs;
+    (detail::walk(traced, inputs), ...);
     auto result = function(traced...);
     results = detail::leaf_names(result);
     return result;
