@@ -54,6 +54,9 @@ Tensor deviation_of(const Tensor& shrunk) {
   return differentiated_as(value, shrunk);
 }
 
+/// What takes distances from the mean to about 1 if their variance is shrunk, and else is 1.
+Tensor unit_of(const Tensor& kept) { return where(kept < 0, 1 / detach(deviation_of(kept)), 1); }
+
 /// The slopes of a shrunk variance are out of range, so it has those of its standard deviation.
 template <bool kMayBeShrunk>
 Tangent moments_jvp(const Evaluated& at, Tangents dx) {
@@ -64,8 +67,7 @@ Tangent moments_jvp(const Evaluated& at, Tangents dx) {
   if constexpr (kMayBeShrunk) {
     // A cotangent over the deviation may underflow, so the distances are divided instead.
     const Tensor kept = moment_row(at.y, 1);
-    const Tensor unit = where(kept < 0, 1 / detach(deviation_of(kept)), 1);
-    centred = centred * reshape(unit, reduced_shape(shape, axes, true));
+    centred = centred * reshape(unit_of(kept), reduced_shape(shape, axes, true));
     factor = where(kept < 0, detach(deviation_of(kept)) / deviation_of(kept), 2);
   }
   return stack({sum(dx[0].value(), axes), sum((dx[0] * centred).value(), axes) * factor}) /
@@ -165,7 +167,8 @@ Dispersion detail::dispersion(const Tensor& x, const Axes& axes, double epsilon)
   const Tensor deviation = deviation_of(kept);
   const Tensor variance = differentiated_as(scaled_variance(detach(kept), ones({}, x.dtype())),
                                             where(kept < 0, deviation * deviation, kept));
-  return {moment_row(both, 0), variance, where(kept < 0, deviation, sqrt(kept + epsilon))};
+  return {moment_row(both, 0), variance, where(kept < 0, deviation, sqrt(kept + epsilon)),
+          unit_of(kept)};
 }
 
 Tensor detail::scaled_variance(const Tensor& variance, const Tensor& factor) {

@@ -21,6 +21,8 @@ struct Dispersion {
   Tensor mean, variance;
   /// The root of the variance plus epsilon. It is in range even if the variance is not.
   Tensor deviation;
+  /// 1, or one over the deviation if the sum of squares overflows. It has no derivative.
+  Tensor unit;
 };
 
 /// From the same reading of `x`, and with derivatives.

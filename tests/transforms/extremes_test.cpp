@@ -192,13 +192,14 @@ TEST_P(Extremes, BatchNormHasEveryResultAndSlopeWhereItsSquaresOverflow) {
     const auto train = [&](const Tensor& at) { return batch_norm_training(at, scale, scale * 0); };
     return stack({train(x).output,
                   grad([&](const Tensor& at) { return sum(train(at).output * dy); })(x),
-                  grad([&](const Tensor& at) { return sum(train(at).variance); })(x)});
+                  grad([&](const Tensor& at) { return sum(train(at).variance); })(x),
+                  jvp([&](const Tensor& at) { return train(at).output; }, x, dy).second});
   });
   struct Case {
     float size, scale, cotangent;
   };
   for (const auto [size, scale, cotangent] :
-       {Case{1e19, 1, 1}, {1e19, 1e-17, 1}, {1e19, 1, 1e12}, {1e25, 1, 1}, {1e36, 1, 1}}) {
+       {Case{1e19, 1, 1}, {1e19, 1e-17, 1}, {1e19, 1, 1e12}, {1e25, 1, 1}, {1e36, 1, 1e4}}) {
     const std::vector<double> found = doubles(
         all(here(pattern, {4, 1}) * size, here({scale}, {1}), here(weights, {4, 1}) * cotangent));
     // The pattern's mean is 1, the weights' is 1.5, and their covariance is 0.25.
@@ -207,6 +208,8 @@ TEST_P(Extremes, BatchNormHasEveryResultAndSlopeWhereItsSquaresOverflow) {
       const double normal = (pattern[i] - 1) / deviation;
       EXPECT_NEAR(found[i] / scale, normal, 1e-5) << size;
       EXPECT_NEAR(found[4 + i] / slope, weights[i] - 1.5 - normal * 0.25 / deviation, 1e-5) << size;
+      // The Jacobian is symmetric.
+      EXPECT_NEAR(found[12 + i] / slope, found[4 + i] / slope, 1e-5) << size;
       EXPECT_NEAR(found[8 + i] / size, (pattern[i] - 1) / 2, 1e-5) << size;
     }
   }
