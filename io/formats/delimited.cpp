@@ -23,6 +23,12 @@ std::optional<double> whole_number_in(std::string_view text) {
   return number && *number >= 0 && *number == std::trunc(*number) ? number : std::nullopt;
 }
 
+/// Whether a cell is neither a number nor a missing one. A date is text, and so is "18-24".
+bool is_text(std::string_view cell) {
+  return !cell.empty() && !number_in_field(cell) &&
+         (is_word(cell) || cell.find_first_of("0123456789") != cell.npos);
+}
+
 /// Whether the first of a line's cells is in quotes, and no number after it is.
 bool quotes_first_field(std::string_view text, const Cells& cells) {
   const auto is_quoted = [&](std::string_view cell) {
@@ -102,12 +108,11 @@ class DelimitedReader {
     if (names.empty() || outline_.has_cells(outline_.heading_above(), outline_.width)) return;
     const Lines::Mark after = lines_.mark();
     if (is_numbered_after_corner(names)) {
-      check_heads_labelled_table(first);
+      if (!heads_labelled_table(first)) return;
     } else if (counts_from(0, names)) {
       if (!numbers_the_columns(first)) return;
-    } else {
-      const bool may_be_entry = use == Use::sparse && outline_.width == kEntryParts;
-      if (may_be_entry || !rises_in_whole_numbers(names) || !names_the_columns(first)) return;
+    } else if (!rises_in_whole_numbers(names) || !names_the_columns(first, use)) {
+      return;
     }
     outline_.headings.push_back(first);
     lines_.return_to(after);
@@ -121,21 +126,27 @@ class DelimitedReader {
     bool counts_on = false;
     /// How many of their values have a decimal point or an exponent.
     std::int64_t with_points = 0;
-    /// Whether each starts with what is no value, or with its position from 0.
+    /// Whether each starts with text, or with its position from 0.
     bool are_labelled = true;
+    bool starts_with_zero = false;
+    /// Whether each starts with two whole numbers, as an entry does.
+    bool have_indices = true;
   };
 
   LaterRows read_later_rows() {
     LaterRows later;
     lines_.divide_at(outline_.divider);
     for (; lines_.next(); ++later.count) {
-      if (later.count == 0)
-        later.counts_on = counts_from(outline_.width, Cells(lines_.text()).texts);
       const std::string_view label = lines_.field(0);
+      if (later.count == 0) {
+        later.counts_on = counts_from(outline_.width, Cells(lines_.text()).texts);
+        later.starts_with_zero = label == "0";
+      }
       later.are_labelled =
-          later.are_labelled &&
-          (label == std::to_string(later.count) || (!label.empty() && !starts_like_value(label)) ||
-           quotes_first_field(lines_.text(), Cells(lines_.text())));
+          later.are_labelled && (label == std::to_string(later.count) || is_text(label) ||
+                                 quotes_first_field(lines_.text(), Cells(lines_.text())));
+      later.have_indices = later.have_indices && lines_.fields() > 1 && whole_number_in(label) &&
+                           whole_number_in(lines_.field(1));
       for (int field = 0; field < lines_.fields(); ++field) {
         if (lines_.field(field).find_first_of(".enN") != std::string_view::npos)
           ++later.with_points;
@@ -163,16 +174,21 @@ class DelimitedReader {
     return all_have_points;
   }
 
-  /// The same for other whole numbers that rise. They are unlike rows whose values mostly have a
-  /// point, but in a small table that shows little.
-  bool names_the_columns(const Heading& first) {
+  /// Whether a line above, be it a comment, has a cell for each column.
+  bool has_names_already() const {
+    return std::ranges::any_of(outline_.headings, [&](const Heading& heading) {
+      return outline_.has_cells(&heading, outline_.width);
+    });
+  }
+
+  /// Whether the line just read, of whole numbers that rise, is a heading. They are unlike rows
+  /// whose values mostly have a point, but in a small table that shows little.
+  bool names_the_columns(const Heading& first, Use use) {
     constexpr std::int64_t kFewestTelling = 3;
     const std::span names(first.cells.texts);
-    const auto has_names = [&](const Heading& heading) {
-      return outline_.has_cells(&heading, outline_.width);
-    };
-    if (names.size() < 2 || std::ranges::any_of(outline_.headings, has_names)) return false;
+    if (names.size() < 2 || has_names_already()) return false;
     const LaterRows later = read_later_rows();
+    if (use == Use::sparse && outline_.width == kEntryParts && later.have_indices) return false;
     if (2 * later.with_points <= later.count * outline_.width) return false;
     if (options_.rows) return later.count == *options_.rows;
     if (are_years(names) || std::min(later.count, outline_.width) >= kFewestTelling)
@@ -181,14 +197,20 @@ class DelimitedReader {
   }
 
   /// Numbers after an empty cell are a heading, or else a row that lacks a value.
-  void check_heads_labelled_table(const Heading& first) {
+  bool heads_labelled_table(const Heading& first) {
     const auto names = std::span(first.cells.texts).subspan(1);
-    if (names.size() > 1 && counts_from(0, names)) return;
+    const bool are_default = counts_from(0, names);
+    if (are_default && names.size() > 1) return true;
+    const bool r_names_them =
+        names.size() > 1 && outline_.has_cells(outline_.heading_above(), outline_.width - 1);
+    if (has_names_already() || r_names_them) return false;
     const LaterRows later = read_later_rows();
     const bool heads_years = names.size() > 1 && are_years(names) &&
                              2 * later.with_points > later.count * std::ssize(names);
-    const bool heads_labels = later.are_labelled && rises_in_whole_numbers(names);
-    if (heads_labels || heads_years || later.count == options_.rows) return;
+    if ((later.are_labelled && rises(names)) || (are_default && later.starts_with_zero) ||
+        heads_years || later.count == options_.rows) {
+      return true;
+    }
     lines_.fail_at(
         first.line,
         "the line may name the columns after one of labels, or be a row whose first value is "

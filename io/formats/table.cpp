@@ -200,12 +200,16 @@ bool Outline::has_labels() const {
   return is_unnamed;
 }
 
+bool rises(std::span<const std::string_view> numbers) {
+  return std::ranges::adjacent_find(numbers, std::greater_equal(), number_in_field) ==
+         numbers.end();
+}
+
 bool rises_in_whole_numbers(std::span<const std::string_view> names) {
   const auto is_whole = [](std::string_view name) {
     return !name.empty() && name.find_first_not_of("0123456789") == name.npos;
   };
-  return std::ranges::all_of(names, is_whole) &&
-         std::ranges::adjacent_find(names, std::greater_equal(), number_in_field) == names.end();
+  return std::ranges::all_of(names, is_whole) && rises(names);
 }
 
 bool is_numbered_after_corner(std::span<const std::string_view> names) {

@@ -30,6 +30,8 @@ struct Outline {
   bool has_labels() const;
 };
 
+/// Whether each of `numbers` is greater than the one before.
+bool rises(std::span<const std::string_view> numbers);
 /// Whether `names` are whole numbers that rise, as years and wavelengths do.
 bool rises_in_whole_numbers(std::span<const std::string_view> names);
 /// Whether `names` are an empty cell and then numbers, as the columns of a pivot table are named.

@@ -154,12 +154,18 @@ TEST_F(DelimitedText, AHeadingOfYearsIsNotTakenForARow) {
 
 TEST_F(DelimitedText, ALabelledTableMayHaveNumbersAsItsColumnsNames) {
   for (const char* text :
-       {",1,2\na,0.5,1\nb,2,3\n", ",400,500\ns1,0.5,1\ns2,2,3\n", ",1850,1900\n0,0.5,1\n1,2,3\n",
+       {",1,2\na,0.5,1\nb,2,3\n", ",1,2\n2020-01-01,0.5,1\n18-24,2,3\n",
+        ",400.5,401\ns1,0.5,1\ns2,2,3\n", ",1850,1900\n0,0.5,1\n1,2,3\n",
         "\"\",\"1\",\"2\"\n\"1\",0.5,1\n\"2\",2,3\n", "\t2019\t2020\nx\t0.5\t1\ny\t2\t3\n"}) {
     SCOPED_TRACE(text);
     expect_matrix(csv(text), {2, 2}, {0.5, 1, 2, 3});
   }
   expect_matrix(csv(",2020\nx,1\ny,2\n"), {2, 1}, {1, 2});
+  expect_matrix(csv(",0\n0,1.5\n2,2.5\n"), {2, 1}, {1.5, 2.5});
+  expect_matrix(csv("a,b\n,1,2\nx,3,4\n"), {2, 2}, {1, 2, 3, 4});
+  EXPECT_THAT(refusal(csv("# t,a,b\n,1,2\n0,3,4\n")), HasSubstr(":2: expected a number"));
+  EXPECT_THAT(thrown([&] { load_sparse(csv("2019,2020,2021\n0.5,1.5,2.5\n")); }),
+              HasSubstr("may number"));
   for (const char* text : {",3,7\n10,0.5,1\n20,2,3\n", ",400.5,300\na,0.5,1\nb,2,3\n"}) {
     EXPECT_THAT(refusal(csv(text)), HasSubstr("a row whose first value is missing")) << text;
     expect_matrix(csv(text), {2, 2}, {0.5, 1, 2, 3}, {.rows = 2});
