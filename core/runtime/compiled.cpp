@@ -46,7 +46,6 @@ Compiled::Compiled(const ClosedProgram& closed, DeviceId device, Numerics numeri
   const Graph graph(program);
 
   replaceable_ = replaceable_arguments(program);
-  replaces_capture_ = could_replace_capture(*closed.program);
 
   Program computed = program;
   computed.outputs.clear();
@@ -100,7 +99,6 @@ std::vector<Tensor> Compiled::run(std::vector<Tensor> arguments, Donation* donat
   Donation unlisted;
   Donation& gifts = donation != nullptr ? *donation : unlisted;
   gifts.replaceable = replaceable_;
-  gifts.is_final = gifts.is_final || replaces_capture_;
   const std::vector<std::size_t> listed = std::exchange(gifts.spare, {});
   std::vector<Argument> operands;
   operands.reserve(arguments.size());

@@ -41,7 +41,6 @@ class Compiled {
   /// For each argument, whether it is also a result.
   std::vector<bool> is_returned_;
   std::vector<std::size_t> replaceable_;
-  bool replaces_capture_ = false;
   std::vector<Result> results_;
   /// Whether memory may be asked for, and so refused, after the executable has run.
   bool allocates_afterwards_ = false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <set>
 
 #include "core/tensor/view.hpp"
 
@@ -15,47 +16,45 @@ bool is_last_way_in(const Tensor& tensor) {
          (view == nullptr || (view->use_count() == 1 && is_last_way_in((*view)->base)));
 }
 
-/// Each once, since a program may have very many results.
-std::vector<const Form*> dense_results(const Program& program) {
-  std::vector<const Form*> made;
-  for (const ValueId output : program.outputs) {
-    const Form& form = program.forms[output];
-    const auto is_same = [&](const Form* known) { return *known == form; };
-    if (!form.is_pattern() && std::ranges::none_of(made, is_same)) made.push_back(&form);
+/// The dtypes and ranks of a program's results. A result may be assigned to a tensor of another
+/// shape, as when a cache grows or a selection shrinks.
+class Successors {
+ public:
+  explicit Successors(const Program& program) {
+    for (const ValueId output : program.outputs) {
+      const Form& form = program.forms[output];
+      if (!form.is_pattern()) kinds_.emplace(form.dtype, form.shape.rank());
+    }
   }
-  return made;
-}
+
+  bool could_replace(const Form& state) const {
+    return !state.is_pattern() && kinds_.contains({state.dtype, state.shape.rank()});
+  }
+
+ private:
+  std::set<std::pair<DType, int>> kinds_;
+};
 
 }  // namespace
 
 std::vector<std::size_t> replaceable_arguments(const Program& program) {
-  const std::vector<const Form*> made = dense_results(program);
+  const Successors results(program);
   std::vector<std::size_t> positions;
   for (std::size_t i = program.constants; i < program.parameters.size(); ++i) {
-    const Form& given = program.forms[program.parameters[i]];
-    // A cache grows, and a selection shrinks.
-    const auto follows = [&](const Form* result) {
-      return result->dtype == given.dtype && result->shape.rank() == given.shape.rank();
-    };
-    if (!given.is_pattern() && std::ranges::any_of(made, follows))
+    if (results.could_replace(program.forms[program.parameters[i]]))
       positions.push_back(i - program.constants);
   }
   return positions;
 }
 
 bool could_replace_capture(const Program& program) {
-  const std::vector<const Form*> made = dense_results(program);
-  const auto is_replaceable = [&](ValueId constant) {
-    const Form& captured = program.forms[constant];
-    const auto is_alike = [&](const Form* result) {
-      return result->dtype == captured.dtype && result->shape == captured.shape;
-    };
-    // C++ numbers are scalars with no placement.
-    const bool is_number = captured.shape.rank() == 0 && !captured.placement;
-    return !is_number && !captured.is_pattern() && std::ranges::any_of(made, is_alike);
-  };
-  return std::ranges::any_of(std::span(program.parameters).first(program.constants),
-                             is_replaceable);
+  const Successors results(program);
+  return std::ranges::any_of(
+      std::span(program.parameters).first(program.constants), [&](ValueId constant) {
+        const Form& captured = program.forms[constant];
+        // C++ numbers are scalars with no placement.
+        return (captured.shape.rank() > 0 || captured.placement) && results.could_replace(captured);
+      });
 }
 
 std::vector<Tensor> with_donation(const Call& call,

@@ -13,7 +13,7 @@ namespace topos::detail {
 /// may assign that result to one, and so let go of it without donating it.
 std::vector<std::size_t> replaceable_arguments(const Program& program);
 
-/// True if a result has the dtype and shape of a captured tensor, and so may be assigned to it.
+/// True if a result could be the next state of a captured tensor.
 bool could_replace_capture(const Program& program);
 
 /// Empties the handles that the caller gave up, and calls `run`. If that throws, they get their

@@ -60,13 +60,16 @@ class CallForms {
 /// A trace, what it was traced for, and its plan once one has been needed.
 class SiteEntry {
  public:
-  SiteEntry(const Call& call, std::vector<Form> forms, Numerics numerics, const ScopeLog& log)
+  SiteEntry(const Call& call, std::vector<Form> forms, Numerics numerics, const ScopeLog& log,
+            Captures captures)
       : traced(trace_call(call, forms)),
         scopes_(log.reads()),
         signature_(call.signature),
         structure_(call.arguments.structure),
         forms_(std::move(forms)),
-        numerics_(numerics) {}
+        numerics_(numerics),
+        replaces_capture_(captures == Captures::callers &&
+                          could_replace_capture(*traced.closed.program)) {}
 
   bool serves(const Call& call, const CallForms& forms, Numerics numerics) const {
     if (signature_ != call.signature || numerics_ != numerics || forms != forms_ ||
@@ -140,6 +143,7 @@ class SiteEntry {
 
   std::vector<Tensor> run(const Planned& plan, std::vector<Tensor> arguments,
                           Donation& donation) const {
+    donation.is_final = donation.is_final || replaces_capture_;
     if (!hoisted_) return plan.run(std::move(arguments), donation);
     // After a failed check, the arguments are read again for the rows that came before it.
     donation.spare.clear();
@@ -165,6 +169,7 @@ class SiteEntry {
   std::string structure_;
   std::vector<Form> forms_;
   Numerics numerics_;
+  bool replaces_capture_;
   std::mutex mutex_;
   std::optional<Hoisted> hoisted_;
   std::list<Planned> plans_;
@@ -175,7 +180,8 @@ class SiteEntry {
 
 class SiteCache {
  public:
-  explicit SiteCache(const JitOptions& options) : options_(options) {}
+  SiteCache(const JitOptions& options, Captures captures)
+      : options_(options), captures_(captures) {}
 
   std::shared_ptr<SiteEntry> entry(const Call& call) {
     // Inside a trace the forms and the mode are already the outer function's.
@@ -190,7 +196,7 @@ class SiteCache {
     if (auto known = find(call, forms, numerics)) return known;
     const NumericsScope scope(numerics);
     const ScopeLog log;
-    auto made = std::make_shared<SiteEntry>(call, forms.copy(), numerics, log);
+    auto made = std::make_shared<SiteEntry>(call, forms.copy(), numerics, log, captures_);
     // For `vjp` and `linearize` the function is this very site, which has just kept its own trace.
     if (auto known = find(call, forms, numerics)) return known;
     if (!made->traced.is_captive) keep(made);
@@ -203,7 +209,7 @@ class SiteCache {
       if (known == derivation) return cache;
     }
     if (derived_.size() == kMostDerivations) derived_.erase(derived_.begin());
-    return derived_.emplace_back(derivation, make_site_cache(options_)).second;
+    return derived_.emplace_back(derivation, make_site_cache(options_, captures_)).second;
   }
 
  private:
@@ -242,6 +248,7 @@ class SiteCache {
   }
 
   JitOptions options_;
+  Captures captures_;
   Turnstile tracing_;
   /// The answer of each dropped trace, by its question.
   std::unordered_map<std::uint64_t, std::uint64_t> dropped_;
@@ -302,8 +309,8 @@ TracedCall trace_call(const Call& call, const std::vector<Form>& forms) {
   return traced;
 }
 
-std::shared_ptr<SiteCache> make_site_cache(const JitOptions& options) {
-  return std::make_shared<SiteCache>(options);
+std::shared_ptr<SiteCache> make_site_cache(const JitOptions& options, Captures captures) {
+  return std::make_shared<SiteCache>(options, captures);
 }
 
 std::shared_ptr<SiteCache> derived_cache(SiteCache& cache, const Derivation& derivation) {

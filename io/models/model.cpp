@@ -11,6 +11,7 @@
 #include "core/tensor/state.hpp"
 #include "io/formats/file.hpp"
 #include "io/models/definition.hpp"
+#include "topos/detail/transform_calls.hpp"
 
 namespace topos::io {
 
@@ -109,7 +110,11 @@ struct Model::Shared {
       return function(arguments);
     };
     if (sites.size() == kMostSites) sites.pop_back();
-    return sites.emplace_front(key, ModelSite(specialised, options)).second;
+    auto cache = detail::make_site_cache(options, detail::Captures::functions);
+    return sites
+        .emplace_front(key, detail::Sites::make<decltype(ModelDefinition::function)>(
+                                specialised, std::move(cache)))
+        .second;
   }
 
   ModelDefinition definition;

@@ -162,11 +162,13 @@ TEST_P(DonatedState, ALoneTensorOutlivesEveryFailedCallThatIsAssignedOverIt) {
   w = ones({3, 3}).to(device());
   const auto minor = jit([](const Tensor& m, const Tensor& i) { return take(take(m, i), i, 1); });
   EXPECT_THROW(w = minor(w, bad), RequireError);
+  EXPECT_THROW(w = jit([&](const Tensor& i) { return take(w, i); })(bad), RequireError);
   EXPECT_EQ(sum(w).item<float>(), 9);
 
   w = transpose(tensor<float>({1, 2, 3, 4}, {2, 2}).to(device()));
   EXPECT_THROW(w = step(w, bad), RequireError);
   EXPECT_THROW(w = plain(w, bad), RequireError);
+  EXPECT_THROW(w = jit([&](const Tensor& i) { return plain(w, i); })(bad), RequireError);
   EXPECT_THAT(w.to_vector<float>(), ElementsAre(1, 3, 2, 4));
   EXPECT_NO_THROW(synchronize(device()));
 }

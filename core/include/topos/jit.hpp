@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -55,9 +56,12 @@ struct Derivation {
   bool operator==(const Derivation&) const = default;
 };
 
+/// Whose the tensors are that a function captures. A caller may assign a result to its own.
+enum class Captures : std::uint8_t { callers, functions };
+
 /// The traces and plans of one jitted function.
 class SiteCache;
-std::shared_ptr<SiteCache> make_site_cache(const JitOptions& options);
+std::shared_ptr<SiteCache> make_site_cache(const JitOptions& options, Captures captures);
 /// The cache of a transform of the function. It is the same one each time.
 std::shared_ptr<SiteCache> derived_cache(SiteCache& cache, const Derivation& derivation);
 Returned call_site(SiteCache& cache, Call& call);
@@ -123,7 +127,7 @@ template <class Function>
 class Site {
  public:
   Site(Function function, const JitOptions& options)
-      : Site(std::move(function), detail::make_site_cache(options)) {}
+      : Site(std::move(function), detail::make_site_cache(options, detail::Captures::callers)) {}
 
   template <class... Args>
   auto operator()(Args&&... args) const {
