@@ -57,6 +57,12 @@ Tensor deviation_of(const Tensor& shrunk) {
 /// What takes distances from the mean to about 1 if their variance is shrunk, and else is 1.
 Tensor unit_of(const Tensor& kept) { return where(kept < 0, 1 / detach(deviation_of(kept)), 1); }
 
+/// That deviation in its own unit: 1, but with a derivative.
+Tensor relative_deviation(const Tensor& shrunk) {
+  const Tensor deviation = deviation_of(shrunk);
+  return deviation / detach(deviation);
+}
+
 /// The slopes of a shrunk variance are out of range, so it has those of its standard deviation.
 template <bool kMayBeShrunk>
 Tangent moments_jvp(const Evaluated& at, Tangents dx) {
@@ -68,7 +74,7 @@ Tangent moments_jvp(const Evaluated& at, Tangents dx) {
     // A cotangent over the deviation may underflow, so the distances are divided instead.
     const Tensor kept = moment_row(at.y, 1);
     centred = centred * reshape(unit_of(kept), reduced_shape(shape, axes, true));
-    factor = where(kept < 0, detach(deviation_of(kept)) / deviation_of(kept), 2);
+    factor = where(kept < 0, 1 / relative_deviation(kept), 2);
   }
   return stack({sum(dx[0].value(), axes), sum((dx[0] * centred).value(), axes) * factor}) /
          sample_size(at.y, shape);
@@ -167,8 +173,12 @@ Dispersion detail::dispersion(const Tensor& x, const Axes& axes, double epsilon)
   const Tensor deviation = deviation_of(kept);
   const Tensor variance = differentiated_as(scaled_variance(detach(kept), ones({}, x.dtype())),
                                             where(kept < 0, deviation * deviation, kept));
-  return {moment_row(both, 0), variance, where(kept < 0, deviation, sqrt(kept + epsilon)),
-          unit_of(kept)};
+  // Results that shared work would need a step to store it.
+  const auto root_or = [&](const Tensor& if_shrunk) {
+    return where(kept < 0, if_shrunk, sqrt(kept + epsilon));
+  };
+  return {moment_row(both, 0), variance, root_or(deviation_of(kept)), unit_of(kept),
+          root_or(relative_deviation(kept))};
 }
 
 Tensor detail::scaled_variance(const Tensor& variance, const Tensor& factor) {

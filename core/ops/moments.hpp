@@ -23,6 +23,8 @@ struct Dispersion {
   Tensor deviation;
   /// 1, or one over the deviation if the sum of squares overflows. It has no derivative.
   Tensor unit;
+  /// `deviation * unit`.
+  Tensor scaled_deviation;
 };
 
 /// From the same reading of `x`, and with derivatives.

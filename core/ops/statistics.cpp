@@ -139,14 +139,15 @@ BatchNormTraining batch_norm_training(const Tensor& x, const Tensor& scale, cons
          count);
   }
   const std::vector<Tensor> all = as_one_operation_of_many([&] {
-    const auto [centre, spread, deviation, unit] = dispersion(widened(x), others, options.epsilon);
+    const auto [centre, spread, deviation, unit, scaled_deviation] =
+        dispersion(widened(x), others, options.epsilon);
     const auto by_channel = [&](const Tensor& vector) {
       return along_axis(vector, axis, x.rank());
     };
     const Tensor fixed = detach(centre);
     // Derivatives are taken in `unit`, since that of `scale / deviation` may underflow. The mean
     // moves the result as the shift does, so their gradients share one sum over `x`.
-    const Tensor gain = widened(scale) / (deviation * unit);
+    const Tensor gain = widened(scale) / scaled_deviation;
     const Tensor offset = widened(shift) - (centre - fixed) * unit * gain;
     const Tensor formula = (widened(x) - by_channel(fixed)) * by_channel(unit) * by_channel(gain) +
                            by_channel(differentiated_as(widened(shift), offset));
