@@ -23,10 +23,11 @@ std::optional<double> whole_number_in(std::string_view text) {
   return number && *number >= 0 && *number == std::trunc(*number) ? number : std::nullopt;
 }
 
-/// Whether a cell is neither a number nor a missing one. A date is text, and so is "18-24".
+/// Whether a cell is a name, a date or a range such as "18-24", and no misspelt or missing value.
 bool is_text(std::string_view cell) {
-  return !cell.empty() && !number_in_field(cell) &&
-         (is_word(cell) || cell.find_first_of("0123456789") != cell.npos);
+  const bool is_date = cell.find_first_not_of("0123456789-/: ") == cell.npos &&
+                       cell.find_first_of("-/:", 1) < cell.size() - 1;
+  return !cell.empty() && (is_date || !starts_like_value(cell));
 }
 
 /// Whether the first of a line's cells is in quotes, and no number after it is.
@@ -128,7 +129,8 @@ class DelimitedReader {
     std::int64_t with_points = 0;
     /// Whether each starts with text, or with its position from 0.
     bool are_labelled = true;
-    bool starts_with_zero = false;
+    /// Whether each starts with a whole number, and the first with 0.
+    bool are_indexed = true;
     /// Whether each starts with two whole numbers, as an entry does.
     bool have_indices = true;
   };
@@ -138,10 +140,10 @@ class DelimitedReader {
     lines_.divide_at(outline_.divider);
     for (; lines_.next(); ++later.count) {
       const std::string_view label = lines_.field(0);
-      if (later.count == 0) {
+      if (later.count == 0)
         later.counts_on = counts_from(outline_.width, Cells(lines_.text()).texts);
-        later.starts_with_zero = label == "0";
-      }
+      later.are_indexed = later.are_indexed &&
+                          (later.count == 0 ? label == "0" : whole_number_in(label).has_value());
       later.are_labelled =
           later.are_labelled && (label == std::to_string(later.count) || is_text(label) ||
                                  quotes_first_field(lines_.text(), Cells(lines_.text())));
@@ -198,17 +200,26 @@ class DelimitedReader {
 
   /// Numbers after an empty cell are a heading, or else a row that lacks a value.
   bool heads_labelled_table(const Heading& first) {
+    // Fewer values of a row often rise by chance.
+    constexpr std::size_t kFewestTellingFractions = 4;
     const auto names = std::span(first.cells.texts).subspan(1);
     const bool are_default = counts_from(0, names);
     if (are_default && names.size() > 1) return true;
-    const bool r_names_them =
-        names.size() > 1 && outline_.has_cells(outline_.heading_above(), outline_.width - 1);
-    if (has_names_already() || r_names_them) return false;
     const LaterRows later = read_later_rows();
+    if (options_.rows) return later.count == *options_.rows;
+    // A line above may be a title, or name the columns, as R does without a cell for the labels.
+    const bool may_be_named =
+        has_names_already() ||
+        (names.size() > 1 && outline_.has_cells(outline_.heading_above(), outline_.width - 1));
+    const bool are_telling =
+        rises(names) &&
+        (names.size() >= kFewestTellingFractions ||
+         std::ranges::all_of(names, [](auto name) { return whole_number_in(name).has_value(); }));
     const bool heads_years = names.size() > 1 && are_years(names) &&
                              2 * later.with_points > later.count * std::ssize(names);
-    if ((later.are_labelled && rises(names)) || (are_default && later.starts_with_zero) ||
-        heads_years || later.count == options_.rows) {
+    if (may_be_named ? heads_years && later.are_labelled
+                     : heads_years || (are_telling && later.are_labelled) ||
+                           (are_default && later.are_indexed)) {
       return true;
     }
     lines_.fail_at(

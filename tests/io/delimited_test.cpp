@@ -155,22 +155,27 @@ TEST_F(DelimitedText, AHeadingOfYearsIsNotTakenForARow) {
 TEST_F(DelimitedText, ALabelledTableMayHaveNumbersAsItsColumnsNames) {
   for (const char* text :
        {",1,2\na,0.5,1\nb,2,3\n", ",1,2\n2020-01-01,0.5,1\n18-24,2,3\n",
-        ",400.5,401\ns1,0.5,1\ns2,2,3\n", ",1850,1900\n0,0.5,1\n1,2,3\n",
+        ",400.0,401.0\ns1,0.5,1\ns2,2,3\n", ",1850,1900\n0,0.5,1\n1,2,3\n",
         "\"\",\"1\",\"2\"\n\"1\",0.5,1\n\"2\",2,3\n", "\t2019\t2020\nx\t0.5\t1\ny\t2\t3\n"}) {
     SCOPED_TRACE(text);
     expect_matrix(csv(text), {2, 2}, {0.5, 1, 2, 3});
   }
   expect_matrix(csv(",2020\nx,1\ny,2\n"), {2, 1}, {1, 2});
   expect_matrix(csv(",0\n0,1.5\n2,2.5\n"), {2, 1}, {1.5, 2.5});
-  expect_matrix(csv("a,b\n,1,2\nx,3,4\n"), {2, 2}, {1, 2, 3, 4});
-  EXPECT_THAT(refusal(csv("# t,a,b\n,1,2\n0,3,4\n")), HasSubstr(":2: expected a number"));
+  expect_matrix(csv(",0.5,1,1.5,2\nx,1,2,3,4\n"), {1, 4}, {1, 2, 3, 4});
+  expect_matrix(csv("a,b\n,1,2\nx,3,4\n"), {2, 2}, {1, 2, 3, 4}, {.rows = 2});
+  for (const std::string title : {"Sales by region, in EUR\n", "# Sales, by region, in EUR\n"})
+    expect_matrix(csv(title + ",2019,2020\nNorth,1.5,2.5\n"), {1, 2}, {1.5, 2.5});
   EXPECT_THAT(thrown([&] { load_sparse(csv("2019,2020,2021\n0.5,1.5,2.5\n")); }),
               HasSubstr("may number"));
   for (const char* text : {",3,7\n10,0.5,1\n20,2,3\n", ",400.5,300\na,0.5,1\nb,2,3\n"}) {
     EXPECT_THAT(refusal(csv(text)), HasSubstr("a row whose first value is missing")) << text;
     expect_matrix(csv(text), {2, 2}, {0.5, 1, 2, 3}, {.rows = 2});
   }
-  for (const char* text : {",3,7\nNA,0.5,1\n", ",0\n3,4\n"})
+  for (const char* text : {",3,7\nNA,0.5,1\n", ",0\n3,4\n", "a,b\n,1,2\nx,3,4\n",
+                           "# t,a,b\n,1,2\n0,3,4\n", ",1,2\n<0.1,3,4\n", ",1,2\n$1.50,3,4\n",
+                           ",1,2\n1 000,3,4\n", ";1;2\n0,5;3;4\n", ",1,2\n#DIV/0!,3,4\n",
+                           ",0.37\nb,0.52\n", ",0.37,0.41\nb,0.52,0.6\n", ",0\n0,1.5\n2.5,3.5\n"})
     EXPECT_THAT(refusal(csv(text)), HasSubstr("a row whose first value is missing")) << text;
   EXPECT_EQ(
       load_sparse(csv("1,2,3\n2.0,1.0,0.5\n2.0,2.0,1.5\n"), {.rows = 2, .columns = 2}).entries(),
