@@ -51,31 +51,34 @@ Tensor moment_row(const Tensor& both, std::int64_t row) {
 Tensor deviation_of(const Tensor& shrunk) {
   const DType dtype = shrunk.dtype();
   const Tensor value = minimum(sqrt(-detach(shrunk)) / shrink_of(dtype), largest_finite(dtype));
-  return differentiated_as(value, shrunk);
+  return differentiated_as(value, shrunk * 0.5);
 }
 
-/// What takes distances from the mean to about 1 if their variance is shrunk, and else is 1.
-Tensor unit_of(const Tensor& kept) { return where(kept < 0, 1 / detach(deviation_of(kept)), 1); }
+/// A power of two near one over that deviation, or 1 if the variance is not shrunk.
+Tensor unit_of(const Tensor& kept) { return where(kept < 0, rescaling(deviation_of(kept)), 1); }
 
-/// That deviation in its own unit: 1, but with a derivative.
-Tensor relative_deviation(const Tensor& shrunk) {
+/// A shrunk variance's deviation times its unit.
+Tensor scaled_deviation(const Tensor& shrunk) {
   const Tensor deviation = deviation_of(shrunk);
-  return deviation / detach(deviation);
+  return deviation * rescaling(deviation);
 }
 
-/// The slopes of a shrunk variance are out of range, so it has those of its standard deviation.
+/// The slopes of a shrunk variance are out of range, so it has those of twice its deviation.
 template <bool kMayBeShrunk>
 Tangent moments_jvp(const Evaluated& at, Tangents dx) {
   const Axes& axes = at.attribute<Reduction>().axes;
   const Shape& shape = at.x[0].shape();
-  Tensor centred = at.x[0] - kept_means(at.y, shape, axes);
+  Tensor x = at.x[0], means = kept_means(at.y, shape, axes);
   Operand factor = 2;
   if constexpr (kMayBeShrunk) {
-    // A cotangent over the deviation may underflow, so the distances are divided instead.
+    // A distance may overflow, and a cotangent over the deviation may underflow.
     const Tensor kept = moment_row(at.y, 1);
-    centred = centred * reshape(unit_of(kept), reduced_shape(shape, axes, true));
-    factor = where(kept < 0, 1 / relative_deviation(kept), 2);
+    const Tensor unit = reshape(unit_of(kept), means.shape());
+    x = x * unit;
+    means = means * unit;
+    factor = where(kept < 0, 2 / scaled_deviation(kept), 2);
   }
+  const Tensor centred = x - means;
   return stack({sum(dx[0].value(), axes), sum((dx[0] * centred).value(), axes) * factor}) /
          sample_size(at.y, shape);
 }
@@ -170,15 +173,12 @@ Tensor detail::shrunk_moments(const Tensor& x, const Axes& axes) {
 Dispersion detail::dispersion(const Tensor& x, const Axes& axes, double epsilon) {
   const Tensor both = bind(kShrunkMoments, Reduction{nullptr, axes}, {x});
   const Tensor kept = moment_row(both, 1);
-  const Tensor deviation = deviation_of(kept);
+  // Each factor halves its own cotangent, since their sum might overflow first.
+  const Tensor square = deviation_of(kept) * deviation_of(kept);
   const Tensor variance = differentiated_as(scaled_variance(detach(kept), ones({}, x.dtype())),
-                                            where(kept < 0, deviation * deviation, kept));
-  // Results that shared work would need a step to store it.
-  const auto root_or = [&](const Tensor& if_shrunk) {
-    return where(kept < 0, if_shrunk, sqrt(kept + epsilon));
-  };
-  return {moment_row(both, 0), variance, root_or(deviation_of(kept)), unit_of(kept),
-          root_or(relative_deviation(kept))};
+                                            where(kept < 0, square, kept));
+  return {moment_row(both, 0), variance, unit_of(kept),
+          where(kept < 0, scaled_deviation(kept), sqrt(kept + epsilon))};
 }
 
 Tensor detail::scaled_variance(const Tensor& variance, const Tensor& factor) {

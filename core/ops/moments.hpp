@@ -19,12 +19,12 @@ Tensor shrunk_moments(const Tensor& x, const Axes& axes);
 
 struct Dispersion {
   Tensor mean, variance;
-  /// The root of the variance plus epsilon. It is in range even if the variance is not.
-  Tensor deviation;
-  /// 1, or one over the deviation if the sum of squares overflows. It has no derivative.
+  /// 1, or a power of two that takes the distances from the mean near 1 if the sum of their squares
+  /// overflows. It has no derivative.
   Tensor unit;
-  /// `deviation * unit`.
-  Tensor scaled_deviation;
+  /// The root of the variance plus epsilon, times `unit`. It is in range even if the variance is
+  /// not.
+  Tensor deviation;
 };
 
 /// From the same reading of `x`, and with derivatives.

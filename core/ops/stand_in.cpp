@@ -4,6 +4,7 @@
 #include "core/program/catalog.hpp"
 
 namespace topos::detail {
+namespace {
 
 /// As a call without a body, it gives way to its first operand before a backend sees it.
 constexpr Primitive kStandIn{
@@ -17,6 +18,8 @@ constexpr Primitive kStandIn{
     .vmap = elementwise_vmap,
     .cuts = elementwise_cuts,
 };
+
+}  // namespace
 
 Tensor differentiated_as(const Tensor& value, const Tensor& formula) {
   return bind(kStandIn, {}, {value, formula});

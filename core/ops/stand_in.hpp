@@ -4,10 +4,6 @@
 
 namespace topos::detail {
 
-struct Primitive;
-
-extern const Primitive kStandIn;
-
 /// `value`, with the derivatives of `formula`, which equals it but for rounding and is never
 /// computed. So a function may be evaluated in one way and differentiated in a cheaper one. The two
 /// have one dtype and shape.

@@ -139,20 +139,14 @@ BatchNormTraining batch_norm_training(const Tensor& x, const Tensor& scale, cons
          count);
   }
   const std::vector<Tensor> all = as_one_operation_of_many([&] {
-    const auto [centre, spread, deviation, unit, scaled_deviation] =
-        dispersion(widened(x), others, options.epsilon);
-    const auto by_channel = [&](const Tensor& vector) {
-      return along_axis(vector, axis, x.rank());
-    };
+    const auto [centre, spread, unit, deviation] = dispersion(widened(x), others, options.epsilon);
+    const Tensor gain = widened(scale) / deviation;
+    // The mean moves the result as the shift does, so their gradients share one sum over `x`.
     const Tensor fixed = detach(centre);
-    // Derivatives are taken in `unit`, since that of `scale / deviation` may underflow. The mean
-    // moves the result as the shift does, so their gradients share one sum over `x`.
-    const Tensor gain = widened(scale) / scaled_deviation;
-    const Tensor offset = widened(shift) - (centre - fixed) * unit * gain;
-    const Tensor formula = (widened(x) - by_channel(fixed)) * by_channel(unit) * by_channel(gain) +
-                           by_channel(differentiated_as(widened(shift), offset));
-    const Tensor output = differentiated_as(
-        normalised(x, axis, fixed, widened(scale) / deviation, shift), cast(formula, x.dtype()));
+    const Tensor offset =
+        differentiated_as(widened(shift), widened(shift) - (centre - fixed) * unit * gain);
+    const Tensor scaled = widened(x) * along_axis(unit, axis, x.rank());
+    const Tensor output = cast(normalised(scaled, axis, fixed * unit, gain, offset), x.dtype());
     const Tensor unbiased = spread * (static_cast<double>(count) / static_cast<double>(count - 1));
     return std::vector{output, cast(centre, scale.dtype()), cast(spread, scale.dtype()),
                        cast(unbiased, scale.dtype())};

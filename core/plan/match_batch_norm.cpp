@@ -22,11 +22,13 @@ std::optional<int> channel_axis(const Graph& graph, ValueId value) {
   return shape[axis] < shape.elements() ? std::optional(axis) : std::nullopt;
 }
 
-/// What `value` is a cast, transposition or reshaping of.
+/// What `value` is a cast, transposition, reshaping or scaling by channel of.
 ValueId same_numbers(const Graph& graph, ValueId value) {
-  for (const Equation* by = graph.producer(value);
-       by != nullptr &&
-       (keeps_order(*by) || by->primitive == &kCast || by->primitive == &kTranspose);
+  const auto passes_on = [&](const Equation& by) {
+    return keeps_order(by) || by.primitive == &kCast || by.primitive == &kTranspose ||
+           (by.primitive == &kMultiply && channel_axis(graph, by.operands[1]));
+  };
+  for (const Equation* by = graph.producer(value); by != nullptr && passes_on(*by);
        by = graph.producer(value)) {
     value = by->operands[0];
   }

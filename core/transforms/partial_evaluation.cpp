@@ -6,7 +6,6 @@
 #include <ranges>
 
 #include "core/ops/primitives.hpp"
-#include "core/ops/stand_in.hpp"
 #include "core/transforms/derivations.hpp"
 
 namespace topos::detail {
@@ -79,14 +78,9 @@ class Recomputation {
       std::ranges::sort(recipe.sources, std::greater(), elements);
       if (recipe.sources.size() > 2) recipe.sources.resize(2);
     }
-    // Only its first operand is computed, but a copy needs a copy of the formula too.
-    const bool is_stand_in =
-        equation.primitive == &kStandIn &&
-        std::ranges::all_of(equation.operands, [&](ValueId operand) { return repeated(operand); });
-    if (is_stand_in) recipe.operations = recipes_[equation.operands[0]].operations;
     const auto is_large = [&](ValueId source) { return elements(source) >= elements(result); };
     const bool is_short = !buffered_[result] && recipe.operations <= kMostOperations;
-    const bool is_cheap = (equation.family() == Family::elementwise || is_stand_in) &&
+    const bool is_cheap = equation.family() == Family::elementwise &&
                           !equation.primitive->is_costly &&
                           (is_short || residuals_ == Residuals::fewest) &&
                           std::ranges::count_if(recipe.sources, is_large) <= 1;

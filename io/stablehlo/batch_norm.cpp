@@ -31,17 +31,29 @@ const Equation* made_by(const Graph& graph, ValueId value, std::string_view prim
   return by != nullptr && by->primitive->name == primitive ? by : nullptr;
 }
 
-/// What `deviation` is wherever training's variance is not shrunk. Other variances are left to the
-/// operation, since their deviation would take the moments a second time.
-ValueId unshrunk(const Scope& scope, ValueId deviation) {
+/// What `value` is wherever training's variance is not shrunk. Other variances are left to the
+/// operation, since they would take the moments a second time.
+ValueId unshrunk(const Scope& scope, ValueId value) {
   const Graph& graph = scope.graph;
-  const Equation* choice = made_by(graph, deviation, "select");
+  const Equation* choice = made_by(graph, value, "select");
   const Equation* test = choice != nullptr ? made_by(graph, choice->operands[0], "less") : nullptr;
   const Equation* row = test != nullptr ? made_by(graph, test->operands[0], "slice") : nullptr;
   const bool is_guard = row != nullptr &&
                         made_by(graph, row->operands[0], kShrunkMoments.name) != nullptr &&
                         scope.number(test->operands[1]) == 0;
-  return is_guard ? choice->operands[2] : deviation;
+  return is_guard ? choice->operands[2] : value;
+}
+
+/// `value` without training's unit, which is 1 wherever the variance is not shrunk.
+ValueId unscaled(const Scope& scope, ValueId value, std::int64_t channels) {
+  const Equation* product = made_by(scope.graph, value, "multiply");
+  const std::optional<ValueId> unit =
+      product != nullptr ? vector_behind(scope.graph, product->operands[1], channels)
+                         : std::nullopt;
+  const bool is_scaled =
+      unit && scope.number(unshrunk(scope, *unit)) == 1 &&
+      scope.graph.form(product->operands[0]).shape == scope.graph.form(value).shape;
+  return is_scaled ? product->operands[0] : value;
 }
 
 /// scale / sqrt(variance + epsilon)
@@ -82,15 +94,18 @@ std::optional<Value> fused(const Scope& scope, const Candidate& candidate,
                            const BatchNorm& /*norm*/) {
   const Graph& graph = scope.graph;
   const Equation& centring = graph.equation(candidate.equations.front());
-  const Value& x = scope[centring.operands[0]];
   const Numbers strides = *graph.source_strides(centring.operands[1]);
   const auto axis = static_cast<int>(
       std::ranges::find_if(strides, [](auto stride) { return stride != 0; }) - strides.begin());
-  const Type line{x.dtype, {x.shape[axis]}};
+  const std::int64_t channels = graph.form(centring.results[0]).shape[axis];
+  const ValueId input = unscaled(scope, centring.operands[0], channels);
+  const Value& x = scope[input];
+  const Type line{x.dtype, {channels}};
   const auto vector = [&](ValueId value) { return reshaped(scope[value], line.shape); };
 
-  const std::optional<ValueId> mean = vector_behind(graph, centring.operands[1], line.shape[0]);
+  std::optional<ValueId> mean = vector_behind(graph, centring.operands[1], channels);
   if (!mean) return std::nullopt;
+  mean = unscaled(scope, *mean, channels);
   std::optional<Gain> gain;
   std::optional<Value> scale;
   Value shift = filled(scope.module, line, 0);
@@ -99,7 +114,7 @@ std::optional<Value> fused(const Scope& scope, const Candidate& candidate,
     const Equation& equation = graph.equation(index);
     const ValueId other = equation.operands[equation.operands[0] == last ? 1 : 0];
     last = equation.results[0];
-    std::optional<ValueId> factor = vector_behind(graph, other, line.shape[0]);
+    std::optional<ValueId> factor = vector_behind(graph, other, channels);
     if (!factor) return std::nullopt;
     if (equation.primitive == &kAdd) {
       shift = vector(*factor);
@@ -116,8 +131,8 @@ std::optional<Value> fused(const Scope& scope, const Candidate& candidate,
 
   const std::string attributes = fmt::format("epsilon = {:.9e} : f32, feature_index = {} : i64",
                                              gain ? gain->epsilon : 0.0F, axis);
-  if (gain && is_moment(graph, *mean, 0, centring.operands[0], axis) &&
-      is_moment(graph, gain->variance, 1, centring.operands[0], axis)) {
+  if (gain && is_moment(graph, *mean, 0, input, axis) &&
+      is_moment(graph, gain->variance, 1, input, axis)) {
     return scope.module.add({"batch_norm_training", {x, *scale, shift}, attributes},
                             {x, line, line})[0];
   }

@@ -198,8 +198,13 @@ TEST_P(Extremes, BatchNormHasEveryResultAndSlopeWhereItsSquaresOverflow) {
   struct Case {
     float size, scale, cotangent;
   };
-  for (const auto [size, scale, cotangent] :
-       {Case{1e19, 1, 1}, {1e19, 1e-17, 1}, {1e19, 1, 1e12}, {1e25, 1, 1}, {1e36, 1, 1e4}}) {
+  for (const auto [size, scale, cotangent] : {Case{1e19, 1, 1},
+                                              {1e19, 1e-17, 1},
+                                              {1e19, 1, 1e12},
+                                              {1e25, 1, 1},
+                                              {1e36, 1, 1e4},
+                                              {1e30, 1e-17, 1e17},
+                                              {8e37, 1, 1e8}}) {
     const std::vector<double> found = doubles(
         all(here(pattern, {4, 1}) * size, here({scale}, {1}), here(weights, {4, 1}) * cotangent));
     // The pattern's mean is 1, the weights' is 1.5, and their covariance is 0.25.
@@ -213,6 +218,13 @@ TEST_P(Extremes, BatchNormHasEveryResultAndSlopeWhereItsSquaresOverflow) {
       EXPECT_NEAR(found[8 + i] / size, (pattern[i] - 1) / 2, 1e-5) << size;
     }
   }
+}
+
+TEST_P(Extremes, BatchNormTakesADistanceFromTheMeanThatOverflows) {
+  const Tensor x = here({3e38, 3e38, 3e38, -3e38}, {4, 1});
+  const double third = 1 / std::sqrt(3.0);
+  EXPECT_THAT(doubles(batch_norm_training(x, ones({1}), zeros({1})).output),
+              Pointwise(DoubleNear(1e-6), {third, third, third, -3 * third}));
 }
 
 TEST_P(Extremes, TheVarianceOfAConstantChannelHasItsCurvature) {
