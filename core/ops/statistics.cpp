@@ -5,6 +5,8 @@
 #include "core/ops/softmax.hpp"
 #include "core/ops/stand_in.hpp"
 #include "core/ops/support.hpp"
+#include "core/program/execute_named.hpp"
+#include "core/tensor/view.hpp"
 
 namespace topos {
 
@@ -65,6 +67,22 @@ Tensor normalised(const Tensor& x, int axis, const Tensor& mean, const Tensor& g
     return along_axis(widened(vector), axis, x.rank());
   };
   return cast((widened(x) - by_channel(mean)) * by_channel(gain) + by_channel(shift), x.dtype());
+}
+
+/// The members of BatchNormTraining. `others` are the axes that are not the channels'.
+std::vector<Tensor> trained(const Tensor& x, const Tensor& scale, const Tensor& shift, int axis,
+                            const Axes& others, double epsilon) {
+  const auto [centre, spread, unit, deviation] = dispersion(widened(x), others, epsilon);
+  const Tensor gain = widened(scale) / deviation;
+  // The mean moves the result as the shift does, so their gradients share one sum over `x`.
+  const Tensor fixed = detach(centre);
+  const Tensor offset =
+      differentiated_as(widened(shift), widened(shift) - (centre - fixed) * unit * gain);
+  const Tensor scaled = widened(x) * along_axis(unit, axis, x.rank());
+  const Tensor output = cast(normalised(scaled, axis, fixed * unit, gain, offset), x.dtype());
+  const auto count = static_cast<double>(count_over(x.shape(), others));
+  return {output, cast(centre, scale.dtype()), cast(spread, scale.dtype()),
+          cast(spread * (count / (count - 1)), scale.dtype())};
 }
 
 /// Among halves, the greatest float is as good as infinity.
@@ -138,19 +156,16 @@ BatchNormTraining batch_norm_training(const Tensor& x, const Tensor& scale, cons
     fail("batch_norm: training needs more than one value a channel, but {} has {}", x.shape(),
          count);
   }
-  const std::vector<Tensor> all = as_one_operation_of_many([&] {
-    const auto [centre, spread, unit, deviation] = dispersion(widened(x), others, options.epsilon);
-    const Tensor gain = widened(scale) / deviation;
-    // The mean moves the result as the shift does, so their gradients share one sum over `x`.
-    const Tensor fixed = detach(centre);
-    const Tensor offset =
-        differentiated_as(widened(shift), widened(shift) - (centre - fixed) * unit * gain);
-    const Tensor scaled = widened(x) * along_axis(unit, axis, x.rank());
-    const Tensor output = cast(normalised(scaled, axis, fixed * unit, gain, offset), x.dtype());
-    const Tensor unbiased = spread * (static_cast<double>(count) / static_cast<double>(count - 1));
-    return std::vector{output, cast(centre, scale.dtype()), cast(spread, scale.dtype()),
-                       cast(unbiased, scale.dtype())};
-  });
+  const std::vector<Tensor> operands{x, scale, shift};
+  const auto train = [&](const std::vector<Tensor>& given) {
+    return trained(given[0], given[1], given[2], axis, others, options.epsilon);
+  };
+  // Tracing takes longer than normalising a small batch, but only a trace reads a view in place.
+  const std::vector<Tensor> all =
+      Trace::current() != nullptr || view_of(x) != nullptr
+          ? as_one_operation_of_many([&] { return train(operands); })
+          : execute_named(fmt::format("batch_norm_training {} {}", axis, options.epsilon), operands,
+                          train);
   return {all[0], all[1], all[2], all[3]};
 }
 

@@ -1,11 +1,10 @@
 // Runs operations that are called outside any trace.
 
-#include "core/runtime/execute.hpp"
-
 #include <list>
 #include <mutex>
 #include <unordered_map>
 
+#include "core/program/execute_named.hpp"
 #include "core/program/trace.hpp"
 #include "core/runtime/prepared.hpp"
 #include "core/runtime/reports.hpp"

@@ -2,7 +2,7 @@
 
 #include "core/control/eliminate.hpp"
 #include "core/control/rounding.hpp"
-#include "core/runtime/execute.hpp"
+#include "core/program/execute_named.hpp"
 #include "core/solve/system.hpp"
 #include "topos/custom.hpp"
 #include "topos/solve.hpp"

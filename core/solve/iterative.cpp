@@ -1,6 +1,6 @@
 // Solves of sparse matrices and operators: the root of `a x - b`.
 
-#include "core/runtime/execute.hpp"
+#include "core/program/execute_named.hpp"
 #include "core/runtime/reports.hpp"
 #include "core/solve/restarts.hpp"
 #include "core/solve/system.hpp"

@@ -227,6 +227,19 @@ TEST_P(Extremes, BatchNormTakesADistanceFromTheMeanThatOverflows) {
               Pointwise(DoubleNear(1e-6), {third, third, third, -3 * third}));
 }
 
+TEST_P(Extremes, PlainBatchNormsOfOneShapeKeepTheirOwnAxisAndEpsilon) {
+  const Tensor x = here({0, 2, 6, 8}, {2, 2});
+  const auto output = [&](int axis, double epsilon) {
+    BatchNormOptions options;
+    options.channel_axis = axis;
+    options.epsilon = epsilon;
+    return doubles(batch_norm_training(x, ones({2}), zeros({2}), options).output);
+  };
+  EXPECT_THAT(output(1, 0), Pointwise(DoubleNear(1e-6), {-1, -1, 1, 1}));
+  EXPECT_THAT(output(0, 0), ElementsAre(-1, 1, -1, 1));
+  EXPECT_THAT(output(0, 3), ElementsAre(-0.5, 0.5, -0.5, 0.5));
+}
+
 TEST_P(Extremes, TheVarianceOfAConstantChannelHasItsCurvature) {
   const auto spread = [](const Tensor& x) {
     return sum(batch_norm_training(x, ones({1}), zeros({1})).variance);
