@@ -1,4 +1,4 @@
-target_sources(topos_gpu PRIVATE backends.cpp)
+target_sources(topos_gpu PRIVATE backends.cpp common/chain_analysis.cpp)
 
 add_subdirectory(cpu)
 add_subdirectory(gpu)

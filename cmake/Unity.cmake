@@ -8,7 +8,7 @@ option(TOPOS_UNITY "Compile each folder as one unit" ON)
 # These folders run once for each program, not for each element, so they are optimised less.
 set(TOPOS_COLD_FOLDERS
   backends/gpu/lower cli core/control core/domains core/nn core/ops core/plan core/program core/solve
-  core/spread core/transforms io/onnx io/onnx/operators
+  core/shard core/transforms io/onnx io/onnx/operators
   io/conformance io/programs io/stablehlo CACHE INTERNAL "")
 set(TOPOS_SANITIZER_OPTIONS
   -O1 -g1 -UNDEBUG -fsanitize=address,undefined -fno-sanitize-recover=all CACHE INTERNAL "")
@@ -22,7 +22,7 @@ set(TOPOS_TEST_FOLDERS_UNDER_SANITIZERS
 # ThreadSanitizer watches the folders whose data threads share. The others are compiled as in a
 # release build, and come from ccache. One instruction set shows the same races as three.
 set(TOPOS_FOLDERS_UNDER_THREAD_SANITIZER
-  backends/cpu backends/gpu/driver backends/gpu/runtime core/program core/runtime core/spread
+  backends/cpu backends/gpu/driver backends/gpu/runtime core/program core/runtime core/shard
   core/tensor core/transport io/models tests/threads CACHE INTERNAL "")
 set(TOPOS_THREAD_SANITIZER_OPTIONS
   -O0 -g1 -fsanitize=thread $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan> -DHWY_COMPILE_ONLY_STATIC

@@ -66,6 +66,7 @@ target_sources(topos_gpu PRIVATE
   ops/cast.cpp
   ops/conv.cpp
   ops/cumsum.cpp
+  ops/differentiated_as.cpp
   ops/einsum.cpp
   ops/elementwise.cpp
   ops/entrywise.cpp
@@ -87,7 +88,6 @@ target_sources(topos_gpu PRIVATE
   ops/sparse_blocks.cpp
   ops/sparse_patterns.cpp
   ops/sparse_rows.cpp
-  ops/stand_in.cpp
   ops/statistics.cpp
   ops/support.cpp
   ops/tree_map.cpp
@@ -95,7 +95,6 @@ target_sources(topos_gpu PRIVATE
   ops/view.cpp
   plan/access.cpp
   plan/arena.cpp
-  plan/chain_analysis.cpp
   plan/control.cpp
   plan/cost.cpp
   plan/fuse.cpp
@@ -154,22 +153,22 @@ target_sources(topos_gpu PRIVATE
   solve/iterative.cpp
   solve/krylov.cpp
   solve/restarts.cpp
-  spread/agreement.cpp
-  spread/assignment.cpp
-  spread/collectives.cpp
-  spread/crew.cpp
-  spread/partition.cpp
-  spread/prepared.cpp
-  spread/regions.cpp
-  spread/shards.cpp
-  spread/sparse_shards.cpp
-  spread/staged.cpp
-  spread/stages.cpp
-  spread/stepping.cpp
-  spread/windows.cpp
+  shard/agreement.cpp
+  shard/assignment.cpp
+  shard/collectives.cpp
+  shard/crew.cpp
+  shard/partition.cpp
+  shard/prepared.cpp
+  shard/regions.cpp
+  shard/shards.cpp
+  shard/sparse_shards.cpp
+  shard/staged.cpp
+  shard/stages.cpp
+  shard/stepping.cpp
+  shard/windows.cpp
+  tensor/axes.cpp
   tensor/buffer.cpp
   tensor/digest.cpp
-  tensor/dtype.cpp
   tensor/float_mode.cpp
   tensor/hash.cpp
   tensor/limits.cpp
@@ -179,8 +178,8 @@ target_sources(topos_gpu PRIVATE
   tensor/placement.cpp
   tensor/print.cpp
   tensor/shape.cpp
+  tensor/sharding.cpp
   tensor/sparse.cpp
-  tensor/spread.cpp
   tensor/tensor.cpp
   tensor/view.cpp
   transforms/evaluate.cpp

@@ -8,11 +8,11 @@
 
 #include <fmt/format.h>
 
+#include "backends/common/chain_analysis.hpp"
 #include "backends/cpu/cache.hpp"
 #include "backends/cpu/chain_layer.hpp"
 #include "backends/cpu/parallel.hpp"
 #include "backends/cpu/transpose.hpp"
-#include "core/plan/chain_analysis.hpp"
 
 namespace topos::detail::cpu {
 namespace {

@@ -5,10 +5,10 @@
 #include <limits>
 #include <map>
 
+#include "backends/common/chain_analysis.hpp"
 #include "backends/cpu/cache.hpp"
 #include "backends/cpu/parallel.hpp"
 #include "core/ops/primitives.hpp"
-#include "core/plan/chain_analysis.hpp"
 #include "core/tensor/order.hpp"
 
 namespace topos::detail::cpu {

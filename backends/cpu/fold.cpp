@@ -257,7 +257,7 @@ std::unique_ptr<Kernel> make_kernel(const FoldStep& step, const Context& context
   const auto* product = std::get_if<MatmulStep>(&step.terms);
   const DType dtype =
       (product != nullptr ? product->left : std::get<Expression>(step.terms)).dtype();
-  return dispatch_product(dtype, [&]<class T>(T) -> std::unique_ptr<Kernel> {
+  return dispatch_accumulator(dtype, [&]<class T>(T) -> std::unique_ptr<Kernel> {
     return std::make_unique<FoldKernel<T>>(step, dtype, context);
   });
 }

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "core/ops/primitives.hpp"
-#include "core/ops/strong_zeros.hpp"
 
 namespace topos::detail::cpu {
 namespace {

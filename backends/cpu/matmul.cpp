@@ -16,7 +16,7 @@ class MatmulKernel final : public Kernel {
   MatmulKernel(const MatmulStep& step, const Context& context)
       : step_(step),
         product_(step, context),
-        store_(step.store, context.target, step.rows * step.columns) {
+        epilogue_(step.epilogue, context.target, step.rows * step.columns) {
     const std::int64_t threads = available_threads();
     by_chunks_ = product_.parts_by_chunks() && step.rows <= kMostRows &&
                  product_.chunks() >= kTasksAThread * threads &&
@@ -51,7 +51,7 @@ class MatmulKernel final : public Kernel {
     if (by_chunks_) return run_chunks(frame, packed, cost, result);
     parallel(product_.panels() * down_, cost, [&](Tasks& tasks) {
       typename Product<T>::Worker worker(product_, frame, packed);
-      Strips::Evaluator store(store_, frame);
+      Strips::Evaluator epilogue(epilogue_, frame);
       HostBuffer sums(block_rows_ * product_.stride() * sizeof(T));
       while (const auto task = tasks.next()) {
         const std::int64_t group_size = down_ / groups_;
@@ -59,13 +59,13 @@ class MatmulKernel final : public Kernel {
         const auto [group, panel] = divided(group_and_panel, product_.panels());
         const Piece rows = rows_of(group * group_size + block);
         // Whole tiles that need no more work go straight to the result.
-        const bool is_final =
-            store_.is_result() && product_.stride() == step_.columns && rows.count % kTileRows == 0;
+        const bool is_final = epilogue_.is_result() && product_.stride() == step_.columns &&
+                              rows.count % kTileRows == 0;
         T* out = is_final ? reinterpret_cast<T*>(result) +
                                 (panel * step_.rows + rows.begin) * step_.columns
                           : sums.data<T>();
         worker.multiply(panel, rows, Piece::between(0, product_.chunks()), out);
-        if (!is_final) write(store, panel, rows, out, result);
+        if (!is_final) write(epilogue, panel, rows, out, result);
       }
     });
   }
@@ -100,17 +100,17 @@ class MatmulKernel final : public Kernel {
                         sums.data<T>() + *task * block);
     });
     parallel(product_.panels(), product_.panels() * chunks * block, [&](Tasks& tasks) {
-      Strips::Evaluator store(store_, frame);
+      Strips::Evaluator epilogue(epilogue_, frame);
       while (const auto panel = tasks.next()) {
         T* total = sums.data<T>() + *panel * chunks * block;
         for (std::int64_t chunk = 1; chunk < chunks; ++chunk)
           std::transform(total, total + block, total + chunk * block, total, std::plus{});
-        write(store, *panel, rows, total, result);
+        write(epilogue, *panel, rows, total, result);
       }
     });
   }
 
-  void write(Strips::Evaluator& store, std::int64_t panel, Piece rows, const T* sums,
+  void write(Strips::Evaluator& epilogue, std::int64_t panel, Piece rows, const T* sums,
              std::byte* result) const {
     const Piece columns = product_.columns_of(panel);
     const std::int64_t first_row = product_.matrix_of(panel) * step_.rows + rows.begin;
@@ -121,16 +121,16 @@ class MatmulKernel final : public Kernel {
       // The pieces of wide rows are too short for the processor to fetch them unasked.
       constexpr std::int64_t kRowsAhead = 2;
       if (together == 1 && row + kRowsAhead < rows.count)
-        prefetch(result + (begin + kRowsAhead * step_.columns) * store_.size(),
-                 columns.count * store_.size());
-      store.write(begin, together * columns.count, result + begin * store_.size(),
-                  sums + row * product_.stride());
+        prefetch(result + (begin + kRowsAhead * step_.columns) * epilogue_.size(),
+                 columns.count * epilogue_.size());
+      epilogue.write(begin, together * columns.count, result + begin * epilogue_.size(),
+                     sums + row * product_.stride());
     }
   }
 
   const MatmulStep& step_;
   Product<T> product_;
-  Strips store_;
+  Strips epilogue_;
   bool by_chunks_ = false;
   /// A panel's rows, in register tiles and in blocks.
   std::int64_t tiles_ = divide_up(step_.rows, kTileRows), down_ = 1;
@@ -142,7 +142,7 @@ class MatmulKernel final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_kernel(const MatmulStep& step, const Context& context) {
-  return dispatch_product(step.left.dtype(), [&]<class T>(T) -> std::unique_ptr<Kernel> {
+  return dispatch_accumulator(step.dtypes.accumulator, [&]<class T>(T) -> std::unique_ptr<Kernel> {
     return std::make_unique<MatmulKernel<T>>(step, context);
   });
 }

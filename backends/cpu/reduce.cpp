@@ -161,7 +161,7 @@ class ReduceKernel final : public Kernel {
         combine_(
             loop_finder(context.target)(step.combine->name, step.load.dtype(), step.load.dtype())),
         load_(step.load, context.target, step.outer * step.length * step.inner),
-        store_(step.store, context.target, step.outer * step.inner),
+        epilogue_(step.epilogue, context.target, step.outer * step.inner),
         transpose_(transposer(context.target, load_.size())) {}
 
   void run(const Frame& frame, std::byte* result) const override {
@@ -169,7 +169,7 @@ class ReduceKernel final : public Kernel {
     std::unique_ptr<HostBuffer> partials;
     do {
       std::unique_ptr<HostBuffer> next;
-      if (pass.blocks() > 1 || !store_.is_result()) {
+      if (pass.blocks() > 1 || !epilogue_.is_result()) {
         next = std::make_unique<HostBuffer>(pass.outer * pass.blocks() * pass.inner * pass.size);
       }
       pass.out = next ? next->data() : result;
@@ -177,7 +177,7 @@ class ReduceKernel final : public Kernel {
       partials = std::move(next);
       pass.length = pass.blocks();
     } while (pass.length > 1);
-    if (partials) store_.write_all(frame, step_.outer * step_.inner, result, partials->data());
+    if (partials) epilogue_.write_all(frame, step_.outer * step_.inner, result, partials->data());
   }
 
   std::string remark() const override { return "strips, folded in halves"; }
@@ -186,7 +186,7 @@ class ReduceKernel final : public Kernel {
   const ReduceStep& step_;
   Loop combine_;
   Strips load_;
-  Strips store_;
+  Strips epilogue_;
   Transposer transpose_;
 };
 

@@ -43,7 +43,7 @@ class ReduceWindowKernel final : public Kernel {
         cascade_(cascade_loop(target)),
         read_tap_(view_reader(target, size_)),
         bands_(step.image, step.patches, step.taps, target),
-        store_(step.store, target, step.outputs),
+        epilogue_(step.epilogue, target, step.outputs),
         taps_(step.taps),
         starts_{step.patches.padded.rows.axes} {
     step.patches.padded.columns.positions(0, taps_);
@@ -72,10 +72,10 @@ class ReduceWindowKernel final : public Kernel {
 
   void run(const Frame& frame, std::byte* result) const override {
     const std::int64_t cost =
-        step_.outputs * (step_.taps * (bands_.image().cost() + 1) + store_.cost());
+        step_.outputs * (step_.taps * (bands_.image().cost() + 1) + epilogue_.cost());
     parallel(divide_up(step_.outputs, task_), cost, [&](Tasks& tasks) {
       Bands::Reader bands(bands_, frame);
-      Strips::Evaluator store(store_, frame);
+      Strips::Evaluator epilogue(epilogue_, frame);
       HostBuffer lanes((max_pool_ != nullptr ? 1 : step_.taps) * strip_ * size_);
       const Access& rows = step_.patches.padded.rows;
       Access starts = starts_;
@@ -92,14 +92,14 @@ class ReduceWindowKernel final : public Kernel {
           starts.offset = rows.offset - band.origin;
           for (std::int64_t begin = first; begin < end; begin += strip_) {
             const std::int64_t count = std::min(strip_, end - begin);
-            std::byte* out = result + begin * store_.size();
-            std::byte* pooled = max_pool_ != nullptr && store_.is_result() ? out : lanes.data();
+            std::byte* out = result + begin * epilogue_.size();
+            std::byte* pooled = max_pool_ != nullptr && epilogue_.is_result() ? out : lanes.data();
             pool(deferred ? deferred->loop : max_pool_, band.data, starts, begin, count, pooled);
             if (deferred) {
               deferred->links[0].operand = reinterpret_cast<const float*>(pooled);
               cascade_(deferred->links, count, reinterpret_cast<float*>(pooled));
             }
-            if (pooled != out) store.write(begin, count, out, pooled);
+            if (pooled != out) epilogue.write(begin, count, out, pooled);
           }
         }
       }
@@ -161,7 +161,7 @@ class ReduceWindowKernel final : public Kernel {
   ViewReader read_tap_;
   PoolLoop max_pool_ = nullptr, min_pool_ = nullptr;
   Bands bands_;
-  Strips store_;
+  Strips epilogue_;
   /// Where each tap lies from its window's start, and each window from the first.
   std::vector<std::int64_t> taps_;
   Access starts_;

@@ -22,7 +22,7 @@ class RunningSumKernel final : public Kernel {
     const std::int64_t together = divide_up(kStrip, step_.inner);
     parallel(divide_up(step_.outer, together) * strips, elements_, [&](Tasks& tasks) {
       while (const auto task = tasks.next()) {
-        dispatch_product(step_.load.dtype(), [&]<class T>(T) {
+        dispatch_accumulator(step_.load.dtype(), [&]<class T>(T) {
           sum(reinterpret_cast<T*>(result), Piece(*task / strips, together, step_.outer),
               Piece(*task % strips, kStrip, step_.inner));
         });

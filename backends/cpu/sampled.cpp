@@ -142,10 +142,10 @@ class SampledKernel final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_kernel(const SampledStep& step, const Context& context) {
-  return dispatch_product(context.plan.form(step.left).dtype,
-                          [&]<class T>(T) -> std::unique_ptr<Kernel> {
-                            return std::make_unique<SampledKernel<T>>(step, context);
-                          });
+  return dispatch_accumulator(context.plan.form(step.left).dtype,
+                              [&]<class T>(T) -> std::unique_ptr<Kernel> {
+                                return std::make_unique<SampledKernel<T>>(step, context);
+                              });
 }
 
 }  // namespace topos::detail::cpu

@@ -23,7 +23,7 @@ class ScatterKernel final : public Kernel {
     HostBuffer indices(step_.count * sizeof(std::int64_t));
     indices_.write_all(frame, step_.count, indices.data());
     if (step_.write == Write::add) {
-      dispatch_product(step_.base.dtype(), [&]<class T>(T) {
+      dispatch_accumulator(step_.base.dtype(), [&]<class T>(T) {
         apply(frame, indices.data<std::int64_t>(), reinterpret_cast<T*>(result),
               [](T& to, T by) { to += by; });
       });

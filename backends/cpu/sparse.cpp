@@ -32,7 +32,7 @@ class SparseKernel final : public Kernel {
         block_loops_(std::get<BlockLoops<T>>(block_loops(context.target))),
         transpose_(transposer(context.target, sizeof(T))),
         width_(panel_width(step, loops_.lanes, context.plan.form(step.pattern))),
-        store_(step.store, context.target, step.records * step.outputs) {}
+        epilogue_(step.epilogue, context.target, step.records * step.outputs) {}
 
   void run(const Frame& frame, std::byte* result) const override {
     const Pattern& pattern = frame.pattern(step_.pattern);
@@ -100,11 +100,11 @@ class SparseKernel final : public Kernel {
    private:
     struct Scratch {
       explicit Scratch(const Product& product)
-          : store(product.kernel_.store_, product.frame_),
+          : epilogue(product.kernel_.epilogue_, product.frame_),
             sums(std::min(product.block_, product.step_.outputs) * product.width_ * sizeof(T)),
             turned(sums.bytes()) {}
 
-      Strips::Evaluator store;
+      Strips::Evaluator epilogue;
       HostBuffer sums, turned;
     };
 
@@ -212,7 +212,7 @@ class SparseKernel final : public Kernel {
           .out = scratch.sums.template data<T>(),
           .out_stride = std::min(width_, step_.records)};
       // Whole vectors of a result whose records are columns are stored straight from the registers.
-      if (kernel_.store_.is_result() && step_.side == SparseSide::left &&
+      if (kernel_.epilogue_.is_result() && step_.side == SparseSide::left &&
           records.count % kernel_.loops_.lanes == 0 && width_ > 1) {
         panel.out = reinterpret_cast<T*>(result_) + first * step_.records + records.begin;
         panel.out_stride = step_.records;
@@ -222,20 +222,20 @@ class SparseKernel final : public Kernel {
         // Blocks end on multiples of their size, so that their stores fill whole cache lines.
         const Piece outputs = Piece::between(first, std::min((first / block_ + 1) * block_, end));
         lines_.sum(outputs, panel);
-        store(records, outputs, panel, scratch);
+        epilogue(records, outputs, panel, scratch);
         first = outputs.end();
       }
     }
 
     /// A panel of all the records leaves its sums side by side, each row overwriting the spare
     /// lanes of the one before.
-    void store(Piece records, Piece outputs, const Panel<T>& panel, Scratch& scratch) const {
+    void epilogue(Piece records, Piece outputs, const Panel<T>& panel, Scratch& scratch) const {
       const std::int64_t first = outputs.begin;
       const auto write = [&](std::int64_t begin, std::int64_t count, const T* sums) {
-        scratch.store.write(begin, count, result_ + begin * kernel_.store_.size(), sums);
+        scratch.epilogue.write(begin, count, result_ + begin * kernel_.epilogue_.size(), sums);
       };
       if (step_.side == SparseSide::right && step_.records > 1) {
-        if (kernel_.store_.is_result()) {
+        if (kernel_.epilogue_.is_result()) {
           T* corner = reinterpret_cast<T*>(result_) + records.begin * step_.outputs + first;
           return kernel_.transpose_({.rows = outputs.count,
                                      .columns = records.count,
@@ -279,7 +279,7 @@ class SparseKernel final : public Kernel {
   Transposer transpose_;
   /// The records in a panel, rounded up to whole vectors.
   std::int64_t width_;
-  Strips store_;
+  Strips epilogue_;
   bool streams_ =
       outgrows_cache(step_.records * step_.outputs * std::int64_t{sizeof(T)}, available_threads());
 };
@@ -287,10 +287,10 @@ class SparseKernel final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_kernel(const SparseStep& step, const Context& context) {
-  return dispatch_product(context.plan.form(step.dense).dtype,
-                          [&]<class T>(T) -> std::unique_ptr<Kernel> {
-                            return std::make_unique<SparseKernel<T>>(step, context);
-                          });
+  return dispatch_accumulator(context.plan.form(step.dense).dtype,
+                              [&]<class T>(T) -> std::unique_ptr<Kernel> {
+                                return std::make_unique<SparseKernel<T>>(step, context);
+                              });
 }
 
 }  // namespace topos::detail::cpu

@@ -9,7 +9,6 @@
 #include "backends/cpu/cache.hpp"
 #include "backends/cpu/parallel.hpp"
 #include "core/ops/primitives.hpp"
-#include "core/ops/strong_zeros.hpp"
 #include "core/tensor/dispatch.hpp"
 
 namespace topos::detail::cpu {

@@ -51,7 +51,7 @@ constexpr Primitive kCircuit{
     .jvp = circuit_jvp,
     .transpose = circuit_transpose,
     .vmap = circuit_vmap,
-    .cuts = rows_cuts,
+    .sharding = rows_sharding,
 };
 
 }  // namespace

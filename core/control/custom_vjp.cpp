@@ -3,8 +3,8 @@
 // transpose is known.
 
 #include "core/control/held_lanes.hpp"
+#include "core/ops/differentiated_as.hpp"
 #include "core/ops/entrywise.hpp"
-#include "core/ops/stand_in.hpp"
 #include "core/program/catalog.hpp"
 
 namespace topos::detail {
@@ -73,7 +73,7 @@ Marked custom_vjp_vmap(const Applied& at, const Flags& has_lanes, const Lanes& l
   Flags residuals;
   const ClosedProgram forward = batched_body(at, 1, has_lanes, mapped, lanes, [&](Marked y) {
     residuals = tail(y.flags, all.size());
-    return chain(lanes.spread({part(y.values, 0, all.size()), y.flags}),
+    return chain(lanes.broadcast({part(y.values, 0, all.size()), y.flags}),
                  tail(y.values, all.size()));
   });
   // An argument that the lanes share gets the sum of their cotangents.
@@ -82,7 +82,7 @@ Marked custom_vjp_vmap(const Applied& at, const Flags& has_lanes, const Lanes& l
         for (std::size_t i = 0; i < mapped.size(); ++i) {
           const Form& form = form_of(dx.values[i]);
           if (!mapped[i] && (form.is_pattern() || !is_floating(form.dtype))) continue;
-          Tensor each = lanes.spread(dx.values[i], dx.flags[i]);
+          Tensor each = lanes.broadcast(dx.values[i], dx.flags[i]);
           // A rule need not turn a held lane's zero into zero.
           if (lanes.held) each = in_running_lanes(lanes.held->running, each, zeros({}, form.dtype));
           dx.values[i] = mapped[i] ? each : sum(each, {0});

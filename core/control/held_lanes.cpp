@@ -18,7 +18,7 @@ Tensors with_lanes_held(const ProgramRef& body, TensorSpan arguments, const Flag
   Lanes inner = lanes;
   inner.held = lanes.held ? Lanes::Held{running & lanes.held->running, held(lanes.held->source)}
                           : Lanes::Held{running, where(running, numbers, first)};
-  return lanes.spread(batch({body}, copies, mapped, inner));
+  return lanes.broadcast(batch({body}, copies, mapped, inner));
 }
 
 Tensor in_running_lanes(const Tensor& running, const Tensor& value, const Tensor& other) {

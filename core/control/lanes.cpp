@@ -31,7 +31,7 @@ Marked lanes_vmap(const Applied& at, const Flags& has_lanes, const Lanes& lanes)
         "lanes "
         "of its map may part; call it outside, or make the condition the same for all lanes");
   }
-  return {{lanes.spread(at.x[0], has_lanes[0])}, {false}};
+  return {{lanes.broadcast(at.x[0], has_lanes[0])}, {false}};
 }
 
 /// Each lane takes its own row of the sum of all lanes' cotangents.

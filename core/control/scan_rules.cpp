@@ -256,7 +256,7 @@ Marked scan_vmap(const Applied& at, const Flags& has_lanes, const Lanes& lanes) 
     bool gained = false;
     for (std::size_t i = 0; i < init.size(); ++i) {
       if (!wanted[i] || mapped[scan.captured + i]) continue;
-      init[i] = lanes.spread(init[i], false);
+      init[i] = lanes.broadcast(init[i], false);
       mapped[scan.captured + i] = gained = true;
     }
     return gained;
@@ -275,7 +275,7 @@ Marked scan_vmap(const Applied& at, const Flags& has_lanes, const Lanes& lanes) 
       Marked y = batch({scan.body}, chain(loop.captured, x), mapped, lanes);
       for (std::size_t i = 0; i < init.size(); ++i) {
         if (!mapped[scan.captured + i]) continue;
-        y.values[i] = lanes.spread(y.values[i], y.flags[i]);
+        y.values[i] = lanes.broadcast(y.values[i], y.flags[i]);
         y.flags[i] = true;
       }
       results.flags = y.flags;

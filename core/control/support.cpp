@@ -174,7 +174,7 @@ ClosedProgram batched_body(const Applied& at, std::size_t which, const Flags& ha
   return trace_program(forms, [&](const Tensors& arguments) {
     Marked outputs = batch({bodies.programs[which]}, chain(at.x.first(bodies.captured), arguments),
                            chain<bool>(part(has_lanes, 0, bodies.captured), mapped), lanes);
-    return finish ? finish(std::move(outputs)) : lanes.spread(outputs);
+    return finish ? finish(std::move(outputs)) : lanes.broadcast(outputs);
   });
 }
 
@@ -186,7 +186,7 @@ Marked batch_every_body(const Applied& at, const Flags& has_lanes, const Lanes& 
     programs.push_back(batched_body(at, i, has_lanes, all, lanes));
   }
   const Tensors arguments =
-      lanes.spread({tail(at.x, bodies.captured), tail(has_lanes, bodies.captured)});
+      lanes.broadcast({tail(at.x, bodies.captured), tail(has_lanes, bodies.captured)});
   const Tensors results = bind_bodies(at.primitive, programs, arguments, bodies.solve);
   return {results, Flags(results.size(), true)};
 }

@@ -91,7 +91,7 @@ Tensors switch_lanes_apart(const SwitchParts& choice, const Flags& mapped, const
     };
     const Tensors own =
         body->equations.empty()
-            ? lanes.spread(batch({body}, choice.captured, mapped, lanes))
+            ? lanes.broadcast(batch({body}, choice.captured, mapped, lanes))
             : present_values(record_switch(cast(any(running), DType::i64), 2, if_taken));
     results.resize(own.size());
     for (std::size_t i = 0; i < own.size(); ++i)
@@ -121,7 +121,7 @@ Marked switch_vmap(const Applied& at, const Flags& has_lanes, const Lanes& lanes
       record_switch(choice.index, batched.size(), [&](std::size_t branch) {
         Tensors y = evaluate(batched[branch], {});
         for (std::size_t i = 0; i < y.size(); ++i) {
-          if (in_any[i]) y[i] = lanes.spread(y[i], own[branch][i]);
+          if (in_any[i]) y[i] = lanes.broadcast(y[i], own[branch][i]);
         }
         return chain<Tangent>(y);
       });

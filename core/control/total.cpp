@@ -6,7 +6,7 @@ namespace topos::detail {
 namespace {
 
 Marked add_to_total_vmap(const Applied& at, const Flags& has_lanes, const Lanes& lanes) {
-  at.again({sum(lanes.spread(at.x[0], has_lanes[0]), {0})});
+  at.again({sum(lanes.broadcast(at.x[0], has_lanes[0]), {0})});
   return {};
 }
 

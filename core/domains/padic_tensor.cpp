@@ -2,7 +2,7 @@
 
 #include "core/domains/padic.hpp"
 #include "core/domains/wide.hpp"
-#include "core/tensor/spread.hpp"
+#include "core/tensor/sharding.hpp"
 
 namespace topos {
 namespace detail::modular {
@@ -81,7 +81,7 @@ Representation PadicTensor::representation() const {
 
 PadicTensor PadicTensor::to(const Placement& placement) const {
   // The axis of the limbs is not the caller's to count or to cut.
-  const Placement resolved = Spread::of(placement, shape()).placement(shape());
+  const Placement resolved = Sharding::of(placement, shape()).placement(shape());
   return tree_map([&](const Tensor& leaf) { return leaf.to(resolved); }, *this);
 }
 

@@ -1,9 +1,9 @@
 #include <bit>
 #include <cmath>
 
+#include "core/ops/differentiated_as.hpp"
 #include "core/ops/scaling.hpp"
 #include "core/ops/softmax.hpp"
-#include "core/ops/stand_in.hpp"
 #include "core/ops/support.hpp"
 #include "topos/nn.hpp"
 

@@ -1,7 +1,7 @@
 #include <bit>
 
+#include "core/ops/differentiated_as.hpp"
 #include "core/ops/scaling.hpp"
-#include "core/ops/stand_in.hpp"
 #include "core/ops/support.hpp"
 #include "topos/nn.hpp"
 

@@ -7,9 +7,6 @@
 
 namespace topos::detail {
 
-/// A view by `Strided`. It is added to a program on its way to a backend, after every derivation.
-extern const Primitive kStrided;
-
 /// The value of this shape that lies in the vector `base`.
 Tensor read_arranged(const Tensor& base, const Shape& shape, const Arrangement& arrangement);
 

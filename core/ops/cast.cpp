@@ -22,7 +22,7 @@ constexpr Primitive kCast{
           return cast(dy, at.forms[0].dtype);
         },
     .vmap = elementwise_vmap,
-    .cuts = elementwise_cuts,
+    .sharding = elementwise_sharding,
 };
 
 constexpr Primitive kBitcast{
@@ -31,7 +31,7 @@ constexpr Primitive kBitcast{
     .forms = retyped,
     .jvp = zero_jvp,
     .vmap = elementwise_vmap,
-    .cuts = elementwise_cuts,
+    .sharding = elementwise_sharding,
 };
 
 }  // namespace detail

@@ -1,7 +1,7 @@
 // A convolution is a matrix product whose left factor is a view of the padded image, so the patch
 // matrix never exists.
 
-#include "core/ops/stand_in.hpp"
+#include "core/ops/differentiated_as.hpp"
 #include "core/ops/unfold.hpp"
 #include "core/tensor/order.hpp"
 
@@ -78,7 +78,7 @@ Tensor conv(const Tensor& x, const Tensor& weights, const ConvOptions& options) 
          x.shape(), x.shape()[1], weights.shape(), channels, groups);
   }
   return as_one_operation([&] {
-    const DType dtype = product_dtype(x.dtype());
+    const DType dtype = accumulator_dtype(x.dtype());
     const Tensor patches = cast(image_patches(geometry, x), dtype);
     const Tensor wide_weights = cast(weights, dtype);
     std::vector<std::int64_t> lengths(patches.shape().begin(),
@@ -114,7 +114,7 @@ Tensor conv_transpose(const Tensor& x, const Tensor& weights, const ConvOptions&
   const std::int64_t outputs = weights.shape()[1];
   const std::int64_t taps = geometry.window.elements();
   return as_one_operation([&] {
-    const DType dtype = product_dtype(x.dtype());
+    const DType dtype = accumulator_dtype(x.dtype());
     const Tensor image = cast(channels_last(x), dtype);
     const std::int64_t positions = with_axis(x.shape(), 1, {}).elements();
     const Tensor by_tap =

@@ -18,7 +18,7 @@ constexpr Primitive kRunningSum{
     .transpose = [](const Transposing& at, std::size_t,
                     const Tensor& dy) { return flip(at.again({flip(dy, 1)}), 1); },
     .vmap = rows_vmap,
-    .cuts = rows_cuts,
+    .sharding = rows_sharding,
 };
 
 /// Along the middle axis of three, in the order that kScanBlock describes.
@@ -45,7 +45,7 @@ Tensor cumsum(const Tensor& x, int axis) {
   const AroundAxis around(x.shape(), resolve_axis("cumsum", axis, x.shape()));
   return as_one_operation([&] {
     const Tensor wide =
-        reshape(cast(x, product_dtype(x.dtype())), {around.outer, around.length, around.inner});
+        reshape(cast(x, accumulator_dtype(x.dtype())), {around.outer, around.length, around.inner});
     return cast(reshape(prefix_sums(wide), x.shape()), x.dtype());
   });
 }

@@ -22,7 +22,7 @@ std::vector<Form> truths(const Primitive&, const Attributes&, std::span<const Fo
 constexpr Primitive function(std::string_view name, JvpRule* jvp,
                              TransposeRule* transpose = nullptr) {
   return {name, Family::elementwise, like_last,        nullptr,
-          jvp,  transpose,           elementwise_vmap, elementwise_cuts};
+          jvp,  transpose,           elementwise_vmap, elementwise_sharding};
 }
 
 constexpr Primitive costly(std::string_view name, JvpRule* jvp) {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "core/ops/differentiated_as.hpp"
 #include "core/ops/primitives.hpp"
-#include "core/ops/stand_in.hpp"
 #include "core/ops/support.hpp"
 #include "topos/sparse_ops.hpp"
 
@@ -12,7 +12,7 @@ namespace topos::detail {
 namespace {
 
 bool may_be_padded(const Tensor& pattern) {
-  return is_traced(pattern) && !form_of(pattern).is_spread();
+  return is_traced(pattern) && !form_of(pattern).is_sharded();
 }
 
 /// True at each entry, and false in the padding, to which a sampled product gives zeros.
@@ -54,8 +54,8 @@ class Stretcher {
         add(equation.results[0], repeated(equation.operands[0]));
       return true;
     }
-    if (!is_like_entries || equation.primitive->cuts != elementwise_cuts) return false;
-    if (equation.primitive == &kPlace && form(equation.results[0]).is_spread()) return false;
+    if (!is_like_entries || equation.primitive->sharding != elementwise_sharding) return false;
+    if (equation.primitive == &kPlace && form(equation.results[0]).is_sharded()) return false;
     std::vector<Tensor> operands;
     for (const ValueId operand : equation.operands) {
       // Beside a single entry, one element needs no broadcast.
@@ -107,7 +107,7 @@ Tensor resized_values(const Tensor& values, std::int64_t length) {
   const std::int64_t found = values.shape()[0];
   if (found > length) return slice(values, 0, 0, length);
   if (found < length) return pad(values, {{0, length - found}});
-  if (!is_traced(values) || form_of(values).is_spread()) return values;
+  if (!is_traced(values) || form_of(values).is_sharded()) return values;
   return bind(kReshape, ToShape{{length}}, {values});
 }
 

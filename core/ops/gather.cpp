@@ -64,7 +64,7 @@ constexpr Primitive kGather{
     .jvp = linear_jvp,
     .transpose = gather_transpose,
     .vmap = gather_vmap,
-    .cuts =
+    .sharding =
         [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
           AxisMap map = AxisMap::aligned(operands);
           map.fates[0][std::get<Along>(attributes).axis] = Fate::combined();
@@ -103,7 +103,7 @@ constexpr Primitive kScatter{
     .jvp = linear_jvp,
     .transpose = scatter_transpose,
     .vmap = scatter_vmap,
-    .cuts =
+    .sharding =
         [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
           AxisMap map = AxisMap::all_but(1, operands.first(1));
           const Fate count = std::get<Write>(attributes) == Write::add ? Fate::combined() : Fate();
@@ -156,7 +156,7 @@ Tensor write(std::string_view operation, Write how, const Tensor& x, const Tenso
     const Tensor targets = policy == OutOfRange::clamp
                                ? indices.nearest
                                : where(indices.inside, indices.nearest, around.length);
-    const DType dtype = how == Write::add ? product_dtype(x.dtype()) : x.dtype();
+    const DType dtype = how == Write::add ? accumulator_dtype(x.dtype()) : x.dtype();
     const Tensor written =
         bind(kScatter, how,
              {reshape(cast(x, dtype), {around.outer, around.length, around.inner}),

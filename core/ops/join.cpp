@@ -34,7 +34,7 @@ constexpr Primitive kConcatenate{
         [](const Batched& at) {
           return concatenate(at.all_with_lanes(), at.attribute<Along>().axis + 1);
         },
-    .cuts =
+    .sharding =
         [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
           return AxisMap::all_but(std::get<Along>(attributes).axis, operands);
         },
@@ -80,7 +80,7 @@ constexpr Primitive kPad{
           return where(is_border(x.shape(), padding), along_axis(at.x[1], 0, x.rank()),
                        pad(x, padding));
         },
-    .cuts =
+    .sharding =
         [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
           AxisMap map = AxisMap::aligned(operands);
           for (int axis = 0; axis < operands[0].shape.rank(); ++axis) {

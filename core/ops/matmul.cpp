@@ -28,7 +28,7 @@ constexpr Primitive kMatmul{
           if (!at.has_lanes[0]) return at.parted(at.again({at.x[0], at.merged(1, 2)}), 2);
           return at.parted(at.again({at.merged(0, 0), at.merged(1, 0)}), 0);
         },
-    .cuts =
+    .sharding =
         [](const Primitive&, const Attributes&, std::span<const Form>) {
           return AxisMap{{{Fate::kept(0), Fate::kept(1), Fate::combined()},
                           {Fate::kept(0), Fate::combined(), Fate::kept(2)}}};
@@ -39,7 +39,7 @@ constexpr Primitive kMatmul{
 Tensor stacked(const Tensor& factor, const Shape& batch, std::int64_t height, std::int64_t width) {
   std::vector<std::int64_t> lengths = batch.lengths();
   lengths.insert(lengths.end(), {height, width});
-  Tensor wide = cast(factor, product_dtype(factor.dtype()));
+  Tensor wide = cast(factor, accumulator_dtype(factor.dtype()));
   if (wide.rank() == 1) wide = reshape(wide, {height, width});
   return reshape(broadcast_to(wide, lengths), {batch.elements(), height, width});
 }

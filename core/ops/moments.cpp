@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/ops/differentiated_as.hpp"
 #include "core/ops/scaling.hpp"
-#include "core/ops/stand_in.hpp"
 #include "core/ops/support.hpp"
 #include "core/program/catalog.hpp"
 #include "kernels/math/moments.hpp"
@@ -27,9 +27,9 @@ Tensor moments_vmap(const Batched& at) {
   return move_axis(at.again(reduction, {at.x[0]}), 1, 0);
 }
 
-AxisMap moments_cuts(const Primitive&, const Attributes& attributes,
-                     std::span<const Form> operands) {
-  return reduction_cuts(attributes, operands[0], 1);
+AxisMap moments_sharding(const Primitive&, const Attributes& attributes,
+                         std::span<const Form> operands) {
+  return reduction_sharding(attributes, operands[0], 1);
 }
 
 /// The first row of `both`, with a length of 1 for each axis that was reduced from `shape`.
@@ -89,7 +89,7 @@ constexpr Primitive kMoments{
     .forms = moment_forms,
     .jvp = moments_jvp<false>,
     .vmap = moments_vmap,
-    .cuts = moments_cuts,
+    .sharding = moments_sharding,
 };
 
 /// The same where nothing reads the variance. It is then linear, so its gradient reads no element.
@@ -105,7 +105,7 @@ constexpr Primitive kMeans{
           return broadcast_to(means / sample_size(dy, shape), shape);
         },
     .vmap = moments_vmap,
-    .cuts = moments_cuts,
+    .sharding = moments_sharding,
 };
 
 /// `moments` along a first axis, for a split `x`. The variance of one device's window may be out of
@@ -159,7 +159,7 @@ constexpr Primitive detail::kShrunkMoments{
     .forms = moment_forms,
     .jvp = moments_jvp<true>,
     .vmap = moments_vmap,
-    .cuts = moments_cuts,
+    .sharding = moments_sharding,
 };
 
 double detail::shrink_of(DType dtype) {

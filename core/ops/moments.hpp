@@ -7,10 +7,6 @@
 
 namespace topos::detail {
 
-struct Primitive;
-
-extern const Primitive kShrunkMoments;
-
 double shrink_of(DType dtype);
 
 /// The means and then the variances, along a first axis, with no derivative. Neither `x` nor the

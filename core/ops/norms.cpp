@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/ops/differentiated_as.hpp"
 #include "core/ops/moments.hpp"
 #include "core/ops/scaling.hpp"
-#include "core/ops/stand_in.hpp"
 #include "core/ops/support.hpp"
 
 namespace topos::detail {

@@ -14,10 +14,10 @@ Tensor place_vmap(const Batched& at) {
   const Tensor& x = at.x[0];
   Form lane = without_axis(form_of(x), 0);
   lane.placement = at.attribute<Placement>();
-  Spread target = Spread::of(with_first_axis(lane, at.lanes));
-  if (form_of(x).is_spread()) {
-    Spread of_lanes = Spread::of(form_of(x));
-    std::erase_if(of_lanes.cuts, [](const AxisCut& cut) { return cut.axis != 0; });
+  Sharding target = Sharding::of(with_first_axis(lane, at.lanes));
+  if (form_of(x).is_sharded()) {
+    Sharding of_lanes = Sharding::of(form_of(x));
+    std::erase_if(of_lanes.sharded_axes, [](const ShardedAxis& cut) { return cut.axis != 0; });
     target.add(of_lanes);
   }
   return x.to(target.placement(x.shape()));
@@ -43,7 +43,7 @@ constexpr Primitive detail::kPlace{
     .jvp = linear_jvp,
     .transpose = identity_transpose,
     .vmap = place_vmap,
-    .cuts = elementwise_cuts,
+    .sharding = elementwise_sharding,
 };
 
 Tensor detail::placed_like(const Tensor& source, const Tensor& result) {
@@ -63,10 +63,10 @@ Tensor Tensor::to(const Placement& placement) const {
   const Form& form = form_of(*this);
   const Placement target = placement.is_one_device()
                                ? placement
-                               : Spread::of(placement, form.shape).placement(form.shape);
+                               : Sharding::of(placement, form.shape).placement(form.shape);
   if (form.placement == target) return *this;
   if (is_traced(*this)) return bind(kPlace, target, {*this});
-  if (target.is_one_device() && (!form.is_spread() || is_symbolic(*this)))
+  if (target.is_one_device() && (!form.is_sharded() || is_symbolic(*this)))
     return moved_to(*this, target.device());
   if (is_symbolic(*this)) return Handles::make({form.dtype, form.shape, target}, Symbolic{});
   // An uncommitted operand would first be copied whole to every device.

@@ -4,7 +4,7 @@
 #include <bit>
 #include <limits>
 
-#include "core/ops/stand_in.hpp"
+#include "core/ops/differentiated_as.hpp"
 #include "core/ops/unfold.hpp"
 
 namespace topos {

@@ -23,6 +23,15 @@ extern const Primitive kBroadcast;
 extern const Primitive kTranspose;
 extern const Primitive kPlace;
 extern const Primitive kCall;
+/// See strong_zeros.hpp.
+extern const Primitive kStrongMultiply;
+extern const Primitive kStrongDivide;
+/// See moments.hpp.
+extern const Primitive kShrunkMoments;
+/// The member of Family::sparse_matmul whose factor is the transposition of the stored matrix.
+extern const Primitive kTransposedSparseMatmul;
+/// A view by `Strided`. It is added to a program on its way to a backend, after every derivation.
+extern const Primitive kStrided;
 
 /// Throws the RequireError that every device gives when the condition of a `require`, of this
 /// shape, is first false at this row-major position. For a check of indices, `index` is the one

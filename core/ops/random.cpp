@@ -20,7 +20,7 @@ constexpr Primitive kThreefry{
         -> std::vector<Form> { return {{DType::u64, operands[0].shape}}; },
     .jvp = zero_jvp,
     .vmap = elementwise_vmap,
-    .cuts = elementwise_cuts,
+    .sharding = elementwise_sharding,
 };
 
 Tensor hashed(const Tensor& key, const Tensor& counters) {

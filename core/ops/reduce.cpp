@@ -1,28 +1,20 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/ops/differentiated_as.hpp"
 #include "core/ops/products.hpp"
-#include "core/ops/stand_in.hpp"
 #include "core/ops/support.hpp"
 #include "core/program/catalog.hpp"
-#include "core/tensor/spread.hpp"
+#include "core/tensor/sharding.hpp"
 
 namespace topos {
 
 using namespace detail;
 
-Shape detail::reduced_shape(const Shape& shape, const Axes& axes, bool keepdims) {
-  std::vector<std::int64_t> lengths;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    const bool reduced = std::ranges::binary_search(axes, axis);
-    if (!reduced || keepdims) lengths.push_back(reduced ? 1 : shape[axis]);
-  }
-  return lengths;
-}
-
 bool detail::is_split_along(const Tensor& x, const Axes& axes) {
   const auto is_listed = [&](const auto& cut) { return std::ranges::count(axes, cut.axis) > 0; };
-  return form_of(x).is_spread() && std::ranges::any_of(Spread::of(form_of(x)).cuts, is_listed);
+  return form_of(x).is_sharded() &&
+         std::ranges::any_of(Sharding::of(form_of(x)).sharded_axes, is_listed);
 }
 
 namespace {
@@ -82,9 +74,9 @@ constexpr Primitive kReduce{
           for (int& axis : reduction.axes) ++axis;
           return at.again(reduction, {at.x[0]});
         },
-    .cuts =
+    .sharding =
         [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
-          return reduction_cuts(attributes, operands[0], 0);
+          return reduction_sharding(attributes, operands[0], 0);
         },
 };
 

@@ -18,7 +18,7 @@ constexpr Primitive kRequire{
     },
     .jvp = zero_jvp,
     .vmap = elementwise_vmap,
-    .cuts = elementwise_cuts,
+    .sharding = elementwise_sharding,
 };
 
 [[noreturn]] void fail_source(std::string_view declarations, const Shape& shape,

@@ -10,6 +10,7 @@
 
 #include "core/ops/strong_zeros.hpp"
 #include "core/program/primitive.hpp"
+#include "topos/ops.hpp"
 
 namespace topos::detail {
 

@@ -14,7 +14,7 @@ constexpr Primitive kArgsort{
         -> std::vector<Form> { return {{DType::i64, operands[0].shape}}; },
     .jvp = zero_jvp,
     .vmap = rows_vmap,
-    .cuts = rows_cuts,
+    .sharding = rows_sharding,
 };
 
 /// Unsigned integers that are in the order of the elements.
@@ -26,9 +26,7 @@ Tensor sort_keys(const Tensor& x) {
     const Tensor bits = bitcast(cast(x, compute_dtype(x.dtype())), word);
     return where(bits >= top_bit, ~bits, bits | top_bit);
   }
-  const bool is_signed =
-      x.dtype() == DType::i8 || x.dtype() == DType::i32 || x.dtype() == DType::i64;
-  return is_signed ? cast(x, word) ^ top_bit : cast(x, word);
+  return is_signed_integer(x.dtype()) ? cast(x, word) ^ top_bit : cast(x, word);
 }
 
 /// The elements of `x` at sorted positions, which are all in range.

@@ -1,4 +1,3 @@
-#include "core/ops/sparse.hpp"
 
 #include "core/ops/entrywise.hpp"
 #include "core/ops/support.hpp"
@@ -29,9 +28,9 @@ constexpr Primitive kSampledMatmul{
                       {at.known(0), dy, at.known(3 - operand)});
         },
     .vmap = unrolled_vmap,
-    .cuts =
+    .sharding =
         [](const Primitive&, const Attributes&, std::span<const Form> operands) {
-          const Fate rows = operands[0].is_spread() ? Fate::kept(0) : Fate();
+          const Fate rows = operands[0].is_sharded() ? Fate::kept(0) : Fate();
           return AxisMap{.fates = {{rows}, {rows, Fate::combined()}, {{}, Fate::combined()}},
                          .gives_entries = true};
         },
@@ -59,12 +58,12 @@ std::vector<Form> sparse_product_forms(const Primitive& self, const Attributes& 
 }
 
 /// A pattern is cut by rows or not at all, and nothing narrows one.
-AxisMap sparse_product_cuts(const Primitive& self, const Attributes& attributes,
-                            std::span<const Form> operands) {
+AxisMap sparse_product_sharding(const Primitive& self, const Attributes& attributes,
+                                std::span<const Form> operands) {
   const int neurons = std::get<SparseSide>(attributes) == SparseSide::left ? 0 : 1;
   AxisMap map{{{}, {}, {Fate::kept(0), Fate::kept(1)}}};
   map.fates[2][neurons] = {};
-  if (!operands[0].is_spread()) return map;
+  if (!operands[0].is_sharded()) return map;
   const bool rows_are_outputs = (neurons == 0) != (&self == &kTransposedSparseMatmul);
   map.fates[0] = {rows_are_outputs ? Fate::kept(neurons) : Fate::combined()};
   map.fates[1] = {{Fate::Kind::entries}};
@@ -85,7 +84,7 @@ constexpr Primitive sparse_primitive(std::string_view name) {
             const int records = at.attribute<SparseSide>() == SparseSide::left ? 1 : 0;
             return at.parted(at.again({at.x[0], at.x[1], at.merged(2, records)}), records);
           },
-      .cuts = sparse_product_cuts,
+      .sharding = sparse_product_sharding,
   };
 }
 
@@ -95,7 +94,7 @@ constexpr Primitive kSparseMatmul = sparse_primitive("sparse_matmul");
 Tensor multiply(const Primitive& primitive, SparseSide side, const SparseTensor& matrix,
                 const Tensor& dense, const Shape& flat, const Shape& shape) {
   return as_one_operation([&] {
-    const DType dtype = product_dtype(dense.dtype());
+    const DType dtype = accumulator_dtype(dense.dtype());
     const Tensor product =
         bind(primitive, side,
              {Handles::pattern(matrix), cast(Handles::stored_values(matrix), dtype),
@@ -153,7 +152,7 @@ SparseTensor sampled_matmul(const SparseTensor& pattern, const Tensor& left, con
         const Tensor& like = Handles::stored_values(pattern);
         if (left.shape().elements() == 0 || right.shape().elements() == 0)
           return placed_like(like, placed_like(left, zeros(like.shape(), left.dtype())));
-        const DType dtype = product_dtype(left.dtype());
+        const DType dtype = accumulator_dtype(left.dtype());
         const Tensor dots =
             bind(kSampledMatmul, {}, {places, cast(left, dtype), cast(transpose(right), dtype)});
         return placed_like(like, cast(dots, left.dtype()));

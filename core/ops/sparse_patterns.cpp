@@ -27,7 +27,7 @@ struct Workshop {
   /// The one that holds the first of `tensors` that lies on any such device.
   static std::optional<Workshop> holding(std::span<const Tensor> tensors) {
     for (const Tensor& tensor : tensors) {
-      if (is_traced(tensor) || is_on_host(tensor) || form_of(tensor).is_spread()) continue;
+      if (is_traced(tensor) || is_on_host(tensor) || form_of(tensor).is_sharded()) continue;
       if (const auto found = at(tensor.placement().device())) return found;
     }
     return std::nullopt;
@@ -217,7 +217,7 @@ SparseTensor coo(const Tensor& rows, const Tensor& columns, const Tensor& values
   const Tensor terms = beside(rows, columns, values);
   auto shop = Workshop::holding(std::array{rows, columns});
   // Indices on the host go to where the values are added.
-  if (!shop && !is_traced(terms) && !form_of(terms).is_spread())
+  if (!shop && !is_traced(terms) && !form_of(terms).is_sharded())
     shop = Workshop::at(terms.placement().device());
   if (shop) {
     const bool adds = shop->takes(terms);

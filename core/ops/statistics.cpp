@@ -1,9 +1,9 @@
 #include "topos/statistics.hpp"
 
+#include "core/ops/differentiated_as.hpp"
 #include "core/ops/moments.hpp"
 #include "core/ops/scaling.hpp"
 #include "core/ops/softmax.hpp"
-#include "core/ops/stand_in.hpp"
 #include "core/ops/support.hpp"
 #include "core/program/execute_named.hpp"
 #include "core/tensor/view.hpp"

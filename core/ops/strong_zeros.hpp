@@ -3,14 +3,9 @@
 // Products in which a zero factor wins over an infinity or a NaN. The chain rule uses them, so that
 // neither a value that nothing depends on nor a flat function can put a NaN into a derivative.
 
-#include "topos/ops.hpp"
+#include "topos/operand.hpp"
 
 namespace topos::detail {
-
-struct Primitive;
-
-extern const Primitive kStrongMultiply;
-extern const Primitive kStrongDivide;
 
 /// `a * b`, but 0 where that is NaN and either is zero.
 Tensor strong_multiply(const Operand& a, const Operand& b);

@@ -63,33 +63,6 @@ Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype
   return std::visit(Overloaded{from_tensor, from_number}, Handles::value(operand));
 }
 
-AroundAxis::AroundAxis(const Shape& shape, int axis) : length(shape[axis]) {
-  for (int before = 0; before < axis; ++before) outer *= shape[before];
-  for (int after = axis + 1; after < shape.rank(); ++after) inner *= shape[after];
-}
-
-Shape with_axis(const Shape& shape, int axis, const Shape& lengths) {
-  std::vector<std::int64_t> all = shape.lengths();
-  all.insert(all.erase(all.begin() + axis), lengths.begin(), lengths.end());
-  return all;
-}
-
-Shape with_first_axis(const Shape& shape, std::int64_t length) {
-  std::vector<std::int64_t> all = shape.lengths();
-  all.insert(all.begin(), length);
-  return all;
-}
-
-Shape batch_of(const Shape& shape) {
-  return std::vector(shape.begin(), shape.end() - std::min(shape.rank(), 2));
-}
-
-Axes inverse_of(const Axes& order) {
-  Axes inverse(order.size());
-  for (int axis = 0; axis < std::ssize(order); ++axis) inverse[order[axis]] = axis;
-  return inverse;
-}
-
 Tensor along_axis(const Tensor& x, int axis, int rank) {
   return reshape(x, with_axis(std::vector<std::int64_t>(rank, 1), axis, x.shape()));
 }
@@ -105,36 +78,6 @@ Axes all_axes(const Tensor& x) {
   Axes axes(x.rank());
   std::iota(axes.begin(), axes.end(), 0);
   return axes;
-}
-
-std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
-  if (a.rank() < b.rank()) return broadcast_shapes(b, a);
-  std::vector<std::int64_t> lengths = a.lengths();
-  for (int axis = 0; axis < b.rank(); ++axis) {
-    std::int64_t& length = lengths[axis + a.rank() - b.rank()];
-    if (length == 1) length = b[axis];
-    if (b[axis] != 1 && b[axis] != length) return std::nullopt;
-  }
-  return Shape(std::move(lengths));
-}
-
-int resolve_axis(std::string_view operation, int axis, const Shape& shape) {
-  if (axis < -shape.rank() || axis >= shape.rank()) {
-    fail("{}: there is no axis {} in the shape {}", operation, axis, shape);
-  }
-  return axis < 0 ? axis + shape.rank() : axis;
-}
-
-Axes resolve_axes(std::string_view operation, const Axes& axes, const Shape& shape) {
-  Axes resolved;
-  for (const int given : axes) {
-    const int axis = resolve_axis(operation, given, shape);
-    if (std::ranges::count(resolved, axis) > 0) {
-      fail("{}: axis {} is named twice in [{}]", operation, axis, fmt::join(axes, ", "));
-    }
-    resolved.push_back(axis);
-  }
-  return resolved;
 }
 
 }  // namespace topos::detail

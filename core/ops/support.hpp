@@ -10,12 +10,11 @@
 #include "core/ops/rules.hpp"
 #include "core/program/placing.hpp"
 #include "core/program/trace.hpp"
+#include "core/tensor/axes.hpp"
 #include "core/tensor/fail.hpp"
+#include "topos/windows.hpp"
 
 namespace topos::detail {
-
-/// No Shape has a longer axis, so sums of a few lengths up to this cannot overflow.
-inline constexpr std::int64_t kLongestAxis = std::int64_t{1} << 59;
 
 /// A set of dtypes that an operation takes.
 struct Accepts {
@@ -38,16 +37,6 @@ inline constexpr Accepts kBooleans{true, false, false, "bool"};
 
 /// Throws InputError unless the two are the same.
 void check_same_dtype(std::string_view operation, DType first, DType second);
-
-/// f16 and bf16 compute in f32.
-constexpr DType compute_dtype(DType dtype) {
-  return dtype == DType::f16 || dtype == DType::bf16 ? DType::f32 : dtype;
-}
-
-/// Products of 8-bit integers also compute wider. They wrap to the same value.
-constexpr DType product_dtype(DType dtype) {
-  return dtype == DType::i8 || dtype == DType::u8 ? DType::i32 : compute_dtype(dtype);
-}
 
 /// `x` in its compute dtype.
 Tensor widened(const Tensor& x);
@@ -85,30 +74,8 @@ Tensor first_maximum(const Tensor& windows, const Axes& axes, std::vector<Taps> 
 /// The operand's tensor, or its number as a scalar of `dtype`.
 Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype);
 
-/// A shape seen as the axes before one, that axis, and the axes after it.
-struct AroundAxis {
-  AroundAxis(const Shape& shape, int axis);
-
-  std::int64_t outer = 1, length, inner = 1;
-};
-
-/// `shape` with the axes of `lengths` in place of `axis`.
-Shape with_axis(const Shape& shape, int axis, const Shape& lengths);
-
-/// `shape` after a new axis of `length`.
-Shape with_first_axis(const Shape& shape, std::int64_t length);
-
-/// `shape` without the ascending `axes`, or with a length of 1 for each.
-Shape reduced_shape(const Shape& shape, const Axes& axes, bool keepdims);
-
 /// Whether one of `axes` is split among devices.
 bool is_split_along(const Tensor& x, const Axes& axes);
-
-/// The axes before the last two.
-Shape batch_of(const Shape& shape);
-
-/// The order that undoes a transposition.
-Axes inverse_of(const Axes& order);
 
 /// The vector `x` as a tensor of `rank` that varies along `axis` alone.
 Tensor along_axis(const Tensor& x, int axis, int rank);
@@ -118,14 +85,5 @@ Tensor move_axis(const Tensor& x, int from, int to);
 
 /// Every axis of `x`.
 Axes all_axes(const Tensor& x);
-
-/// NumPy's broadcast of two shapes, if they have one.
-std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);
-
-/// `axis` counted from the first. Throws InputError if `shape` has no such axis.
-int resolve_axis(std::string_view operation, int axis, const Shape& shape);
-
-/// The same for each of `axes`, which must be distinct.
-Axes resolve_axes(std::string_view operation, const Axes& axes, const Shape& shape);
 
 }  // namespace topos::detail

@@ -41,7 +41,7 @@ constexpr Primitive kUnfold{
           const auto& [axis, size, slide] = at.attribute<Window>();
           return unfold(at.x[0], axis + 1, size, slide);
         },
-    .cuts =
+    .sharding =
         [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
           return AxisMap::all_but(std::get<Window>(attributes).axis, operands);
         },
@@ -69,7 +69,7 @@ constexpr Primitive kFold{
           const auto& [axis, length, slide] = at.attribute<Folding>();
           return fold(at.x[0], axis + 1, length, slide);
         },
-    .cuts =
+    .sharding =
         [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
           AxisMap map = AxisMap::all_but(std::get<Folding>(attributes).axis, operands);
           map.fates[0].pop_back();
@@ -165,7 +165,7 @@ Tensor fold(const Tensor& windows, int axis, std::int64_t length, Slide slide) {
                          with_axis(outer, axis, {outer[axis] * size})),
                  rest);
     }
-    const Tensor wide = cast(windows, product_dtype(windows.dtype()));
+    const Tensor wide = cast(windows, accumulator_dtype(windows.dtype()));
     return cast(bind(kFold, Folding{axis, length, slide}, {wide}), windows.dtype());
   });
 }

@@ -62,7 +62,7 @@ constexpr Primitive kDetach{
     .jvp = zero_jvp,
     .transpose = identity_transpose,
     .vmap = elementwise_vmap,
-    .cuts = elementwise_cuts,
+    .sharding = elementwise_sharding,
 };
 
 constexpr Primitive kSlice{
@@ -90,7 +90,7 @@ constexpr Primitive kSlice{
           ++range.axis;
           return at.again(range, {at.x[0]});
         },
-    .cuts =
+    .sharding =
         [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
           return AxisMap::all_but(std::get<Range>(attributes).axis, operands);
         },
@@ -106,8 +106,8 @@ constexpr Primitive kReshape{
     .transpose = [](const Transposing& at, std::size_t,
                     const Tensor& dy) { return reshape(dy, at.forms[0].shape); },
     .vmap = to_shape_vmap,
-    .cuts = [](const Primitive&, const Attributes&,
-               std::span<const Form>) { return AxisMap{.by_position = true}; },
+    .sharding = [](const Primitive&, const Attributes&,
+                   std::span<const Form>) { return AxisMap{.by_position = true}; },
 };
 
 constexpr Primitive kBroadcast{
@@ -124,7 +124,7 @@ constexpr Primitive kBroadcast{
           return sum(dy, repeated, {.keepdims = true});
         },
     .vmap = to_shape_vmap,
-    .cuts =
+    .sharding =
         [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
           AxisMap map = AxisMap::aligned(operands);
           for (int axis = 0; axis < operands[0].shape.rank(); ++axis) {
@@ -156,7 +156,7 @@ constexpr Primitive kTranspose{
           for (const int axis : at.attribute<Permutation>().order) order.push_back(axis + 1);
           return transpose(at.x[0], order);
         },
-    .cuts =
+    .sharding =
         [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
           AxisMap map = AxisMap::aligned(operands);
           for (int axis = 0; axis < operands[0].shape.rank(); ++axis)

@@ -26,7 +26,7 @@ double image_elements(const std::vector<PaddedAxis>& axes) {
 }
 
 double operations_in(const MatmulStep& s) {
-  return (2.0 * s.depth + operations_in(s.store)) * s.batch * s.rows * s.columns;
+  return (2.0 * s.depth + operations_in(s.epilogue)) * s.batch * s.rows * s.columns;
 }
 
 double operations_in(const FoldStep& s) {
@@ -51,7 +51,7 @@ double operations_in(const Plan& plan, const Step& step) {
           },
           [](const PadStep& s) { return operations_in(s.value) * image_elements(s.axes); },
           [](const ReduceStep& s) {
-            return ((1 + operations_in(s.load)) * s.length + operations_in(s.store)) * s.outer *
+            return ((1 + operations_in(s.load)) * s.length + operations_in(s.epilogue)) * s.outer *
                    s.inner;
           },
           [](const MomentsStep& s) {
@@ -59,7 +59,7 @@ double operations_in(const Plan& plan, const Step& step) {
           },
           [](const ReduceWindowStep& s) {
             return operations_in(s.image) * image_elements(s.patches.axes) +
-                   (s.taps + operations_in(s.store)) * s.outputs;
+                   (s.taps + operations_in(s.epilogue)) * s.outputs;
           },
           [](const RunningSumStep& s) {
             return (1 + operations_in(s.load)) * s.outer * s.length * s.inner;
@@ -71,7 +71,7 @@ double operations_in(const Plan& plan, const Step& step) {
           [](const MatmulStep& s) { return operations_in(s); },
           [](const FoldStep& s) { return operations_in(s); },
           [&](const SparseStep& s) {
-            return (multiply_adds(s.pattern) + operations_in(s.store) * s.outputs) * s.records;
+            return (multiply_adds(s.pattern) + operations_in(s.epilogue) * s.outputs) * s.records;
           },
           [&](const SampledStep& s) { return multiply_adds(s.pattern) * s.depth; },
           [&](const ChainStep& s) {

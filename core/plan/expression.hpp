@@ -49,6 +49,8 @@ struct Expression {
   static Expression result(DType dtype) { return {{{Node::Kind::result, dtype}}}; }
 
   DType dtype() const { return nodes.back().dtype; }
+  /// For a load that may be followed by casts: the dtype before the last of them.
+  DType dtype_before_cast() const { return nodes.end()[nodes.size() > 1 ? -2 : -1].dtype; }
   bool is_result() const { return nodes.back().kind == Node::Kind::result; }
   /// The load, if the expression is nothing else.
   const Node* only_load() const {

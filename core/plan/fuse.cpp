@@ -6,7 +6,6 @@
 #include <deque>
 
 #include "core/ops/primitives.hpp"
-#include "core/ops/strong_zeros.hpp"
 #include "core/plan/candidate.hpp"
 #include "core/plan/heavy.hpp"
 
@@ -135,14 +134,14 @@ class Fuser {
     const Equation* producer = graph_.producer(graph_.storage(operand));
     return size_of(graph_.form(cast.results[0]).dtype) < size_of(graph_.form(operand).dtype) &&
            producer != nullptr &&
-           (producer->family() == Family::elementwise || has_store(producer->family()));
+           (producer->family() == Family::elementwise || has_epilogue(producer->family()));
   }
 
   /// Whether it multiplies a value that has other readers, and so a buffer, by a broadcast one.
   /// Reading that buffer costs no more than reading the product would.
   bool scales_shared_value(const Equation& equation) const {
     if (equation.primitive != &kMultiply && equation.primitive != &kStrongMultiply) return false;
-    const auto is_spread = [&](ValueId value) {
+    const auto is_broadcast = [&](ValueId value) {
       const auto strides = graph_.source_strides(value);
       if (!strides || strides->size() < 2) return false;
       // One value for each channel, or for each row.
@@ -150,7 +149,7 @@ class Fuser {
     };
     const std::vector<ValueId>& operands = equation.operands;
     const auto fits = [&](ValueId shared, ValueId scale) {
-      return graph_.readers(shared).size() > 1 && is_spread(scale);
+      return graph_.readers(shared).size() > 1 && is_broadcast(scale);
     };
     return fits(operands[0], operands[1]) || fits(operands[1], operands[0]);
   }
@@ -209,12 +208,12 @@ class Fuser {
   void decide_heavy(const Equation& equation) {
     const ValueId result = equation.results[0];
     const std::vector<Use> uses = take_uses(result);
-    Sink* store = has_store(equation.family()) && !stored_[result] && uses.size() == 1
-                      ? uses[0].sink
-                      : nullptr;
-    if (store != nullptr && store->fills && store->anchor == nullptr &&
-        uses[0].access.is_identity() && elements(*store->fills) == elements(result)) {
-      store->anchor = &equation;
+    Sink* epilogue = has_epilogue(equation.family()) && !stored_[result] && uses.size() == 1
+                         ? uses[0].sink
+                         : nullptr;
+    if (epilogue != nullptr && epilogue->fills && epilogue->anchor == nullptr &&
+        uses[0].access.is_identity() && elements(*epilogue->fills) == elements(result)) {
+      epilogue->anchor = &equation;
     } else {
       stored_[result] = true;
       filler_[result] = new_sink({.fills = result, .anchor = &equation});
@@ -339,7 +338,7 @@ class Fuser {
     return {with_casts(unfolded.image), std::move(patches)};
   }
 
-  void add_work(const Equation& anchor, Expression store, Step& step) const {
+  void add_work(const Equation& anchor, Expression epilogue, Step& step) const {
     if (const ReduceWindow* pool = claim<ReduceWindow>(anchor)) {
       auto [image, patches] = load(pool->windows, step);
       step.work = ReduceWindowStep{std::get<Reduction>(anchor.attributes).combine,
@@ -347,22 +346,22 @@ class Fuser {
                                    pool->taps,
                                    std::move(image),
                                    std::move(patches),
-                                   std::move(store)};
+                                   std::move(epilogue)};
     } else if (const WindowFold* fold = claim<WindowFold>(anchor)) {
       FoldStep work = fold_step(graph_, fold->folds);
       if (fold->product != nullptr) {
-        add_own_work(*fold->product, std::move(store), step);
+        add_own_work(*fold->product, std::move(epilogue), step);
         work.terms = std::get<MatmulStep>(std::move(step.work));
       } else {
         work.terms = load(fold->folds.back()->operands[0], fold_access(graph_, fold->folds), step);
       }
       step.work = std::move(work);
     } else {
-      add_own_work(anchor, std::move(store), step);
+      add_own_work(anchor, std::move(epilogue), step);
     }
   }
 
-  void add_own_work(const Equation& anchor, Expression store, Step& step) const {
+  void add_own_work(const Equation& anchor, Expression epilogue, Step& step) const {
     const auto padded = padded_factors(claim<WindowProduct>(anchor));
     std::array<std::optional<Patches>, 2> patches;
     const auto load_operand = [&](std::size_t i) {
@@ -373,7 +372,7 @@ class Fuser {
       patches[i] = std::move(found);
       return image;
     };
-    step.work = heavy_work(graph_, anchor, load_operand, std::move(store));
+    step.work = heavy_work(graph_, anchor, load_operand, std::move(epilogue));
     if (auto* product = std::get_if<MatmulStep>(&step.work)) {
       product->left_patches = std::move(patches[0]);
       product->right_patches = std::move(patches[1]);
@@ -401,11 +400,11 @@ class Fuser {
     const ValueId result = equation.results[0];
     if (filler_[result] == nullptr) return {};
     step.result = result;
-    Expression store = Builder(*this, result, step).build(result, whole(result));
+    Expression epilogue = Builder(*this, result, step).build(result, whole(result));
     if (const Equation* anchor = filler_[result]->anchor) {
-      add_work(*anchor, std::move(store), step);
+      add_work(*anchor, std::move(epilogue), step);
     } else {
-      step.work = MapStep{elements(result), std::move(store)};
+      step.work = MapStep{elements(result), std::move(epilogue)};
     }
     return step;
   }

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "core/ops/moments.hpp"
-#include "core/ops/sparse.hpp"
-#include "core/ops/support.hpp"
+#include "core/ops/primitives.hpp"
+#include "core/tensor/axes.hpp"
 
 namespace topos::detail {
 namespace {
@@ -92,7 +91,7 @@ Access fold_access(const Graph& graph, std::span<const Equation* const> folds) {
   return Access::of({{rows, width}, {taps, 1}, {step.inner, taps}});
 }
 
-bool has_store(Family family) {
+bool has_epilogue(Family family) {
   return family == Family::reduce || family == Family::matmul || family == Family::sparse_matmul;
 }
 
@@ -104,7 +103,7 @@ Access operand_access(const Graph& graph, const Equation& equation, ValueId oper
 }
 
 decltype(Step::work) heavy_work(const Graph& graph, const Equation& equation,
-                                FunctionRef<Expression(std::size_t)> load, Expression store) {
+                                FunctionRef<Expression(std::size_t)> load, Expression epilogue) {
   const std::vector<ValueId>& operands = equation.operands;
   const Attributes& attributes = equation.attributes;
   const Shape& shape = graph.form(equation.results[0]).shape;
@@ -129,7 +128,7 @@ decltype(Step::work) heavy_work(const Graph& graph, const Equation& equation,
                         space.length,
                         space.inner,
                         load(0),
-                        std::move(store)};
+                        std::move(epilogue)};
     }
     case Family::moments: {
       const ReducedSpace space = natural_space(graph, equation);
@@ -154,9 +153,13 @@ decltype(Step::work) heavy_work(const Graph& graph, const Equation& equation,
       step.terms = load(0);
       return step;
     }
-    case Family::matmul:
-      return MatmulStep{shape[0], shape[1], shape_of(0)[2],  shape[2],
-                        load(0),  load(1),  std::move(store)};
+    case Family::matmul: {
+      MatmulStep step{shape[0], shape[1], shape_of(0)[2], shape[2],
+                      {},       load(0),  load(1),        std::move(epilogue)};
+      step.dtypes = {step.left.dtype_before_cast(), step.right.dtype_before_cast(),
+                     step.left.dtype()};
+      return step;
+    }
     case Family::circuit: {
       const auto& [circuit, title] = std::get<Layered>(attributes);
       CircuitStep step{circuit, title, shape[0], operands};
@@ -176,7 +179,7 @@ decltype(Step::work) heavy_work(const Graph& graph, const Equation& equation,
                         operands[0],
                         graph.storage(operands[1]),
                         graph.storage(operands[2]),
-                        std::move(store),
+                        std::move(epilogue),
                         equation.primitive == &kTransposedSparseMatmul};
     }
   }

@@ -24,13 +24,13 @@ FoldStep fold_step(const Graph& graph, std::span<const Equation* const> folds);
 Access fold_access(const Graph& graph, std::span<const Equation* const> folds);
 
 /// Whether the family's step has a store expression.
-bool has_store(Family family);
+bool has_epilogue(Family family);
 
 /// How the equation's step reads one of its operands.
 Access operand_access(const Graph& graph, const Equation& equation, ValueId operand);
 
 /// `load` gives the expression of the operand with that number, for its `operand_access`.
 decltype(Step::work) heavy_work(const Graph& graph, const Equation& equation,
-                                FunctionRef<Expression(std::size_t)> load, Expression store);
+                                FunctionRef<Expression(std::size_t)> load, Expression epilogue);
 
 }  // namespace topos::detail

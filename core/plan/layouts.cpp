@@ -9,8 +9,8 @@
 #include <numeric>
 
 #include "core/ops/primitives.hpp"
-#include "core/ops/support.hpp"
 #include "core/plan/candidate.hpp"
+#include "core/tensor/axes.hpp"
 
 namespace topos::detail {
 namespace {

@@ -6,7 +6,6 @@
 #include <fmt/format.h>
 
 #include "core/ops/primitives.hpp"
-#include "core/ops/strong_zeros.hpp"
 #include "core/plan/candidate.hpp"
 
 namespace topos::detail {

@@ -6,7 +6,7 @@
 
 #include <fmt/format.h>
 
-#include "core/ops/sparse.hpp"
+#include "core/ops/primitives.hpp"
 #include "core/plan/candidate.hpp"
 
 namespace topos::detail {

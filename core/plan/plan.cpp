@@ -70,46 +70,49 @@ std::vector<const Expression*> expressions(const Step& step) {
     }
     return list;
   };
-  return std::visit(
-      Overloaded{
-          [](const MapStep& s) { return List{&s.value}; },
-          [](const ConcatenateStep& s) {
-            List list;
-            for (const ConcatenateStep::Piece& piece : s.pieces) list.push_back(&piece.value);
-            return list;
-          },
-          [](const PadStep& s) { return List{&s.value, &s.fill}; },
-          [](const RunningSumStep& s) { return List{&s.load}; },
-          [](const SortStep& s) { return List{&s.keys}; },
-          [](const ScatterStep& s) { return List{&s.base, &s.indices, &s.updates}; },
-          [](const ReduceStep& s) { return List{&s.load, &s.store}; },
-          [](const MomentsStep& s) { return List{&s.load}; },
-          [&](const ReduceWindowStep& s) { return with_fills({&s.image, &s.store}, {&s.patches}); },
-          [&](const MatmulStep& s) {
-            return with_fills({&s.left, &s.right, &s.store},
-                              {s.left_patches ? &*s.left_patches : nullptr,
-                               s.right_patches ? &*s.right_patches : nullptr});
-          },
-          [](const FoldStep& s) {
-            const auto* product = std::get_if<MatmulStep>(&s.terms);
-            return product != nullptr ? List{&product->left, &product->right}
-                                      : List{&std::get<Expression>(s.terms)};
-          },
-          [](const SparseStep& s) { return List{&s.store}; },
-          [](const SampledStep&) { return List{}; },
-          [](const CircuitStep&) { return List{}; },
-          [](const ControlStep&) { return List{}; },
-          [](const LaneLoopStep& s) { return List{&s.work}; },
-          [](const RequireStep& s) {
-            return s.indices ? List{&s.condition, &*s.indices} : List{&s.condition};
-          },
-          [](const ChainStep& s) {
-            List list;
-            for (const ChainLayer& layer : s.layers) list.push_back(&layer.activation);
-            return list;
-          },
-      },
-      step.work);
+  return std::visit(Overloaded{
+                        [](const MapStep& s) { return List{&s.value}; },
+                        [](const ConcatenateStep& s) {
+                          List list;
+                          for (const ConcatenateStep::Piece& piece : s.pieces)
+                            list.push_back(&piece.value);
+                          return list;
+                        },
+                        [](const PadStep& s) { return List{&s.value, &s.fill}; },
+                        [](const RunningSumStep& s) { return List{&s.load}; },
+                        [](const SortStep& s) { return List{&s.keys}; },
+                        [](const ScatterStep& s) { return List{&s.base, &s.indices, &s.updates}; },
+                        [](const ReduceStep& s) { return List{&s.load, &s.epilogue}; },
+                        [](const MomentsStep& s) { return List{&s.load}; },
+                        [&](const ReduceWindowStep& s) {
+                          return with_fills({&s.image, &s.epilogue}, {&s.patches});
+                        },
+                        [&](const MatmulStep& s) {
+                          return with_fills({&s.left, &s.right, &s.epilogue},
+                                            {s.left_patches ? &*s.left_patches : nullptr,
+                                             s.right_patches ? &*s.right_patches : nullptr});
+                        },
+                        [](const FoldStep& s) {
+                          const auto* product = std::get_if<MatmulStep>(&s.terms);
+                          return product != nullptr ? List{&product->left, &product->right}
+                                                    : List{&std::get<Expression>(s.terms)};
+                        },
+                        [](const SparseStep& s) { return List{&s.epilogue}; },
+                        [](const SampledStep&) { return List{}; },
+                        [](const CircuitStep&) { return List{}; },
+                        [](const ControlStep&) { return List{}; },
+                        [](const LaneLoopStep& s) { return List{&s.work}; },
+                        [](const RequireStep& s) {
+                          return s.indices ? List{&s.condition, &*s.indices} : List{&s.condition};
+                        },
+                        [](const ChainStep& s) {
+                          List list;
+                          for (const ChainLayer& layer : s.layers)
+                            list.push_back(&layer.activation);
+                          return list;
+                        },
+                    },
+                    step.work);
 }
 
 std::vector<ValueId> reads(const Step& step) {

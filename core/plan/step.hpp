@@ -28,7 +28,7 @@ struct ReduceStep {
   const Primitive* combine;
   std::int64_t outer, length, inner;
   Expression load;
-  Expression store;
+  Expression epilogue;
 };
 
 /// The same index space, in f32 or f64. The result is the means, and then the variances.
@@ -46,7 +46,7 @@ struct ReduceWindowStep {
   std::int64_t outputs, taps;
   Expression image;
   Patches patches;
-  Expression store;
+  Expression epilogue;
 };
 
 /// The result is [rows, width]. A piece's index space is [rows, its own width].
@@ -87,13 +87,21 @@ struct ScatterStep {
   Expression base, indices, updates;
 };
 
+struct ProductDTypes {
+  /// What each factor is stored in, before its last cast widens it.
+  DType left, right;
+  /// What the products are made and summed in.
+  DType accumulator;
+};
+
 /// `left` is over [batch, rows, depth] and `right` over [batch, depth, columns]. Each is one load,
 /// perhaps followed by casts. `depth` is at least 1.
 struct MatmulStep {
   std::int64_t batch, rows, depth, columns;
+  ProductDTypes dtypes;
   Expression left;
   Expression right;
-  Expression store;
+  Expression epilogue;
   /// For a factor that reads through padding: [batch * rows, depth] or [batch * depth, columns].
   /// Its expression then has the image's index space, and its load reads each position in turn.
   std::optional<Patches> left_patches, right_patches;
@@ -130,7 +138,7 @@ struct SparseStep {
   SparseSide side;
   std::int64_t records, inputs, outputs;
   ValueId pattern, values, dense;
-  Expression store;
+  Expression epilogue;
   /// Whether the factor is the transposition of the stored matrix.
   bool is_transposed = false;
 

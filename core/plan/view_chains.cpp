@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/ops/arrangements.hpp"
 #include "core/ops/primitives.hpp"
 #include "core/plan/graph.hpp"
 

@@ -42,6 +42,7 @@ struct Trip {
   Extent extent = Extent::all;
   /// From the last of the rows that it visits down to row 0.
   bool reversed = false;
+  bool operator==(const Trip&) const = default;
 };
 
 /// Operands: the captured values, the first carries, the `sliced` tensors of [length, ...], and
@@ -52,6 +53,7 @@ struct Scan {
   ProgramRef body;
   Trip trip;
   std::size_t captured, carries, sliced;
+  bool operator==(const Scan&) const = default;
 };
 
 /// For `Family::branch`, the operands are the captured values, then an i64 scalar that is the
@@ -64,12 +66,14 @@ struct Bodies {
   std::size_t captured;
   /// Marks a linear solve, and each use of its operator.
   std::optional<ScopeId> solve;
+  bool operator==(const Bodies&) const = default;
 };
 
 /// The map that `lanes` or `lane_index` reads.
 struct NamedMap {
   ScopeId scope;
   std::int64_t lanes;
+  bool operator==(const NamedMap&) const = default;
 };
 
 /// Where an addition or an emission goes.

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/program/program.hpp"
-#include "core/tensor/spread.hpp"
+#include "core/tensor/sharding.hpp"
 
 namespace topos::detail {
 
@@ -50,41 +50,41 @@ struct AxisMap {
 };
 
 /// For a primitive that works on any shape alike.
-AxisMap elementwise_cuts(const Primitive& self, const Attributes& attributes,
-                         std::span<const Form> operands);
+AxisMap elementwise_sharding(const Primitive& self, const Attributes& attributes,
+                             std::span<const Form> operands);
 /// For a primitive whose axis 1 must be whole.
-AxisMap rows_cuts(const Primitive& self, const Attributes& attributes,
-                  std::span<const Form> operands);
+AxisMap rows_sharding(const Primitive& self, const Attributes& attributes,
+                      std::span<const Form> operands);
 /// For a primitive of a `Reduction`. Its result has `new_axes` before those that are not reduced.
-AxisMap reduction_cuts(const Attributes& attributes, const Form& operand, int new_axes);
+AxisMap reduction_sharding(const Attributes& attributes, const Form& operand, int new_axes);
 
 /// How the devices of one set divide the work of an equation.
-class Sharing {
+class EquationSharding {
  public:
   /// Joins the cuts of the operands, of which the committed ones lie on `devices`. Throws
   /// InputError, with the call of `to` that mends it, if one of them disagrees.
-  Sharing(const Primitive& primitive, const Attributes& attributes, std::span<const Form> operands,
-          Shape result, const DeviceSet& devices);
+  EquationSharding(const Primitive& primitive, const Attributes& attributes,
+                   std::span<const Form> operands, Shape result, const DeviceSet& devices);
 
   /// Where the result lies, once any partial ones are combined.
-  Spread result() const;
+  Sharding result() const;
   /// The cuts that give partial results, on the mesh of `result`. Their axes are labels.
-  const std::vector<AxisCut>& combined() const { return combined_; }
-  Spread needed(std::size_t operand) const;
+  const std::vector<ShardedAxis>& combined() const { return combined_; }
+  Sharding needed(std::size_t operand) const;
 
   /// Computes only the windows of `finer`, if the primitive can. Gives whether it does.
-  bool narrow_to(const Spread& finer);
+  bool narrow_to(const Sharding& finer);
 
  private:
   /// Gives false if the cut cannot be followed.
-  bool follow(std::size_t operand, const AxisCut& cut);
+  bool follow(std::size_t operand, const ShardedAxis& sharded);
   Fate fate(std::size_t operand, int axis) const;
 
   AxisMap map_;
   std::vector<Form> operands_;
   Shape shape_;
-  Spread kept_;
-  std::vector<AxisCut> combined_;
+  Sharding kept_;
+  std::vector<ShardedAxis> combined_;
 };
 
 /// The devices of the committed operands. Throws InputError if they differ.

@@ -41,9 +41,9 @@ void join_into(Form& known, const Form& found, const std::string& what, std::str
 
 Form row_of(std::string_view operation, const Form& rows) {
   const Form row = without_axis(rows, 0);
-  if (!rows.is_spread()) return row;
-  for (const AxisCut& cut : Spread::of(rows).cuts) {
-    if (cut.axis != 0 || cut.is_lopsided()) continue;
+  if (!rows.is_sharded()) return row;
+  for (const ShardedAxis& sharded : Sharding::of(rows).sharded_axes) {
+    if (sharded.axis != 0 || sharded.is_lopsided()) continue;
     const Placement mended = *with_first_axis(row, rows.shape[0]).placement;
     fail("{}: xs ({}) lies on {}, but each step needs its row on {}; move it with .to({})",
          operation, rows, *rows.placement, *row.placement, placement_code(mended));

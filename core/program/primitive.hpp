@@ -12,7 +12,7 @@
 
 #include "core/program/constructs.hpp"
 #include "core/tensor/form.hpp"
-#include "topos/windows.hpp"
+#include "topos/tensor.hpp"
 
 namespace topos::detail {
 
@@ -33,16 +33,19 @@ struct Batched;
 /// The result's dtype, for `cast` and `bitcast`.
 struct ToDType {
   DType dtype;
+  bool operator==(const ToDType&) const = default;
 };
 
 /// The result's shape, for `iota`, `reshape` and `broadcast`. `broadcast` keeps the rank.
 struct ToShape {
   Shape shape;
+  bool operator==(const ToShape&) const = default;
 };
 
 /// Axis i of the result is axis `order[i]` of the operand.
 struct Permutation {
   Axes order;
+  bool operator==(const Permutation&) const = default;
 };
 
 /// `length` positions of one axis, from `start`, `step` apart. The step may be negative.
@@ -51,6 +54,7 @@ struct Range {
   std::int64_t start;
   std::int64_t length;
   std::int64_t step;
+  bool operator==(const Range&) const = default;
 };
 
 /// A view by a stride for each axis of `shape`, over the operand's row-major positions. It is how a
@@ -59,6 +63,7 @@ struct Strided {
   Shape shape;
   std::vector<std::int64_t> strides;
   std::int64_t offset;
+  bool operator==(const Strided&) const = default;
 };
 
 /// Windows of `size` along one axis.
@@ -66,6 +71,7 @@ struct Window {
   int axis;
   std::int64_t size;
   Slide slide;
+  bool operator==(const Window&) const = default;
 };
 
 /// How `fold` lays its windows along one axis of its result.
@@ -73,6 +79,7 @@ struct Folding {
   int axis;
   std::int64_t length;
   Slide slide;
+  bool operator==(const Folding&) const = default;
 };
 
 /// The axis that `gather` or `concatenate` works along.
@@ -80,11 +87,13 @@ struct Along {
   int axis;
   /// For `gather`: the indices vary along no other axis.
   bool whole_slices = false;
+  bool operator==(const Along&) const = default;
 };
 
 /// One for each axis.
 struct Borders {
   std::vector<Padding> padding;
+  bool operator==(const Borders&) const = default;
 };
 
 /// What `scatter` does with an update.
@@ -99,6 +108,7 @@ enum class Ties : std::uint8_t { split, first, last };
 struct Taps {
   Slide slide;
   std::int64_t before, length;
+  bool operator==(const Taps&) const = default;
 };
 
 /// Folds ascending, distinct `axes` with add, multiply, maximum or minimum. None of them is empty.
@@ -111,6 +121,7 @@ struct Reduction {
   /// For a padded pool, so that padding never wins a tie: one for each of `axes`. As many axes just
   /// before them count the windows.
   std::vector<Taps> taps;
+  bool operator==(const Reduction&) const = default;
 };
 
 /// Which factor of a product is the sparse one.
@@ -142,10 +153,12 @@ struct Layered {
   std::shared_ptr<const circuit::CompiledCircuit> circuit;
   /// Its size, and a digest that tells it from any other.
   std::string title;
+  bool operator==(const Layered&) const = default;
 };
 
 struct Callee {
   ProgramRef program;
+  bool operator==(const Callee&) const = default;
 };
 
 using Attributes =
@@ -229,8 +242,8 @@ using TransposeRule = Tensor(const Transposing& at, std::size_t operand, const T
 /// The result of every lane, along a new first axis.
 using VmapRule = Tensor(const Batched& at);
 /// What becomes of a cut of each axis of each operand. See program/placing.hpp.
-using CutRule = AxisMap(const Primitive& self, const Attributes& attributes,
-                        std::span<const Form> operands);
+using ShardingRule = AxisMap(const Primitive& self, const Attributes& attributes,
+                             std::span<const Form> operands);
 
 /// One kind of equation. Each is a constant in ops/, known by its address.
 struct Primitive {
@@ -248,7 +261,7 @@ struct Primitive {
   TransposeRule* transpose = nullptr;
   Required<VmapRule> vmap;
   /// Without one, no operand may be cut.
-  CutRule* cuts = nullptr;
+  ShardingRule* sharding = nullptr;
   /// For elementwise work that a backward pass should read from memory rather than repeat.
   bool is_costly = false;
   /// For a construct. The derivations use these in place of the rules above.

@@ -12,7 +12,7 @@ namespace topos::detail {
 inline std::vector<Form> bucketed(std::vector<Form> forms) {
   constexpr std::uint64_t kSmallestBucket = 64;
   for (std::size_t i = 0; i < forms.size(); ++i) {
-    if (!forms[i].is_pattern() || forms[i].is_spread()) continue;
+    if (!forms[i].is_pattern() || forms[i].is_sharded()) continue;
     forms[i].capacity = std::bit_ceil(std::max<std::uint64_t>(*forms[i].capacity, kSmallestBucket));
     forms[i + 1].shape = {*forms[i].capacity};
   }

@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <array>
+#include <ranges>
 
 #include <dlpack/dlpack.h>
 
@@ -13,33 +13,23 @@ namespace {
 /// kDLBool, which headers before DLPack 0.8 lack.
 constexpr std::uint8_t kDlpackBool = 6;
 
-constexpr std::array<std::pair<DType, std::uint8_t>, 11> kDlpackCodes{{
-    {DType::boolean, kDlpackBool},
-    {DType::i8, kDLInt},
-    {DType::u8, kDLUInt},
-    {DType::i32, kDLInt},
-    {DType::u32, kDLUInt},
-    {DType::i64, kDLInt},
-    {DType::u64, kDLUInt},
-    {DType::f16, kDLFloat},
-    {DType::bf16, kDLBfloat},
-    {DType::f32, kDLFloat},
-    {DType::f64, kDLFloat},
-}};
-
 DLDataType dlpack_type(DType dtype) {
-  const auto* entry = std::ranges::find(kDlpackCodes, dtype, [](auto pair) { return pair.first; });
-  return {entry->second, static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
+  std::uint8_t code = kDlpackBool;
+  if (is_integer(dtype)) code = is_signed_integer(dtype) ? kDLInt : kDLUInt;
+  if (is_floating(dtype)) code = dtype == DType::bf16 ? kDLBfloat : kDLFloat;
+  return {code, static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
 
 DType dtype_from(DLDataType type) {
-  for (const auto& [dtype, code] : kDlpackCodes) {
-    if (type.code == code && type.bits == 8 * size_of(dtype) && type.lanes == 1) return dtype;
+  for (const DTypeTraits& row : kDTypes) {
+    const DLDataType known = dlpack_type(row.dtype);
+    if (type.code == known.code && type.bits == known.bits && type.lanes == 1) return row.dtype;
   }
   fail(
       "from_dlpack: the elements have the type code {}, {} bits and {} lanes; expected one lane of "
-      "bool, i8, u8, i32, u32, i64, u64, f16, bf16, f32 or f64",
-      type.code, type.bits, type.lanes);
+      "one of {}",
+      type.code, type.bits, type.lanes,
+      fmt::join(kDTypes | std::views::transform(&DTypeTraits::name), ", "));
 }
 
 DLDevice dlpack_device(DeviceId device) {

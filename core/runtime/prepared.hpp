@@ -11,13 +11,13 @@ namespace topos::detail {
 class Partitioned;
 
 /// Any program, ready to run where its values lie: on one device or on several. It is defined in
-/// spread/.
+/// shard/.
 class Prepared {
  public:
-  /// The constants must be data. If `stand_in` is given, it does the work of every device, in the
+  /// The constants must be data. If `substitute` is given, it does the work of every device, in the
   /// order that those would.
   Prepared(const ClosedProgram& closed, Numerics numerics,
-           std::optional<DeviceId> stand_in = std::nullopt);
+           std::optional<DeviceId> substitute = std::nullopt);
 
   /// See `Compiled::run`. Several devices take nothing from a donation: one of them may fail after
   /// another has finished.

@@ -15,7 +15,7 @@ namespace detail {
 namespace {
 
 bool is_whole_on_one_device(const Tensor& tensor) {
-  return !is_traced(tensor) && !form_of(tensor).is_spread() && !form_of(tensor).is_pattern();
+  return !is_traced(tensor) && !form_of(tensor).is_sharded() && !form_of(tensor).is_pattern();
 }
 
 /// A tensor of `form` over the part of `base` that `arrangement` reaches.

@@ -5,7 +5,7 @@
 #include "core/solve/restarts.hpp"
 #include "core/solve/system.hpp"
 #include "core/tensor/float_mode.hpp"
-#include "core/tensor/spread.hpp"
+#include "core/tensor/sharding.hpp"
 #include "core/transforms/derivations.hpp"
 #include "topos/custom.hpp"
 #include "topos/indexing.hpp"
@@ -151,8 +151,8 @@ Solution solve(const SparseTensor& a, const Tensor& b, const SolveOptions& optio
   // Each device multiplies by its rows of a split matrix, and all have the whole of each vector.
   const Form& pattern = form_of(Handles::pattern(a));
   const auto whole = [&](const Tensor& vector) {
-    return pattern.is_spread() ? vector.to(Placement::replicated(pattern.placement->devices()))
-                               : vector;
+    return pattern.is_sharded() ? vector.to(Placement::replicated(pattern.placement->devices()))
+                                : vector;
   };
   const LinearOperator matrix{[&](const Tensor& x) { return whole(matmul(a, x)); },
                               as_one_operation([&] { return whole(diagonal_of(a)); })};

@@ -2,6 +2,8 @@
 
 // From a dtype known at run time to code written for a C++ type.
 
+#include <algorithm>
+
 #include "kernels/math/types.hpp"
 #include "topos/dtype.hpp"
 
@@ -9,7 +11,7 @@ namespace topos::detail {
 
 /// Calls `visitor` with a zero of the type that stores `dtype`.
 template <class Visitor>
-decltype(auto) dispatch(DType dtype, Visitor&& visitor) {
+constexpr decltype(auto) dispatch(DType dtype, Visitor&& visitor) {
   switch (dtype) {
     // NOLINTNEXTLINE(bugprone-branch-clone): the branches differ in their types.
     case DType::boolean:
@@ -38,9 +40,15 @@ decltype(auto) dispatch(DType dtype, Visitor&& visitor) {
   return visitor(math::f64{});
 }
 
-/// For the dtypes of products. Integers wrap, so the signed ones are computed as unsigned.
+static_assert(std::ranges::all_of(kDTypes, [](const DTypeTraits& row) {
+  return &traits_of(row.dtype) == &row &&
+         dispatch(row.dtype, [](auto zero) { return sizeof(zero); }) == row.bytes;
+}));
+
+/// For the dtypes that products are summed in. Integers wrap, so the signed ones are computed as
+/// unsigned.
 template <class Visitor>
-decltype(auto) dispatch_product(DType dtype, Visitor&& visitor) {
+decltype(auto) dispatch_accumulator(DType dtype, Visitor&& visitor) {
   if (dtype == DType::f32) return visitor(math::f32{});
   if (dtype == DType::f64) return visitor(math::f64{});
   return size_of(dtype) == 4 ? visitor(math::u32{}) : visitor(math::u64{});

@@ -32,7 +32,7 @@ struct Form {
 
   bool is_pattern() const { return capacity.has_value(); }
   /// True if it lies on a set of devices, or in another process.
-  bool is_spread() const { return placement && !placement->is_one_device(); }
+  bool is_sharded() const { return placement && !placement->is_one_device(); }
   /// The size of a dense value's buffer.
   std::size_t bytes() const { return shape.elements() * size_of(dtype); }
 

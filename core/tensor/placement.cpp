@@ -3,73 +3,74 @@
 #include <algorithm>
 
 #include "core/tensor/fail.hpp"
-#include "core/tensor/spread.hpp"
+#include "core/tensor/sharding.hpp"
 
 namespace topos {
 
-using detail::AxisCut;
 using detail::fail;
-using detail::Spread;
+using detail::ShardedAxis;
+using detail::Sharding;
 
 namespace {
 
-AxisCut checked_cut(const Spread& spread, const Cut& given) {
-  const std::vector<MeshAxis>& axes = spread.mesh.axes();
-  AxisCut cut{.axis = given.axis, .bounds = given.boundaries};
+ShardedAxis checked_cut(const Sharding& sharding, const Cut& given) {
+  const std::vector<MeshAxis>& axes = sharding.mesh.axes();
+  ShardedAxis sharded{.axis = given.axis, .bounds = given.boundaries};
   for (const std::string& name : given.over) {
     const auto axis =
         static_cast<int>(std::ranges::find(axes, name, &MeshAxis::name) - axes.begin());
     if (axis == std::ssize(axes)) fail("placement: the mesh has no axis {:?}", name);
-    const auto uses = [&](const AxisCut& other) {
+    const auto uses = [&](const ShardedAxis& other) {
       return std::ranges::count(other.over, axis) > 0;
     };
-    if (uses(cut) || std::ranges::any_of(spread.cuts, uses))
+    if (uses(sharded) || std::ranges::any_of(sharding.sharded_axes, uses))
       fail("placement: the mesh axis {:?} is used twice", name);
-    cut.over.push_back(axis);
+    sharded.over.push_back(axis);
   }
-  const std::vector<std::int64_t>& bounds = cut.bounds;
-  const std::size_t windows = spread.windows(cut);
+  const std::vector<std::int64_t>& bounds = sharded.bounds;
+  const std::size_t windows = sharding.windows(sharded);
   if (!bounds.empty() &&
       (bounds.size() != windows + 1 || bounds.front() != 0 || !std::ranges::is_sorted(bounds))) {
     fail("placement: the boundaries are [{}]; expected {} that start at 0 and never fall",
          fmt::join(bounds, ", "), windows + 1);
   }
-  return cut;
+  return sharded;
 }
 
 /// The placement as a call of one of its three makers. Only `as_code` quotes the devices.
-std::string call_text(const Spread& spread, bool as_code) {
+std::string call_text(const Sharding& sharding, bool as_code) {
   std::vector<std::string> names;
-  for (const DeviceId device : spread.devices())
+  for (const DeviceId device : sharding.devices())
     names.push_back(as_code ? fmt::format("\"{}\"", device) : to_string(device));
   const std::string devices = fmt::format("{{{}}}", fmt::join(names, ", "));
-  if (spread.cuts.empty()) return fmt::format("replicated({})", devices);
+  if (sharding.sharded_axes.empty()) return fmt::format("replicated({})", devices);
 
-  const auto boundaries = [&](const AxisCut& cut) {
-    if (cut.bounds.empty()) return std::string();
-    std::string text = fmt::format(", {{{}}}", fmt::join(cut.bounds, ", "));
-    if (cut.repeats) text += " /* repeated */";
-    if (!as_code && !cut.entries.empty())
-      text += fmt::format(" /* entries {} */", fmt::join(cut.entries, ", "));
+  const auto boundaries = [&](const ShardedAxis& sharded) {
+    if (sharded.bounds.empty()) return std::string();
+    std::string text = fmt::format(", {{{}}}", fmt::join(sharded.bounds, ", "));
+    if (sharded.repeats) text += " /* repeated */";
+    if (!as_code && !sharded.entries.empty())
+      text += fmt::format(" /* entries {} */", fmt::join(sharded.entries, ", "));
     return text;
   };
-  const std::vector<MeshAxis>& axes = spread.mesh.axes();
+  const std::vector<MeshAxis>& axes = sharding.mesh.axes();
   if (axes.size() == 1)
-    return fmt::format("split({}, {}{})", devices, spread.cuts[0].axis, boundaries(spread.cuts[0]));
+    return fmt::format("split({}, {}{})", devices, sharding.sharded_axes[0].axis,
+                       boundaries(sharding.sharded_axes[0]));
 
   std::vector<std::string> sizes;
   sizes.reserve(axes.size());
   for (const auto& [name, size] : axes) sizes.push_back(fmt::format("{{{:?}, {}}}", name, size));
-  std::vector<std::string> cuts;
-  for (const AxisCut& cut : spread.cuts) {
+  std::vector<std::string> sharded_axes;
+  for (const ShardedAxis& sharded : sharding.sharded_axes) {
     std::vector<std::string> over;
-    over.reserve(cut.over.size());
-    for (const int axis : cut.over) over.push_back(fmt::format("{:?}", axes[axis].name));
-    cuts.push_back(
-        fmt::format("{{{}, {{{}}}{}}}", cut.axis, fmt::join(over, ", "), boundaries(cut)));
+    over.reserve(sharded.over.size());
+    for (const int axis : sharded.over) over.push_back(fmt::format("{:?}", axes[axis].name));
+    sharded_axes.push_back(
+        fmt::format("{{{}, {{{}}}{}}}", sharded.axis, fmt::join(over, ", "), boundaries(sharded)));
   }
   return fmt::format("cut(Mesh({}, {{{}}}), {{{}}})", devices, fmt::join(sizes, ", "),
-                     fmt::join(cuts, ", "));
+                     fmt::join(sharded_axes, ", "));
 }
 
 }  // namespace
@@ -99,42 +100,45 @@ Mesh::Mesh(DeviceSet devices, std::vector<MeshAxis> axes)
 }
 
 Placement Placement::replicated(const DeviceSet& devices) {
-  return Spread::whole(devices).placement();
+  return Sharding::whole(devices).placement();
 }
 
 Placement Placement::split(const DeviceSet& devices, int axis,
                            std::vector<std::int64_t> boundaries) {
-  const Mesh line = Spread::whole(devices).mesh;
+  const Mesh line = Sharding::whole(devices).mesh;
   return cut(line, {{axis, {line.axes()[0].name}, std::move(boundaries)}});
 }
 
 Placement Placement::cut(const Mesh& mesh, const std::vector<Cut>& cuts) {
-  Spread spread{mesh};
-  for (const Cut& given : cuts) spread.cuts.push_back(checked_cut(spread, given));
-  return spread.placement();
+  Sharding sharding{mesh};
+  for (const Cut& given : cuts) sharding.sharded_axes.push_back(checked_cut(sharding, given));
+  return sharding.placement();
 }
 
 DeviceId Placement::device() const {
-  if (spread_) fail("placement: {} is not one device of this process; use devices()", *this);
+  if (sharding_) fail("placement: {} is not one device of this process; use devices()", *this);
   return device_;
 }
 
-DeviceSet Placement::devices() const { return spread_ ? spread_->devices() : DeviceSet{device_}; }
+DeviceSet Placement::devices() const {
+  return sharding_ ? sharding_->devices() : DeviceSet{device_};
+}
 
-bool Placement::has_same_spread(const Placement& other) const {
-  return spread_ && other.spread_ && spread_->mesh == other.spread_->mesh &&
-         spread_->cuts == other.spread_->cuts;
+bool Placement::has_same_sharding(const Placement& other) const {
+  return sharding_ && other.sharding_ && sharding_->mesh == other.sharding_->mesh &&
+         sharding_->sharded_axes == other.sharding_->sharded_axes;
 }
 
 std::string to_string(const Placement& placement) {
   if (placement.is_one_device()) return to_string(placement.device());
-  const Spread spread = Spread::as_given(placement);
-  return spread.devices().size() == 1 ? to_string(spread.devices()[0]) : call_text(spread, false);
+  const Sharding sharding = Sharding::as_given(placement);
+  return sharding.devices().size() == 1 ? to_string(sharding.devices()[0])
+                                        : call_text(sharding, false);
 }
 
 std::string detail::placement_code(const Placement& placement) {
   if (placement.devices().size() == 1) return fmt::format("\"{}\"", placement);
-  return "Placement::" + call_text(Spread::as_given(placement), true);
+  return "Placement::" + call_text(Sharding::as_given(placement), true);
 }
 
 }  // namespace topos

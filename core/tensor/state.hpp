@@ -13,7 +13,7 @@
 #include "core/tensor/buffer.hpp"
 #include "core/tensor/form.hpp"
 #include "core/tensor/pattern.hpp"
-#include "topos/ops.hpp"
+#include "topos/operand.hpp"
 #include "topos/sparse.hpp"
 #include "topos/tensor.hpp"
 
@@ -74,7 +74,7 @@ struct Shards {
 /// A sparse pattern is a tensor to programs and transforms, so that it can be an operand.
 using Content = std::variant<Data, PatternRef, Variable, ViewRef, Symbolic, Shards>;
 
-/// What ranks compare in place of a tensor's elements. See spread/agreement.hpp.
+/// What ranks compare in place of a tensor's elements. See shard/agreement.hpp.
 struct Fingerprint {
   /// Of the programs that computed it, and of the elements that those started from.
   std::uint64_t program = 0, data = 0;
@@ -147,11 +147,11 @@ HostBufferRef host_buffer(const Tensor& tensor);
 /// A dense tensor's elements on `device`, in row-major order, copied there at most once.
 BufferRef buffer_on(const Tensor& tensor, DeviceId device);
 
-/// A tensor of `Shards` as one of this process's devices holds it whole. Defined in spread/.
+/// A tensor of `Shards` as one of this process's devices holds it whole. Defined in shard/.
 Tensor gathered(const Tensor& tensor);
 
 /// Gives `copy`, which is about to move to `target`, the fingerprint of the uncommitted `original`.
-/// So a tensor that moves across ranks many times is hashed once. Defined in spread/.
+/// So a tensor that moves across ranks many times is hashed once. Defined in shard/.
 void pass_fingerprint(const Tensor& original, const Tensor& copy, const Placement& target);
 
 }  // namespace topos::detail

@@ -55,8 +55,8 @@ struct Lanes {
   std::optional<Held> held;
 
   /// `value` with the lanes first, whether or not it has them yet.
-  Tensor spread(const Tensor& value, bool has_lanes) const;
-  std::vector<Tensor> spread(const Marked& marked) const;
+  Tensor broadcast(const Tensor& value, bool has_lanes) const;
+  std::vector<Tensor> broadcast(const Marked& marked) const;
 };
 
 /// vmap: the `mapped` arguments have the lanes as a new first axis, and so do the marked outputs.

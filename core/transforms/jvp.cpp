@@ -11,7 +11,8 @@ namespace {
 /// goes on with all of it.
 Tangent cut_like(const Tensor& value, const Tangent& tangent) {
   const Form& form = form_of(value);
-  if (tangent.is_zero() || !form.is_spread() || Spread::of(form).cuts.empty()) return tangent;
+  if (tangent.is_zero() || !form.is_sharded() || Sharding::of(form).sharded_axes.empty())
+    return tangent;
   return narrowed(tangent.value(), *form.placement);
 }
 

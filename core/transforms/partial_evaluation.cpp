@@ -41,7 +41,7 @@ class Recomputation {
   };
 
   /// True if the result has nothing that its operand does not have in as few bytes.
-  bool only_spreads(const Equation& equation) const {
+  bool only_broadcasts(const Equation& equation) const {
     if (equation.primitive == &kCast) {
       return size_of(program_.forms[equation.results[0]].dtype) >=
              size_of(program_.forms[equation.operands[0]].dtype);
@@ -57,7 +57,7 @@ class Recomputation {
                          equation.family() == Family::sparse_matmul ||
                          equation.family() == Family::sampled_matmul ||
                          equation.family() == Family::circuit || equation.primitive == &kBroadcast;
-    if (!repeats && !(only_spreads(equation) && buffered_[equation.results[0]])) return;
+    if (!repeats && !(only_broadcasts(equation) && buffered_[equation.results[0]])) return;
     for (const ValueId operand : equation.operands) buffered_[operand] = true;
   }
 
@@ -68,7 +68,7 @@ class Recomputation {
     }
     const ValueId result = equation.results[0];
     const auto elements = [&](ValueId value) { return program_.forms[value].shape.elements(); };
-    Recipe recipe{&equation, only_spreads(equation) ? 0 : 1};
+    Recipe recipe{&equation, only_broadcasts(equation) ? 0 : 1};
     for (const ValueId operand : equation.operands) {
       recipe.operations =
           std::min(recipe.operations + recipes_[operand].operations, kMostOperations + 1);
@@ -85,7 +85,7 @@ class Recomputation {
                           (is_short || residuals_ == Residuals::fewest) &&
                           std::ranges::count_if(recipe.sources, is_large) <= 1;
     recipes_[result] =
-        is_cheap || only_spreads(equation) ? std::move(recipe) : Recipe{.sources = {result}};
+        is_cheap || only_broadcasts(equation) ? std::move(recipe) : Recipe{.sources = {result}};
   }
 
   const Program& program_;

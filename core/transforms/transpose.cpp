@@ -53,10 +53,10 @@ class Coefficients {
 class Homes {
  public:
   explicit Homes(const Program& program)
-      : forms_(program.forms), takes_cuts_(program.forms.size()) {
+      : forms_(program.forms), takes_sharding_(program.forms.size()) {
     for (const Equation& equation : program.equations) {
       if (equation.family() == Family::elementwise || equation.primitive == &kBroadcast)
-        takes_cuts_[equation.results[0]] = true;
+        takes_sharding_[equation.results[0]] = true;
     }
   }
 
@@ -76,18 +76,18 @@ class Homes {
     const Form& found = form_of(cotangent);
     if (form.placement == found.placement) return cotangent;
     if (!form.placement) {
-      if (!found.is_spread() || takes_cuts_[value]) return cotangent;
+      if (!found.is_sharded() || takes_sharding_[value]) return cotangent;
       return cotangent.to(Placement::replicated(found.placement->devices()));
     }
-    if (!found.placement) return form.is_spread() ? cotangent.to(*form.placement) : cotangent;
-    const bool may_stay = takes_cuts_[value] && Spread::of(found).refines(Spread::of(form));
+    if (!found.placement) return form.is_sharded() ? cotangent.to(*form.placement) : cotangent;
+    const bool may_stay = takes_sharding_[value] && Sharding::of(found).refines(Sharding::of(form));
     return may_stay ? cotangent : cotangent.to(*form.placement);
   }
 
   const PerValue<Form>& forms_;
   /// The transposes of these values' equations work on any window. So the cotangent of a broadcast
   /// bias is summed where it lies, and only the sum is exchanged.
-  PerValue<bool> takes_cuts_;
+  PerValue<bool> takes_sharding_;
 };
 
 }  // namespace

@@ -5,15 +5,15 @@
 
 namespace topos::detail {
 
-Tensor Lanes::spread(const Tensor& value, bool has_lanes) const {
+Tensor Lanes::broadcast(const Tensor& value, bool has_lanes) const {
   return has_lanes ? value : broadcast_to(value, with_first_axis(value.shape(), count));
 }
 
-std::vector<Tensor> Lanes::spread(const Marked& marked) const {
+std::vector<Tensor> Lanes::broadcast(const Marked& marked) const {
   std::vector<Tensor> values;
   values.reserve(marked.values.size());
   for (std::size_t i = 0; i < marked.values.size(); ++i)
-    values.push_back(spread(marked.values[i], marked.flags[i]));
+    values.push_back(broadcast(marked.values[i], marked.flags[i]));
   return values;
 }
 
@@ -70,7 +70,7 @@ Marked batch(const ClosedProgram& closed, std::span<const Tensor> arguments, con
 std::vector<Tensor> map_lanes(const ClosedProgram& closed, std::span<const Tensor> arguments,
                               const Flags& mapped, const Lanes& lanes) {
   const Program& program = *closed.program;
-  std::vector<Tensor> outputs = lanes.spread(batch(closed, arguments, mapped, lanes));
+  std::vector<Tensor> outputs = lanes.broadcast(batch(closed, arguments, mapped, lanes));
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const Form form = with_first_axis(program.forms[program.outputs[i]], lanes.count);
     if (form.placement) outputs[i] = narrowed(outputs[i], *form.placement);

@@ -63,8 +63,7 @@ class SavedTensors {
     const auto found = tensors_.extract(name);
     if (!found) fail("{}: there is no tensor {}", path_, io::excerpt(name));
     const Tensor& tensor = found.mapped();
-    const bool widens =
-        dtype == DType::f32 && (tensor.dtype() == DType::f16 || tensor.dtype() == DType::bf16);
+    const bool widens = dtype == detail::compute_dtype(tensor.dtype());
     if ((tensor.dtype() != dtype && !widens) ||
         (shape ? tensor.shape() != shape : tensor.rank() != 1)) {
       fail("{}: the tensor {} is {}; expected {}{}", path_, io::excerpt(name), form_of(tensor),

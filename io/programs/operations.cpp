@@ -43,8 +43,8 @@ void expect_dtype(const Form& x, const Accepts& accepts) {
   expect(compute_dtype(x.dtype) == x.dtype, "f32 in place of f16 and bf16");
 }
 
-void expect_product_dtype(const Form& x) {
-  expect(x.dtype != DType::boolean && product_dtype(x.dtype) == x.dtype,
+void expect_accumulator_dtype(const Form& x) {
+  expect(x.dtype != DType::boolean && accumulator_dtype(x.dtype) == x.dtype,
          "numbers of 32 or 64 bits");
 }
 
@@ -142,7 +142,7 @@ void check_unfold(At at) {
 
 void check_fold(At at) {
   expect_operands(at, 1);
-  expect_product_dtype(at.x[0]);
+  expect_accumulator_dtype(at.x[0]);
   expect_elements(at.x[0]);
   const auto& [axis, length, slide] = at.attribute<Folding>();
   const Shape& shape = at.x[0].shape;
@@ -169,7 +169,7 @@ void check_scatter(At at) {
   expect_elements(at.x[1]);
   expect(same_type(at.x[2], {base.dtype, with_axis(base.shape, 1, at.x[1].shape)}),
          "a slice of updates for each index");
-  if (at.attribute<Write>() == Write::add) expect_product_dtype(base);
+  if (at.attribute<Write>() == Write::add) expect_accumulator_dtype(base);
 }
 
 void check_concatenate(At at) {
@@ -229,7 +229,7 @@ void check_moments(At at) {
 
 void check_running_sum(At at) {
   expect_operands(at, 1);
-  expect_product_dtype(at.x[0]);
+  expect_accumulator_dtype(at.x[0]);
   expect(at.x[0].shape.rank() == 3, "three axes");
 }
 
@@ -240,7 +240,7 @@ void check_argsort(At at) {
 }
 
 void expect_factors(const Form& left, const Form& right) {
-  expect_product_dtype(left);
+  expect_accumulator_dtype(left);
   expect(left.dtype == right.dtype, "factors of one dtype");
 }
 

@@ -24,9 +24,9 @@ template <class Enum>
 using Words = std::vector<std::pair<Enum, std::string_view>>;
 
 inline Words<DType> words(DType /*tag*/) {
-  return {{DType::boolean, "bool"}, {DType::i8, "i8"},   {DType::u8, "u8"},   {DType::i32, "i32"},
-          {DType::u32, "u32"},      {DType::i64, "i64"}, {DType::u64, "u64"}, {DType::f16, "f16"},
-          {DType::bf16, "bf16"},    {DType::f32, "f32"}, {DType::f64, "f64"}};
+  Words<DType> all;
+  for (const detail::DTypeTraits& row : detail::kDTypes) all.emplace_back(row.dtype, row.name);
+  return all;
 }
 
 inline Words<detail::Write> words(detail::Write /*tag*/) {

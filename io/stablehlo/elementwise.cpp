@@ -52,10 +52,6 @@ constexpr auto kOperations = std::to_array<Renaming>({
 constexpr auto kComparisons = std::to_array<Renaming>(
     {{"equal", "EQ"}, {"not_equal", "NE"}, {"less", "LT"}, {"less_equal", "LE"}});
 
-bool is_unsigned(DType dtype) {
-  return dtype == DType::u8 || dtype == DType::u32 || dtype == DType::u64;
-}
-
 Value is_negative(const Value& x) { return compared(x, "LT", filled(x, 0)); }
 Value shifted_left(const Value& x, int by) { return emit("shift_left", {x, filled(x, by)}); }
 Value shifted_right(const Value& x, int by) {
@@ -87,7 +83,7 @@ Value integer_power(const Value& base, const Value& exponent) {
     result = emit("select", {is_set, result * square, result});
     square = square * square;
   }
-  if (is_unsigned(base.dtype)) return result;
+  if (detail::is_unsigned_integer(base.dtype)) return result;
   const Value vanishes =
       emit("and", {is_negative(exponent), compared(emit("abs", {base}), "NE", one)});
   return emit("select", {vanishes, filled(base, 0), result});
@@ -153,7 +149,7 @@ Value elementwise(const detail::Primitive& primitive, const Values& x, const Typ
   if (name == "threefry") return threefry(x[0], x[1]);
   if (name == "trunc")
     return emit("select", {is_negative(x[0]), emit("ceil", x), emit("floor", x)});
-  if (is_unsigned(result.dtype)) {
+  if (detail::is_unsigned_integer(result.dtype)) {
     if (name == "abs") return x[0];
     if (name == "sign") return emit("minimum", {x[0], filled(x[0], 1)});
     if (name == "shift_right") return emit("shift_right_logical", x);

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "core/ops/moments.hpp"
-#include "core/ops/sparse.hpp"
 #include "core/ops/support.hpp"
 #include "io/formats/on_host.hpp"
 #include "io/stablehlo/scope.hpp"

@@ -44,7 +44,7 @@ std::string quoted(std::string_view text) {
 
 /// A scalar that reads back exactly from decimal, where it has such a text.
 std::optional<std::string> decimal(const Tensor& x) {
-  if (x.rank() > 0 || x.dtype() == DType::f16 || x.dtype() == DType::bf16) return std::nullopt;
+  if (x.rank() > 0 || detail::is_narrow_float(x.dtype())) return std::nullopt;
   std::string text = detail::element_text(x.dtype(), x.to_bytes().data(), 0);
   if (!is_floating(x.dtype())) return text;
   // MLIR reads a double first, which may round twice unless the text is short.

@@ -106,7 +106,7 @@ TEST_F(Planner, ACandidateOutsideTheRepertoireClaimsNothing) {
                                       {[](const detail::Candidate&) { return "not here"; }});
   ASSERT_EQ(plan.steps.size(), 2);
   for (const detail::Step& step : plan.steps) {
-    EXPECT_EQ(std::get<detail::SparseStep>(step.work).store.nodes.back().primitive->name,
+    EXPECT_EQ(std::get<detail::SparseStep>(step.work).epilogue.nodes.back().primitive->name,
               "maximum");
   }
   EXPECT_THAT(plan.notes, testing::ElementsAre(HasSubstr("passed over: not here")));

@@ -14,7 +14,7 @@
 #include <sched.h>
 
 #include "core/runtime/host_threads.hpp"
-#include "core/spread/crew.hpp"
+#include "core/shard/crew.hpp"
 #include "io/models/parallel.hpp"
 #include "tests/threads/meeting.hpp"
 #include "topos/limits.hpp"

@@ -7,7 +7,7 @@
 #include <omp.h>
 #include <unistd.h>
 
-#include "core/spread/crew.hpp"
+#include "core/shard/crew.hpp"
 #include "core/transport/fabric.hpp"
 #include "tests/support/devices.hpp"
 #include "tests/transport/members.hpp"

@@ -160,7 +160,7 @@ void matmul(const Array& left, const Array& right, void* out) {
   const std::int64_t rows = left.shape[1];
   const std::int64_t depth = left.shape[2];
   const std::int64_t columns = right.shape[2];
-  dispatch_product(left.dtype, [&]<class T>(T) {
+  dispatch_accumulator(left.dtype, [&]<class T>(T) {
     for (std::int64_t row = 0; row < left.shape[0] * rows; ++row) {
       const T* matrix = static_cast<const T*>(right.data) + row / rows * depth * columns;
       dot(
@@ -173,7 +173,7 @@ void matmul(const Array& left, const Array& right, void* out) {
 
 void sampled_matmul(const Pattern& pattern, const Array& left, const Array& right, void* out) {
   const std::int64_t depth = left.shape[1];
-  dispatch_product(left.dtype, [&]<class T>(T) {
+  dispatch_accumulator(left.dtype, [&]<class T>(T) {
     for (std::int64_t row = 0; row < pattern.height(); ++row) {
       for (auto entry = pattern.offsets()[row]; entry < pattern.offsets()[row + 1]; ++entry) {
         const T* a = static_cast<const T*>(left.data) + row * depth;
@@ -219,7 +219,7 @@ void sparse_matmul(SparseSide side, const Pattern& pattern, const void* values, 
                                     by_column.reorder(values, dense.dtype)->data(), dense, out);
   }
   const std::int64_t records = dense.shape[1];
-  dispatch_product(dense.dtype, [&]<class T>(T) {
+  dispatch_accumulator(dense.dtype, [&]<class T>(T) {
     for (std::int64_t row = 0; row < pattern.height(); ++row) {
       const std::int64_t first = pattern.offsets()[row];
       const auto input = [&](std::int64_t k) {

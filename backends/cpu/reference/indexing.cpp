@@ -5,7 +5,8 @@
 #include <numeric>
 
 #include "backends/cpu/reference/equations.hpp"
-#include "core/ops/support.hpp"
+#include "core/ops/primitives.hpp"
+#include "core/tensor/axes.hpp"
 #include "core/tensor/dispatch.hpp"
 
 namespace topos::detail::reference {
@@ -59,7 +60,7 @@ void pad(const Array& operand, const Array& fill, const Borders& borders, const 
 
 void running_sum(const Array& operand, void* out) {
   const AroundAxis around(operand.shape, 1);
-  dispatch_product(operand.dtype, [&]<class T>(T) {
+  dispatch_accumulator(operand.dtype, [&]<class T>(T) {
     auto* sums = static_cast<T*>(out);
     for (std::int64_t i = 0; i < operand.shape.elements(); ++i) {
       const bool first = i / around.inner % around.length == 0;
@@ -92,8 +93,8 @@ void scatter(Write write, const Array& base, const Array& indices, const Array& 
     if (write == Write::replace) {
       copy_elements(updates, i, 1, out, place);
     } else {
-      dispatch_product(base.dtype,
-                       [&]<class T>(T) { static_cast<T*>(out)[place] += updates.as<T>()[i]; });
+      dispatch_accumulator(base.dtype,
+                           [&]<class T>(T) { static_cast<T*>(out)[place] += updates.as<T>()[i]; });
     }
   }
 }
@@ -102,7 +103,7 @@ void fold(const Array& windows, const Folding& folding, const Shape& shape, void
   const std::int64_t inner = AroundAxis(shape, folding.axis).inner;
   const std::int64_t count = windows.shape[folding.axis];
   const std::int64_t taps = windows.shape[-1];
-  dispatch_product(windows.dtype, [&]<class T>(T) {
+  dispatch_accumulator(windows.dtype, [&]<class T>(T) {
     auto* sums = static_cast<T*>(out);
     std::fill_n(sums, shape.elements(), T{});
     for (std::int64_t i = 0; i < windows.shape.elements(); ++i) {

@@ -59,12 +59,12 @@ void launch_block_product(ScheduleBuilder& builder, const SparseStep& step, Refe
                              parts(outputs, tiling.across * tiling.own_outputs) *
                              parts(step.records, tiling.lanes * tiling.own_records);
 
-  const BoundExpression store = builder.bind(step.store);
+  const BoundExpression epilogue = builder.bind(step.epilogue);
   Config config(kBlockSparseThreads,
                 builder.needs_wide_index({*pattern.capacity + kDotChunk,
                                           std::max(step.inputs, step.outputs) * step.records},
-                                         {&store}));
-  config.store(dtype, store)
+                                         {&epilogue}));
+  config.store(dtype, epilogue)
       .size("kInputs", step.inputs)
       .size("kOutputs", step.outputs)
       .size("kRecords", step.records)

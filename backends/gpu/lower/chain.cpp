@@ -4,9 +4,9 @@
 
 #include <fmt/format.h>
 
+#include "backends/common/chain_analysis.hpp"
 #include "backends/gpu/lower/chain_pack.hpp"
 #include "backends/gpu/lower/steps.hpp"
-#include "core/plan/chain_analysis.hpp"
 #include "core/tensor/order.hpp"
 #include "kernels/chain_format.hpp"
 

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <map>
 
+#include "backends/common/chain_analysis.hpp"
 #include "backends/gpu/lower/builder.hpp"
-#include "core/plan/chain_analysis.hpp"
 #include "kernels/chain_format.hpp"
 
 namespace topos::detail::gpu {

@@ -87,7 +87,7 @@ void launch_folded_product(ScheduleBuilder& builder, const FoldStep& step,
   const Factors factors(builder, product, 1, group);
   const bool is_wide = factors.needs_wide_index ||
                        builder.needs_wide_index({step.outer * output_pace, longest_slide(step)});
-  const DType dtype = product.left.dtype();
+  const DType dtype = product.dtypes.accumulator;
   MatmulStep by_phase = product;
   by_phase.batch = phases * product.batch;
   by_phase.rows = step.outer * row_pace;
@@ -124,7 +124,7 @@ void lower(ScheduleBuilder& builder, const FoldStep& step, Reference result) {
   if (!suits_tensor_cores(builder.target(), *product)) {
     return launch_folded_product(builder, step, *product, result);
   }
-  const DType dtype = product->left.dtype();
+  const DType dtype = product->dtypes.accumulator;
   const Shape shape{product->batch, product->rows, product->columns};
   const Reference stored = builder.workspace(shape.elements() * size_of(dtype));
   lower(builder, *product, stored);

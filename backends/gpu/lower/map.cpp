@@ -105,16 +105,16 @@ MapLaunch instantiate_map(ScheduleBuilder& builder, std::int64_t elements,
 }
 
 void launch_add_chunks(ScheduleBuilder& builder, const Partials& partials,
-                       const BoundExpression& store, Reference result) {
+                       const BoundExpression& epilogue, Reference result) {
   // Many chunks mean few elements, which are better spread over many threads.
   const int pack =
-      partials.chunks == 1 ? std::min(pack_for(store.expression), pack_of(partials.dtype)) : 1;
+      partials.chunks == 1 ? std::min(pack_for(epilogue.expression), pack_of(partials.dtype)) : 1;
   Config config(kBlockThreads,
-                builder.needs_wide_index({partials.chunks * partials.elements}, {&store}));
+                builder.needs_wide_index({partials.chunks * partials.elements}, {&epilogue}));
   config.size("kElements", partials.elements)
       .size("kChunks", partials.chunks)
       .constant("kPack", pack)
-      .store(partials.dtype, store);
+      .store(partials.dtype, epilogue);
   builder.launch(builder.instantiate(kAddChunks, config),
                  launch_over(builder.limits(), parts(partials.elements, pack)),
                  {partials.place, result});

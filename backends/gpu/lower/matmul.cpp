@@ -28,15 +28,15 @@ void lower(ScheduleBuilder& builder, const MatmulStep& step, Reference result) {
   const bool is_tiled = step.rows * step.columns >= kLeastTiledOutputs;
   if (is_tiled && launch_vendor_dense(builder, step, result)) return;
   const Limits& limits = builder.limits();
-  const DType dtype = step.left.dtype();
+  const DType dtype = step.dtypes.accumulator;
   const Factors factors(builder, step, step.rows, step.columns);
-  const BoundExpression store = builder.bind(step.store);
+  const BoundExpression epilogue = builder.bind(step.epilogue);
   const std::int64_t outputs = step.batch * step.rows * step.columns;
-  const bool is_wide = factors.needs_wide_index || builder.needs_wide_index({outputs}, {&store});
+  const bool is_wide = factors.needs_wide_index || builder.needs_wide_index({outputs}, {&epilogue});
 
   // A long store expression is written out for each sum of a patch.
   const bool is_light =
-      size_of(dtype) == sizeof(float) && step.store.nodes.size() <= kShortExpression;
+      size_of(dtype) == sizeof(float) && step.epilogue.nodes.size() <= kShortExpression;
   const Tiling tiling =
       is_tiled
           ? choose_tiling(step, factors.stagings,
@@ -48,7 +48,7 @@ void lower(ScheduleBuilder& builder, const MatmulStep& step, Reference result) {
   const Reference target = tiling.splits ? builder.workspace(results * size_of(dtype)) : result;
 
   Config config(tiling.threads(), is_wide || builder.needs_wide_index({results}));
-  config.store(dtype, tiling.splits ? BoundExpression{Expression::result(dtype)} : store);
+  config.store(dtype, tiling.splits ? BoundExpression{Expression::result(dtype)} : epilogue);
   factors.describe(builder, config, step, tiling);
   if (is_tiled) {
     builder.remark(fmt::format("tiles of {} x {}", tiling.length(0), tiling.length(1)));
@@ -57,7 +57,7 @@ void lower(ScheduleBuilder& builder, const MatmulStep& step, Reference result) {
   } else {
     builder.launch(builder.instantiate(kDirect, config), launch_over(limits, results), {target});
   }
-  if (tiling.splits) launch_add_chunks(builder, {target, dtype, chunks, outputs}, store, result);
+  if (tiling.splits) launch_add_chunks(builder, {target, dtype, chunks, outputs}, epilogue, result);
 }
 
 }  // namespace topos::detail::gpu

@@ -28,14 +28,14 @@ struct Folding {
   std::string combine;
   std::size_t partial_bytes;
   std::int64_t outer, length, inner;
-  BoundExpression load, store;
+  BoundExpression load, epilogue;
 };
 
 /// Folds each block of the length, giving [outer, blocks, inner]. Only the first pass has no
 /// `earlier` results to read.
 void launch_pass(ScheduleBuilder& builder, const Folding& folding, std::optional<Reference> earlier,
                  Reference result) {
-  const auto& [combine, partial_bytes, outer, length, inner, load, store] = folding;
+  const auto& [combine, partial_bytes, outer, length, inner, load, epilogue] = folding;
   const DType dtype = load.expression.dtype();
   const bool along_length = inner < kLeastNeighbours;
   const bool packs =
@@ -50,8 +50,9 @@ void launch_pass(ScheduleBuilder& builder, const Folding& folding, std::optional
   const int units = std::min(
       std::max(kBlockThreads * pack / partials, along_length ? 1 : kUnitsAcross), room / partials);
 
-  Config config(kBlockThreads, builder.needs_wide_index({outer * length * inner}, {&load, &store}));
-  config.store(dtype, length > kReduceBlock ? BoundExpression{Expression::result(dtype)} : store)
+  Config config(kBlockThreads,
+                builder.needs_wide_index({outer * length * inner}, {&load, &epilogue}));
+  config.store(dtype, length > kReduceBlock ? BoundExpression{Expression::result(dtype)} : epilogue)
       .type("Combine", combine)
       .size("kOuter", outer)
       .size("kLength", length)
@@ -93,7 +94,7 @@ std::string combine_type(const Primitive* combine) {
 void lower(ScheduleBuilder& builder, const ReduceStep& step, Reference result) {
   launch_passes(builder,
                 {combine_type(step.combine), size_of(step.load.dtype()), step.outer, step.length,
-                 step.inner, builder.bind(step.load), builder.bind(step.store)},
+                 step.inner, builder.bind(step.load), builder.bind(step.epilogue)},
                 result);
 }
 

@@ -21,7 +21,7 @@ struct WindowAccess {
 };
 
 WindowAccess choose_access(const ReduceWindowStep& step, bool is_unrolled) {
-  const int pack = std::min(pack_for(step.image), pack_for(step.store));
+  const int pack = std::min(pack_for(step.image), pack_for(step.epilogue));
   const Patches by_tap = transposed(step.patches);
   const std::vector<Access::Axis>& taps = by_tap.inside.rows.axes;
   if (is_unrolled && by_tap.bounds.empty() && !taps.empty() && taps.back().length <= pack &&
@@ -50,11 +50,11 @@ void lower(ScheduleBuilder& builder, const ReduceWindowStep& step, Reference res
   const int unrolled = copies_of(step.image);
   const auto [pack, run] = choose_access(step, step.taps <= unrolled);
   const BoundExpression image = builder.bind(step.image);
-  const BoundExpression store = builder.bind(step.store);
+  const BoundExpression epilogue = builder.bind(step.epilogue);
   Config config(
       kBlockThreads,
-      builder.needs_wide_index({step.outputs, padded_elements(step.patches)}, {&image, &store}));
-  config.store(step.image.dtype(), store)
+      builder.needs_wide_index({step.outputs, padded_elements(step.patches)}, {&image, &epilogue}));
+  config.store(step.image.dtype(), epilogue)
       .load("Image", image)
       .type("Combine", combine_type(step.combine))
       .size("kElements", step.outputs)

@@ -46,7 +46,7 @@ class SparseLowering {
                             .values = builder_.value(step_.values),
                             .dense = dense_factor(),
                             .result = result};
-    const BoundExpression store = builder_.bind(step_.store);
+    const BoundExpression epilogue = builder_.bind(step_.epilogue);
     if (splits()) {
       const auto later = instantiate(true, {Expression::result(dtype_)});
       if (may_have_long_lines) {
@@ -54,7 +54,7 @@ class SparseLowering {
         builder_.launch(later, launch_for(parts(capacity_, kDotChunk)), operands);
       }
     }
-    builder_.launch(instantiate(false, store), launch_for(step_.outputs), operands);
+    builder_.launch(instantiate(false, epilogue), launch_for(step_.outputs), operands);
   }
 
  private:
@@ -84,11 +84,11 @@ class SparseLowering {
     return turned;
   }
 
-  Instance<SparseOperands> instantiate(bool later_chunks, const BoundExpression& store) {
+  Instance<SparseOperands> instantiate(bool later_chunks, const BoundExpression& epilogue) {
     const std::int64_t largest_dense = std::max(step_.inputs, step_.outputs) * padded_records_;
     Config config(kBlockThreads, builder_.needs_wide_index(
-                                     {capacity_, largest_dense, partial_elements()}, {&store}));
-    config.store(dtype_, store)
+                                     {capacity_, largest_dense, partial_elements()}, {&epilogue}));
+    config.store(dtype_, epilogue)
         .size("kInputs", step_.inputs)
         .size("kOutputs", step_.outputs)
         .size("kRecords", step_.records)

@@ -86,7 +86,7 @@ struct Partials {
 
 /// Adds the partial results in turn, and stores the sums.
 void launch_add_chunks(ScheduleBuilder& builder, const Partials& partials,
-                       const BoundExpression& store, Reference result);
+                       const BoundExpression& epilogue, Reference result);
 
 /// The product of a pattern in block CSR.
 void launch_block_product(ScheduleBuilder& builder, const SparseStep& step, Reference result);

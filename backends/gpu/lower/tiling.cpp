@@ -72,7 +72,7 @@ double estimated_cycles(const MatmulStep& product, const Tiling& tiling, const L
       static_cast<double>(parts(tiling.splits ? kDotChunk : product.depth, tiling.step));
   if (!tiling.splits) return steps * step_cycles;
   const auto partial_bytes = static_cast<double>(
-      outputs_of(product) * parts(product.depth, kDotChunk) * size_of(product.left.dtype()));
+      outputs_of(product) * parts(product.depth, kDotChunk) * size_of(product.dtypes.accumulator));
   return steps * step_cycles + kLaunchCycles +
          2 * partial_bytes / kBytesPerCycle / limits.multiprocessors;
 }
@@ -87,13 +87,13 @@ std::int64_t Tiling::blocks(const MatmulStep& product) const {
 bool may_split(const MatmulStep& product, const Limits& limits) {
   constexpr std::size_t kShareOfMemory = 16;
   const std::int64_t chunks = parts(product.depth, kDotChunk);
-  return chunks > 1 && outputs_of(product) * size_of(product.left.dtype()) <=
+  return chunks > 1 && outputs_of(product) * size_of(product.dtypes.accumulator) <=
                            limits.memory_bytes / kShareOfMemory / chunks;
 }
 
 Tiling choose_tiling(const MatmulStep& product, const std::array<Staging, 2>& factors,
                      const TilingRules& rules, const Limits& limits) {
-  const std::size_t size = size_of(product.left.dtype());
+  const std::size_t size = size_of(product.dtypes.accumulator);
   const int longest_step = std::max(power_of_two_for(product.depth, kLongestStep), kShortestStep);
   std::vector<Tiling> tilings;
   for (const Sides& block : block_shapes(product)) {

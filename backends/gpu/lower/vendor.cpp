@@ -61,7 +61,7 @@ void launch_vendor_product(ScheduleBuilder& builder, const SparseStep& step, con
 
   const std::int64_t elements = step.outputs * step.records;
   const Reference product =
-      step.store.is_result() ? result : builder.workspace(elements * size_of(dtype));
+      step.epilogue.is_result() ? result : builder.workspace(elements * size_of(dtype));
   builder.call_vendor(
       VendorProduct{.shape = {.scalar = dtype == DType::f32 ? Scalar::f32 : Scalar::f64,
                               .order = is_right ? Order::column_major : Order::row_major,
@@ -74,8 +74,8 @@ void launch_vendor_product(ScheduleBuilder& builder, const SparseStep& step, con
                     .values = values,
                     .dense = builder.value(step.dense),
                     .result = product});
-  if (!step.store.is_result()) {
-    launch_add_chunks(builder, {product, dtype, 1, elements}, builder.bind(step.store), result);
+  if (!step.epilogue.is_result()) {
+    launch_add_chunks(builder, {product, dtype, 1, elements}, builder.bind(step.epilogue), result);
   }
 }
 

@@ -25,11 +25,12 @@ Scalar scalar_of(DType dtype) {
   return dtype == DType::f32 ? Scalar::f32 : Scalar::f64;
 }
 
-/// f16 or bf16, if the f32 factor is widened from that.
-std::optional<DType> half_of(const Expression& factor) {
-  if (factor.nodes.size() < 2 || factor.dtype() != DType::f32) return std::nullopt;
-  const DType before = factor.nodes.end()[-2].dtype;
-  return before == DType::f16 || before == DType::bf16 ? std::optional(before) : std::nullopt;
+/// f16 or bf16, if a factor is stored in that and summed in f32.
+std::optional<DType> half_of(const ProductDTypes& dtypes) {
+  for (const DType stored : {dtypes.left, dtypes.right}) {
+    if (is_narrow_float(stored) && dtypes.accumulator == DType::f32) return stored;
+  }
+  return std::nullopt;
 }
 
 /// The constant that `node` loads, if it is one.
@@ -101,7 +102,7 @@ struct VendorFactor {
 /// in `dtype`, or if its copy would be larger than its source.
 std::optional<VendorFactor> vendor_factor(const ScheduleBuilder& builder, Expression value,
                                           const Shape& shape, DType dtype, bool must_be_packed) {
-  if (half_of(value) == dtype) value.nodes.pop_back();
+  if (is_narrow_float(dtype) && value.dtype_before_cast() == dtype) value.nodes.pop_back();
   const Access access = value.nodes.front().access;
   const Tensor* constant = constant_of(builder, value.only_load());
   const bool is_plain =
@@ -138,20 +139,20 @@ std::optional<Expression> by_filter(const MatmulStep& step) {
 
 /// The store expression for results in `dtype`, if all that it does with them starts by rounding
 /// them to that.
-std::optional<Expression> store_from(Expression store, DType dtype) {
+std::optional<Expression> store_from(Expression epilogue, DType dtype) {
   const auto own =
-      std::ranges::find(store.nodes, Expression::Node::Kind::result, &Expression::Node::kind);
-  if (own->dtype == dtype) return store;
-  const auto number = static_cast<std::size_t>(own - store.nodes.begin());
+      std::ranges::find(epilogue.nodes, Expression::Node::Kind::result, &Expression::Node::kind);
+  if (own->dtype == dtype) return epilogue;
+  const auto number = static_cast<std::size_t>(own - epilogue.nodes.begin());
   const auto rounds_if_it_reads = [&](const Expression::Node& node) {
     return std::ranges::count(node.operands, number) == 0 ||
            (node.primitive == &kCast && node.dtype == dtype);
   };
-  if (store.is_result() || !std::ranges::all_of(store.nodes, rounds_if_it_reads)) {
+  if (epilogue.is_result() || !std::ranges::all_of(epilogue.nodes, rounds_if_it_reads)) {
     return std::nullopt;
   }
   own->dtype = dtype;
-  return store.nodes.size() == 2 ? Expression::result(dtype) : store;
+  return epilogue.nodes.size() == 2 ? Expression::result(dtype) : epilogue;
 }
 
 /// Whether all that the program does with `value` starts by rounding it to `dtype`.
@@ -169,42 +170,43 @@ bool is_only_rounded(const detail::Graph& graph, ValueId value, DType dtype) {
 /// that anyway, this is the store expression that widens it for them.
 std::optional<Expression> widening_store(const ScheduleBuilder& builder, const MatmulStep& step,
                                          DType dtype) {
-  if (!step.store.is_result() ||
+  if (!step.epilogue.is_result() ||
       !is_only_rounded(detail::Graph(*builder.plan().program), *builder.step().result, dtype)) {
     return std::nullopt;
   }
-  Expression store = Expression::result(dtype);
-  store.nodes.push_back({.kind = Expression::Node::Kind::apply,
-                         .dtype = DType::f32,
-                         .primitive = &kCast,
-                         .operands = {0}});
-  return store;
+  Expression epilogue = Expression::result(dtype);
+  epilogue.nodes.push_back({.kind = Expression::Node::Kind::apply,
+                            .dtype = DType::f32,
+                            .primitive = &kCast,
+                            .operands = {0}});
+  return epilogue;
 }
 
 struct VendorCall {
   DenseShape shape;
   VendorFactor left, right;
   DType factors, result;
-  Expression store;
+  Expression epilogue;
 };
 
 std::optional<VendorCall> call_in(const ScheduleBuilder& builder, const MatmulStep& step,
                                   DType dtype) {
   // A grid has no more blocks along the axis that a library gives to the batch.
   constexpr std::int64_t kLargestBatch = 65535;
-  const bool is_half = dtype != step.left.dtype();
+  const bool is_half = dtype != step.dtypes.accumulator;
   const bool tf32 = dtype == DType::f32 && builder.target().allows_tf32;
   const std::optional<abi::ConvolutionShape> convolution = as_convolution(step);
-  std::optional<Expression> store = store_from(step.store, dtype);
-  if (convolution && !store) store = widening_store(builder, step, dtype);
-  const DType result = store ? dtype : step.left.dtype();
+  std::optional<Expression> epilogue = store_from(step.epilogue, dtype);
+  if (convolution && !epilogue) epilogue = widening_store(builder, step, dtype);
+  const DType result = epilogue ? dtype : step.dtypes.accumulator;
   DenseShape shape{.factors = scalar_of(dtype), .result = scalar_of(result), .tf32 = tf32};
   std::optional<VendorFactor> left;
   std::optional<VendorFactor> right;
 
   if (convolution) {
     const std::optional<Expression> filters = by_filter(step);
-    if (!(is_half || tf32) || !store || !filters || !is_zero(builder, *step.left_patches->fill)) {
+    if (!(is_half || tf32) || !epilogue || !filters ||
+        !is_zero(builder, *step.left_patches->fill)) {
       return std::nullopt;
     }
     shape.kind = abi::DenseKind::convolution;
@@ -229,15 +231,15 @@ std::optional<VendorCall> call_in(const ScheduleBuilder& builder, const MatmulSt
                 left->layout,
                 right->layout};
   return VendorCall{shape, std::move(*left), std::move(*right),
-                    dtype, result,           store.value_or(step.store)};
+                    dtype, result,           epilogue.value_or(step.epilogue)};
 }
 
 }  // namespace
 
 bool suits_tensor_cores(const Target& target, const MatmulStep& step) {
-  const std::optional<DType> half = half_of(step.left) ? half_of(step.left) : half_of(step.right);
+  const std::optional<DType> half = half_of(step.dtypes);
   if (!target.dense_workspace ||
-      !(half || (target.allows_tf32 && step.left.dtype() == DType::f32))) {
+      !(half || (target.allows_tf32 && step.dtypes.accumulator == DType::f32))) {
     return false;
   }
   // Any shape tells whether there is a library.
@@ -257,10 +259,10 @@ bool suits_tensor_cores(const Target& target, const MatmulStep& step) {
 
 bool launch_vendor_dense(ScheduleBuilder& builder, const MatmulStep& step, Reference result) {
   const auto& workspace_for = builder.target().dense_workspace;
-  if (!workspace_for || !is_floating(step.left.dtype())) return false;
-  const std::optional<DType> half = half_of(step.left) ? half_of(step.left) : half_of(step.right);
+  if (!workspace_for || !is_floating(step.dtypes.accumulator)) return false;
+  const std::optional<DType> half = half_of(step.dtypes);
   std::optional<VendorCall> call = half ? call_in(builder, step, *half) : std::nullopt;
-  if (!call) call = call_in(builder, step, step.left.dtype());
+  if (!call) call = call_in(builder, step, step.dtypes.accumulator);
   if (!call) return false;
   std::size_t workspace_bytes = 0;
   try {
@@ -272,14 +274,14 @@ bool launch_vendor_dense(ScheduleBuilder& builder, const MatmulStep& step, Refer
 
   const std::int64_t outputs = step.batch * step.rows * step.columns;
   const Reference product =
-      call->store.is_result() ? result : builder.workspace(outputs * size_of(call->result));
+      call->epilogue.is_result() ? result : builder.workspace(outputs * size_of(call->result));
   builder.remark(
       fmt::format("factors in {}", call->shape.tf32 ? "TF32" : to_string(call->factors)));
   builder.call_vendor(VendorDense{call->shape, call->left.place(builder),
                                   call->right.place(builder), product,
                                   builder.workspace(workspace_bytes)});
-  if (!call->store.is_result()) {
-    launch_add_chunks(builder, {product, call->result, 1, outputs}, builder.bind(call->store),
+  if (!call->epilogue.is_result()) {
+    launch_add_chunks(builder, {product, call->result, 1, outputs}, builder.bind(call->epilogue),
                       result);
   }
   return true;

@@ -8,7 +8,6 @@
 
 #include "backends/gpu/lower/config.hpp"
 #include "backends/gpu/runtime/device_pattern.hpp"
-#include "core/ops/support.hpp"
 #include "kernels/pattern_operands.hpp"
 
 namespace topos::detail::gpu {
@@ -30,11 +29,12 @@ std::string pattern_source() {
                                         {"place_pattern", "PatternPlacing"}}) {
     add(name, name, parameter);
   }
-  using enum DType;
-  for (const DType dtype : {i8, u8, i32, u32, i64, u64, f16, bf16, f32, f64}) {
+  for (const DTypeTraits& row : kDTypes) {
+    const DType dtype = row.dtype;
+    if (dtype == DType::boolean) continue;
     const std::string type = type_name(dtype);
     add(fmt::format("add_runs_{}", dtype),
-        fmt::format("add_runs<{}, {}>", type, type_name(product_dtype(dtype))), "RunValues");
+        fmt::format("add_runs<{}, {}>", type, type_name(accumulator_dtype(dtype))), "RunValues");
     if (is_floating(dtype)) continue;
     add(fmt::format("check_indices_{}", dtype), fmt::format("check_indices<{}>", type),
         "IndexCheck");

@@ -19,12 +19,6 @@ Tensor concatenate(const std::vector<Tensor>& tensors, int axis = 0);
 /// Joins tensors of one shape along a new axis.
 Tensor stack(const std::vector<Tensor>& tensors, int axis = 0);
 
-/// How many positions are added at the two ends of an axis.
-struct Padding {
-  std::int64_t before = 0;
-  std::int64_t after = 0;
-};
-
 /// Surrounds `x` with the scalar `value`. There is one `Padding` for each axis, and none is
 /// negative.
 Tensor pad(const Tensor& x, const std::vector<Padding>& padding, const Operand& value = 0);

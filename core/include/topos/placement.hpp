@@ -16,7 +16,7 @@ class Shape;
 class Tensor;
 
 namespace detail {
-struct Spread;
+struct Sharding;
 }
 
 /// An ordered list of distinct devices. Either all have a rank or none has.
@@ -88,26 +88,26 @@ class Placement {
   static Placement cut(const Mesh& mesh, const std::vector<Cut>& cuts);
 
   /// True for one device of this process.
-  bool is_one_device() const { return spread_ == nullptr; }
+  bool is_one_device() const { return sharding_ == nullptr; }
   /// Throws InputError unless `is_one_device`.
   DeviceId device() const;
   /// Every device that holds some of the value.
   DeviceSet devices() const;
 
   bool operator==(const Placement& other) const {
-    return device_ == other.device_ && (spread_ == other.spread_ || has_same_spread(other));
+    return device_ == other.device_ && (sharding_ == other.sharding_ || has_same_sharding(other));
   }
 
  private:
-  friend detail::Spread;
+  friend detail::Sharding;
 
-  Placement(DeviceId first, std::shared_ptr<const detail::Spread> spread)
-      : device_(first), spread_(std::move(spread)) {}
+  Placement(DeviceId first, std::shared_ptr<const detail::Sharding> spread)
+      : device_(first), sharding_(std::move(spread)) {}
 
-  bool has_same_spread(const Placement& other) const;
+  bool has_same_sharding(const Placement& other) const;
 
   DeviceId device_;
-  std::shared_ptr<const detail::Spread> spread_;
+  std::shared_ptr<const detail::Sharding> sharding_;
 };
 
 /// For example "cpu", "replicated({cpu, cpu:1})" or "split({cuda:0, cuda:1}, 0)".

@@ -33,6 +33,24 @@ class Shape {
   std::int64_t elements_ = 1;
 };
 
+/// How many positions are added at the two ends of an axis.
+struct Padding {
+  std::int64_t before = 0;
+  std::int64_t after = 0;
+
+  bool operator==(const Padding&) const = default;
+};
+
+/// How windows move along one axis.
+struct Slide {
+  /// From one window to the next.
+  std::int64_t stride = 1;
+  /// From one element of a window to the next.
+  std::int64_t dilation = 1;
+
+  bool operator==(const Slide&) const = default;
+};
+
 /// For example "[64, 784]".
 std::string to_string(const Shape& shape);
 

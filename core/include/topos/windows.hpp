@@ -10,14 +10,6 @@
 
 namespace topos {
 
-/// How windows move along one axis.
-struct Slide {
-  /// From one window to the next.
-  std::int64_t stride = 1;
-  /// From one element of a window to the next.
-  std::int64_t dilation = 1;
-};
-
 /// A view in which `axis` counts the windows of `size` that fit, and a new last axis runs over
 /// each.
 Tensor unfold(const Tensor& x, int axis, std::int64_t size, Slide slide = {});

@@ -2,8 +2,8 @@
 
 #include <numbers>
 
+#include "core/ops/differentiated_as.hpp"
 #include "core/ops/scaling.hpp"
-#include "core/ops/stand_in.hpp"
 #include "io/onnx/dtypes.hpp"
 #include "io/onnx/operators/support.hpp"
 

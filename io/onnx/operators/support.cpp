@@ -119,10 +119,6 @@ Tensor positions(const Shape& shape, int axis) {
   return along_axis(iota(shape[axis]), axis, shape.rank());
 }
 
-Tensor widened(const Tensor& x) {
-  return x.dtype() == DType::f16 || x.dtype() == DType::bf16 ? cast(x, DType::f32) : x;
-}
-
 // A cast to an integer saturates.
 
 Tensor lowest_of(DType dtype) {

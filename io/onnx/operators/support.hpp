@@ -4,6 +4,7 @@
 
 #include <string_view>
 
+#include "core/ops/support.hpp"
 #include "core/tensor/fail.hpp"
 #include "io/onnx/operators/call.hpp"
 #include "io/onnx/operators/table.hpp"
@@ -54,8 +55,7 @@ Tensor along_axis(const Tensor& vector, int axis, int rank);
 /// Each element's position on `axis`, shaped to broadcast against `shape`.
 Tensor positions(const Shape& shape, int axis);
 
-/// f16 and bf16 as f32, so that an operator made of several operations rounds once.
-Tensor widened(const Tensor& x);
+using detail::widened;
 
 /// The value that no element of `dtype` is below, or above, as a scalar.
 Tensor lowest_of(DType dtype);

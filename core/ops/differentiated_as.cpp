@@ -1,0 +1,30 @@
+#include "core/ops/differentiated_as.hpp"
+
+#include "core/ops/support.hpp"
+#include "core/program/catalog.hpp"
+
+namespace topos::detail {
+namespace {
+
+/// As a call without a body, it gives way to its first operand before a backend sees it.
+constexpr Primitive kDifferentiatedAs{
+    .name = "stand_in",
+    .family = Family::call,
+    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
+        -> std::vector<Form> { return {{operands[0].dtype, operands[0].shape}}; },
+    .jvp = [](const Evaluated&, Tangents dx) { return dx[1]; },
+    .transpose = [](const Transposing&, std::size_t operand,
+                    const Tensor& dy) { return operand == 1 ? dy : Tensor(); },
+    .vmap = elementwise_vmap,
+    .sharding = elementwise_sharding,
+};
+
+}  // namespace
+
+Tensor differentiated_as(const Tensor& value, const Tensor& formula) {
+  return bind(kDifferentiatedAs, {}, {value, formula});
+}
+
+const PrimitiveList kStandInPrimitives{&kDifferentiatedAs};
+
+}  // namespace topos::detail

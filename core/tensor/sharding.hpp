@@ -1,0 +1,93 @@
+#pragma once
+
+// What stands behind a Placement, and which elements of a value each device then holds.
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/tensor/form.hpp"
+
+namespace topos::detail {
+
+/// Index i of the axis is in window k if bounds[k] <= i mod period < bounds[k + 1]. The period is
+/// the axis's length, unless a reshape has merged the cut axis with those before it. Several cuts
+/// of one axis nest: each one's bounds are multiples of the next shorter period.
+struct ShardedAxis {
+  int axis;
+  /// Axes of the mesh, slowest first.
+  std::vector<int> over;
+  /// Inside a Placement the default ones are left out, so that it suits any length.
+  std::vector<std::int64_t> bounds;
+  /// Inside a Placement: the period is shorter than the axis.
+  bool repeats = false;
+  /// For the rows of a sparse pattern: the same bounds, counted in entries.
+  std::vector<std::int64_t> entries;
+
+  std::int64_t period() const { return bounds.back(); }
+  /// True if one window holds everything, as it must for an axis of length 1.
+  bool is_lopsided() const;
+  ShardedAxis on_axis(int other) const { return {other, over, bounds, repeats, entries}; }
+
+  bool operator==(const ShardedAxis&) const = default;
+};
+
+/// The positions from `begin` up to `end`.
+struct Interval {
+  std::int64_t begin, end;
+
+  std::int64_t length() const { return end - begin; }
+  auto operator<=>(const Interval&) const = default;
+};
+
+/// A placement of a value of some shape. Devices are known by their positions in the set.
+struct Sharding {
+  Mesh mesh;
+  std::vector<ShardedAxis> sharded_axes;
+
+  static Sharding whole(const DeviceSet& devices);
+  /// Throws InputError if the placement does not suit the shape.
+  static Sharding of(const Placement& placement, const Shape& shape);
+  /// The form must be committed.
+  static Sharding of(const Form& form) { return of(*form.placement, form.shape); }
+  /// The placement as it was written, with no bounds where they are the default ones.
+  static Sharding as_given(const Placement& placement);
+
+  /// Spreads that put the same windows on the same devices give equal placements.
+  Placement placement(const Shape& shape) const;
+  /// Undoes `as_given`.
+  Placement placement() const;
+
+  const DeviceSet& devices() const { return mesh.devices(); }
+  std::optional<std::size_t> position_of(DeviceId device) const;
+  std::size_t windows(const ShardedAxis& sharded) const;
+  std::size_t window(const ShardedAxis& sharded, std::size_t position) const;
+  /// The device's share of each period.
+  Interval interval(const ShardedAxis& sharded, std::size_t position) const;
+  Shape local_shape(const Shape& shape, std::size_t position) const;
+
+  /// True if this has the devices and all the cuts of `other`, so that moving from there to here
+  /// copies nothing between devices.
+  bool refines(const Sharding& other) const;
+  /// Adds `cut` unless it is there. Gives false, and does nothing, if it clashes with another.
+  bool add(const ShardedAxis& sharded);
+  /// The same for all the cuts of `other`, whose mesh it takes if it has no cut of its own.
+  bool add(const Sharding& other);
+
+  bool operator==(const Sharding& other) const { return refines(other) && other.refines(*this); }
+};
+
+/// Of `length` positions in `windows`, the first windows have one more.
+std::vector<std::int64_t> even_bounds(std::int64_t length, std::size_t windows);
+
+/// The form with a new first axis, which is not cut.
+Form with_first_axis(Form form, std::int64_t length);
+/// The form of one position of `axis`. Any cut of that axis is dropped.
+Form without_axis(Form form, int axis);
+
+/// The C++ expression that makes the placement, for an error to suggest.
+std::string placement_code(const Placement& placement);
+
+}  // namespace topos::detail
