@@ -104,10 +104,6 @@ target_sources(topos_gpu PRIVATE
   plan/lane_loop.cpp
   plan/layouts.cpp
   plan/loans.cpp
-  plan/match_batch_norm.cpp
-  plan/match_sparse_chain.cpp
-  plan/match_window_folds.cpp
-  plan/match_windows.cpp
   plan/patches.cpp
   plan/plan.cpp
   plan/sequence.cpp
@@ -195,3 +191,6 @@ target_sources(topos_gpu PRIVATE
   transport/ranks.cpp
   transport/transport.cpp
   transport/world.cpp)
+
+file(GLOB patterns CONFIGURE_DEPENDS plan/patterns/*.cpp)
+target_sources(topos_gpu PRIVATE ${patterns})

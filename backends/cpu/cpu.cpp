@@ -19,19 +19,26 @@ namespace topos::detail::cpu {
 namespace {
 
 std::optional<std::string> refusal(const Candidate& candidate) {
-  if (const auto* product = std::get_if<WindowProduct>(&candidate.structure)) {
-    if (product->right && product->right->fill) return "its right factor is padded";
-    if (product->left && product->left->fill) return Bands::refusal(product->left->patches);
-  } else if (const auto* pool = std::get_if<ReduceWindow>(&candidate.structure)) {
-    // A strip reads the band once for each tap.
-    constexpr std::int64_t kMostTaps = 64;
-    if (pool->taps > kMostTaps) return "its windows are long enough to fold one by one";
-    return Bands::refusal(pool->windows.patches);
-  } else if (const auto* chain = std::get_if<ChainStep>(&candidate.structure)) {
-    if (chain->layers.size() == 1 && chain->side == SparseSide::left)
-      return "one layer does not repay copying its records in and out of tiles";
-  }
-  return std::nullopt;
+  using Refusal = std::optional<std::string>;
+  // A strip reads the band once for each tap.
+  constexpr std::int64_t kMostTaps = 64;
+  return refusal_of(
+      candidate, [](const HasKernel auto&) {},
+      Overloaded{
+          [](const WindowProduct& product) -> Refusal {
+            if (product.right && product.right->fill) return "its right factor is padded";
+            if (product.left && product.left->fill) return Bands::refusal(product.left->patches);
+            return {};
+          },
+          [](const ReduceWindow& pool) -> Refusal {
+            if (pool.taps > kMostTaps) return "its windows are long enough to reduce one by one";
+            return Bands::refusal(pool.windows.patches);
+          },
+          [](const SparseChain& chain) -> Refusal {
+            if (chain.step.layers.size() > 1 || chain.step.side != SparseSide::left) return {};
+            return "one layer does not repay copying its records in and out of tiles";
+          },
+      });
 }
 
 std::vector<Parameter> parameters_of(std::span<const Argument> arguments) {

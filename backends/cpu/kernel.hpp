@@ -44,7 +44,7 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
 
-  /// `result` is null for a step that has none.
+  /// `result` is the step's first, or null if it has none. The frame has the places of the others.
   virtual void run(const Frame& frame, std::byte* result) const = 0;
   /// A line on how it runs, for the plan's summary.
   virtual std::string remark() const = 0;
@@ -83,5 +83,9 @@ std::unique_ptr<Kernel> make_kernel(const CircuitStep& step, const Context& cont
 std::unique_ptr<Kernel> make_kernel(const ChainStep& step, const Context& context);
 std::unique_ptr<Kernel> make_kernel(const LaneLoopStep& step, const Context& context);
 std::unique_ptr<Kernel> make_kernel(const ControlStep& step, const Context& context);
+
+template <class Kind>
+concept HasKernel =
+    requires(const Kind& step, const Context& context) { make_kernel(step, context); };
 
 }  // namespace topos::detail::cpu

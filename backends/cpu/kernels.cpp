@@ -1,20 +1,23 @@
 #include "backends/cpu/kernels.hpp"
 
+#include <stdexcept>
+
 namespace topos::detail::cpu {
 
 Kernels::Kernels(const Context& context) {
-  for (const Step& step : context.plan.steps) {
-    kernels_.push_back(
-        std::visit([&](const auto& kind) { return make_kernel(kind, context); }, step.work));
-  }
+  const auto make = [&]<class Kind>(const Kind& kind) -> std::unique_ptr<Kernel> {
+    if constexpr (HasKernel<Kind> || !PatternStep<Kind>) return make_kernel(kind, context);
+    throw std::logic_error("cpu: a pattern without a kernel was elected");
+  };
+  for (const Step& step : context.plan.steps) kernels_.push_back(std::visit(make, step.work));
 }
 
 void Kernels::run(const Frame& frame, Timeline* timeline, std::size_t first,
                   std::size_t last) const {
   if (first == last) return;
   for (std::size_t i = first; i < last; ++i) {
-    const std::optional<ValueId> result = frame.plan.steps[i].result;
-    std::byte* const target = result ? frame.target(*result) : nullptr;
+    const std::vector<ValueId>& results = frame.plan.steps[i].results;
+    std::byte* const target = results.empty() ? nullptr : frame.target(results.front());
     if (timeline == nullptr) {
       kernels_[i]->run(frame, target);
     } else {

@@ -155,7 +155,7 @@ void assign_locations(Plan& plan) {
   };
   for (std::size_t step = 0; step < plan.steps.size(); ++step) {
     for (const ValueId value : reads(plan.steps[step])) touch(value, step);
-    for (const ValueId value : writes(plan.steps[step])) touch(value, step);
+    for (const ValueId value : plan.steps[step].results) touch(value, step);
     if (const auto* control = std::get_if<ControlStep>(&plan.steps[step].work))
       blocks.push_back({std::nullopt, control->workspace_bytes, step, step});
   }

@@ -14,53 +14,16 @@
 
 namespace topos::detail {
 
-/// An operand that is recorded as pad, unfold and other views.
-struct Unfolded {
-  ValueId image;
-  /// The scalar that pads it.
-  std::optional<ValueId> fill;
-  /// The dtypes that the windows are cast to, in turn.
-  std::vector<DType> casts;
-  /// Without its `fill`.
-  Patches patches;
-};
-
-/// A dense product, at least one of whose factors is unfolded.
-struct WindowProduct {
-  std::int64_t batch, rows, depth;
-  std::optional<Unfolded> left, right;
-};
-
-/// A reduction over the taps of each window.
-struct ReduceWindow {
-  std::int64_t outputs, taps;
-  Unfolded windows;
-  /// Whether the image is work that can ride in the store of the product before it.
-  bool follows_product;
-};
-
-/// Folds along neighbouring axes, and perhaps the product that gives their terms.
-struct WindowFold {
-  /// The first to be applied is last.
-  std::vector<const Equation*> folds;
-  const Equation* product;
-};
-
-/// Centring, scaling and shifting, each by one value for a channel. The centred values are
-/// computed afresh by each reader, so statistics that are written by hand need no buffer for them.
-struct BatchNorm {
-  ValueId centred;
-};
-
 /// A group of equations that can run within one step.
 struct Candidate {
-  FusedPattern pattern;
+  /// What plans call it.
+  std::string_view name;
   /// The equations that it claims, in program order. Views and pads are not among them, since any
   /// number of steps can read through those.
   std::vector<EquationIndex> equations;
   /// What the last of them gives.
   ValueId root;
-  std::variant<ChainStep, WindowProduct, ReduceWindow, WindowFold, BatchNorm> structure;
+  FusedPattern pattern;
 };
 
 struct Discovery {
@@ -80,6 +43,22 @@ struct Repertoire {
   std::function<Repertoire(const ProgramRef& body, std::span<const std::size_t> constants)> within;
 };
 
+/// A refusal for `Repertoire`, from the consumer's overloads of `refuse` for some patterns. It
+/// takes the others, unless they have a step of their own for which `has_kernel` cannot be called.
+std::optional<std::string> refusal_of(const Candidate& candidate, const auto& has_kernel,
+                                      const auto& refuse) {
+  return std::visit(
+      [&]<class Pattern>(const Pattern& pattern) -> std::optional<std::string> {
+        if constexpr (HasOwnStep<Pattern>) {
+          if (!std::invocable<decltype(has_kernel), const typename Pattern::OwnStep&>)
+            return "this device has no kernel for it";
+        }
+        if constexpr (requires { refuse(pattern); }) return refuse(pattern);
+        return std::nullopt;
+      },
+      candidate.pattern);
+}
+
 /// The same function, with the same parameters and bits, in which the work that follows a
 /// transposed result is done in that result's own layout.
 Program choose_layouts(const Program& program);
@@ -90,17 +69,10 @@ Discovery discover(const Graph& graph);
 /// Keeps each candidate that the repertoire takes and that touches no earlier one.
 Discovery elect(const Graph& graph, Discovery discovery, const Repertoire& repertoire);
 
-// The matchers.
-void match_sparse_chains(const Graph& graph, Discovery& discovery);
-void match_window_products(const Graph& graph, Discovery& discovery);
-void match_reduce_windows(const Graph& graph, Discovery& discovery);
-void match_window_folds(const Graph& graph, Discovery& discovery);
-void match_batch_norms(const Graph& graph, Discovery& discovery);
-
 /// The steps of a program: the elected candidates, the `control` steps as they are given, and the
 /// rest with elementwise work and views fused into their neighbours.
 std::vector<Step> fuse(const Graph& graph, std::vector<Candidate> elected,
-                       std::map<EquationIndex, Step> control);
+                       std::map<EquationIndex, Work> control);
 
 /// How plans name a value, such as "v12".
 std::string value_name(ValueId value);

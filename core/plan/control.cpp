@@ -101,20 +101,20 @@ ControlStep looping_step(const Graph& graph, const ScanValues& scan, const Enclo
   return {std::move(loop), {std::move(body)}, workspace};
 }
 
-Step scan_step(const Graph& graph, const Equation& equation, const Enclosure& enclosure,
+Work scan_step(const Graph& graph, const Equation& equation, const Enclosure& enclosure,
                std::vector<std::string>& notes) {
   ScanValues scan = parts_of(equation);
   if (scan.count) scan.count = graph.storage(*scan.count);
   if (scan.trip.extent != Extent::guarded && !equation.results.empty()) {
     auto lanes = as_lane_loop(graph, scan);
-    if (auto* step = std::get_if<LaneLoopStep>(&lanes)) return {std::move(*step)};
+    if (auto* step = std::get_if<LaneLoopStep>(&lanes)) return std::move(*step);
     notes.push_back(fmt::format("the scan that gives {} runs a row at a time: {}",
                                 value_name(equation.results[0]), std::get<std::string>(lanes)));
   }
-  return {looping_step(graph, scan, enclosure)};
+  return looping_step(graph, scan, enclosure);
 }
 
-Step branch_step(const Graph& graph, const Equation& equation, const Enclosure& enclosure) {
+ControlStep branch_step(const Graph& graph, const Equation& equation, const Enclosure& enclosure) {
   Branching branching{graph.storage(equation.operands.back())};
   for (const ValueId result : equation.results)
     branching.results.push_back({result, graph.form(result).bytes()});
@@ -124,17 +124,17 @@ Step branch_step(const Graph& graph, const Equation& equation, const Enclosure& 
     step.bodies.push_back(plan_body(graph, *program, captured, enclosure));
     step.workspace_bytes = std::max(step.workspace_bytes, step.bodies.back().plan->arena_bytes);
   }
-  return {std::move(step)};
+  return step;
 }
 
 }  // namespace
 
-std::map<EquationIndex, Step> control_steps(const Graph& graph, const Repertoire& repertoire,
+std::map<EquationIndex, Work> control_steps(const Graph& graph, const Repertoire& repertoire,
                                             std::vector<std::string>& notes) {
   const Program& program = graph.program();
   Enclosure enclosure{repertoire, PerValue<std::size_t>(program.forms.size())};
   for (std::size_t i = 0; i < program.constants; ++i) enclosure.numbers[program.parameters[i]] = i;
-  std::map<EquationIndex, Step> steps;
+  std::map<EquationIndex, Work> steps;
   for (const Equation& equation : program.equations) {
     if (equation.family() == Family::scan) {
       steps[graph.index_of(equation)] = scan_step(graph, equation, enclosure, notes);
@@ -145,32 +145,20 @@ std::map<EquationIndex, Step> control_steps(const Graph& graph, const Repertoire
   return steps;
 }
 
-std::vector<ValueId> operands_of(const ControlStep& step) {
+Reads ControlStep::reads() const {
   std::vector<ValueId> all;
-  for (const Body& body : step.bodies) {
+  for (const Body& body : bodies) {
     all.insert(all.end(), body.constants.begin(), body.constants.end());
     all.insert(all.end(), body.captures.begin(), body.captures.end());
   }
-  if (const auto* loop = std::get_if<Looping>(&step.flow)) {
+  if (const auto* loop = std::get_if<Looping>(&flow)) {
     for (const Looping::Carry& carry : loop->carries) all.push_back(carry.initial);
     for (const Portion& input : loop->inputs) all.push_back(input.value);
     if (loop->count) all.push_back(*loop->count);
   } else {
-    all.push_back(std::get<Branching>(step.flow).index);
+    all.push_back(std::get<Branching>(flow).index);
   }
-  return all;
-}
-
-std::vector<ValueId> results_of(const ControlStep& step) {
-  std::vector<ValueId> all;
-  const auto* loop = std::get_if<Looping>(&step.flow);
-  if (loop != nullptr) {
-    for (const Looping::Carry& carry : loop->carries) all.push_back(carry.result.value);
-  }
-  for (const Portion& result :
-       loop != nullptr ? loop->outputs : std::get<Branching>(step.flow).results)
-    all.push_back(result.value);
-  return all;
+  return {.buffers = std::move(all)};
 }
 
 }  // namespace topos::detail

@@ -14,10 +14,7 @@ namespace topos::detail {
 Program hoist_invariants(Program program);
 
 /// The step of each scan and branch. `notes` learns why a scan is not one kernel.
-std::map<EquationIndex, Step> control_steps(const Graph& graph, const Repertoire& repertoire,
+std::map<EquationIndex, Work> control_steps(const Graph& graph, const Repertoire& repertoire,
                                             std::vector<std::string>& notes);
-
-std::vector<ValueId> operands_of(const ControlStep& step);
-std::vector<ValueId> results_of(const ControlStep& step);
 
 }  // namespace topos::detail

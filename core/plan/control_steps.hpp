@@ -1,6 +1,6 @@
 #pragma once
 
-// The steps of scans and branches. They have several results, and so no `Step::result`.
+// The steps of scans and branches.
 
 #include <memory>
 #include <optional>
@@ -53,6 +53,8 @@ struct ControlStep {
   std::vector<Body> bodies;
   /// It starts with the arena that the bodies share, and lies at `workspace` in the plan's own.
   std::size_t workspace_bytes = 0, workspace = 0;
+
+  Reads reads() const;
 };
 
 /// A scan in which each lane goes through all the rows by itself. Every access is over the lanes;
@@ -88,6 +90,7 @@ struct LaneLoopStep {
   std::vector<Input> inputs;
   std::vector<Output> outputs;
 
+  Reads reads() const { return {{&work}, count ? std::vector{*count} : std::vector<ValueId>()}; }
   /// For each node, whether it may differ from one row to the next.
   std::vector<bool> varying() const;
   /// The values that it loads or stores, each once.

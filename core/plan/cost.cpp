@@ -10,23 +10,8 @@
 namespace topos::detail {
 namespace {
 
-/// At one index.
-double operations_in(const Expression& expression) {
-  double count = 0;
-  for (const Expression::Node& node : expression.nodes) {
-    if (node.primitive != nullptr) count += node.primitive->name == "fma" ? 2 : 1;
-  }
-  return count;
-}
-
-double image_elements(const std::vector<PaddedAxis>& axes) {
-  double elements = 1;
-  for (const PaddedAxis& axis : axes) elements *= axis.length;
-  return elements;
-}
-
 double operations_in(const MatmulStep& s) {
-  return (2.0 * s.depth + operations_in(s.epilogue)) * s.batch * s.rows * s.columns;
+  return (2.0 * s.depth + s.epilogue.operations()) * s.batch * s.rows * s.columns;
 }
 
 double operations_in(const FoldStep& s) {
@@ -34,7 +19,7 @@ double operations_in(const FoldStep& s) {
   for (const FoldedAxis& axis : s.axes) terms *= axis.windows * axis.taps;
   if (const auto* product = std::get_if<MatmulStep>(&s.terms))
     return terms + operations_in(*product);
-  return terms * (1 + operations_in(std::get<Expression>(s.terms)));
+  return terms * (1 + std::get<Expression>(s.terms).operations());
 }
 
 double operations_in(const Plan& plan, const Step& step) {
@@ -43,46 +28,38 @@ double operations_in(const Plan& plan, const Step& step) {
   const auto multiply_adds = [&](ValueId pattern) { return 2.0 * *plan.form(pattern).capacity; };
   return std::visit(
       Overloaded{
-          [](const MapStep& s) { return operations_in(s.value) * s.elements; },
+          [](const MapStep& s) { return s.value.operations() * s.elements; },
           [](const ConcatenateStep& s) {
             double in_a_row = 0;
-            for (const auto& piece : s.pieces) in_a_row += operations_in(piece.value) * piece.width;
+            for (const auto& piece : s.pieces) in_a_row += piece.value.operations() * piece.width;
             return in_a_row * s.rows;
           },
-          [](const PadStep& s) { return operations_in(s.value) * image_elements(s.axes); },
+          [](const PadStep& s) { return s.value.operations() * image_elements(s.axes); },
           [](const ReduceStep& s) {
-            return ((1 + operations_in(s.load)) * s.length + operations_in(s.epilogue)) * s.outer *
+            return ((1 + s.load.operations()) * s.length + s.epilogue.operations()) * s.outer *
                    s.inner;
           },
           [](const MomentsStep& s) {
-            return (kOfMoments + operations_in(s.load)) * s.outer * s.length * s.inner;
-          },
-          [](const ReduceWindowStep& s) {
-            return operations_in(s.image) * image_elements(s.patches.axes) +
-                   (s.taps + operations_in(s.epilogue)) * s.outputs;
+            return (kOfMoments + s.load.operations()) * s.outer * s.length * s.inner;
           },
           [](const RunningSumStep& s) {
-            return (1 + operations_in(s.load)) * s.outer * s.length * s.inner;
+            return (1 + s.load.operations()) * s.outer * s.length * s.inner;
           },
-          [](const SortStep& s) { return operations_in(s.keys) * s.rows * s.length; },
+          [](const SortStep& s) { return s.keys.operations() * s.rows * s.length; },
           [](const ScatterStep& s) {
-            return (1 + operations_in(s.updates)) * s.outer * s.count * s.inner;
+            return (1 + s.updates.operations()) * s.outer * s.count * s.inner;
           },
           [](const MatmulStep& s) { return operations_in(s); },
           [](const FoldStep& s) { return operations_in(s); },
           [&](const SparseStep& s) {
-            return (multiply_adds(s.pattern) + operations_in(s.epilogue) * s.outputs) * s.records;
+            return (multiply_adds(s.pattern) + s.epilogue.operations() * s.outputs) * s.records;
           },
           [&](const SampledStep& s) { return multiply_adds(s.pattern) * s.depth; },
-          [&](const ChainStep& s) {
-            double of_a_record = 0;
-            for (const ChainLayer& layer : s.layers) of_a_record += multiply_adds(layer.pattern);
-            return of_a_record * s.records;
-          },
           [](const CircuitStep& s) { return 2.0 * s.circuit->layers().weights.size() * s.records; },
           [](const ControlStep&) { return 0.0; },
-          [](const LaneLoopStep& s) { return operations_in(s.work) * s.lanes * s.trip.length; },
-          [](const RequireStep& s) { return operations_in(s.condition) * s.shape.elements(); },
+          [](const LaneLoopStep& s) { return s.work.operations() * s.lanes * s.trip.length; },
+          [](const RequireStep& s) { return s.condition.operations() * s.shape.elements(); },
+          [&](const PatternStep auto& s) { return s.operations(*plan.program); },
       },
       step.work);
 }
@@ -91,11 +68,9 @@ double operations_in(const Plan& plan, const Step& step) {
 /// table. It is empty for the steps that also read values by other means.
 std::unordered_map<ValueId, double> bytes_reached(const Step& step) {
   std::unordered_map<ValueId, double> reached;
-  if (std::holds_alternative<SparseStep>(step.work) ||
-      std::holds_alternative<ChainStep>(step.work) ||
-      std::holds_alternative<LaneLoopStep>(step.work)) {
+  const auto reads_buffers = [](const auto& work) { return !work.reads().buffers.empty(); };
+  if (std::visit(reads_buffers, step.work) || std::holds_alternative<LaneLoopStep>(step.work))
     return reached;
-  }
   for (const Expression* expression : expressions(step)) {
     for (const Expression::Node& node : expression->nodes) {
       if (!node.reads_value()) continue;
@@ -127,7 +102,7 @@ Cost cost_of(const Plan& plan, const Step& step) {
     cost.bytes += static_cast<std::size_t>(
         reached.contains(value) ? std::min(whole, reached.at(value)) : whole);
   }
-  for (const ValueId result : writes(step)) {
+  for (const ValueId result : step.results) {
     cost.bytes += plan.form(result).bytes();
     cost.is_wide = cost.is_wide || size_of(plan.form(result).dtype) == sizeof(double);
   }

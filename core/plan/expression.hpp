@@ -23,7 +23,7 @@ struct Expression {
       index,
       /// A load that goes further by `along.stride` times its operand, an i64 below `along.length`.
       gather,
-      /// What the step itself computed at this index. Only a store or an activation has one.
+      /// What the step itself computed at this index. Only an epilogue has one.
       result,
       /// An elementwise `primitive` of earlier nodes.
       apply,
@@ -45,17 +45,33 @@ struct Expression {
   /// Operands stand before their readers, and the last node is the expression's value.
   std::vector<Node> nodes;
 
-  /// The store expression that changes nothing.
+  /// The epilogue that changes nothing.
   static Expression result(DType dtype) { return {{{Node::Kind::result, dtype}}}; }
 
   DType dtype() const { return nodes.back().dtype; }
   /// For a load that may be followed by casts: the dtype before the last of them.
   DType dtype_before_cast() const { return nodes.end()[nodes.size() > 1 ? -2 : -1].dtype; }
   bool is_result() const { return nodes.back().kind == Node::Kind::result; }
+  /// How many arithmetic operations it makes at one index.
+  double operations() const {
+    double count = 0;
+    for (const Node& node : nodes) {
+      if (node.primitive != nullptr) count += node.primitive->name == "fma" ? 2 : 1;
+    }
+    return count;
+  }
   /// The load, if the expression is nothing else.
   const Node* only_load() const {
     return nodes.back().kind == Node::Kind::load ? &nodes.back() : nullptr;
   }
+};
+
+/// All that a step reads. Each kind of step declares it, and the lifetimes of buffers follow.
+struct Reads {
+  /// Null for one that is absent.
+  std::vector<const Expression*> expressions;
+  /// The values that its kernel reads by itself, outside the expressions.
+  std::vector<ValueId> buffers;
 };
 
 }  // namespace topos::detail

@@ -1,9 +1,10 @@
 // Generic fusion. A backward pass follows each step's demands up the program and decides which
-// values get a buffer; every other value is computed inside the expression that wants it.
+// values get a buffer; every other value is computed inside the expression that wants it. A forward
+// pass then builds the steps.
 
 #include <algorithm>
-#include <array>
 #include <deque>
+#include <ranges>
 
 #include "core/ops/primitives.hpp"
 #include "core/plan/candidate.hpp"
@@ -16,12 +17,12 @@ using Node = Expression::Node;
 
 /// An expression of a step that is still being decided.
 struct Sink {
-  /// A matrix product reads each element many times, so it takes only views and casts.
-  bool cheap_only = false;
+  /// See LoadOptions.
+  bool is_factor = false;
   std::size_t nodes = 1;
   /// For the expression that gives a buffer its value: that buffer.
   std::optional<ValueId> fills;
-  /// The reduction or product whose store expression this has become.
+  /// The equation whose step has this as its epilogue.
   const Equation* anchor = nullptr;
 };
 
@@ -33,18 +34,30 @@ struct Use {
   bool operator==(const Use&) const = default;
 };
 
-/// The padded factors of a product, by operand. A factor with no padding is an ordinary view.
-std::array<const Unfolded*, 2> padded_factors(const WindowProduct* product) {
-  const auto padded = [](const std::optional<Unfolded>& factor) {
-    return factor && factor->fill ? &*factor : nullptr;
+template <class Pattern>
+concept HasWork = requires(const Pattern& pattern, StepBuilder& builder) { pattern.work(builder); };
+
+/// Whether one step replaces all the candidate's equations.
+bool is_one_step(const Candidate* candidate) {
+  return candidate != nullptr &&
+         std::visit([]<class Pattern>(const Pattern&) { return HasWork<Pattern>; },
+                    candidate->pattern);
+}
+
+bool is_recomputed(const Candidate* candidate, const Equation& equation) {
+  const auto ask = [&]<class Pattern>(const Pattern& pattern) {
+    if constexpr (HasWork<Pattern>) {
+      return false;
+    } else {
+      return pattern.is_recomputed(equation);
+    }
   };
-  if (product == nullptr) return {};
-  return {padded(product->left), padded(product->right)};
+  return candidate != nullptr && std::visit(ask, candidate->pattern);
 }
 
 class Fuser {
  public:
-  Fuser(const Graph& graph, std::vector<Candidate> elected, std::map<EquationIndex, Step> control)
+  Fuser(const Graph& graph, std::vector<Candidate> elected, std::map<EquationIndex, Work> control)
       : graph_(graph),
         elected_(std::move(elected)),
         control_(std::move(control)),
@@ -52,7 +65,7 @@ class Fuser {
         uses_(graph.program().forms.size()),
         stored_(graph.program().forms.size()),
         filler_(graph.program().forms.size()) {
-    for (Candidate& candidate : elected_) {
+    for (const Candidate& candidate : elected_) {
       for (const EquationIndex index : candidate.equations) claimant_[index] = &candidate;
     }
     for (const ValueId parameter : graph.program().parameters) stored_[parameter] = true;
@@ -60,10 +73,11 @@ class Fuser {
   }
 
   std::vector<Step> steps() {
-    for (EquationIndex index = claimant_.size(); index-- > 0;) decide(index);
+    const std::vector<Equation>& equations = graph_.program().equations;
+    for (const Equation& equation : std::views::reverse(equations)) decide(equation);
     std::vector<Step> steps;
-    for (EquationIndex index = 0; index < claimant_.size(); ++index) {
-      if (std::optional<Step> step = step_at(index)) steps.push_back(std::move(*step));
+    for (const Equation& equation : equations) {
+      if (std::optional<Step> step = step_at(equation)) steps.push_back(std::move(*step));
     }
     return steps;
   }
@@ -75,15 +89,8 @@ class Fuser {
     return elements(value) > 0 && (stored_[value] || !uses_[value].empty());
   }
 
-  Candidate* claimant(const Equation& equation) const {
+  const Candidate* claimant(const Equation& equation) const {
     return claimant_[graph_.index_of(equation)];
-  }
-
-  /// The elected structure that claims `equation`, if it is a `Structure`.
-  template <class Structure>
-  Structure* claim(const Equation& equation) const {
-    Candidate* candidate = claimant(equation);
-    return candidate != nullptr ? std::get_if<Structure>(&candidate->structure) : nullptr;
   }
 
   void demand(ValueId value, Use use) { uses_[value].push_back(std::move(use)); }
@@ -102,24 +109,67 @@ class Fuser {
 
   Sink* new_sink(Sink sink) { return &sinks_.emplace_back(sink); }
 
-  bool ends_wanted_candidate(EquationIndex index) const {
-    return index == claimant_[index]->equations.back() && wanted(claimant_[index]->root);
+  /// Checks, scans and branches are steps whatever reads them, and have no epilogue.
+  bool always_runs(const Equation& equation) const {
+    if (equation.family() == Family::require) return elements(equation.operands[0]) > 0;
+    return control_.contains(graph_.index_of(equation));
   }
 
-  void decide(EquationIndex index) {
-    const Equation& equation = graph_.equation(index);
-    if (const ChainStep* chain = claim<ChainStep>(equation)) {
-      if (!ends_wanted_candidate(index)) return;
-      stored_[claimant_[index]->root] = true;
-      for (const ValueId value : reads({*chain})) stored_[value] = true;
-    } else if (control_.contains(index)) {
-      for (const ValueId value : reads(control_[index])) stored_[value] = true;
-      for (const ValueId value : equation.results) stored_[value] = true;
-    } else if (equation.family() == Family::require) {
-      for (const ValueId operand : equation.operands) {
-        if (elements(operand) > 0) demand(operand, {new_sink({}), whole(operand)});
-      }
-    } else if (!wanted(equation.results[0])) {
+  /// The step of an equation that cannot be part of an expression.
+  Work work_of(const Equation& equation, StepBuilder& builder) const {
+    if (const auto control = control_.find(graph_.index_of(equation)); control != control_.end()) {
+      for (const ValueId value : reads({control->second})) builder.buffer(value);
+      for (const ValueId value : equation.results) builder.also_gives(value);
+      return control->second;
+    }
+    const auto of_pattern = [&]<class Pattern>(const Pattern& pattern) -> Work {
+      if constexpr (HasWork<Pattern>) return pattern.work(builder);
+      return ordinary_work(equation, builder);
+    };
+    const Candidate* candidate = claimant(equation);
+    return candidate != nullptr ? std::visit(of_pattern, candidate->pattern)
+                                : ordinary_work(equation, builder);
+  }
+
+  /// Notes what a step demands.
+  class Demands final : public StepBuilder {
+   public:
+    explicit Demands(Fuser& fuser) : StepBuilder(fuser.graph_), fuser_(fuser) {}
+
+    Expression load(ValueId value, const Access& access, LoadOptions options) override {
+      fuser_.demand(value, {fuser_.new_sink({options.is_factor, 1 + options.later_nodes}), access});
+      return Expression::result(graph().form(value).dtype);
+    }
+    ValueId buffer(ValueId value) override {
+      fuser_.stored_[graph().storage(value)] = true;
+      return graph().storage(value);
+    }
+    Expression epilogue() override {
+      takes_epilogue_ = true;
+      return {};
+    }
+    void also_gives(ValueId value) override { fuser_.stored_[value] = true; }
+
+    bool takes_epilogue() const { return takes_epilogue_; }
+
+   private:
+    Fuser& fuser_;
+    bool takes_epilogue_ = false;
+  };
+
+  void decide(const Equation& equation) {
+    const Candidate* candidate = claimant(equation);
+    const auto gives_wanted = [&](EquationIndex index) {
+      return wanted(graph_.equation(index).results[0]);
+    };
+    if (always_runs(equation)) {
+      Demands demands(*this);
+      work_of(equation, demands);
+    } else if (is_one_step(candidate)) {
+      if (equation.results[0] == candidate->root &&
+          std::ranges::any_of(candidate->equations, gives_wanted))
+        decide_heavy(equation);
+    } else if (equation.results.empty() || !wanted(equation.results[0])) {
       return;
     } else if (is_light(equation.family())) {
       decide_light(equation);
@@ -154,13 +204,6 @@ class Fuser {
     return fits(operands[0], operands[1]) || fits(operands[1], operands[0]);
   }
 
-  /// True in training, and for an argument, as when the statistics came from several devices.
-  bool has_stored_input(const Candidate& candidate, const BatchNorm& norm) const {
-    const ValueId input = graph_.producer(norm.centred)->operands[0];
-    return candidate.pattern == FusedPattern::batch_norm_training ||
-           graph_.producer(graph_.storage(input)) == nullptr;
-  }
-
   bool can_inline(const Equation& equation, const std::vector<Use>& uses) const {
     const auto all = [&](const auto& holds) { return std::ranges::all_of(uses, holds); };
     if (equation.primitive->strides != nullptr &&
@@ -172,12 +215,9 @@ class Fuser {
     if (!all([&](const Use& use) { return use.sink->nodes + growth <= kMostNodes; })) return false;
     // A cast or an index costs less to repeat than to store. All else is computed once an element.
     if (equation.primitive == &kCast && !narrows_own_work(equation)) return true;
-    if (!all([](const Use& use) { return !use.sink->cheap_only; })) return false;
-    const BatchNorm* norm = claim<BatchNorm>(equation);
-    if (norm != nullptr && norm->centred == equation.results[0]) return true;
-    // Its input costs no more to read than its result would.
-    if (norm != nullptr && has_stored_input(*claimant(equation), *norm)) return true;
-    if (equation.family() == Family::iota) return true;
+    if (!all([](const Use& use) { return !use.sink->is_factor; })) return false;
+    if (equation.family() == Family::iota || is_recomputed(claimant(equation), equation))
+      return true;
     return all([](const Use& use) { return !use.access.repeats(); }) &&
            (uses.size() == 1 || scales_shared_value(equation));
   }
@@ -208,9 +248,10 @@ class Fuser {
   void decide_heavy(const Equation& equation) {
     const ValueId result = equation.results[0];
     const std::vector<Use> uses = take_uses(result);
-    Sink* epilogue = has_epilogue(equation.family()) && !stored_[result] && uses.size() == 1
-                         ? uses[0].sink
-                         : nullptr;
+    Demands demands(*this);
+    work_of(equation, demands);
+    Sink* epilogue =
+        demands.takes_epilogue() && !stored_[result] && uses.size() == 1 ? uses[0].sink : nullptr;
     if (epilogue != nullptr && epilogue->fills && epilogue->anchor == nullptr &&
         uses[0].access.is_identity() && elements(*epilogue->fills) == elements(result)) {
       epilogue->anchor = &equation;
@@ -218,43 +259,13 @@ class Fuser {
       stored_[result] = true;
       filler_[result] = new_sink({.fills = result, .anchor = &equation});
     }
-
-    if (const ReduceWindow* pool = claim<ReduceWindow>(equation))
-      return demand_image(pool->windows, pool->follows_product);
-    const WindowFold* fold = claim<WindowFold>(equation);
-    if (fold == nullptr) return demand_operands(equation);
-    if (fold->product != nullptr) return demand_operands(*fold->product);
-    demand(fold->folds.back()->operands[0], {new_sink({}), fold_access(graph_, fold->folds)});
-  }
-
-  void demand_operands(const Equation& equation) {
-    const auto padded = padded_factors(claim<WindowProduct>(equation));
-    for (std::size_t i = 0; i < equation.operands.size(); ++i) {
-      const ValueId operand = equation.operands[i];
-      if (equation.family() == Family::sparse_matmul ||
-          equation.family() == Family::sampled_matmul || equation.family() == Family::circuit) {
-        stored_[graph_.storage(operand)] = true;
-      } else if (i < padded.size() && padded[i] != nullptr) {
-        demand_image(*padded[i], /*in_buffer=*/true);
-      } else {
-        demand(operand, {new_sink({.cheap_only = equation.family() == Family::matmul}),
-                         operand_access(graph_, equation, operand)});
-      }
-    }
-  }
-
-  void demand_image(const Unfolded& unfolded, bool in_buffer) {
-    if (in_buffer) stored_[graph_.storage(unfolded.image)] = true;
-    for (const std::optional<ValueId> value : {std::optional(unfolded.image), unfolded.fill}) {
-      if (value) demand(*value, {new_sink({.nodes = 1 + unfolded.casts.size()}), whole(*value)});
-    }
   }
 
   /// Builds one expression, with each value and access computed once.
-  class Builder {
+  class ExpressionBuilder {
    public:
     /// `filling` is computed even though it is stored. `step` learns which patterns it runs.
-    Builder(const Fuser& fuser, std::optional<ValueId> filling, Step& step)
+    ExpressionBuilder(const Fuser& fuser, std::optional<ValueId> filling, Step& step)
         : fuser_(fuser), filling_(filling), step_(step) {}
 
     Expression build(ValueId value, const Access& access) {
@@ -263,6 +274,12 @@ class Fuser {
     }
 
    private:
+    struct Source {
+      ValueId value;
+      Access access;
+      std::size_t node;
+    };
+
     bool is_loaded(ValueId value) const { return fuser_.stored_[value] && value != filling_; }
 
     std::size_t add(ValueId value, Access access) {
@@ -271,21 +288,27 @@ class Fuser {
         access = *graph.through(*graph.producer(value), access);
         value = graph.producer(value)->operands[0];
       }
-      const auto known = std::ranges::find(sources_, std::pair{value, access});
-      if (known != sources_.end()) return known - sources_.begin();
+      const auto known = std::ranges::find_if(sources_, [&](const Source& source) {
+        return source.value == value && source.access == access;
+      });
+      if (known != sources_.end()) return known->node;
 
       Node node{Node::Kind::result, graph.form(value).dtype};
       if (is_loaded(value)) {
         node = {Node::Kind::load, node.dtype, value, access};
       } else {
-        compute(*graph.producer(value), access, node);
-        const Candidate* candidate = fuser_.claimant(*graph.producer(value));
+        const Equation& equation = *graph.producer(value);
+        const Candidate* candidate = fuser_.claimant(equation);
+        if (!is_one_step(candidate)) compute(equation, access, node);
         if (candidate != nullptr && candidate->root == value)
-          step_.patterns.push_back(candidate->pattern);
+          step_.patterns.push_back(candidate->name);
       }
-      sources_.emplace_back(value, std::move(access));
-      expression_.nodes.push_back(std::move(node));
-      return sources_.size() - 1;
+      // Cheap work that was written twice meets here.
+      std::vector<Node>& nodes = expression_.nodes;
+      const std::size_t place = std::ranges::find(nodes, node) - nodes.begin();
+      if (place == nodes.size()) nodes.push_back(std::move(node));
+      sources_.push_back({value, std::move(access), place});
+      return place;
     }
 
     /// Leaves `node` as the step's own result if the equation is the step's anchor.
@@ -314,105 +337,52 @@ class Fuser {
     std::optional<ValueId> filling_;
     Step& step_;
     Expression expression_;
-    std::vector<std::pair<ValueId, Access>> sources_;
+    std::vector<Source> sources_;
   };
 
-  Expression load(ValueId value, const Access& access, Step& step) const {
-    return Builder(*this, std::nullopt, step).build(value, access);
-  }
+  /// Gives a step its expressions, once it is known what is stored.
+  class Supplies final : public StepBuilder {
+   public:
+    Supplies(const Fuser& fuser, Step& step, Expression epilogue)
+        : StepBuilder(fuser.graph_), fuser_(fuser), step_(step), epilogue_(std::move(epilogue)) {}
 
-  /// The image of `unfolded`, and its patches with their fill.
-  std::pair<Expression, Patches> load(const Unfolded& unfolded, Step& step) const {
-    const auto with_casts = [&](ValueId value) {
-      Expression expression = load(value, whole(value), step);
-      for (const DType dtype : unfolded.casts) {
-        expression.nodes.push_back({.kind = Node::Kind::apply,
-                                    .dtype = dtype,
-                                    .primitive = &kCast,
-                                    .operands = {expression.nodes.size() - 1}});
-      }
-      return expression;
-    };
-    Patches patches = unfolded.patches;
-    if (unfolded.fill) patches.fill = with_casts(*unfolded.fill);
-    return {with_casts(unfolded.image), std::move(patches)};
-  }
-
-  void add_work(const Equation& anchor, Expression epilogue, Step& step) const {
-    if (const ReduceWindow* pool = claim<ReduceWindow>(anchor)) {
-      auto [image, patches] = load(pool->windows, step);
-      step.work = ReduceWindowStep{std::get<Reduction>(anchor.attributes).combine,
-                                   pool->outputs,
-                                   pool->taps,
-                                   std::move(image),
-                                   std::move(patches),
-                                   std::move(epilogue)};
-    } else if (const WindowFold* fold = claim<WindowFold>(anchor)) {
-      FoldStep work = fold_step(graph_, fold->folds);
-      if (fold->product != nullptr) {
-        add_own_work(*fold->product, std::move(epilogue), step);
-        work.terms = std::get<MatmulStep>(std::move(step.work));
-      } else {
-        work.terms = load(fold->folds.back()->operands[0], fold_access(graph_, fold->folds), step);
-      }
-      step.work = std::move(work);
-    } else {
-      add_own_work(anchor, std::move(epilogue), step);
+    Expression load(ValueId value, const Access& access, LoadOptions /*options*/) override {
+      return ExpressionBuilder(fuser_, std::nullopt, step_).build(value, access);
     }
-  }
+    ValueId buffer(ValueId value) override { return graph().storage(value); }
+    Expression epilogue() override { return std::move(epilogue_); }
+    void also_gives(ValueId value) override { step_.results.push_back(value); }
 
-  void add_own_work(const Equation& anchor, Expression epilogue, Step& step) const {
-    const auto padded = padded_factors(claim<WindowProduct>(anchor));
-    std::array<std::optional<Patches>, 2> patches;
-    const auto load_operand = [&](std::size_t i) {
-      const ValueId operand = anchor.operands[i];
-      if (i >= padded.size() || padded[i] == nullptr)
-        return load(operand, operand_access(graph_, anchor, operand), step);
-      auto [image, found] = load(*padded[i], step);
-      patches[i] = std::move(found);
-      return image;
-    };
-    step.work = heavy_work(graph_, anchor, load_operand, std::move(epilogue));
-    if (auto* product = std::get_if<MatmulStep>(&step.work)) {
-      product->left_patches = std::move(patches[0]);
-      product->right_patches = std::move(patches[1]);
-    }
-  }
+   private:
+    const Fuser& fuser_;
+    Step& step_;
+    Expression epilogue_;
+  };
 
-  std::optional<Step> step_at(EquationIndex index) {
-    const Equation& equation = graph_.equation(index);
-    if (ChainStep* chain = claim<ChainStep>(equation)) {
-      if (!ends_wanted_candidate(index)) return {};
-      return Step{std::move(*chain), claimant_[index]->root, {FusedPattern::sparse_chain}};
-    }
-    if (control_.contains(index)) return std::move(control_[index]);
+  std::optional<Step> step_at(const Equation& equation) const {
     Step step;
-    if (equation.family() == Family::require) {
-      const ValueId condition = equation.operands[0];
-      if (elements(condition) == 0) return {};
-      RequireStep check{graph_.form(condition).shape, std::get<Message>(equation.attributes),
-                        load(condition, whole(condition), step)};
-      if (equation.operands.size() > 1)
-        check.indices = load(equation.operands[1], whole(condition), step);
-      step.work = std::move(check);
+    if (always_runs(equation)) {
+      Supplies supplies(*this, step, {});
+      step.work = work_of(equation, supplies);
       return step;
     }
+    if (equation.results.empty() || filler_[equation.results[0]] == nullptr) return {};
     const ValueId result = equation.results[0];
-    if (filler_[result] == nullptr) return {};
-    step.result = result;
-    Expression epilogue = Builder(*this, result, step).build(result, whole(result));
+    step.results = {result};
+    Expression value = ExpressionBuilder(*this, result, step).build(result, whole(result));
     if (const Equation* anchor = filler_[result]->anchor) {
-      add_work(*anchor, std::move(epilogue), step);
+      Supplies supplies(*this, step, std::move(value));
+      step.work = work_of(*anchor, supplies);
     } else {
-      step.work = MapStep{elements(result), std::move(epilogue)};
+      step.work = MapStep{elements(result), std::move(value)};
     }
     return step;
   }
 
   const Graph& graph_;
   std::vector<Candidate> elected_;
-  std::map<EquationIndex, Step> control_;
-  std::vector<Candidate*> claimant_;
+  std::map<EquationIndex, Work> control_;
+  std::vector<const Candidate*> claimant_;
   std::deque<Sink> sinks_;
   PerValue<std::vector<Use>> uses_;
   /// Whether the value has a buffer, and the expression that fills it.
@@ -423,7 +393,7 @@ class Fuser {
 }  // namespace
 
 std::vector<Step> fuse(const Graph& graph, std::vector<Candidate> elected,
-                       std::map<EquationIndex, Step> control) {
+                       std::map<EquationIndex, Work> control) {
   return Fuser(graph, std::move(elected), std::move(control)).steps();
 }
 

@@ -95,21 +95,32 @@ bool has_epilogue(Family family) {
   return family == Family::reduce || family == Family::matmul || family == Family::sparse_matmul;
 }
 
-Access operand_access(const Graph& graph, const Equation& equation, ValueId operand) {
-  if (std::holds_alternative<Reduction>(equation.attributes))
-    return natural_space(graph, equation).access;
-  if (equation.family() == Family::fold) return fold_access(graph, std::array{&equation});
-  return Access::identity(graph.form(operand).shape.elements());
+MatmulStep product_step(const Graph& graph, const Equation& product, Expression left,
+                        Expression right, Expression epilogue) {
+  const Shape& shape = graph.form(product.results[0]).shape;
+  return {shape[0],
+          shape[1],
+          graph.form(product.operands[0]).shape[2],
+          shape[2],
+          {left.dtype_before_cast(), right.dtype_before_cast(), left.dtype()},
+          std::move(left),
+          std::move(right),
+          std::move(epilogue)};
 }
 
-decltype(Step::work) heavy_work(const Graph& graph, const Equation& equation,
-                                FunctionRef<Expression(std::size_t)> load, Expression epilogue) {
+Work ordinary_work(const Equation& equation, StepBuilder& builder) {
+  const Graph& graph = builder.graph();
   const std::vector<ValueId>& operands = equation.operands;
   const Attributes& attributes = equation.attributes;
-  const Shape& shape = graph.form(equation.results[0]).shape;
+  const auto load = [&](std::size_t operand) { return builder.load(operands[operand]); };
   const auto shape_of = [&](std::size_t operand) -> const Shape& {
     return graph.form(operands[operand]).shape;
   };
+  if (equation.family() == Family::require) {
+    return RequireStep{shape_of(0), std::get<Message>(attributes), load(0),
+                       operands.size() > 1 ? std::optional(load(1)) : std::nullopt};
+  }
+  const Shape& shape = graph.form(equation.results[0]).shape;
   switch (equation.family()) {
     case Family::concatenate: {
       ConcatenateStep step{AroundAxis(shape, std::get<Along>(attributes).axis).outer, 0};
@@ -123,16 +134,14 @@ decltype(Step::work) heavy_work(const Graph& graph, const Equation& equation,
       return PadStep{padded_axes(shape_of(0), std::get<Borders>(attributes)), load(0), load(1)};
     case Family::reduce: {
       const ReducedSpace space = natural_space(graph, equation);
-      return ReduceStep{std::get<Reduction>(attributes).combine,
-                        space.outer,
-                        space.length,
-                        space.inner,
-                        load(0),
-                        std::move(epilogue)};
+      return ReduceStep{
+          std::get<Reduction>(attributes).combine, space.outer,       space.length, space.inner,
+          builder.load(operands[0], space.access), builder.epilogue()};
     }
     case Family::moments: {
       const ReducedSpace space = natural_space(graph, equation);
-      return MomentsStep{space.outer, space.length, space.inner, load(0),
+      return MomentsStep{space.outer, space.length, space.inner,
+                         builder.load(operands[0], space.access),
                          equation.primitive == &kShrunkMoments};
     }
     case Family::running_sum:
@@ -150,25 +159,23 @@ decltype(Step::work) heavy_work(const Graph& graph, const Equation& equation,
                          load(2)};
     case Family::fold: {
       FoldStep step = fold_step(graph, std::array{&equation});
-      step.terms = load(0);
+      step.terms = builder.load(operands[0], fold_access(graph, std::array{&equation}));
       return step;
     }
     case Family::matmul: {
-      MatmulStep step{shape[0], shape[1], shape_of(0)[2], shape[2],
-                      {},       load(0),  load(1),        std::move(epilogue)};
-      step.dtypes = {step.left.dtype_before_cast(), step.right.dtype_before_cast(),
-                     step.left.dtype()};
-      return step;
+      Expression left = builder.load(operands[0], {.is_factor = true});
+      Expression right = builder.load(operands[1], {.is_factor = true});
+      return product_step(graph, equation, std::move(left), std::move(right), builder.epilogue());
     }
     case Family::circuit: {
       const auto& [circuit, title] = std::get<Layered>(attributes);
       CircuitStep step{circuit, title, shape[0], operands};
-      for (ValueId& operand : step.operands) operand = graph.storage(operand);
+      for (ValueId& operand : step.operands) operand = builder.buffer(operand);
       return step;
     }
     case Family::sampled_matmul:
-      return SampledStep{shape_of(1)[1], operands[0], graph.storage(operands[1]),
-                         graph.storage(operands[2])};
+      return SampledStep{shape_of(1)[1], operands[0], builder.buffer(operands[1]),
+                         builder.buffer(operands[2])};
     default: {
       const auto side = std::get<SparseSide>(attributes);
       const int features = side == SparseSide::left ? 0 : 1;
@@ -177,9 +184,9 @@ decltype(Step::work) heavy_work(const Graph& graph, const Equation& equation,
                         shape_of(2)[features],
                         shape[features],
                         operands[0],
-                        graph.storage(operands[1]),
-                        graph.storage(operands[2]),
-                        std::move(epilogue),
+                        builder.buffer(operands[1]),
+                        builder.buffer(operands[2]),
+                        builder.epilogue(),
                         equation.primitive == &kTransposedSparseMatmul};
     }
   }

@@ -4,7 +4,6 @@
 
 #include "core/plan/graph.hpp"
 #include "core/plan/step.hpp"
-#include "core/tensor/function_ref.hpp"
 
 namespace topos::detail {
 
@@ -23,14 +22,14 @@ FoldStep fold_step(const Graph& graph, std::span<const Equation* const> folds);
 /// How that step reads the operand of the last of `folds`.
 Access fold_access(const Graph& graph, std::span<const Equation* const> folds);
 
-/// Whether the family's step has a store expression.
+/// Whether the family's step has an epilogue.
 bool has_epilogue(Family family);
 
-/// How the equation's step reads one of its operands.
-Access operand_access(const Graph& graph, const Equation& equation, ValueId operand);
+/// The step of a dense product, given its expressions.
+MatmulStep product_step(const Graph& graph, const Equation& product, Expression left,
+                        Expression right, Expression epilogue);
 
-/// `load` gives the expression of the operand with that number, for its `operand_access`.
-decltype(Step::work) heavy_work(const Graph& graph, const Equation& equation,
-                                FunctionRef<Expression(std::size_t)> load, Expression epilogue);
+/// The step of an equation that no pattern has claimed.
+Work ordinary_work(const Equation& equation, StepBuilder& builder);
 
 }  // namespace topos::detail

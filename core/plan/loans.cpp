@@ -57,7 +57,7 @@ std::vector<Loan> find_loans(const Plan& plan) {
       }
     };
     finish(true);
-    for (const ValueId result : writes(step)) {
+    for (const ValueId result : step.results) {
       if (i < plan.checked_steps || !is(result, Location::Kind::output)) continue;
       const std::size_t bytes = plan.form(result).bytes();
       const std::vector<std::size_t>& lenders = finished[bytes];

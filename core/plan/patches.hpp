@@ -16,6 +16,12 @@ struct PaddedAxis {
   std::int64_t padded() const { return before + length + after; }
 };
 
+inline double image_elements(const std::vector<PaddedAxis>& axes) {
+  double elements = 1;
+  for (const PaddedAxis& axis : axes) elements *= static_cast<double>(axis.length);
+  return elements;
+}
+
 /// An axis with no padding merges into the one before it, so only the first may lack padding.
 std::vector<PaddedAxis> padded_axes(const Shape& shape, const Borders& borders);
 
@@ -37,5 +43,12 @@ struct Patches {
   /// The value of the padding, if there is any. Its index space is one element.
   std::optional<Expression> fill;
 };
+
+inline const Expression* fill_of(const Patches& patches) {
+  return patches.fill ? &*patches.fill : nullptr;
+}
+inline const Expression* fill_of(const std::optional<Patches>& patches) {
+  return patches ? fill_of(*patches) : nullptr;
+}
 
 }  // namespace topos::detail

@@ -1,225 +1,49 @@
 #pragma once
 
-// The kernel families. A step is one of them, with expressions for what it loads and stores.
-//
-// A store expression's index is the row-major position in the step's result. No step has an empty
-// result, and no result overlaps a value that its step reads. Products are in f32, f64, i32, u32,
-// i64 or u64. core/tensor/order.hpp gives the order of each sum.
-
-#include <cstdint>
-#include <optional>
+#include <concepts>
 #include <string_view>
 #include <variant>
 #include <vector>
 
-#include "core/plan/control_steps.hpp"
-#include "core/plan/patches.hpp"
+#include "core/plan/ordinary_steps.hpp"
+#include "core/plan/patterns.hpp"
 
 namespace topos::detail {
 
-struct MapStep {
-  std::int64_t elements;
-  Expression value;
+template <class Pattern>
+concept HasOwnStep = requires { typename Pattern::OwnStep; };
+
+/// The variant `Kinds`, and the own step of each pattern that has one.
+template <class Kinds, class Patterns>
+struct WithOwnSteps {
+  using Type = Kinds;
 };
+template <class... Kinds, class First, class... Rest>
+struct WithOwnSteps<std::variant<Kinds...>, std::variant<First, Rest...>>
+    : WithOwnSteps<std::variant<Kinds...>, std::variant<Rest...>> {};
+template <class... Kinds, HasOwnStep First, class... Rest>
+struct WithOwnSteps<std::variant<Kinds...>, std::variant<First, Rest...>>
+    : WithOwnSteps<std::variant<Kinds..., typename First::OwnStep>, std::variant<Rest...>> {};
 
-/// Folds the middle axis of [outer, length, inner], which is the index space of `load`. `length`
-/// is at least 1. The dtype is any but f16 and bf16.
-struct ReduceStep {
-  const Primitive* combine;
-  std::int64_t outer, length, inner;
-  Expression load;
-  Expression epilogue;
-};
+/// Any kind of step.
+using Work = WithOwnSteps<OrdinaryWork, FusedPattern>::Type;
 
-/// The same index space, in f32 or f64. The result is the means, and then the variances.
-struct MomentsStep {
-  std::int64_t outer, length, inner;
-  Expression load;
-  /// Whether a variance whose sum of squares overflows is left shrunk: see
-  /// kernels/math/moments.hpp.
-  bool stays_shrunk = false;
-};
-
-/// Folds each row of the patches, which are [outputs, taps]. `taps` is at most kReduceBlock.
-struct ReduceWindowStep {
-  const Primitive* combine;
-  std::int64_t outputs, taps;
-  Expression image;
-  Patches patches;
-  Expression epilogue;
-};
-
-/// The result is [rows, width]. A piece's index space is [rows, its own width].
-struct ConcatenateStep {
-  struct Piece {
-    std::int64_t first_column, width;
-    Expression value;
-  };
-
-  std::int64_t rows, width;
-  std::vector<Piece> pieces;
-};
-
-/// The index space of `value` is the axes' own lengths, and that of `fill` is one element.
-struct PadStep {
-  std::vector<PaddedAxis> axes;
-  Expression value;
-  Expression fill;
-};
-
-/// Every partial sum, in turn, along the middle axis of [outer, length, inner]. `length` is at most
-/// kScanBlock.
-struct RunningSumStep {
-  std::int64_t outer, length, inner;
-  Expression load;
-};
-
-/// The positions that sort each row of `keys`, stably.
-struct SortStep {
-  std::int64_t rows, length;
-  Expression keys;
-};
-
-/// See Family::scatter. Each position takes its updates in ascending order. `count` is at least 1.
-struct ScatterStep {
-  Write write;
-  std::int64_t outer, length, inner, count;
-  Expression base, indices, updates;
-};
-
-struct ProductDTypes {
-  /// What each factor is stored in, before its last cast widens it.
-  DType left, right;
-  /// What the products are made and summed in.
-  DType accumulator;
-};
-
-/// `left` is over [batch, rows, depth] and `right` over [batch, depth, columns]. Each is one load,
-/// perhaps followed by casts. `depth` is at least 1.
-struct MatmulStep {
-  std::int64_t batch, rows, depth, columns;
-  ProductDTypes dtypes;
-  Expression left;
-  Expression right;
-  Expression epilogue;
-  /// For a factor that reads through padding: [batch * rows, depth] or [batch * depth, columns].
-  /// Its expression then has the image's index space, and its load reads each position in turn.
-  std::optional<Patches> left_patches, right_patches;
-};
-
-struct FoldedAxis {
-  std::int64_t length, windows, taps;
-  Slide slide;
-};
-
-/// Folds along neighbouring axes, the last first: each adds whole sums of the one after it, from
-/// +0. The result is [outer, lengths..., inner].
-struct FoldStep {
-  std::int64_t outer;
-  std::vector<FoldedAxis> axes;
-  std::int64_t inner;
-  /// The terms, [outer, windows..., taps..., inner]. A product has a row for each window, no
-  /// patches and a store that changes nothing. Each matrix of its batch gives one group: an equal
-  /// part of `inner`.
-  std::variant<Expression, MatmulStep> terms;
-};
-
-/// Where the terms of a fold lie in the result of their product, which has that shape.
-inline Access terms_in_product(const FoldStep& fold, const Shape& product) {
-  const std::int64_t group = fold.inner / product[0];
-  return Access::of({{product[1] * product[2] / group, group},
-                     {product[0], product[1] * product[2]},
-                     {group, 1}});
-}
-
-/// One sparse product. The pattern may be a constant or differ from call to call, and may have no
-/// entries. The buffer of `values` has an element for each entry, whatever length its form has.
-struct SparseStep {
-  SparseSide side;
-  std::int64_t records, inputs, outputs;
-  ValueId pattern, values, dense;
-  Expression epilogue;
-  /// Whether the factor is the transposition of the stored matrix.
-  bool is_transposed = false;
-
-  /// The side on which the stored matrix would give each output the same entries.
-  SparseSide lines() const {
-    return (side == SparseSide::left) != is_transposed ? SparseSide::left : SparseSide::right;
-  }
-};
-
-/// See Family::sampled_matmul. The pattern is as in a SparseStep.
-struct SampledStep {
-  std::int64_t depth;
-  ValueId pattern, left, right;
-};
-
-struct ChainLayer {
-  std::int64_t inputs, outputs;
-  /// Both are constants.
-  ValueId pattern, values;
-  /// The work between this product and the next. Its index is the output, from 0 to `outputs`; it
-  /// loads only constants, and gives the chain's dtype.
-  Expression activation;
-};
-
-/// One or more sparse products in f32 or f64, each followed by elementwise work that treats all
-/// records alike. No layer has zero inputs or outputs.
-struct ChainStep {
-  SparseSide side;
-  DType dtype;
-  std::int64_t records;
-  ValueId input;
-  std::vector<ChainLayer> layers;
-};
-
-/// See Family::circuit. An operand may have no columns.
-struct CircuitStep {
-  std::shared_ptr<const circuit::CompiledCircuit> circuit;
-  std::string title;
-  std::int64_t records;
-  std::vector<ValueId> operands;
-};
-
-/// The first false element of the first failing step, in plan order, is the fault to report with
-/// `fail_require`.
-struct RequireStep {
-  Shape shape;
-  Message message;
-  Expression condition;
-  /// For a check of indices.
-  std::optional<Expression> indices;
-};
-
-enum class FusedPattern : std::uint8_t {
-  sparse_chain,
-  window_product,
-  reduce_window,
-  window_fold,
-  batch_norm_training,
-  batch_norm_inference,
-};
-
-std::string_view name_of(FusedPattern pattern);
+/// A kind of step that a pattern brings, and that a backend need not run.
+template <class Kind>
+concept PatternStep = !std::constructible_from<OrdinaryWork, Kind>;
 
 struct Step {
-  std::variant<MapStep, ConcatenateStep, PadStep, ReduceStep, MomentsStep, ReduceWindowStep,
-               RunningSumStep, SortStep, ScatterStep, MatmulStep, FoldStep, SparseStep, SampledStep,
-               ChainStep, CircuitStep, ControlStep, LaneLoopStep, RequireStep>
-      work;
-  /// Empty for a RequireStep, and for the steps of scans and branches.
-  std::optional<ValueId> result;
-  /// The elected candidates that run within it.
-  std::vector<FusedPattern> patterns;
+  Work work;
+  /// The values that it writes. The first is the one that its epilogue gives.
+  std::vector<ValueId> results;
+  /// The names of the elected candidates that run within it.
+  std::vector<std::string_view> patterns;
 };
 
-/// The step's load, store and activation expressions.
+/// The expressions that the step loads, and its epilogues.
 std::vector<const Expression*> expressions(const Step& step);
 
 /// The values that the step reads, each once, in a fixed order.
 std::vector<ValueId> reads(const Step& step);
-
-/// The values that the step writes, each once.
-std::vector<ValueId> writes(const Step& step);
 
 }  // namespace topos::detail

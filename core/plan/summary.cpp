@@ -50,9 +50,6 @@ std::string title(const Plan& plan, const Step& step) {
             return fmt::format("reduce by {} over {} elements", s.combine->name, s.length);
           },
           [](const MomentsStep& s) { return fmt::format("moments of {} elements", s.length); },
-          [](const ReduceWindowStep& s) {
-            return fmt::format("reduce by {} over windows of {}", s.combine->name, s.taps);
-          },
           [](const MatmulStep& s) { return product_title(s); },
           [](const FoldStep& s) {
             const auto* product = std::get_if<MatmulStep>(&s.terms);
@@ -74,23 +71,12 @@ std::string title(const Plan& plan, const Step& step) {
           [](const LaneLoopStep& s) {
             return fmt::format("{} in one kernel of {} lanes", scan_title(s.trip), s.lanes);
           },
-          [&](const ChainStep& s) {
-            std::int64_t weights = 0;
-            for (const ChainLayer& layer : s.layers) weights += *plan.form(layer.pattern).capacity;
-            return fmt::format("sparse chain of {} layer{}, {} weights, {} records",
-                               s.layers.size(), s.layers.size() == 1 ? "" : "s", weights,
-                               s.records);
-          },
+          [&](const PatternStep auto& s) { return s.title(*plan.program); },
       },
       step.work);
 }
 
-std::string fused(const Step& step) {
-  std::vector<std::string_view> patterns;
-  patterns.reserve(step.patterns.size());
-  for (const FusedPattern pattern : step.patterns) patterns.push_back(name_of(pattern));
-  return fmt::format("{}", fmt::join(patterns, ", "));
-}
+std::string fused(const Step& step) { return fmt::format("{}", fmt::join(step.patterns, ", ")); }
 
 /// The elementwise primitives inside a step, such as "add x30, maximum".
 std::string absorbed(const Step& step) {
@@ -142,7 +128,7 @@ std::string step_text(const Plan& plan, const Step& step, std::string_view remar
   if (constants > 0)
     sources.push_back(fmt::format("{} constant{}", constants, constants == 1 ? "" : "s"));
   line("reads", fmt::format("{}", fmt::join(sources, ", ")));
-  for (const ValueId result : writes(step)) {
+  for (const ValueId result : step.results) {
     const Location& place = plan.locations[result];
     line("gives", fmt::format("{}: {}, {} {}", value_name(result), plan.form(result),
                               place.kind == Location::Kind::output ? "output" : "in the arena at",
@@ -238,14 +224,15 @@ std::string dot_text(const Plan& plan) {
   }
   for (std::size_t i = 0; i < plan.steps.size(); ++i) {
     const Step& step = plan.steps[i];
-    const std::string name = step.result ? value_name(*step.result) : fmt::format("step{}", i);
+    const bool is_value = step.results.size() == 1;
+    const std::string name = is_value ? value_name(step.results[0]) : fmt::format("step{}", i);
     fmt::format_to(out, "  {} [label=\"{}\\n{}\\n{}\"];\n", name, dot_escaped(title(plan, step)),
-                   absorbed(step), step.result ? to_string(plan.form(*step.result)) : "");
+                   absorbed(step), is_value ? to_string(plan.form(step.results[0])) : "");
     for (const ValueId value : reads(step)) {
       if (!is_constant(plan, value)) fmt::format_to(out, "  {} -> {};\n", value_name(value), name);
     }
-    if (step.result) continue;
-    for (const ValueId value : writes(step)) {
+    if (is_value) continue;
+    for (const ValueId value : step.results) {
       fmt::format_to(out, "  {0} [shape=ellipse, label=\"{1}\"];\n  {2} -> {0};\n",
                      value_name(value), plan.form(value), name);
     }

@@ -112,10 +112,9 @@ Outcome write_switch(Module& module, const Bodies& branches, const Bindings& x,
   return Outcome::of_flagged(module.add(std::move(choice), results), has_checks);
 }
 
-std::optional<Value> fused(const Scope& /*scope*/, const Candidate& /*candidate*/,
-                           const ChainStep& /*chain*/) {
-  return std::nullopt;
-}
+template <class Pattern>
+concept Writable = requires(const Scope& scope, const Candidate& candidate,
+                            const Pattern& pattern) { fused(scope, candidate, pattern); };
 
 /// Whether all of one of the library's own checks holds.
 Value checked(const Scope& scope, const Equation& check) {
@@ -145,8 +144,11 @@ Outcome write_equation(const Scope& scope, const Equation& equation, const Candi
     return write_switch(scope.module, std::get<Bodies>(equation.attributes), x, results,
                         has_effect(equation));
   if (candidate != nullptr) {
-    const auto write = [&](const auto& structure) { return fused(scope, *candidate, structure); };
-    if (const std::optional<Value> root = std::visit(write, candidate->structure)) return {{*root}};
+    const auto write = [&]<class Pattern>(const Pattern& pattern) -> std::optional<Value> {
+      if constexpr (Writable<Pattern>) return fused(scope, *candidate, pattern);
+      return std::nullopt;
+    };
+    if (const std::optional<Value> root = std::visit(write, candidate->pattern)) return {{*root}};
   }
   return {{equation_value(scope, equation)}};
 }
@@ -154,8 +156,9 @@ Outcome write_equation(const Scope& scope, const Equation& equation, const Candi
 Outcome write_program(Module& module, const Program& program, const Bindings& parameters) {
   const Graph graph(program);
   const Repertoire repertoire{[](const Candidate& candidate) -> std::optional<std::string> {
-    if (candidate.pattern == FusedPattern::sparse_chain) return "StableHLO has no sparse type";
-    return std::nullopt;
+    const auto has_operation = []<class Pattern>(const Pattern&) { return Writable<Pattern>; };
+    if (std::visit(has_operation, candidate.pattern)) return std::nullopt;
+    return "StableHLO has no operation for it";
   }};
   const Discovery elected = elect(graph, discover(graph), repertoire);
   std::map<const Equation*, const Candidate*> by_root;

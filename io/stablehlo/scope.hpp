@@ -30,7 +30,8 @@ struct Scope {
 /// The result of an equation that has one, and is no construct.
 Value equation_value(const Scope& scope, const detail::Equation& equation);
 
-// The root of a candidate as one operation, or nothing if that cannot say it.
+// The root of a candidate as one operation, or nothing if that cannot say it. A pattern that has no
+// overload is written equation by equation.
 
 std::optional<Value> fused(const Scope& scope, const detail::Candidate& candidate,
                            const detail::WindowProduct& product);

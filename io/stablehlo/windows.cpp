@@ -256,7 +256,8 @@ std::optional<Value> fused(const Scope& scope, const Candidate& candidate,
   const bool is_left = product.left.has_value();
   const Unfolded& unfolded = is_left ? *product.left : *product.right;
   const SplitAccess& access = unfolded.patches.padded;
-  const auto rows = split_at(access.rows, is_left ? product.rows : product.depth);
+  const Shape& left = scope.graph.form(equation.operands[0]).shape;
+  const auto rows = split_at(access.rows, left[is_left ? 1 : 2]);
   Windows windows(scope, equation.operands[is_left ? 0 : 1], unfolded);
   if (!rows || !windows.resolve(rows->rows, is_left ? rows->columns : access.columns,
                                 is_left ? access.columns : rows->columns)) {
@@ -273,7 +274,7 @@ std::optional<Value> fused(const Scope& scope, const Candidate& candidate,
   const SplitAccess& access = reduction.windows.patches.padded;
   Windows windows(scope, equation.operands[0], reduction.windows);
   if (!windows.resolve({}, access.rows, access.columns)) return std::nullopt;
-  const Primitive& combine = *std::get<Reduction>(equation.attributes).combine;
+  const Primitive& combine = *reduction.combine;
   const Form& form = scope.graph.form(candidate.root);
   const Value image = windows.image(number_in(Combiner(combine, form.dtype).identity()));
   Digits by_axis = windows.positions();

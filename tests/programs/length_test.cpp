@@ -98,7 +98,7 @@ TEST(LongPrograms, EachValueLiesAtTheLowestOffsetThatIsFreeThroughoutItsLife) {
     for (const ValueId value : reads(plan.steps[step])) {
       if (by_value.contains(value)) by_value[value].last = step;
     }
-    const ValueId made = *plan.steps[step].result;
+    const ValueId made = plan.steps[step].results.front();
     if (plan.locations[made].kind != Location::Kind::arena) continue;
     by_value[made] = {step, step, plan.locations[made].index,
                       std::max(plan.form(made).bytes(), kArenaAlignment)};

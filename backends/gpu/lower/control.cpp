@@ -18,7 +18,7 @@ bool rows_are_aligned(std::size_t bytes) {
 
 void lower(ScheduleBuilder& builder, const ControlStep& step, Reference /*no result*/) {
   Control control{.step = step, .workspace = builder.in_arena(step.workspace)};
-  for (const auto& values : {reads(builder.step()), writes(builder.step())}) {
+  for (const auto& values : {reads(builder.step()), builder.step().results}) {
     for (const ValueId value : values) {
       if (!builder.plan().form(value).is_pattern()) control.places[value] = builder.value(value);
     }

@@ -1,6 +1,7 @@
 #include "backends/gpu/lower/schedule.hpp"
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "backends/gpu/lower/steps.hpp"
 #include "core/tensor/function_ref.hpp"
@@ -10,18 +11,21 @@ namespace {
 
 using Refusal = std::optional<std::string>;
 
+template <class Kind>
+concept Lowerable =
+    requires(ScheduleBuilder& builder, const Kind& step) { lower(builder, step, Reference{}); };
+
 Refusal refuse(const Candidate& candidate, const ClosedProgram& closed, const Target& target) {
-  return std::visit(Overloaded{
-                        [&](const ChainStep& chain) { return refuse_chain(chain, closed, target); },
-                        [](const WindowProduct& product) {
-                          const Refusal left = refuse_image(product.left);
-                          return left ? left : refuse_image(product.right);
-                        },
-                        [](const ReduceWindow& window) { return refuse_window(window); },
-                        [](const WindowFold& /*any*/) { return Refusal(); },
-                        [](const BatchNorm& /*any*/) { return Refusal(); },
-                    },
-                    candidate.structure);
+  return refusal_of(
+      candidate, [](const Lowerable auto&) {},
+      Overloaded{
+          [&](const SparseChain& chain) { return refuse_chain(chain.step, closed, target); },
+          [](const WindowProduct& product) {
+            const Refusal left = refuse_image(product.left);
+            return left ? left : refuse_image(product.right);
+          },
+          [](const ReduceWindow& window) { return refuse_window(window); },
+      });
 }
 
 Repertoire repertoire_for(const ClosedProgram& closed, const Target& target) {
@@ -40,8 +44,13 @@ Repertoire repertoire_for(const ClosedProgram& closed, const Target& target) {
 
 void lower_steps(ScheduleBuilder& builder) {
   for (const Step& step : builder.plan().steps) {
-    const Reference result = step.result ? builder.value(*step.result) : Reference{};
-    std::visit([&](const auto& work) { lower(builder, work, result); }, step.work);
+    const Reference result =
+        step.results.empty() ? Reference{} : builder.value(step.results.front());
+    const auto lower_work = [&]<class Kind>(const Kind& work) {
+      if constexpr (Lowerable<Kind> || !PatternStep<Kind>) return lower(builder, work, result);
+      throw std::logic_error("gpu: a pattern without a kernel was elected");
+    };
+    std::visit(lower_work, step.work);
     builder.end_step();
   }
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// How each kind of step becomes launches.
+// How each kind of step becomes launches. `result` is a step's first; the builder has the others.
 
 #include <optional>
 #include <string>
@@ -26,8 +26,8 @@ void lower(ScheduleBuilder& builder, const SparseStep& step, Reference result);
 void lower(ScheduleBuilder& builder, const SampledStep& step, Reference result);
 void lower(ScheduleBuilder& builder, const CircuitStep& step, Reference result);
 void lower(ScheduleBuilder& builder, const ChainStep& step, Reference result);
-void lower(ScheduleBuilder& builder, const ControlStep& step, Reference /*no result*/);
-void lower(ScheduleBuilder& builder, const LaneLoopStep& step, Reference /*no result*/);
+void lower(ScheduleBuilder& builder, const ControlStep& step, Reference /*first*/);
+void lower(ScheduleBuilder& builder, const LaneLoopStep& step, Reference /*first*/);
 
 /// Lowers each step of the builder's present plan.
 void lower_steps(ScheduleBuilder& builder);
@@ -97,14 +97,14 @@ std::int64_t longest_line(const Pattern& pattern, SparseSide side);
 /// Whether the vendor's library takes a product of this constant pattern.
 bool suits_vendor(const Pattern& pattern, DType dtype, std::int64_t records);
 
-/// Runs the product in the vendor's library, and then its store expression.
+/// Runs the product in the vendor's library, and then its epilogue.
 void launch_vendor_product(ScheduleBuilder& builder, const SparseStep& step, const Pattern& pattern,
                            Reference result);
 
 /// Whether the vendor's library would run a product of these dtypes on tensor cores.
 bool suits_tensor_cores(const Target& target, const MatmulStep& step);
 
-/// Runs the product in the vendor's library, and then its store expression, if the target allows
+/// Runs the product in the vendor's library, and then its epilogue, if the target allows
 /// that and it should be faster. Otherwise it launches nothing and gives false.
 bool launch_vendor_dense(ScheduleBuilder& builder, const MatmulStep& step, Reference result);
 

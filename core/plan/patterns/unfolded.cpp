@@ -1,14 +1,9 @@
-// Finds the products and reductions that read sliding windows. Any views may stand between the
-// pad, the unfolds and the reader, so the order in which they were written does not matter.
-
-#include <algorithm>
+#include "core/plan/patterns/unfolded.hpp"
 
 #include <fmt/format.h>
 
 #include "core/ops/primitives.hpp"
 #include "core/plan/candidate.hpp"
-#include "core/plan/heavy.hpp"
-#include "core/tensor/order.hpp"
 
 namespace topos::detail {
 namespace {
@@ -81,8 +76,13 @@ std::optional<Patches> patches_of(std::vector<PaddedAxis> axes, const Access& ac
   return expressible ? std::optional(patches) : std::nullopt;
 }
 
-std::optional<Unfolded> as_matrix(const Graph& graph, const Reading& reading, std::int64_t width,
-                                  std::vector<std::string>& notes) {
+}  // namespace
+
+std::optional<Unfolded> Unfolded::find(const Graph& graph, ValueId operand, const Access& access,
+                                       Rows rows, std::vector<std::string>& notes) {
+  const std::optional<Reading> found = behind_windows(graph, {operand, access});
+  if (!found || (rows.are_windows && found->taps != rows.width)) return std::nullopt;
+  const Reading& reading = *found;
   Unfolded unfolded{.image = reading.value,
                     .casts = {reading.casts.rbegin(), reading.casts.rend()}};
   std::vector<PaddedAxis> axes{{0, graph.form(reading.value).shape.elements(), 0}};
@@ -91,7 +91,7 @@ std::optional<Unfolded> as_matrix(const Graph& graph, const Reading& reading, st
     unfolded.fill = pad->operands[1];
     axes = padded_axes(graph.form(unfolded.image).shape, std::get<Borders>(pad->attributes));
   }
-  std::optional<Patches> patches = patches_of(std::move(axes), reading.access, width);
+  std::optional<Patches> patches = patches_of(std::move(axes), reading.access, rows.width);
   if (!patches) {
     notes.push_back(fmt::format("the windows of {} are reshaped across the rows of the image",
                                 value_name(reading.value)));
@@ -101,61 +101,20 @@ std::optional<Unfolded> as_matrix(const Graph& graph, const Reading& reading, st
   return unfolded;
 }
 
-/// Whether `value` is elementwise work, within `reach` equations, on a product that nothing else
-/// reads.
-bool follows_product(const Graph& graph, ValueId value, int reach) {
-  const Equation* equation = graph.producer(value);
-  if (equation == nullptr || reach == 0) return false;
-  if (equation->family() == Family::matmul) return true;
-  if (equation->family() == Family::view) {
-    const auto access =
-        graph.through(*equation, Access::identity(graph.form(value).shape.elements()));
-    if (!access || !access->is_identity()) return false;
-  } else if (equation->family() != Family::elementwise) {
-    return false;
-  }
-  return std::ranges::any_of(equation->operands, [&](ValueId operand) {
-    return graph.is_private(operand) && follows_product(graph, operand, reach - 1);
-  });
-}
-
-}  // namespace
-
-void match_window_products(const Graph& graph, Discovery& discovery) {
-  for (EquationIndex index = 0; index < graph.program().equations.size(); ++index) {
-    const Equation& product = graph.equation(index);
-    if (product.family() != Family::matmul || graph.is_empty(product.results[0])) continue;
-    const auto factor = [&](ValueId operand) {
-      const Shape& shape = graph.form(operand).shape;
-      const auto reading = behind_windows(graph, {operand, Access::identity(shape.elements())});
-      return reading ? as_matrix(graph, *reading, shape[2], discovery.notes) : std::nullopt;
-    };
-    const Shape& left = graph.form(product.operands[0]).shape;
-    WindowProduct found{left[0], left[1], left[2], factor(product.operands[0]),
-                        factor(product.operands[1])};
-    if (!found.left && !found.right) continue;
-    discovery.candidates.push_back(
-        {FusedPattern::window_product, {index}, product.results[0], std::move(found)});
-  }
-}
-
-void match_reduce_windows(const Graph& graph, Discovery& discovery) {
-  constexpr int kLongestStore = 16;
-  for (EquationIndex index = 0; index < graph.program().equations.size(); ++index) {
-    const Equation& reduce = graph.equation(index);
-    if (reduce.family() != Family::reduce || graph.is_empty(reduce.results[0])) continue;
-    const ReducedSpace space = reduced_space(graph, reduce, /*inner_axes=*/0);
-    const auto reading = behind_windows(graph, {reduce.operands[0], space.access});
-    if (!reading || reading->taps != space.length || space.length > kReduceBlock) continue;
-    if (auto windows = as_matrix(graph, *reading, space.length, discovery.notes)) {
-      const bool rides = follows_product(graph, windows->image, kLongestStore);
-      discovery.candidates.push_back(
-          {FusedPattern::reduce_window,
-           {index},
-           reduce.results[0],
-           ReduceWindow{space.outer, space.length, std::move(*windows), rides}});
+std::pair<Expression, Patches> Unfolded::load(StepBuilder& builder) const {
+  const auto with_casts = [&](ValueId value) {
+    Expression expression = builder.load(value, {.later_nodes = casts.size()});
+    for (const DType dtype : casts) {
+      expression.nodes.push_back({.kind = Expression::Node::Kind::apply,
+                                  .dtype = dtype,
+                                  .primitive = &kCast,
+                                  .operands = {expression.nodes.size() - 1}});
     }
-  }
+    return expression;
+  };
+  Patches filled = patches;
+  if (fill) filled.fill = with_casts(*fill);
+  return {with_casts(image), std::move(filled)};
 }
 
 }  // namespace topos::detail

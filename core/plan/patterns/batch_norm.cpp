@@ -87,7 +87,7 @@ class BatchNormMatcher {
 
 }  // namespace
 
-void match_batch_norms(const Graph& graph, Discovery& discovery) {
+void BatchNorm::match(const Graph& graph, Discovery& discovery) {
   // A slice, a cast, a quotient, and the reshapes, broadcasts and transpositions between them.
   constexpr int kLongestStatistic = 10;
   for (EquationIndex index = 0; index < graph.program().equations.size(); ++index) {
@@ -102,17 +102,17 @@ void match_batch_norms(const Graph& graph, Discovery& discovery) {
     matcher.take({&kMultiply, &kStrongMultiply, &kDivide});
     matcher.take({&kAdd});
 
-    const FusedPattern pattern =
-        is_statistic_of(graph, centring.operands[1], centring.operands[0], kLongestStatistic)
-            ? FusedPattern::batch_norm_training
-            : FusedPattern::batch_norm_inference;
+    const ValueId input = centring.operands[0];
+    const bool is_training = is_statistic_of(graph, centring.operands[1], input, kLongestStatistic);
+    const std::string_view name = is_training ? "batch-norm training" : "batch-norm inference";
     if (const std::optional<ValueId> interior = matcher.opening()) {
       discovery.notes.push_back(fmt::format("the {} that gives {} is open: {} is read elsewhere",
-                                            name_of(pattern), value_name(matcher.last()),
+                                            name, value_name(matcher.last()),
                                             value_name(*interior)));
     } else {
       discovery.candidates.push_back(
-          {pattern, matcher.equations(), matcher.last(), BatchNorm{centred}});
+          {name, matcher.equations(), matcher.last(),
+           BatchNorm{centred, is_training || graph.producer(graph.storage(input)) == nullptr}});
     }
   }
 }

@@ -51,27 +51,41 @@ const Equation* product_within(const Graph& graph, const std::vector<const Equat
 
 }  // namespace
 
-void match_window_folds(const Graph& graph, Discovery& discovery) {
+void WindowFold::match(const Graph& graph, Discovery& discovery) {
   std::vector<bool> is_within(graph.program().equations.size());
   for (EquationIndex index = is_within.size(); index-- > 0;) {
     const Equation& last = graph.equation(index);
     if (last.family() != Family::fold || is_within[index]) continue;
     const int rank = graph.form(last.results[0]).shape.rank();
-    Candidate found{FusedPattern::window_fold, {}, last.results[0]};
+    Candidate found{"window fold", {}, last.results[0]};
     std::vector<const Equation*> folds;
     for (const Equation* fold = &last; fold != nullptr; fold = fold_within(graph, *fold, rank)) {
       folds.push_back(fold);
       found.equations.insert(found.equations.begin(), graph.index_of(*fold));
       is_within[graph.index_of(*fold)] = true;
     }
-    found.structure = WindowFold{folds, nullptr};
+    found.pattern = WindowFold{folds, nullptr};
     if (const Equation* product = product_within(graph, folds, discovery.notes)) {
       Candidate& whole = discovery.candidates.emplace_back(found);
       whole.equations.insert(whole.equations.begin(), graph.index_of(*product));
-      whole.structure = WindowFold{folds, product};
+      whole.pattern = WindowFold{folds, product};
     }
     if (folds.size() > 1) discovery.candidates.push_back(std::move(found));
   }
+}
+
+FoldStep WindowFold::work(StepBuilder& builder) const {
+  const Graph& graph = builder.graph();
+  FoldStep step = fold_step(graph, folds);
+  if (product == nullptr) {
+    step.terms = builder.load(folds.back()->operands[0], fold_access(graph, folds));
+    return step;
+  }
+  Expression left = builder.load(product->operands[0], {.is_factor = true});
+  Expression right = builder.load(product->operands[1], {.is_factor = true});
+  step.terms = product_step(graph, *product, std::move(left), std::move(right),
+                            Expression::result(graph.form(product->results[0]).dtype));
+  return step;
 }
 
 }  // namespace topos::detail

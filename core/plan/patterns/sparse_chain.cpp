@@ -153,7 +153,7 @@ Candidate match_from(const Graph& graph, EquationIndex first, std::vector<std::s
   ChainStep chain{.side = std::get<SparseSide>(graph.equation(first).attributes),
                   .dtype = graph.form(input).dtype,
                   .input = graph.storage(input)};
-  Candidate candidate{.pattern = FusedPattern::sparse_chain};
+  Candidate candidate{.name = "sparse chain"};
   for (std::optional next = first; next; next = next_product(graph, chain, candidate.root, notes)) {
     const Equation& product = graph.equation(*next);
     const ActivationMatcher activation(graph, *next);
@@ -168,13 +168,37 @@ Candidate match_from(const Graph& graph, EquationIndex first, std::vector<std::s
   // Views that only rename the last value stay outside, so that it is its own storage.
   while (keeps_order(graph.equation(candidate.equations.back()))) candidate.equations.pop_back();
   candidate.root = graph.equation(candidate.equations.back()).results[0];
-  candidate.structure = std::move(chain);
+  candidate.pattern = SparseChain{std::move(chain)};
   return candidate;
+}
+
+std::int64_t count_weights(const ChainStep& chain, const Program& program) {
+  std::int64_t weights = 0;
+  for (const ChainLayer& layer : chain.layers) weights += *program.forms[layer.pattern].capacity;
+  return weights;
 }
 
 }  // namespace
 
-void match_sparse_chains(const Graph& graph, Discovery& discovery) {
+Reads ChainStep::reads() const {
+  Reads all{.buffers = {input}};
+  for (const ChainLayer& layer : layers) {
+    all.expressions.push_back(&layer.activation);
+    all.buffers.insert(all.buffers.end(), {layer.pattern, layer.values});
+  }
+  return all;
+}
+
+std::string ChainStep::title(const Program& program) const {
+  return fmt::format("sparse chain of {} layer{}, {} weights, {} records", layers.size(),
+                     layers.size() == 1 ? "" : "s", count_weights(*this, program), records);
+}
+
+double ChainStep::operations(const Program& program) const {
+  return 2.0 * count_weights(*this, program) * records;
+}
+
+void SparseChain::match(const Graph& graph, Discovery& discovery) {
   std::vector<bool> matched(graph.program().equations.size());
   for (EquationIndex index = 0; index < matched.size(); ++index) {
     const Equation& product = graph.equation(index);
