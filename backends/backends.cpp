@@ -8,15 +8,22 @@
 #include "backends/gpu/runtime/ceilings.hpp"
 
 namespace topos::detail {
+namespace {
+
+constexpr BackendFamily gpu_family(DeviceKind kind) {
+  return {kind, gpu::list_devices, gpu::open_device, gpu::has_card, gpu::link_maker};
+}
+
+}  // namespace
 
 std::span<const BackendFamily> backends() {
   static constexpr std::array kFamilies{
       BackendFamily{DeviceKind::reference, reference::list, reference::open},
       BackendFamily{DeviceKind::cpu, cpu::list, cpu::open},
-      BackendFamily{DeviceKind::cuda, gpu::list_devices, gpu::open_device},
-      BackendFamily{DeviceKind::hip, gpu::list_devices, gpu::open_device},
-      BackendFamily{DeviceKind::emu32, gpu::list_devices, gpu::open_device},
-      BackendFamily{DeviceKind::emu64, gpu::list_devices, gpu::open_device},
+      gpu_family(DeviceKind::cuda),
+      gpu_family(DeviceKind::hip),
+      gpu_family(DeviceKind::emu32),
+      gpu_family(DeviceKind::emu64),
       BackendFamily{DeviceKind::offline, gpu::list_offline, gpu::open_offline},
   };
   return kFamilies;

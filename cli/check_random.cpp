@@ -9,7 +9,7 @@
 #include "cli/progress.hpp"
 #include "cli/reference.hpp"
 #include "cli/stopwatch.hpp"
-#include "core/runtime/witnesses.hpp"
+#include "core/check/witnesses.hpp"
 #include "topos/conformance.hpp"
 #include "topos/export.hpp"
 #include "topos/ranks.hpp"

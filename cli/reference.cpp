@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cli/progress.hpp"
-#include "core/runtime/witnesses.hpp"
+#include "core/check/witnesses.hpp"
 #include "io/conformance/witness_model.hpp"
 #include "topos/conformance.hpp"
 #include "topos/ranks.hpp"

@@ -8,6 +8,12 @@ target_include_directories(topos_gpu SYSTEM PRIVATE ${TOPOS_DLPACK_INCLUDE_DIR})
 # Nothing replaces the library's own functions, so calls among them may be inlined.
 target_compile_options(topos_gpu PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden)
 target_sources(topos_gpu PRIVATE
+  check/check.cpp
+  check/check_grads.cpp
+  check/compare.cpp
+  check/differences.cpp
+  check/divergence.cpp
+  check/witnesses.cpp
   circuit/bounds.cpp
   circuit/builder.cpp
   circuit/circuit.cpp
@@ -44,6 +50,11 @@ target_sources(topos_gpu PRIVATE
   control/switch.cpp
   control/total.cpp
   control/user_bodies.cpp
+  dispatch/derivatives.cpp
+  dispatch/execute.cpp
+  dispatch/prepared.cpp
+  dispatch/site.cpp
+  dispatch/vmap.cpp
   domains/cover.cpp
   domains/multiplier.cpp
   domains/padic_arithmetic.cpp
@@ -116,52 +127,46 @@ target_sources(topos_gpu PRIVATE
   program/print.cpp
   program/prune.cpp
   program/scopes.cpp
+  program/signature.cpp
+  program/structure.cpp
   program/trace.cpp
+  program/traced_call.cpp
   program/trees.cpp
   runtime/borrow.cpp
   runtime/caller_streams.cpp
   runtime/ceilings.cpp
-  runtime/check.cpp
-  runtime/compare.cpp
+  runtime/common_work.cpp
   runtime/compiled.cpp
-  runtime/check_grads.cpp
   runtime/crowding.cpp
-  runtime/differences.cpp
-  runtime/derivatives.cpp
   runtime/devices.cpp
-  runtime/divergence.cpp
   runtime/dlpack.cpp
   runtime/donation.cpp
   runtime/draft_file.cpp
-  runtime/execute.cpp
   runtime/fold_constants.cpp
   runtime/host_threads.cpp
   runtime/launcher.cpp
   runtime/numerics.cpp
   runtime/profiler.cpp
-  runtime/site.cpp
   runtime/sweeper.cpp
   runtime/team.cpp
   runtime/views.cpp
-  runtime/vmap.cpp
-  runtime/witnesses.cpp
-  solve/dense.cpp
-  solve/iterative.cpp
-  solve/krylov.cpp
-  solve/restarts.cpp
   shard/agreement.cpp
   shard/assignment.cpp
   shard/collectives.cpp
   shard/crew.cpp
   shard/partition.cpp
-  shard/prepared.cpp
   shard/regions.cpp
+  shard/sharded_program.cpp
   shard/shards.cpp
   shard/sparse_shards.cpp
   shard/staged.cpp
   shard/stages.cpp
   shard/stepping.cpp
   shard/windows.cpp
+  solve/dense.cpp
+  solve/iterative.cpp
+  solve/krylov.cpp
+  solve/restarts.cpp
   tensor/axes.cpp
   tensor/buffer.cpp
   tensor/digest.cpp

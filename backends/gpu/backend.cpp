@@ -147,4 +147,4 @@ std::unique_ptr<Backend> open_device(DeviceId id) {
 
 }  // namespace topos::detail::gpu
 
-bool topos::detail::has_card(DeviceKind kind) { return gpu::driver_devices(kind).has_card; }
+bool topos::detail::gpu::has_card(DeviceKind kind) { return driver_devices(kind).has_card; }

@@ -40,4 +40,7 @@ class GpuBackend final : public Backend {
 std::vector<DeviceInfo> list_devices(DeviceKind kind);
 std::unique_ptr<Backend> open_device(DeviceId id);
 
+bool has_card(DeviceKind kind);
+const LinkMaker* link_maker(DeviceKind kind);
+
 }  // namespace topos::detail::gpu

@@ -127,7 +127,7 @@ class CardLinkMaker final : public LinkMaker {
 }  // namespace
 }  // namespace gpu
 
-const LinkMaker* link_maker(DeviceKind kind) {
+const LinkMaker* gpu::link_maker(DeviceKind kind) {
   static const gpu::CardLinkMaker cuda(gpu::DriverKind::cuda);
   static const gpu::CardLinkMaker hip(gpu::DriverKind::hip);
   static const gpu::CardLinkMaker emulator(gpu::DriverKind::emulator);

@@ -1,5 +1,6 @@
 #include "backends/gpu/driver/loader.hpp"
 #include "core/transport/wire.h"
+#include "core/upcalls.hpp"
 
 namespace topos::detail {
 

@@ -1,5 +1,5 @@
-// The body captures all its inputs. It is inlined before planning, and no planner merges equal
-// work.
+// The body captures all its inputs. It is inlined before planning, but its work is not merged
+// with equal work outside it.
 
 #include "core/control/support.hpp"
 #include "core/program/catalog.hpp"
@@ -53,7 +53,8 @@ constexpr ConstructRules kRematRules{.jvp = remat_jvp,
                                      .vmap = remat_vmap,
                                      .split = remat_split,
                                      .transpose = remat_transpose,
-                                     .narrow = narrow_bodies};
+                                     .narrow = narrow_bodies,
+                                     .recomputes = true};
 constexpr Primitive kRemat = construct("remat", Family::call, kRematRules);
 
 std::vector<Tangent> record_remat(FunctionRef<std::vector<Tangent>()> body) {

@@ -4,14 +4,14 @@
 // replayed without checks, in a program that keeps track of whether one would have failed by each
 // emission. A call that does not fail pays nothing for this.
 
-#include "core/runtime/reports.hpp"
+#include "core/control/reports.hpp"
 
 #include <algorithm>
 
 #include "core/control/scan.hpp"
 #include "core/control/switch.hpp"
+#include "core/dispatch/prepared.hpp"
 #include "core/program/scopes.hpp"
-#include "core/runtime/prepared.hpp"
 
 namespace topos::detail {
 namespace {

@@ -9,9 +9,9 @@
 #include <string_view>
 #include <vector>
 
+#include "core/control/reports.hpp"
 #include "core/ops/support.hpp"
-#include "core/runtime/reports.hpp"
-#include "core/runtime/site.hpp"
+#include "core/program/traced_call.hpp"
 #include "core/transforms/linearize.hpp"
 #include "topos/detail/control_calls.hpp"
 

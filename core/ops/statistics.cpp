@@ -5,8 +5,6 @@
 #include "core/ops/scaling.hpp"
 #include "core/ops/softmax.hpp"
 #include "core/ops/support.hpp"
-#include "core/program/execute_named.hpp"
-#include "core/tensor/view.hpp"
 
 namespace topos {
 
@@ -156,16 +154,9 @@ BatchNormTraining batch_norm_training(const Tensor& x, const Tensor& scale, cons
     fail("batch_norm: training needs more than one value a channel, but {} has {}", x.shape(),
          count);
   }
-  const std::vector<Tensor> operands{x, scale, shift};
-  const auto train = [&](const std::vector<Tensor>& given) {
-    return trained(given[0], given[1], given[2], axis, others, options.epsilon);
-  };
-  // Tracing takes longer than normalising a small batch, but only a trace reads a view in place.
-  const std::vector<Tensor> all =
-      Trace::current() != nullptr || view_of(x) != nullptr
-          ? as_one_operation_of_many([&] { return train(operands); })
-          : execute_named(fmt::format("batch_norm_training {} {}", axis, options.epsilon), operands,
-                          train);
+  const std::vector<Tensor> all = as_one_operation_of_many(
+      {"batch_norm_training", x, scale, shift, axis, options.epsilon},
+      [&] { return trained(x, scale, shift, axis, others, options.epsilon); });
   return {all[0], all[1], all[2], all[3]};
 }
 

@@ -11,7 +11,21 @@ std::span<Ref> bodies_in(Variant& attributes) {
   return {};
 }
 
+template <class Id, class Variant>
+Id* scope_within(Variant& attributes) {
+  if (auto* map = std::get_if<NamedMap>(&attributes)) return &map->scope;
+  if (auto* recipient = std::get_if<Recipient>(&attributes)) return &recipient->scope;
+  auto* bodies = std::get_if<Bodies>(&attributes);
+  return bodies != nullptr && bodies->solve ? &*bodies->solve : nullptr;
+}
+
 }  // namespace
+
+const ScopeId* scope_in(const Attributes& attributes) {
+  return scope_within<const ScopeId>(attributes);
+}
+
+ScopeId* scope_in(Attributes& attributes) { return scope_within<ScopeId>(attributes); }
 
 std::span<const ProgramRef> bodies_of(const Attributes& attributes) {
   return bodies_in<const ProgramRef>(attributes);

@@ -31,6 +31,8 @@ struct ConstructRules {
   void (*narrow)(Equation& equation, const Flags& wanted) = nullptr;
   /// For an equation that a derivation must resolve: the error if it is still there to be run.
   std::string_view if_planned;
+  /// Whether its body repeats earlier work on purpose, so that the two must not be merged.
+  bool recomputes = false;
 };
 
 }  // namespace topos::detail

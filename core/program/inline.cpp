@@ -33,15 +33,21 @@ std::vector<ValueId> append(Program& target, const Program& source,
                : std::holds_alternative<Callee>(equation.attributes)) {
       // One without a body stands for its first operands.
       const std::vector<ValueId> operands = rename(equation.operands);
+      const std::size_t first = target.equations.size();
       define(equation.results,
              bodies.empty() ? operands : append(target, *bodies.front(), operands, inlining));
+      if (const ConstructRules* rules = equation.primitive->construct; rules && rules->recomputes) {
+        for (Equation& inner : std::span(target.equations).subspan(first)) {
+          if (inner.recomputation == 0) inner.recomputation = target.equations.size();
+        }
+      }
       continue;
     }
     for (const ValueId result : equation.results) {
       renamed[result] = target.forms.add(source.forms[result]);
     }
     Equation copy{equation.primitive, equation.attributes, rename(equation.operands),
-                  rename(equation.results)};
+                  rename(equation.results), equation.recomputation};
     if (lowers && !bodies.empty()) {
       for (ProgramRef& body : bodies_of(copy.attributes))
         body = std::make_shared<const Program>(inlined(*body, inlining));

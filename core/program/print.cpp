@@ -11,14 +11,6 @@ namespace topos {
 namespace detail {
 namespace {
 
-/// The map, total, probe or linear solve that an equation names.
-std::optional<ScopeId> scope_of(const Attributes& attributes) {
-  if (const auto* map = std::get_if<NamedMap>(&attributes)) return map->scope;
-  if (const auto* recipient = std::get_if<Recipient>(&attributes)) return recipient->scope;
-  const auto* bodies = std::get_if<Bodies>(&attributes);
-  return bodies != nullptr ? bodies->solve : std::nullopt;
-}
-
 std::string describe_scan(const Scan& scan) {
   const Trip& trip = scan.trip;
   return fmt::format("{} {}{}{}, captured {}, carries {}",
@@ -64,7 +56,7 @@ class Printer {
       text_ += i + 1 < equation.results.size() ? ", " : " = ";
     }
     text_ += describe(*equation.primitive, equation.attributes);
-    if (const std::optional<ScopeId> scope = scope_of(equation.attributes)) {
+    if (const ScopeId* scope = scope_in(equation.attributes)) {
       const auto number = std::ranges::find(scopes_, *scope) - scopes_.begin();
       if (number == std::ssize(scopes_)) scopes_.push_back(*scope);
       fmt::format_to(std::back_inserter(text_), " @{}", number);

@@ -25,6 +25,8 @@ class PerValue {
   decltype(auto) operator[](ValueId value) const { return items_[index_of(value)]; }
   std::size_t size() const { return items_.size(); }
 
+  bool operator==(const PerValue&) const = default;
+
   /// Makes room for one more value, and names it.
   ValueId add(T item) {
     items_.push_back(std::move(item));
@@ -40,6 +42,9 @@ struct Equation {
   Attributes attributes;
   std::vector<ValueId> operands;
   std::vector<ValueId> results;
+  /// Set by `lowered`: a number for the `remat` that it came from, whose work is done again on
+  /// purpose, or 0.
+  std::size_t recomputation = 0;
 
   Family family() const { return primitive->family; }
 };
@@ -67,6 +72,10 @@ using Flags = std::vector<bool>;
 /// The programs that an equation carries.
 std::span<const ProgramRef> bodies_of(const Attributes& attributes);
 std::span<ProgramRef> bodies_of(Attributes& attributes);
+
+/// The map, total, probe or linear solve that an equation names, or null.
+const ScopeId* scope_in(const Attributes& attributes);
+ScopeId* scope_in(Attributes& attributes);
 
 /// The first equation that passes `test`, among these and those in their bodies, or null.
 const Equation* find_within(std::span<const Equation> equations,

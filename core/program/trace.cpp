@@ -114,4 +114,16 @@ Tensor as_one_operation(FunctionRef<Tensor()> body) {
   return as_one_operation_of_many([&] { return std::vector{body()}; }).front();
 }
 
+std::vector<Tensor> as_one_operation_of_many(const CallSignature& signature,
+                                             FunctionRef<std::vector<Tensor>()> body) {
+  if (Trace::current() != nullptr || !signature.is_complete())
+    return as_one_operation_of_many(body);
+  return execute(signature, body);
+}
+
+Tensor as_one_operation(const CallSignature& signature, FunctionRef<Tensor()> body) {
+  return std::move(
+      as_one_operation_of_many(signature, [&] { return std::vector{body()}; }).front());
+}
+
 }  // namespace topos::detail

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/program/program.hpp"
+#include "core/program/signature.hpp"
 #include "core/tensor/function_ref.hpp"
 
 namespace topos::detail {
@@ -73,8 +74,11 @@ Tensor as_one_operation(FunctionRef<Tensor()> body);
 /// The same for an operation with several results.
 std::vector<Tensor> as_one_operation_of_many(FunctionRef<std::vector<Tensor>()> body);
 
-/// Runs a program that has no arguments, with a plan that is cached by the program's structure and
-/// takes the constants at run time. Defined in runtime/.
-std::vector<Tensor> execute(const ClosedProgram& closed);
+// With a signature, `body` is traced only the first time. It must then read no setting that the
+// signature lacks. Where verification is on, that is checked at every call.
+
+Tensor as_one_operation(const CallSignature& signature, FunctionRef<Tensor()> body);
+std::vector<Tensor> as_one_operation_of_many(const CallSignature& signature,
+                                             FunctionRef<std::vector<Tensor>()> body);
 
 }  // namespace topos::detail

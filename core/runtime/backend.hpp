@@ -14,7 +14,7 @@ namespace topos::detail {
 /// A dense argument on the backend's own device, or a sparse pattern.
 using Argument = std::variant<BufferRef, PatternRef>;
 
-class PatternBuilder;
+class LinkMaker;
 
 /// What a caller gives up in one call.
 struct Donation {
@@ -57,7 +57,7 @@ class Backend {
   virtual BufferRef upload(const HostBufferRef& buffer) = 0;
   /// Waits for the work that writes `buffer`, and throws its faults.
   virtual HostBufferRef download(const BufferRef& buffer) = 0;
-  /// A copy cut to `bytes`, or extended to them with zeros. It compiles nothing.
+  /// A copy truncated to `bytes`, or extended to them with zeros. It compiles nothing.
   virtual BufferRef resized(const BufferRef& buffer, std::size_t bytes) = 0;
 
   /// Every buffer starts at a multiple of this many bytes, and of its elements' size.
@@ -99,10 +99,13 @@ struct BackendFamily {
   std::vector<DeviceInfo> (*list)(DeviceKind kind);
   /// Called at most once for each device. Throws DeviceError if the device is absent.
   std::unique_ptr<Backend> (*open)(DeviceId device);
+  /// For a GPU: whether the machine has such a card, usable or not.
+  bool (*has_card)(DeviceKind kind) = nullptr;
+  /// For a GPU: how to link its cards. It is the same for kinds that share a driver.
+  const LinkMaker* (*link_maker)(DeviceKind kind) = nullptr;
 };
 
-/// Every kind of device. Defined in backends/.
-std::span<const BackendFamily> backends();
+const BackendFamily& family_of(DeviceKind kind);
 
 /// Opens the device on first use. Throws DeviceError, saying why, if it is absent.
 Backend& backend_of(DeviceId device);

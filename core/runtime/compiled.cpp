@@ -38,10 +38,13 @@ Program with_computed_results(Program program) {
 
 }  // namespace
 
-Compiled::Compiled(const ClosedProgram& closed, DeviceId device, Numerics numerics)
+Compiled::Compiled(const ClosedProgram& closed, DeviceId device, Numerics numerics,
+                   CommonWork common)
     : device_(device), backend_(backend_of(device)) {
   const IeeeMode mode;  // Planning compares and packs constants.
-  const ClosedProgram flat = fold_constants(lowered(closed), device, numerics);
+  ClosedProgram flat = lowered(closed);
+  if (common == CommonWork::merged) flat = without_common_work(flat);
+  flat = fold_constants(flat, device, numerics);
   const Program program = with_computed_results(*flat.program);
   const Graph graph(program);
 

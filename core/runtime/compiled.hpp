@@ -9,11 +9,15 @@
 
 namespace topos::detail {
 
+/// What becomes of work that a program says twice.
+enum class CommonWork : std::uint8_t { repeated, merged };
+
 /// Any program, ready to run on one device, wherever its forms say that its values lie.
 class Compiled {
  public:
   /// The constants must be data.
-  Compiled(const ClosedProgram& closed, DeviceId device, Numerics numerics);
+  Compiled(const ClosedProgram& closed, DeviceId device, Numerics numerics,
+           CommonWork common = CommonWork::repeated);
 
   /// The values of a sparse argument may be shorter than their form. A view is copied first. If an
   /// argument is symbolic, nothing runs and the results are too.
@@ -47,6 +51,11 @@ class Compiled {
   /// Null if there is nothing to compute.
   std::unique_ptr<Executable> executable_;
 };
+
+/// The same function, with the same bits, in which work that is written twice is done once.
+/// `closed` has no calls. With `compares_constants`, small constants of equal bytes count as the
+/// same.
+ClosedProgram without_common_work(const ClosedProgram& closed, bool compares_constants = true);
 
 /// Computes, now, what depends on constants alone, and makes constants of the results. `closed`
 /// has no calls.

@@ -28,20 +28,20 @@ class Registry {
   const std::vector<DeviceInfo>& list(DeviceKind kind) {
     const Lock lock(mutex_);
     auto known = lists_.find(kind);
-    if (known == lists_.end()) known = lists_.emplace(kind, family(kind).list(kind)).first;
+    if (known == lists_.end()) known = lists_.emplace(kind, family_of(kind).list(kind)).first;
     return known->second;
   }
 
   Backend& open(DeviceId device) {
     const Lock lock(mutex_);
     std::unique_ptr<Backend>& backend = open_[{device.kind(), device.index()}];
-    if (!backend) backend = family(device.kind()).open(device);
+    if (!backend) backend = family_of(device.kind()).open(device);
     return *backend;
   }
 
   void warn_of_unusable_cards(DeviceKind kind) {
     const Lock lock(mutex_);
-    if (!warned_of_.insert(kind).second || !has_card(kind)) return;
+    if (!warned_of_.insert(kind).second || !family_of(kind).has_card(kind)) return;
     for (const DeviceInfo& card : list(kind)) {
       if (card.present) continue;
       fmt::print(stderr, "topos: warning: `auto` passes over {}: {}\n", card.id, card.description);
@@ -49,10 +49,6 @@ class Registry {
   }
 
  private:
-  static const BackendFamily& family(DeviceKind kind) {
-    return *std::ranges::find(backends(), kind, &BackendFamily::kind);
-  }
-
   std::recursive_mutex mutex_;
   std::map<DeviceKind, std::vector<DeviceInfo>> lists_;
   std::map<std::pair<DeviceKind, int>, std::unique_ptr<Backend>> open_;
@@ -81,6 +77,10 @@ const Data& data_of(const Tensor& tensor) {
 }
 
 }  // namespace
+
+const BackendFamily& family_of(DeviceKind kind) {
+  return *std::ranges::find(backends(), kind, &BackendFamily::kind);
+}
 
 Backend& backend_of(DeviceId device) {
   // A backend lasts until the process ends, and most threads ask for the same one again and again.

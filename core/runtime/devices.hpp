@@ -1,13 +1,15 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "topos/device.hpp"
 
 namespace topos::detail {
 
-/// Whether the machine has a card of a GPU's kind, usable or not. Defined in backends/.
-bool has_card(DeviceKind kind);
+/// The card of this kind that goes with this process's place among the ranks of its machine, if
+/// there is any card.
+std::optional<DeviceId> own_card(DeviceKind kind);
 
 /// This process's card of the first of `kinds` that has a usable one, or else the CPU. It says on
 /// standard error, once for each, why it passes over a card that the machine has.

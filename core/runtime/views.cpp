@@ -67,7 +67,7 @@ std::optional<Tensor> as_view(const ClosedProgram& closed, const Graph& graph, V
 Tensor computed_now(FunctionRef<Tensor()> body) {
   Trace trace;
   const Tensor result = body();
-  return execute_plan(trace.finish({&result, 1})).front();
+  return execute(trace.finish({&result, 1}), Results::stored).front();
 }
 
 /// The elements that `arrangement` finds in the vector `base`, which is data.

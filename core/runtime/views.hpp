@@ -44,7 +44,4 @@ Tensor compacted(const Tensor& view);
 /// The same on the host.
 HostBufferRef compacted_on_host(const Tensor& view);
 
-/// `execute`, but it runs even a program that `as_views` takes. Defined in execute.cpp.
-std::vector<Tensor> execute_plan(const ClosedProgram& closed);
-
 }  // namespace topos::detail

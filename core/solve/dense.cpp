@@ -2,7 +2,6 @@
 
 #include "core/control/eliminate.hpp"
 #include "core/control/rounding.hpp"
-#include "core/program/execute_named.hpp"
 #include "core/solve/system.hpp"
 #include "topos/custom.hpp"
 #include "topos/solve.hpp"
@@ -35,11 +34,8 @@ Tensor solve(const Tensor& a, const Tensor& b) {
   kFloats.check("solve", a.dtype());
   check_system(a.dtype(), a.shape(), b);
   if (b.shape().elements() == 0) return b;
-  if (Trace::current() != nullptr)
-    return as_one_operation([&] { return dense_solution(a, b, true); });
-  return execute_named("dense solve", {a, b}, [](const std::vector<Tensor>& given) {
-    return std::vector{dense_solution(given[0], given[1], false)};
-  })[0];
+  const bool is_traced = Trace::current() != nullptr;
+  return as_one_operation({"dense solve", a, b}, [&] { return dense_solution(a, b, is_traced); });
 }
 
 }  // namespace topos

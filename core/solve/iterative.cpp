@@ -1,7 +1,6 @@
 // Solves of sparse matrices and operators: the root of `a x - b`.
 
-#include "core/program/execute_named.hpp"
-#include "core/runtime/reports.hpp"
+#include "core/control/reports.hpp"
 #include "core/solve/restarts.hpp"
 #include "core/solve/system.hpp"
 #include "core/tensor/float_mode.hpp"
@@ -114,21 +113,12 @@ Solution as_one_solution(const LinearOperator& a, const Tensor& b, const SolveOp
         {&unknowns, 1}, [&](const std::vector<Tensor>& x) { return std::vector{a.apply(x[0])}; });
     if (has_reports(*product.program)) return traced_whole();
 
-    const std::string name =
-        fmt::format("solve {} {} {} {} {} {} {}\n{}", static_cast<int>(options.method),
-                    static_cast<int>(options.preconditioner), options.tolerance.value_or(0),
-                    options.max_steps.value_or(-1), options.guess.has_value(),
-                    a.diagonal.has_value(), has_columns, to_string(*product.program));
-    std::vector<Tensor> arguments{b, options.guess.value_or(b), a.diagonal.value_or(b)};
-    arguments.insert(arguments.end(), product.constants.begin(), product.constants.end());
-    return execute_named(name, arguments, [&](const std::vector<Tensor>& given) {
-      const ClosedProgram closed{product.program, {given.begin() + 3, given.end()}};
-      LinearOperator map{[&](const Tensor& x) { return evaluate(closed, {&x, 1})[0]; }};
-      if (a.diagonal) map.diagonal = given[2];
-      SolveOptions own = options;
-      if (own.guess) own.guess = given[1];
-      return work(map, given[0], own);
-    });
+    const CallSignature signature("solve", b, has_columns, options.method, options.preconditioner,
+                                  options.tolerance, options.max_steps, options.guess, a.diagonal,
+                                  product.program, product.constants);
+    const LinearOperator map{[&](const Tensor& x) { return evaluate(product, {&x, 1})[0]; },
+                             a.diagonal};
+    return as_one_operation_of_many(signature, [&] { return work(map, b, options); });
   }();
   return {results[0], results[1]};
 }

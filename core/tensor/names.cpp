@@ -8,6 +8,7 @@
 
 #include "core/tensor/fail.hpp"
 #include "core/tensor/form.hpp"
+#include "core/upcalls.hpp"
 #include "topos/representation.hpp"
 
 namespace topos {

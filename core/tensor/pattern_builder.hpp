@@ -47,7 +47,4 @@ class PatternBuilder {
   virtual BufferRef joined(std::span<const BufferRef> buffers) = 0;
 };
 
-/// Null for a device whose memory is the host's. Defined in runtime/.
-PatternBuilder* pattern_builder_of(DeviceId device);
-
 }  // namespace topos::detail

@@ -13,6 +13,7 @@
 #include "core/tensor/buffer.hpp"
 #include "core/tensor/form.hpp"
 #include "core/tensor/pattern.hpp"
+#include "core/upcalls.hpp"
 #include "topos/operand.hpp"
 #include "topos/sparse.hpp"
 #include "topos/tensor.hpp"
@@ -139,19 +140,5 @@ void check_same_pattern(std::string_view operation, const Tensor& first, const T
 inline Tensor host_tensor(DType dtype, Shape shape, HostBufferRef buffer) {
   return Handles::make({dtype, std::move(shape)}, Data{std::nullopt, std::move(buffer)});
 }
-
-/// A dense tensor's elements on the host. Waits for its device, and throws the faults of the work
-/// that made it. Defined in runtime/, as is `buffer_on`.
-HostBufferRef host_buffer(const Tensor& tensor);
-
-/// A dense tensor's elements on `device`, in row-major order, copied there at most once.
-BufferRef buffer_on(const Tensor& tensor, DeviceId device);
-
-/// A tensor of `Shards` as one of this process's devices holds it whole. Defined in shard/.
-Tensor gathered(const Tensor& tensor);
-
-/// Gives `copy`, which is about to move to `target`, the fingerprint of the uncommitted `original`.
-/// So a tensor that moves across ranks many times is hashed once. Defined in shard/.
-void pass_fingerprint(const Tensor& original, const Tensor& copy, const Placement& target);
 
 }  // namespace topos::detail

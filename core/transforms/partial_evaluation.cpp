@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "core/ops/primitives.hpp"
+#include "core/transforms/buffered.hpp"
 #include "core/transforms/derivations.hpp"
 
 namespace topos::detail {
@@ -17,10 +18,8 @@ class Recomputation {
   Recomputation(const Program& program, const PerValue<bool>& unknown, Residuals residuals)
       : program_(program),
         residuals_(residuals),
-        buffered_(program.forms.size()),
+        buffered_(buffered_values(program)),
         recipes_(program.forms.size()) {
-    for (const ValueId output : program.outputs) buffered_[output] = true;
-    for (const Equation& equation : std::views::reverse(program.equations)) note_buffers(equation);
     for (const Equation& equation : program.equations) {
       if (!equation.results.empty() && !unknown[equation.results[0]]) choose(equation);
     }
@@ -40,27 +39,6 @@ class Recomputation {
     std::vector<ValueId> sources;
   };
 
-  /// True if the result has nothing that its operand does not have in as few bytes.
-  bool only_broadcasts(const Equation& equation) const {
-    if (equation.primitive == &kCast) {
-      return size_of(program_.forms[equation.results[0]].dtype) >=
-             size_of(program_.forms[equation.operands[0]].dtype);
-    }
-    return equation.family() == Family::view || equation.family() == Family::pad ||
-           equation.family() == Family::iota;
-  }
-
-  /// A factor of a product and a value that is broadcast are read many times, so they have a buffer
-  /// in any case. Keeping their sources would only add another.
-  void note_buffers(const Equation& equation) {
-    const bool repeats = equation.family() == Family::matmul ||
-                         equation.family() == Family::sparse_matmul ||
-                         equation.family() == Family::sampled_matmul ||
-                         equation.family() == Family::circuit || equation.primitive == &kBroadcast;
-    if (!repeats && !(only_broadcasts(equation) && buffered_[equation.results[0]])) return;
-    for (const ValueId operand : equation.operands) buffered_[operand] = true;
-  }
-
   void choose(const Equation& equation) {
     if (equation.primitive->construct != nullptr) {
       for (const ValueId result : equation.results) recipes_[result] = {.sources = {result}};
@@ -68,7 +46,7 @@ class Recomputation {
     }
     const ValueId result = equation.results[0];
     const auto elements = [&](ValueId value) { return program_.forms[value].shape.elements(); };
-    Recipe recipe{&equation, only_broadcasts(equation) ? 0 : 1};
+    Recipe recipe{&equation, only_rearranges(equation, program_.forms) ? 0 : 1};
     for (const ValueId operand : equation.operands) {
       recipe.operations =
           std::min(recipe.operations + recipes_[operand].operations, kMostOperations + 1);
@@ -84,8 +62,9 @@ class Recomputation {
                           !equation.primitive->is_costly &&
                           (is_short || residuals_ == Residuals::fewest) &&
                           std::ranges::count_if(recipe.sources, is_large) <= 1;
-    recipes_[result] =
-        is_cheap || only_broadcasts(equation) ? std::move(recipe) : Recipe{.sources = {result}};
+    recipes_[result] = is_cheap || only_rearranges(equation, program_.forms)
+                           ? std::move(recipe)
+                           : Recipe{.sources = {result}};
   }
 
   const Program& program_;

@@ -6,11 +6,18 @@
 #include <optional>
 #include <set>
 
+#include "core/runtime/backend.hpp"
 #include "core/tensor/fail.hpp"
 #include "core/transport/world.hpp"
 
 namespace topos::detail {
 namespace {
+
+/// Null for the host's devices.
+const LinkMaker* link_maker_of(DeviceKind kind) {
+  const BackendFamily& family = family_of(kind);
+  return family.link_maker != nullptr ? family.link_maker(kind) : nullptr;
+}
 
 enum class Linking : std::uint8_t { if_possible, required, never };
 
@@ -27,7 +34,7 @@ Linking chosen_linking() {
 class Negotiation {
  public:
   explicit Negotiation(std::span<const DeviceId> cards)
-      : cards_(cards), maker_(*link_maker(cards.front().kind())) {
+      : cards_(cards), maker_(*link_maker_of(cards.front().kind())) {
     if (std::ranges::all_of(cards, is_local)) return;
     for (const DeviceId card : cards) ranks_.insert(*card.rank());
   }
@@ -160,7 +167,7 @@ std::vector<Berth> find_berths(std::span<const DeviceId> devices) {
       std::ranges::any_of(devices, [](DeviceId device) { return device.rank().has_value(); });
   std::vector<const LinkMaker*> makers;
   for (const DeviceId device : devices)
-    makers.push_back(has_ranks && !device.rank() ? nullptr : link_maker(device.kind()));
+    makers.push_back(has_ranks && !device.rank() ? nullptr : link_maker_of(device.kind()));
 
   std::vector<Berth> berths(devices.size());
   for (Member first = 0; first < devices.size(); ++first) {

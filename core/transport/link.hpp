@@ -60,7 +60,4 @@ class LinkMaker {
                                                   std::span<const Seat> seats) const = 0;
 };
 
-/// The same for kinds that share a driver, and null for the host's. Defined in backends/.
-const LinkMaker* link_maker(DeviceKind kind);
-
 }  // namespace topos::detail

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "core/runtime/backend.hpp"
+#include "core/runtime/devices.hpp"
 #include "core/runtime/launcher.hpp"
 #include "core/tensor/fail.hpp"
-#include "core/tensor/names.hpp"
 #include "core/transport/world.hpp"
 
 namespace topos {

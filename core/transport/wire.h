@@ -47,10 +47,3 @@ struct Wire {
 };
 
 }  // namespace topos::abi
-
-namespace topos::detail {
-
-/// Loads the plug-in, or throws DeviceError. Defined in backends/.
-const abi::Wire& load_wire();
-
-}  // namespace topos::detail

@@ -17,6 +17,7 @@
 #include "core/tensor/function_ref.hpp"
 #include "core/transport/transport.hpp"
 #include "core/transport/wire.h"
+#include "core/upcalls.hpp"
 
 namespace topos::detail {
 

@@ -1,7 +1,7 @@
 #include "topos/conformance.hpp"
 
+#include "core/check/divergence.hpp"
 #include "core/runtime/backend.hpp"
-#include "core/runtime/divergence.hpp"
 #include "core/tensor/fail.hpp"
 #include "io/conformance/generator.hpp"
 #include "io/conformance/passing.hpp"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "core/check/divergence.hpp"
 #include "core/control/support.hpp"
-#include "core/runtime/divergence.hpp"
 #include "io/formats/on_host.hpp"
 
 namespace topos::io::conformance {

@@ -1,6 +1,6 @@
 #include "io/conformance/witness_model.hpp"
 
-#include "core/runtime/witnesses.hpp"
+#include "core/check/witnesses.hpp"
 #include "io/programs/named_program.hpp"
 
 namespace topos::io {

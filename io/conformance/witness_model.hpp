@@ -7,7 +7,7 @@
 namespace topos::io {
 
 /// A model that takes these inputs and gives the witnesses of the results that say nothing, if they
-/// have any. See core/runtime/witnesses.hpp.
+/// have any. See core/check/witnesses.hpp.
 std::optional<Model> witness_model(const Model& model, const NamedTensors& inputs);
 
 }  // namespace topos::io

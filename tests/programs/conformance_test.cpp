@@ -6,8 +6,8 @@
 
 #include <gmock/gmock.h>
 
+#include "core/check/divergence.hpp"
 #include "core/program/catalog.hpp"
-#include "core/runtime/divergence.hpp"
 #include "core/runtime/views.hpp"
 #include "core/transforms/derivations.hpp"
 #include "io/conformance/generator.hpp"

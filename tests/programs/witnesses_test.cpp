@@ -1,14 +1,14 @@
 // `check` does not pass for having compared nothing.
 
-#include "core/runtime/witnesses.hpp"
+#include "core/check/witnesses.hpp"
 
 #include <cmath>
 #include <sstream>
 
 #include <gmock/gmock.h>
 
-#include "core/runtime/divergence.hpp"
-#include "core/runtime/site.hpp"
+#include "core/check/divergence.hpp"
+#include "core/dispatch/site.hpp"
 #include "core/transforms/derivations.hpp"
 #include "tests/support/data.hpp"
 #include "tests/support/devices.hpp"

@@ -6,8 +6,8 @@
 
 #include <gmock/gmock.h>
 
+#include "core/dispatch/site.hpp"
 #include "core/ops/strong_zeros.hpp"
-#include "core/runtime/site.hpp"
 #include "kernels/math/functions.hpp"
 #include "tests/support/data.hpp"
 

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "backends/gpu/runtime/executable.hpp"
+#include "core/dispatch/site.hpp"
 #include "core/plan/graph.hpp"
-#include "core/runtime/site.hpp"
 
 namespace topos::test {
 namespace {

@@ -7,10 +7,11 @@
 #include <map>
 #include <random>
 
+#include "core/check/differences.hpp"
 #include "core/control/rounding.hpp"
 #include "core/ops/support.hpp"
-#include "core/runtime/differences.hpp"
-#include "core/runtime/site.hpp"
+#include "core/program/traced_call.hpp"
+#include "core/transforms/linearize.hpp"
 #include "topos/transforms.hpp"
 
 namespace topos::detail {

@@ -1,11 +1,11 @@
-#include "core/runtime/divergence.hpp"
+#include "core/check/divergence.hpp"
 
 #include <algorithm>
 #include <cctype>
 #include <ostream>
 #include <sstream>
 
-#include "core/runtime/prepared.hpp"
+#include "core/dispatch/prepared.hpp"
 #include "core/runtime/views.hpp"
 #include "core/tensor/fail.hpp"
 #include "core/transforms/derivations.hpp"

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <ostream>
 
-#include "core/runtime/buckets.hpp"
+#include "core/check/divergence.hpp"
+#include "core/check/witnesses.hpp"
+#include "core/dispatch/buckets.hpp"
+#include "core/program/traced_call.hpp"
 #include "core/runtime/compiled.hpp"
-#include "core/runtime/divergence.hpp"
-#include "core/runtime/site.hpp"
-#include "core/runtime/witnesses.hpp"
 #include "core/tensor/fail.hpp"
 
 namespace topos {

@@ -1,4 +1,4 @@
-#include "core/runtime/differences.hpp"
+#include "core/check/differences.hpp"
 
 #include <algorithm>
 #include <cmath>

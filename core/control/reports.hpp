@@ -2,7 +2,7 @@
 
 // A report is an addition to a total or an emission to a probe. No body of a construct has one: the
 // construct gives what its bodies report as further results, and the report follows it. A program
-// that is run does the same, so no backend knows of them. All of this is defined in control/.
+// that is run does the same, so no backend knows of them.
 
 #include <span>
 #include <vector>

@@ -1,9 +1,9 @@
-#include "core/runtime/witnesses.hpp"
+#include "core/check/witnesses.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "core/runtime/divergence.hpp"
+#include "core/check/divergence.hpp"
 #include "core/tensor/dispatch.hpp"
 #include "core/tensor/fail.hpp"
 #include "core/tensor/float_mode.hpp"

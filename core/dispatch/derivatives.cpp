@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/dispatch/site.hpp"
 #include "core/ops/entrywise.hpp"
 #include "core/ops/support.hpp"
-#include "core/runtime/site.hpp"
 #include "topos/transforms.hpp"
 
 namespace topos::detail {

@@ -5,13 +5,11 @@
 #include <vector>
 
 #include "core/runtime/compiled.hpp"
+#include "core/shard/sharded_program.hpp"
 
 namespace topos::detail {
 
-class Partitioned;
-
-/// Any program, ready to run where its values lie: on one device or on several. It is defined in
-/// shard/.
+/// Any program, ready to run where its values lie: on one device or on several.
 class Prepared {
  public:
   /// The constants must be data. If `substitute` is given, it does the work of every device, in the
@@ -23,16 +21,14 @@ class Prepared {
   /// another has finished.
   std::vector<Tensor> run(std::vector<Tensor> arguments, Donation* donation = nullptr) const {
     return on_one_ ? on_one_->run(std::move(arguments), donation)
-                   : run_on_several(std::move(arguments));
+                   : on_several_->run(std::move(arguments));
   }
 
-  PlanSummary summary() const;
+  PlanSummary summary() const { return on_one_ ? on_one_->summary() : on_several_->summary(); }
 
  private:
-  std::vector<Tensor> run_on_several(std::vector<Tensor> arguments) const;
-
   std::optional<Compiled> on_one_;
-  std::shared_ptr<const Partitioned> on_several_;
+  std::shared_ptr<const ShardedProgram> on_several_;
 };
 
 }  // namespace topos::detail

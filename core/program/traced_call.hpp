@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "core/program/program.hpp"
-#include "core/transforms/linearize.hpp"
 #include "topos/jit.hpp"
 
 namespace topos::detail {
@@ -39,17 +38,6 @@ struct TracedCall {
 
 /// Runs the function on variables of these forms, one for each leaf of the call's arguments.
 TracedCall trace_call(const Call& call, const std::vector<Form>& forms);
-
-/// A trace and its derivative in every argument.
-struct LinearizedCall {
-  explicit LinearizedCall(TracedCall call);
-
-  TracedCall traced;
-  Linearization linearization;
-};
-
-/// The site's own, made once for each of its traces.
-std::shared_ptr<const LinearizedCall> linearize_site(SiteCache& cache, const Call& call);
 
 /// The forms of tensors.
 std::vector<Form> forms_of(const std::vector<Tensor>& tensors);

@@ -1,6 +1,6 @@
 // Runs a program on all of this process's devices at once.
 
-#include "core/runtime/prepared.hpp"
+#include "core/shard/sharded_program.hpp"
 
 #include <algorithm>
 #include <exception>
@@ -18,12 +18,19 @@
 namespace topos::detail {
 namespace {
 
-/// `values` cut or padded to `length`, on `device`.
+/// `values` truncated or padded to `length`, on `device`.
 Tensor with_length(const Tensor& values, std::int64_t length, DeviceId device) {
   if (values.shape()[0] == length) return values;
   const Form form{values.dtype(), {length}};
   return Handles::make(
       form, Data{device, backend_of(device).resized(buffer_on(values, device), form.bytes())});
+}
+
+/// Ranks must reach the same program, whichever of their own constants happen to be equal.
+ClosedProgram merged(const ClosedProgram& given) {
+  const auto has_rank = [](DeviceId device) { return device.rank().has_value(); };
+  return without_common_work(lowered(given),
+                             std::ranges::none_of(devices_of(*given.program), has_rank));
 }
 
 }  // namespace
@@ -53,10 +60,10 @@ class MemberFailures {
   bool is_device_error_ = false;
 };
 
-class Partitioned {
+class Partitioned final : public ShardedProgram {
  public:
   Partitioned(const ClosedProgram& given, Numerics numerics, std::optional<DeviceId> substitute)
-      : closed_(lowered(given)),
+      : closed_(merged(given)),
         members_(devices_of(*given.program)),
         runners_(members_),
         agreement_(closed_, members_, numerics) {
@@ -84,7 +91,7 @@ class Partitioned {
     exchanged_ = hash_of(shared);
   }
 
-  std::vector<Tensor> run(std::vector<Tensor> arguments) const {
+  std::vector<Tensor> run(std::vector<Tensor> arguments) const override {
     const bool has_data = std::ranges::none_of(arguments, is_symbolic);
     const Signature signature = has_data ? agreement_.enter(exchanged_, arguments) : Signature{};
     std::vector<std::vector<Tensor>> values(shares_.size());
@@ -116,7 +123,7 @@ class Partitioned {
     return results;
   }
 
-  PlanSummary summary() const {
+  PlanSummary summary() const override {
     PlanSummary all{fmt::format("plan for {}: {} collective{}\n", fmt::join(members_, ", "),
                                 collectives_.size(), collectives_.size() == 1 ? "" : "s")};
     for (const std::string& collective : collectives_) all.text += "  " + collective + "\n";
@@ -208,24 +215,10 @@ class Partitioned {
   std::uint64_t exchanged_ = 0;
 };
 
-Prepared::Prepared(const ClosedProgram& closed, Numerics numerics,
-                   std::optional<DeviceId> substitute) {
-  const std::vector<DeviceId> devices = devices_of(*closed.program);
-  if (devices.size() > 1 || (devices.size() == 1 && devices.front().rank())) {
-    on_several_ = std::make_shared<const Partitioned>(closed, numerics, substitute);
-  } else if (substitute) {
-    on_one_.emplace(closed, *substitute, numerics);
-  } else {
-    on_one_.emplace(closed, devices.empty() ? default_device() : devices.front(), numerics);
-  }
-}
-
-std::vector<Tensor> Prepared::run_on_several(std::vector<Tensor> arguments) const {
-  return on_several_->run(std::move(arguments));
-}
-
-PlanSummary Prepared::summary() const {
-  return on_one_ ? on_one_->summary() : on_several_->summary();
+std::unique_ptr<const ShardedProgram> ShardedProgram::prepare(const ClosedProgram& closed,
+                                                              Numerics numerics,
+                                                              std::optional<DeviceId> substitute) {
+  return std::make_unique<const Partitioned>(closed, numerics, substitute);
 }
 
 }  // namespace topos::detail

@@ -1,7 +1,7 @@
+#include "core/control/reports.hpp"
+#include "core/dispatch/site.hpp"
 #include "core/ops/support.hpp"
 #include "core/program/scopes.hpp"
-#include "core/runtime/reports.hpp"
-#include "core/runtime/site.hpp"
 #include "topos/transforms.hpp"
 
 namespace topos::detail {

@@ -1,0 +1,164 @@
+// Common-subexpression elimination, by value numbering. Every value gets the number of the first
+// that is computed in the same way from values of the same numbers.
+//
+// Merging two values has a price: the survivor may need a buffer, and for longer. So cheap
+// elementwise work and views are left to be fused into each reader, unless a buffer holds them in
+// any case. A backward pass repeats just such work, to save memory, and that is not undone. Nor is
+// a `remat`.
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+#include "core/plan/graph.hpp"
+#include "core/program/structure.hpp"
+#include "core/runtime/compiled.hpp"
+#include "core/tensor/hash.hpp"
+#include "core/transforms/buffered.hpp"
+
+namespace topos::detail {
+namespace {
+
+/// For each of the first parameters of a program, the position of the first that is equal to it.
+using Aliases = std::vector<std::size_t>;
+
+template <class Key>
+Aliases aliases_among(const std::vector<Key>& keys) {
+  std::map<Key, std::size_t> firsts;
+  Aliases aliases;
+  for (const Key& key : keys)
+    aliases.push_back(firsts.try_emplace(key, aliases.size()).first->second);
+  return aliases;
+}
+
+/// Each use of a C++ number makes a constant of its own. Those that are small and still on the host
+/// are compared by their bytes.
+Aliases equal_constants(const std::vector<Tensor>& constants) {
+  constexpr std::size_t kMostBytes = 1024;
+  using Key = std::tuple<const TensorState*, DType, std::vector<std::int64_t>, std::string_view>;
+  std::vector<Key> keys;
+  for (const Tensor& constant : constants) {
+    const TensorState& state = Handles::state(constant);
+    const Form& form = state.form;
+    const auto* data = std::get_if<Data>(&state.content);
+    if (data == nullptr || data->device || form.bytes() > kMostBytes) {
+      keys.push_back({&state, {}, {}, {}});
+    } else {
+      keys.push_back({nullptr,
+                      form.dtype,
+                      form.shape.lengths(),
+                      {host_buffer(constant)->data<char>(), form.bytes()}});
+    }
+  }
+  return aliases_among(keys);
+}
+
+class Merger {
+ public:
+  Merger(const Program& program, const Aliases& aliases)
+      : program_(program), buffered_(buffered_values(program)), values_(program.forms.size()) {
+    const std::vector<ValueId>& parameters = program.parameters;
+    for (std::size_t i = 0; i < parameters.size(); ++i) {
+      const ValueId first = parameters[i < aliases.size() ? aliases[i] : i];
+      values_[parameters[i]].number = values_[parameters[i]].name =
+          program.forms[first] == program.forms[parameters[i]] ? first : parameters[i];
+    }
+    for (std::size_t i = 0; i < program.equations.size(); ++i) {
+      for (const ValueId operand : program.equations[i].operands) values_[operand].last_reader = i;
+    }
+    for (const ValueId output : program.outputs)
+      values_[output].last_reader = program.equations.size();
+  }
+
+  Program merged() && {
+    Program result{program_.forms, program_.parameters, program_.constants};
+    for (std::size_t i = 0; i < program_.equations.size(); ++i) {
+      Equation equation = with_merged_bodies(program_.equations[i]);
+      const Equation* const first = first_like(equation);
+      const bool merges = first != nullptr && pays_to_merge(i, *first);
+      for (std::size_t k = 0; k < equation.results.size(); ++k) {
+        Known& value = values_[equation.results[k]];
+        value.number = (first != nullptr ? *first : equation).results[k];
+        value.name = merges ? value.number : equation.results[k];
+      }
+      if (merges) continue;
+      for (ValueId& operand : equation.operands) operand = values_[operand].name;
+      result.equations.push_back(std::move(equation));
+    }
+    for (const ValueId output : program_.outputs) result.outputs.push_back(values_[output].name);
+    return without_dead_equations(std::move(result));
+  }
+
+ private:
+  struct Known {
+    /// The first value that is equal to it, and the one that its readers will read.
+    ValueId number{}, name{};
+    std::size_t last_reader = 0;
+  };
+
+  Equation with_merged_bodies(Equation equation) const {
+    const std::span<ProgramRef> bodies = bodies_of(equation.attributes);
+    if (bodies.empty()) return equation;
+    const auto* scan = std::get_if<Scan>(&equation.attributes);
+    std::vector<ValueId> captured = equation.operands;
+    captured.resize(scan != nullptr ? scan->captured
+                                    : std::get<Bodies>(equation.attributes).captured);
+    for (ValueId& value : captured) value = values_[value].number;
+    for (ProgramRef& body : bodies)
+      body = std::make_shared<const Program>(Merger(*body, aliases_among(captured)).merged());
+    return equation;
+  }
+
+  /// The first equation that does the same, or null if this is the first.
+  const Equation* first_like(Equation equation) {
+    for (ValueId& operand : equation.operands) operand = values_[operand].number;
+    const std::uint64_t hash =
+        chained(hash_of_equation(equation, program_.forms), equation.recomputation);
+    const auto form = [&](ValueId value) -> const Form& { return program_.forms[value]; };
+    for (auto [seen, end] = seen_.equal_range(hash); seen != end; ++seen) {
+      const Equation& other = seen->second;
+      if (other.operands == equation.operands && other.recomputation == equation.recomputation &&
+          std::ranges::equal(other.results, equation.results, {}, form, form) &&
+          same_operation(other, equation))
+        return &other;
+    }
+    seen_.emplace(hash, std::move(equation));
+    return nullptr;
+  }
+
+  bool pays_to_merge(std::size_t index, const Equation& first) const {
+    const Equation& equation = program_.equations[index];
+    const bool is_cheap = (is_light(equation.family()) && !equation.primitive->is_costly) ||
+                          equation.family() == Family::pad;
+    if (!is_cheap) return true;
+    const ValueId result = equation.results[0];
+    const auto elements = [&](ValueId value) { return program_.forms[value].shape.elements(); };
+    // If this stayed, the operand that was merged would need a buffer instead.
+    const auto was_merged = [&](ValueId operand) {
+      return values_[operand].name != operand && elements(operand) >= elements(result) &&
+             elements(operand) > 1;
+    };
+    if (std::ranges::any_of(equation.operands, was_merged)) return true;
+    const std::size_t end = program_.equations.size();
+    const ValueId earlier = first.results[0];
+    if (only_rearranges(equation, program_.forms))
+      return values_[earlier].last_reader == end && values_[result].last_reader == end;
+    return buffered_[earlier] && (buffered_[result] || values_[earlier].last_reader > index);
+  }
+
+  const Program& program_;
+  PerValue<bool> buffered_;
+  PerValue<Known> values_;
+  /// With their operands' numbers, by their hashes.
+  std::unordered_multimap<std::uint64_t, Equation> seen_;
+};
+
+}  // namespace
+
+ClosedProgram without_common_work(const ClosedProgram& closed, bool compares_constants) {
+  const Aliases aliases = compares_constants ? equal_constants(closed.constants) : Aliases();
+  Program merged = Merger(*closed.program, aliases).merged();
+  return prune({std::make_shared<const Program>(std::move(merged)), closed.constants});
+}
+
+}  // namespace topos::detail
