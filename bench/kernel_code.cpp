@@ -87,11 +87,11 @@ void add_memory_bound(const Compiler& compiler) {
 }
 
 void add_loops(const Compiler& compiler) {
-  const Shape lanes{4096};
+  const Shape paths{4096};
   const auto lorenz = [](const Tensor& x, const Tensor& y, const Tensor& z) {
     return integrated({x, y, z}, 1000);
   };
-  compiler.add("lorenz:4096x1000", lorenz, lanes, lanes, lanes);
+  compiler.add("lorenz:4096x1000", lorenz, paths, paths, paths);
   compiler.add("circuit:sha256", example::Sha256Circuit::compile({.check_sources = false}),
                Shape{65'536, example::Sha256Circuit::kBlockBytes});
 }

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 from statistics import median
 
-from suite.record import Spread
+from suite.record import MedianRange
 from suite.tables import ratio_text
 
 
@@ -48,7 +48,7 @@ def main() -> None:
     print("|---|---|---|---|")
     print(
         f"| `{options.model}`, batch {options.batch:,} | {one_ms:.3g} | {many_ms:.3g} "
-        f"| {ratio_text(Spread.of(ratios))} |"
+        f"| {ratio_text(MedianRange.of(ratios))} |"
     )
 
 

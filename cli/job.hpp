@@ -22,7 +22,7 @@ class Job {
   const std::vector<DeviceId>& own_devices() const { return local_; }
   Hardware hardware() const;
 
-  /// The inputs on the devices. Several devices each get a window of the batch.
+  /// The inputs on the devices. Several devices each get a shard of the batch.
   io::NamedTensors place(const io::Model& model, io::NamedTensors inputs) const;
   /// The whole results on rank 0, and nothing on the others.
   std::optional<io::NamedTensors> collect(io::NamedTensors results) const;

@@ -166,7 +166,7 @@ struct CheckReport {
   };
 
   Subject subject;
-  /// The saved results that stood in for the reference.
+  /// The saved results that were used in place of the reference's.
   std::optional<std::string> expected_file;
   std::string expected_digest;
   std::vector<Case> cases;

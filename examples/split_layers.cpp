@@ -18,10 +18,10 @@ int main() {
 
   // clang-format off
   tp::DeviceSet devices{"cpu:0", "cpu:1"};
-  Tensor cut = x.to(tp::Placement::split(devices, 0));
+  Tensor sharded = x.to(tp::Placement::split(devices, 0));
   Tensor copies = x.to(tp::Placement::replicated(devices));
   // clang-format on
-  const Tensor by_batch = network(cut, first, second);
+  const Tensor by_batch = network(sharded, first, second);
 
   const Tensor columns = first.to(tp::Placement::split(devices, 1));
   const Tensor rows = second.to(tp::Placement::split(devices, 0));

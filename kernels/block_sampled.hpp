@@ -2,7 +2,7 @@
 //
 // `kLanes` neighbouring threads take `kTileRows` x `kTileColumns` entries of one block, and each
 // keeps its share of every entry's chains. Together they read whole sectors, and each load serves a
-// row or column of the tile. The chains fold in half across the threads first and then within each,
+// row or column of the tile. The chains are halved across the threads first and then within each,
 // which is the reference's order.
 
 #pragma once
@@ -21,8 +21,8 @@ TOPOS_FN Pack<T, kOwn> chain_terms(const T* row, Index first) {
     const auto some =
         first + chain < Config::kDepth ? read_pack<kPack>(row + first + chain) : Pack<T, kPack>{};
     TOPOS_UNROLL
-    for (int lane = 0; lane < kPack; ++lane) {
-      terms[chain + lane] = some[lane];
+    for (int element = 0; element < kPack; ++element) {
+      terms[chain + element] = some[element];
     }
   }
   return terms;
@@ -98,7 +98,7 @@ TOPOS_FN void block_sampled(const Memory& memory, const SampledOperands& operand
       }
       if (entry % kLanes == lane && own_tile < tiles && top + i < kHeight && edge + j < kWidth) {
         const Index strip = start * (kHeight - 1) + block + (top + i) * length;
-        result[strip * kWidth + edge + j] = fold_chains(sums[i][j]);
+        result[strip * kWidth + edge + j] = reduce_chains(sums[i][j]);
       }
     }
   }

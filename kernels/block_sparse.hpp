@@ -57,7 +57,7 @@ class BlockLine {
 };
 
 /// What one team of threads holds of `kStage` terms. Rows are padded by one thread's share, which
-/// keeps them aligned and spreads the stores of a column over the banks.
+/// keeps them aligned and distributes the stores of a column over the banks.
 template <class Config>
 struct BlockStage {
   using T = typename Config::T;

@@ -18,14 +18,14 @@
 namespace topos::kernels {
 
 /// Bit n is set if `holds(n)`.
-template <int kLanes, class Predicate>
-TOPOS_FN u32 lanes_where(const Predicate& holds) {
-  u32 lanes = 0;
+template <int kBits, class Predicate>
+TOPOS_FN u32 mask_where(const Predicate& holds) {
+  u32 mask = 0;
   TOPOS_UNROLL
-  for (int lane = 0; lane < kLanes; ++lane) {
-    lanes |= holds(lane) ? 1U << lane : 0;
+  for (int bit = 0; bit < kBits; ++bit) {
+    mask |= holds(bit) ? 1U << bit : 0;
   }
-  return lanes;
+  return mask;
 }
 
 /// A tile in shared memory, as one thread sees it.
@@ -60,7 +60,7 @@ class ChainTile {
 
   // Outside the product, a thread keeps to one pack of records and strides over the neurons.
 
-  TOPOS_FN int own_record(int lane) const { return thread_ % kPacks * kPack + lane; }
+  TOPOS_FN int own_record(int own) const { return thread_ % kPacks * kPack + own; }
 
   /// Calls `write(neuron, read(neuron))`, with `kInFlight` reads before the first write.
   template <int kInFlight, class Read, class Write>
@@ -96,11 +96,11 @@ class ChainTile {
         write_pack(own_copy(neuron, copy), records);
       }
       TOPOS_UNROLL
-      for (int lane = 0; lane < kPack; ++lane) {
-        seen[lane] |= math::bit_cast<math::Bits<T>>(records[lane]) & math::Format<T>::kMagnitude;
+      for (int own = 0; own < kPack; ++own) {
+        seen[own] |= math::bit_cast<math::Bits<T>>(records[own]) & math::Format<T>::kMagnitude;
       }
     });
-    return lanes_where<kPack>([&](int lane) { return seen[lane] != 0; });
+    return mask_where<kPack>([&](int own) { return seen[own] != 0; });
   }
 
   TOPOS_FN Records<Config> own_values(u32 neuron) const {
@@ -181,8 +181,8 @@ class ChainStage {
   TOPOS_FN Pack<i64, kPack> own_records(i64 first_slot) const {
     Pack<i64, kPack> records;
     TOPOS_UNROLL
-    for (int lane = 0; lane < kPack; ++lane) {
-      records[lane] = record_in(first_slot + tile_.own_record(lane));
+    for (int own = 0; own < kPack; ++own) {
+      records[own] = record_in(first_slot + tile_.own_record(own));
     }
     return records;
   }
@@ -190,7 +190,7 @@ class ChainStage {
   TOPOS_FN void run_tile(i64 first_slot) const {
     const int occupied = static_cast<int>(lesser<i64>(count_ - first_slot, Tile::kRecords));
     const u32 present =
-        lanes_where<kPack>([&](int lane) { return tile_.own_record(lane) < occupied; });
+        mask_where<kPack>([&](int own) { return tile_.own_record(own) < occupied; });
     if (thread_in_block() < Tile::kRecords) {
       tile_.mark(thread_in_block()) = 0;
     }
@@ -224,18 +224,18 @@ class ChainStage {
     return tile_.fill(layer_at(operands_.first_layer).inputs, [&](u32 neuron) {
       Records<Config> values;
       TOPOS_UNROLL
-      for (int lane = 0; lane < kPack; ++lane) {
-        values[lane] = source[records[lane] * view.record_stride + neuron * view.neuron_stride];
+      for (int own = 0; own < kPack; ++own) {
+        values[own] = source[records[own] * view.record_stride + neuron * view.neuron_stride];
       }
       return values;
     });
   }
 
-  /// Writes `values(neuron)` for the thread's records in `lanes`, as wide as they enter `layer`.
+  /// Writes `values(neuron)` for the thread's records in `mask`, as wide as they enter `layer`.
   template <class Values>
-  TOPOS_FN void write(RecordView view, int layer, i64 first_slot, u32 lanes,
+  TOPOS_FN void write(RecordView view, int layer, i64 first_slot, u32 mask,
                       const Values& values) const {
-    if (lanes == 0) {
+    if (mask == 0) {
       return;
     }
     T* target = memory_.at<T>(view.base);
@@ -243,9 +243,9 @@ class ChainStage {
     tile_.template for_each_neuron<1>(
         layer_at(layer).inputs, values, [&](u32 neuron, const Records<Config>& pack) {
           TOPOS_UNROLL
-          for (int lane = 0; lane < kPack; ++lane) {
-            if ((lanes >> lane & 1) != 0) {
-              target[records[lane] * view.record_stride + neuron * view.neuron_stride] = pack[lane];
+          for (int own = 0; own < kPack; ++own) {
+            if ((mask >> own & 1) != 0) {
+              target[records[own] * view.record_stride + neuron * view.neuron_stride] = pack[own];
             }
           }
         });
@@ -254,14 +254,13 @@ class ChainStage {
   /// Lists the records in which any thread saw a value that is not zero, and gives this thread's.
   TOPOS_FN u32 list_survivors(i64 first_slot, u32 nonzero) const {
     TOPOS_UNROLL
-    for (int lane = 0; lane < kPack; ++lane) {
-      if ((nonzero >> lane & 1) != 0) {
-        tile_.mark(tile_.own_record(lane)) = 1;
+    for (int own = 0; own < kPack; ++own) {
+      if ((nonzero >> own & 1) != 0) {
+        tile_.mark(tile_.own_record(own)) = 1;
       }
     }
     simt::barrier();
-    const u32 alive =
-        lanes_where<kPack>([&](int lane) { return tile_.mark(tile_.own_record(lane)); });
+    const u32 alive = mask_where<kPack>([&](int own) { return tile_.mark(tile_.own_record(own)); });
     if (thread_in_block() < Tile::kRecords && tile_.mark(thread_in_block()) != 0) {
       const i64 slot = simt::atomic_add(memory_.at<i64>(operands_.leaving.count), 1);
       memory_.at<i64>(operands_.leaving.records)[slot] = record_in(first_slot + thread_in_block());

@@ -29,8 +29,8 @@ struct LayerParameters {
 template <class Activation, class T, int N>
 TOPOS_FN Pack<T, N> activate(const Activation& activation, u32 neuron, Pack<T, N> values) {
   TOPOS_UNROLL
-  for (int lane = 0; lane < N; ++lane) {
-    values[lane] = value_at(activation, neuron, values[lane]);
+  for (int element = 0; element < N; ++element) {
+    values[element] = value_at(activation, neuron, values[element]);
   }
   return values;
 }

@@ -2,9 +2,9 @@
 // circuit, and it is compiled once.
 //
 // A block takes a tile of records through all the instructions, with the live values in shared
-// memory if they fit, records innermost. Its threads are `workers` groups of `lanes`. A lane has
+// memory if they fit, records innermost. Its threads are `workers` groups of `width`. A thread has
 // `kPack` records, and the workers share each stage's operations, with a barrier after it. So one
-// worker is a thread for a few records and no waiting, and one lane is a block for one record.
+// worker means a thread for a few records and no waiting, and a width of 1 a block for one record.
 //
 // It is bound by issuing instructions, and by a load for each term and a store for each operation.
 // Each sum is the reference's, since one thread takes a form's terms in turn and rounds each
@@ -26,21 +26,21 @@ class CircuitThread {
         tables_(memory.at<const u32>(operands.tables)),
         stride_bytes_(static_cast<u32>(operands.stride * sizeof(f32))),
         workers_(static_cast<u32>(operands.workers)),
-        lanes_(static_cast<u32>(operands.lanes)) {
+        width_(static_cast<u32>(operands.width)) {
     if constexpr (Config::kInSharedMemory) {
       tile_ = simt::dynamic_shared<f32>();
     } else {
       tile_ =
           memory.at<f32>(operands.workspace) + operands.slots * operands.stride * block_in_grid();
     }
-    first_slot_ = tile_ + (thread_in_block() & (lanes_ - 1)) * kPack;
+    first_slot_ = tile_ + (thread_in_block() & (width_ - 1)) * kPack;
   }
 
   TOPOS_FN void run() {
-    const u32 worker = thread_in_block() / lanes_;
+    const u32 worker = thread_in_block() / width_;
     if (worker == 0) write(kZeroSlot, repeated<kPack>(0.0F));
     simt::barrier();
-    const i64 tile_records = lanes_ * kPack;
+    const i64 tile_records = width_ * kPack;
     for (i64 first = block_in_grid() * tile_records; first < operands_.records;
          first += grid_blocks() * tile_records) {
       walk(memory_.at<const Instruction>(operands_.instructions) + worker, first);
@@ -198,7 +198,7 @@ class CircuitThread {
     f32* rows = memory_.at<f32>(matrix.place) + first_record * matrix.width + now.slots[0];
     const u32* slots = tables_ + now.slots[2];
     const auto columns = static_cast<u32>(now.weights[2]);
-    const u32 tile_records = lanes_ * kPack;
+    const u32 tile_records = width_ * kPack;
     const auto records =
         static_cast<u32>(lesser<i64>(tile_records, operands_.records - first_record));
     TOPOS_UNROLL_BY(2)
@@ -221,7 +221,7 @@ class CircuitThread {
   const u32* tables_;
   f32* tile_;
   f32* first_slot_;
-  u32 stride_bytes_, workers_, lanes_;
+  u32 stride_bytes_, workers_, width_;
 };
 
 template <class Config>

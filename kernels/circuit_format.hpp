@@ -99,9 +99,9 @@ struct CircuitOperands {
   Reference workspace;
   i64 records;
   i64 steps;
-  /// A block has `workers` times `lanes` threads. Both are powers of two.
+  /// A block has `workers` times `width` threads. Both are powers of two.
   i64 workers;
-  i64 lanes;
+  i64 width;
   i64 slots;
   /// The floats from one slot to the next.
   i64 stride;

@@ -73,14 +73,14 @@ struct MergeMoments {
   }
 };
 
-/// Combines lane by lane.
+/// Combines two packs, element by element.
 template <class Combine>
-struct InLanes {
+struct Elementwise {
   template <class Partial, int N>
   TOPOS_FN static Pack<Partial, N> apply(Pack<Partial, N> a, const Pack<Partial, N>& b) {
     TOPOS_UNROLL
-    for (int lane = 0; lane < N; ++lane) {
-      a[lane] = Combine::apply(a[lane], b[lane]);
+    for (int element = 0; element < N; ++element) {
+      a[element] = Combine::apply(a[element], b[element]);
     }
     return a;
   }

@@ -68,8 +68,8 @@ TOPOS_FN Pack<T, N> read_pack(const T* address) {
     for (int first = 0; first < N; first += kPiece) {
       const Pack<T, kPiece> piece = simt::load<kPiece>(address + first);
       TOPOS_UNROLL
-      for (int lane = 0; lane < kPiece; ++lane) {
-        pack[first + lane] = piece[lane];
+      for (int element = 0; element < kPiece; ++element) {
+        pack[first + element] = piece[element];
       }
     }
     return pack;
@@ -86,8 +86,8 @@ TOPOS_FN void write_pack(T* address, const Pack<T, N>& pack) {
     for (int first = 0; first < N; first += kPiece) {
       Pack<T, kPiece> piece;
       TOPOS_UNROLL
-      for (int lane = 0; lane < kPiece; ++lane) {
-        piece[lane] = pack[first + lane];
+      for (int element = 0; element < kPiece; ++element) {
+        piece[element] = pack[first + element];
       }
       simt::store(address + first, piece);
     }
@@ -98,8 +98,8 @@ template <int N, class T>
 TOPOS_FN Pack<T, N> repeated(T value) {
   Pack<T, N> pack;
   TOPOS_UNROLL
-  for (int lane = 0; lane < N; ++lane) {
-    pack[lane] = value;
+  for (int element = 0; element < N; ++element) {
+    pack[element] = value;
   }
   return pack;
 }
@@ -107,8 +107,8 @@ TOPOS_FN Pack<T, N> repeated(T value) {
 template <class T, int N>
 TOPOS_FN Pack<T, N> add_packs(Pack<T, N> a, const Pack<T, N>& b) {
   TOPOS_UNROLL
-  for (int lane = 0; lane < N; ++lane) {
-    a[lane] = math::add(a[lane], b[lane]);
+  for (int element = 0; element < N; ++element) {
+    a[element] = math::add(a[element], b[element]);
   }
   return a;
 }
@@ -117,8 +117,8 @@ TOPOS_FN Pack<T, N> add_packs(Pack<T, N> a, const Pack<T, N>& b) {
 template <class T, int N>
 TOPOS_FN void accumulate(Pack<T, N>& sums, T factor, const Pack<T, N>& others) {
   TOPOS_UNROLL
-  for (int lane = 0; lane < N; ++lane) {
-    sums[lane] = math::fma(factor, others[lane], sums[lane]);
+  for (int element = 0; element < N; ++element) {
+    sums[element] = math::fma(factor, others[element], sums[element]);
   }
 }
 

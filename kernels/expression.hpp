@@ -59,8 +59,8 @@ class Strided {
     } else {
       Pack<T, N> pack;
       TOPOS_UNROLL
-      for (int lane = 0; lane < N; ++lane) {
-        pack[lane] = *address(index + lane);
+      for (int element = 0; element < N; ++element) {
+        pack[element] = *address(index + element);
       }
       return pack;
     }
@@ -124,27 +124,27 @@ TOPOS_FN typename Expression::Type value_at(const Expression& expression, Index 
   return expression(index, Pack<T, 1>{{result}})[0];
 }
 
-/// A step's result behind its store expression.
+/// A step's result behind its epilogue.
 template <class Config>
 class Result {
  public:
   using Index = typename Config::Index;
 
   TOPOS_FN Result(const Memory& memory, Reference result)
-      : store_(memory), data_(memory.at<typename Config::Store::Type>(result)) {}
+      : epilogue_(memory), data_(memory.at<typename Config::Epilogue::Type>(result)) {}
 
   template <class T, int N>
   TOPOS_FN void write(Index index, const Pack<T, N>& values) const {
-    write_pack(data_ + index, store_(index, values));
+    write_pack(data_ + index, epilogue_(index, values));
   }
 
   TOPOS_FN void write(Index index, typename Config::T value) const {
-    data_[index] = value_at(store_, index, value);
+    data_[index] = value_at(epilogue_, index, value);
   }
 
  private:
-  typename Config::Store store_;
-  typename Config::Store::Type* data_;
+  typename Config::Epilogue epilogue_;
+  typename Config::Epilogue::Type* data_;
 };
 
 }  // namespace topos::kernels

@@ -44,8 +44,8 @@ TOPOS_FN auto sum_windows(const Terms& terms, Index /*output*/, Index term, bool
                           FoldedAxes<> /*none*/) {
   auto values = terms(is_found ? term : 0, Width<Config::kPack>{});
   TOPOS_UNROLL
-  for (int lane = 0; lane < Config::kPack; ++lane) {
-    values[lane] = is_found ? values[lane] : 0;
+  for (int element = 0; element < Config::kPack; ++element) {
+    values[element] = is_found ? values[element] : 0;
   }
   return values;
 }

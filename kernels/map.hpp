@@ -57,8 +57,8 @@ TOPOS_FN void require(const Memory& memory, const RequireOperands& operands) {
   for_each_pack<Config>([&]<int N>(Index index, Width<N> width) {
     const Pack<bool, N> holds = condition(index, width);
     TOPOS_UNROLL
-    for (int lane = 0; lane < N; ++lane) {
-      first_false = holds[lane] ? first_false : lesser(first_false, index + lane);
+    for (int element = 0; element < N; ++element) {
+      first_false = holds[element] ? first_false : lesser(first_false, index + element);
     }
   });
   if (first_false < Config::kElements) {
@@ -88,7 +88,7 @@ TOPOS_FN void seal_fault(const Memory& memory, const RequireOperands& operands) 
 }
 
 /// Adds, in turn, the `kChunks` partial results that a product left one after another, and stores
-/// the sum. With one chunk it only applies the store expression.
+/// the sum. With one chunk it only applies the epilogue.
 template <class Config>
 TOPOS_FN void add_chunks(const Memory& memory, const CopyOperands& operands) {
   using Index = typename Config::Index;

@@ -95,15 +95,15 @@ class Panel {
     for_each_run([&](int turn, u32 line, u32 position) {
       Pack<T, kRun> run = cast_(0, staged_[turn]);
       TOPOS_UNROLL
-      for (int lane = 0; lane < kRun; ++lane) {
-        run[lane] = !Layout::kIsPadded || is_inside_[turn] ? run[lane] : fill_;
-        run[lane] = exists(first + position) ? run[lane] : beyond;
+      for (int element = 0; element < kRun; ++element) {
+        run[element] = !Layout::kIsPadded || is_inside_[turn] ? run[element] : fill_;
+        run[element] = exists(first + position) ? run[element] : beyond;
       }
       T* target = shared.values + (offset_of(position) + line);
       if constexpr (kAlongDepth) {
         TOPOS_UNROLL
-        for (int lane = 0; lane < kRun; ++lane) {
-          target[lane * kLength] = run[lane];
+        for (int element = 0; element < kRun; ++element) {
+          target[element * kLength] = run[element];
         }
       } else {
         write_pack(target, run);

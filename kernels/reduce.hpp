@@ -1,8 +1,8 @@
 // One pass of a reduction, or of the moments, over the middle axis of [outer, length, inner].
 //
 // A unit is one block of `kBlock` positions at one outer and inner index, and gives one partial
-// result. Folding a block in half again and again first combines positions that are equal modulo
-// `kPartials`, so a thread folds such a class in registers, and the unit's classes then meet in
+// result. Halving a block again and again first combines positions that are equal modulo
+// `kPartials`, so a thread reduces such a class in registers, and the unit's classes then meet in
 // shared memory by the same rule: the reference's tree exactly. A thread takes `kPack` classes
 // (`kAlongLength`) or units, whichever are neighbours in memory, and the next thread the next
 // ones. It is bound by memory bandwidth.
@@ -14,9 +14,9 @@
 
 namespace topos::kernels {
 
-/// Folds `term(0)` to `term(kCount - 1)` in half until one is left. `kCount` is a power of two.
+/// Reduces `term(0)` to `term(kCount - 1)` by halving. `kCount` is a power of two.
 template <class Combine, int kCount, class Term>
-TOPOS_FN auto fold(const Term& term) {
+TOPOS_FN auto reduce_tree(const Term& term) {
   decltype(term(0)) terms[kCount];
   TOPOS_UNROLL
   for (int index = 0; index < kCount; ++index) {
@@ -49,7 +49,7 @@ class Reduction {
   static constexpr Index kInner = Config::kInner;
   static constexpr Index kBlocks = parts<Index>(kLength, Config::kBlock);
   static constexpr Index kAllUnits = Config::kOuter * kBlocks * kInner;
-  /// How many partial results a thread folds between two barriers.
+  /// How many partial results a thread combines between two barriers.
   static constexpr u32 kRadix = 8;
 
   struct Shared {
@@ -64,8 +64,8 @@ class Reduction {
   TOPOS_FN void run() const {
     for (Index first = block_in_grid() * kUnits; first < kAllUnits;
          first += grid_blocks() * kUnits) {
-      fold_elements(first);
-      fold_partials<kPartials>(first);
+      reduce_elements(first);
+      reduce_partials<kPartials>(first);
       simt::barrier();
     }
   }
@@ -84,8 +84,8 @@ class Reduction {
       const auto elements = typename Config::Load(memory_)(index, Width<kPack>{});
       Pack<Partial, kPack> partials;
       TOPOS_UNROLL
-      for (int lane = 0; lane < kPack; ++lane) {
-        partials[lane] = Combine::of(elements[lane]);
+      for (int element = 0; element < kPack; ++element) {
+        partials[element] = Combine::of(elements[element]);
       }
       return partials;
     } else {
@@ -107,7 +107,7 @@ class Reduction {
 
   /// A position past the end reads the first instead, so that no branch holds up the next load.
   template <bool kIsFull>
-  TOPOS_FN Pack<Partial, kPack> fold_class(Index unit, u32 first_class) const {
+  TOPOS_FN Pack<Partial, kPack> reduce_class(Index unit, u32 first_class) const {
     const Index outer = unit / kInner / kBlocks;
     const Index first = unit / kInner % kBlocks * Config::kBlock + first_class;
     constexpr int kTerms = Config::kSpan / kPartials;
@@ -116,19 +116,19 @@ class Reduction {
       const bool exists = kIsFull || position < kLength;
       auto partials = read((outer * kLength + (exists ? position : 0)) * kInner + unit % kInner);
       TOPOS_UNROLL
-      for (int lane = 0; lane < kPack; ++lane) {
+      for (int element = 0; element < kPack; ++element) {
         if (!exists) {
-          partials[lane] = Combine::none();
+          partials[element] = Combine::none();
         }
       }
       return partials;
     };
     if constexpr (Combine::kCounts && Config::kIsFirst) {
-      const auto roots = fold<InLanes<typename Combine::InRange>, kTerms>(terms);
+      const auto roots = reduce_tree<Elementwise<typename Combine::InRange>, kTerms>(terms);
       bool are_in_range = true;
       TOPOS_UNROLL
-      for (int lane = 0; lane < kPack; ++lane) {
-        are_in_range &= Combine::is_in_range(roots[lane]);
+      for (int element = 0; element < kPack; ++element) {
+        are_in_range &= Combine::is_in_range(roots[element]);
       }
       if (are_in_range) {
         return roots;
@@ -136,20 +136,20 @@ class Reduction {
       // The elements are read again, rather than held in registers for so rare a case.
       asm volatile("" ::: "memory");
     }
-    return fold<InLanes<Combine>, kTerms>(terms);
+    return reduce_tree<Elementwise<Combine>, kTerms>(terms);
   }
 
   /// In a full block the compiler knows every count, which is worth a second copy of the code.
-  TOPOS_FN Pack<Partial, kPack> fold_any_class(Index unit, u32 first_class) const {
+  TOPOS_FN Pack<Partial, kPack> reduce_any_class(Index unit, u32 first_class) const {
     if constexpr (Combine::kCounts && Config::kIsFirst && kLength % Config::kSpan != 0) {
       if (unit / kInner % kBlocks + 1 < kBlocks) {
-        return fold_class<true>(unit, first_class);
+        return reduce_class<true>(unit, first_class);
       }
     }
-    return fold_class < kLength % Config::kSpan == 0 > (unit, first_class);
+    return reduce_class < kLength % Config::kSpan == 0 > (unit, first_class);
   }
 
-  TOPOS_FN void fold_elements(Index first) const {
+  TOPOS_FN void reduce_elements(Index first) const {
     constexpr bool kAlong = Config::kAlongLength;
     constexpr u32 kNeighbours = (kAlong ? kPartials : kUnits) / kPack;
     share_out<kUnits * kPartials / kPack>([&](u32 item) {
@@ -157,26 +157,26 @@ class Reduction {
       const u32 unit = kAlong ? item / kNeighbours : near;
       const u32 first_class = kAlong ? near : item / kNeighbours;
       if (first + unit < kAllUnits) {
-        const Pack<Partial, kPack> folded = fold_any_class(first + unit, first_class);
+        const Pack<Partial, kPack> reduced = reduce_any_class(first + unit, first_class);
         TOPOS_UNROLL
-        for (int lane = 0; lane < kPack; ++lane) {
-          shared_.partials[unit + (kAlong ? 0 : lane)][first_class + (kAlong ? lane : 0)] =
-              folded[lane];
+        for (int element = 0; element < kPack; ++element) {
+          shared_.partials[unit + (kAlong ? 0 : element)][first_class + (kAlong ? element : 0)] =
+              reduced[element];
         }
       }
     });
   }
 
-  /// Folds the first `kCount` partial results of each unit, in place.
+  /// Reduces the first `kCount` partial results of each unit, in place.
   template <u32 kCount>
-  TOPOS_FN void fold_partials(Index first) const {
+  TOPOS_FN void reduce_partials(Index first) const {
     constexpr u32 kClasses = parts(kCount, kRadix);
     simt::barrier();
     share_out<kUnits * kClasses>([&](u32 item) {
       const u32 unit = item / kClasses;
       if (first + unit < kAllUnits) {
         Partial* partials = shared_.partials[unit] + item % kClasses;
-        const Partial folded = fold<Combine, kCount / kClasses>([&](int term) {
+        const Partial reduced = reduce_tree<Combine, kCount / kClasses>([&](int term) {
           Partial partial = partials[term * kClasses];
           // A count that the compiler knows spares each merge its division.
           if constexpr (Combine::kCounts && Config::kIsFirst && kLength % Config::kSpan == 0) {
@@ -185,14 +185,14 @@ class Reduction {
           return partial;
         });
         if constexpr (kClasses == 1) {
-          write(first + unit, folded);
+          write(first + unit, reduced);
         } else {
-          *partials = folded;
+          *partials = reduced;
         }
       }
     });
     if constexpr (kClasses > 1) {
-      fold_partials<kClasses>(first);
+      reduce_partials<kClasses>(first);
     }
   }
 

@@ -1,8 +1,8 @@
-// Pools: each output folds the `kTaps` elements of one window of an image.
+// Pools: each output reduces the `kTaps` elements of one window of an image.
 //
 // A thread takes `kPack` neighbouring outputs, whose taps it reads `kRun` at a time in one access,
 // and computes the image's expression as it loads. Overlapping windows meet in the cache, so memory
-// bandwidth is the bound. The taps are folded on the reference's tree, depth first.
+// bandwidth is the bound. The taps are combined on the reference's tree, depth first.
 
 #pragma once
 
@@ -26,10 +26,10 @@ class Windows {
   TOPOS_FN explicit Windows(const Memory& memory)
       : image_(memory), fill_(fill_of<T, Config>(memory)) {}
 
-  /// Folds the taps that equal `first` modulo `kStride`. The last fold in half joins the even ones
+  /// Reduces the taps that equal `first` modulo `kStride`. The last halving joins the even ones
   /// among them to the odd ones.
   template <int kStride = 1>
-  TOPOS_FN Values fold(const Place& window, int first = 0) const {
+  TOPOS_FN Values reduce(const Place& window, int first = 0) const {
     if constexpr (kStride >= Config::kTaps) {
       return read(window, first);
     } else {
@@ -38,8 +38,8 @@ class Windows {
       TOPOS_UNROLL_BY(kCopies)
       for (int half = 0; half < 2; ++half) {
         if (const int tap = first + half * kStride; half == 0 || tap < Config::kTaps) {
-          const Values values = fold<2 * kStride>(window, tap);
-          total = half == 0 ? values : InLanes<typename Config::Combine>::apply(total, values);
+          const Values values = reduce<2 * kStride>(window, tap);
+          total = half == 0 ? values : Elementwise<typename Config::Combine>::apply(total, values);
         }
       }
       return total;
@@ -55,8 +55,8 @@ class Windows {
     const auto runs = image_(is_inside ? place[0] : 0, Width<Config::kPack * kRun>{});
     Values values;
     TOPOS_UNROLL
-    for (int lane = 0; lane < Config::kPack; ++lane) {
-      values[lane] = is_inside ? runs[lane * kRun + tap % kRun] : fill_;
+    for (int element = 0; element < Config::kPack; ++element) {
+      values[element] = is_inside ? runs[element * kRun + tap % kRun] : fill_;
     }
     return values;
   }
@@ -70,7 +70,7 @@ TOPOS_FN void reduce_window(const Memory& memory, const DenseOperands& operands)
   const Windows<Config> windows(memory);
   const Result<Config> result(memory, operands.result);
   for_each_pack<Config>([&](typename Config::Index output, Width<Config::kPack> /*width*/) {
-    result.write(output, windows.fold(Config::Layout::row(output)));
+    result.write(output, windows.reduce(Config::Layout::row(output)));
   });
 }
 

@@ -23,8 +23,8 @@ TOPOS_FN void running_sum(const Memory& memory, const DenseOperands& operands) {
     for (Index position = 0; position < Config::kLength; position += kPack) {
       Pack<T, kPack> sums = load(first + position * Config::kInner, Width<kPack>{});
       TOPOS_UNROLL
-      for (int lane = 0; lane < kPack; ++lane) {
-        sums[lane] = sum = math::add(sum, sums[lane]);
+      for (int element = 0; element < kPack; ++element) {
+        sums[element] = sum = math::add(sum, sums[element]);
       }
       write_pack(result + (first + position * Config::kInner), sums);
     }

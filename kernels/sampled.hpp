@@ -27,7 +27,7 @@ TOPOS_FN Index row_of(Index entry, const i64* offsets, const i32* owners) {
 }
 
 template <class T, int N>
-TOPOS_FN T fold_chains(const Pack<T, N>& chains) {
+TOPOS_FN T reduce_chains(const Pack<T, N>& chains) {
   if constexpr (N == 1) {
     return chains[0];
   } else {
@@ -36,7 +36,7 @@ TOPOS_FN T fold_chains(const Pack<T, N>& chains) {
     for (int chain = 0; chain < N / 2; ++chain) {
       half[chain] = math::add(chains[chain], chains[chain + N / 2]);
     }
-    return fold_chains(half);
+    return reduce_chains(half);
   }
 }
 
@@ -52,12 +52,12 @@ TOPOS_FN T sampled_dot(const T* left, const T* right) {
       const auto a = is_inside ? read_pack<kPack>(left + first + chain) : Pack<T, kPack>{};
       const auto b = is_inside ? read_pack<kPack>(right + first + chain) : Pack<T, kPack>{};
       TOPOS_UNROLL
-      for (int lane = 0; lane < kPack; ++lane) {
-        sums[chain + lane] = math::fma(a[lane], b[lane], sums[chain + lane]);
+      for (int element = 0; element < kPack; ++element) {
+        sums[chain + element] = math::fma(a[element], b[element], sums[chain + element]);
       }
     }
   }
-  return fold_chains(sums);
+  return reduce_chains(sums);
 }
 
 template <class Config>

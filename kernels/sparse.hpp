@@ -3,7 +3,7 @@
 // One thread sums one chunk of a line in stored order, so no thread has more than `kChunk` entries
 // however uneven the lines are. A first launch (`kLaterChunks`) sums the chunks that are not first
 // in their lines. The second sums the first chunks and adds the others in turn, as the reference
-// does. Later chunks need no list: cut the entries into spans of `kChunk`, and at most one later
+// does. Later chunks need no list: split the entries into spans of `kChunk`, and at most one later
 // chunk starts in each span, in the line that holds the span's first entry.
 
 #pragma once
@@ -151,20 +151,20 @@ TOPOS_FN void sparse_many(const Memory& memory, const SparseOperands& operands) 
         result.write(item * kRecords + record, sums);
       }
     } else if constexpr (!Config::kLaterChunks) {
-      // The result has its outputs innermost, so the tile is turned on its way out.
+      // The result has its outputs innermost, so the tile is transposed on its way out.
       struct Shared {
         T values[kTileRecords][kTileItems + 1];
       };
-      auto& turned = simt::static_shared<Shared>().values;
+      auto& transposed = simt::static_shared<Shared>().values;
       TOPOS_UNROLL
-      for (int lane = 0; lane < kPack; ++lane) {
-        turned[own_record + lane][own_item] = sums[lane];
+      for (int element = 0; element < kPack; ++element) {
+        transposed[own_record + element][own_item] = sums[element];
       }
       simt::barrier();
       const u32 column = thread % kTileItems;
       for (u32 row = thread / kTileItems; row < kTileRecords; row += Config::kLanes) {
         if (first_record + row < kRecords && first_item + column < count) {
-          result.write((first_record + row) * count + first_item + column, turned[row][column]);
+          result.write((first_record + row) * count + first_item + column, transposed[row][column]);
         }
       }
       simt::barrier();

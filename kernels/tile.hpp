@@ -104,7 +104,7 @@ class Tile {
 
   /// `find_row(row, index)` says whether a row of the tile is in the result, and where that row of
   /// the result starts. Several values are computed before any is written, since no load of the
-  /// store expression could pass a write.
+  /// epilogue could pass a write.
   template <class FindRow>
   TOPOS_FN static void write(const Memory& memory, Reference result, const Patch& totals,
                              const FindRow& find_row, Index first_column) {
@@ -112,8 +112,8 @@ class Tile {
     constexpr int kAcross = Config::kThreadColumns / kWidth;
     constexpr int kAll = Config::kThreadRows * kAcross;
     constexpr int kTogether = lesser(kAll, 8);
-    using Stored = typename Config::Store::Type;
-    const typename Config::Store store(memory);
+    using Stored = typename Config::Epilogue::Type;
+    const typename Config::Epilogue epilogue(memory);
     auto* data = memory.at<Stored>(result);
     TOPOS_UNROLL
     for (int first = 0; first < kAll; first += kTogether) {
@@ -131,10 +131,10 @@ class Tile {
         indices[item] = exists[item] ? start + column : 0;
         Pack<T, kWidth> sums;
         TOPOS_UNROLL
-        for (int lane = 0; lane < kWidth; ++lane) {
-          sums[lane] = totals[down][across / Right::kPack][across % Right::kPack + lane];
+        for (int element = 0; element < kWidth; ++element) {
+          sums[element] = totals[down][across / Right::kPack][across % Right::kPack + element];
         }
-        values[item] = store(indices[item], sums);
+        values[item] = epilogue(indices[item], sums);
       }
       TOPOS_UNROLL
       for (int item = 0; item < kTogether; ++item) {

@@ -12,14 +12,14 @@ namespace topos::kernels {
 template <class Config, class Index, class Read, class Write>
 TOPOS_FN void copy_transposing(Index rows, Index columns, const Read& read, const Write& write) {
   constexpr u32 kSide = Config::kSide;
-  constexpr int kTurns = kSide * kSide / Config::kThreads;
+  constexpr int kPasses = kSide * kSide / Config::kThreads;
   struct Shared {
     typename Config::T values[kSide][kSide + 1];
   };
   auto& square = simt::static_shared<Shared>().values;
   const u32 thread = thread_in_block();
   const u32 near = thread % kSide;
-  const u32 first_far = thread / kSide * kTurns;
+  const u32 first_far = thread / kSide * kPasses;
   // No memory holds 2^32 squares.
   const auto across = static_cast<u32>(parts<Index>(columns, kSide));
   const auto squares = static_cast<u32>(parts<Index>(rows, kSide)) * across;
@@ -29,20 +29,20 @@ TOPOS_FN void copy_transposing(Index rows, Index columns, const Read& read, cons
   for (u32 number = block_in_grid(); number < squares; number += grid_blocks()) {
     const Index first_row = Index{number / across} * kSide;
     const Index first_column = Index{number % across} * kSide;
-    typename Config::T values[kTurns];
+    typename Config::T values[kPasses];
     TOPOS_UNROLL
-    for (int turn = 0; turn < kTurns; ++turn) {
-      values[turn] =
-          read(clamped(rows, first_row + first_far + turn), clamped(columns, first_column + near));
+    for (int pass = 0; pass < kPasses; ++pass) {
+      values[pass] =
+          read(clamped(rows, first_row + first_far + pass), clamped(columns, first_column + near));
     }
     TOPOS_UNROLL
-    for (int turn = 0; turn < kTurns; ++turn) {
-      square[first_far + turn][near] = values[turn];
+    for (int pass = 0; pass < kPasses; ++pass) {
+      square[first_far + pass][near] = values[pass];
     }
     simt::barrier();
     TOPOS_UNROLL
-    for (int turn = 0; turn < kTurns; ++turn) {
-      const u32 far = first_far + turn;
+    for (int pass = 0; pass < kPasses; ++pass) {
+      const u32 far = first_far + pass;
       if (is_within(rows, first_row + near) && is_within(columns, first_column + far)) {
         write(first_row + near, first_column + far, square[near][far]);
       }

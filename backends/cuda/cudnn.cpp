@@ -122,7 +122,7 @@ class Convolution final : public DenseRoutine {
             sizes.width.padding, sizes.height.stride, sizes.width.stride, sizes.height.dilation,
             sizes.width.dilation, CUDNN_CROSS_CORRELATION,
             factors_ == abi::Scalar::f64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT)) {
-    // Left to itself, cuDNN would cut f32 to TF32.
+    // Left to itself, cuDNN would narrow f32 to TF32.
     const bool keeps_bits = factors_ == abi::Scalar::f32 && !shape.tf32;
     kCheckSupport(
         dnn().set_math(geometry_.get(), keeps_bits ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH),

@@ -14,7 +14,7 @@ namespace topos::vendor {
 std::unique_ptr<DenseRoutine> make_gemm(int device, const abi::DenseShape& shape);
 std::unique_ptr<DenseRoutine> make_convolution(int device, const abi::DenseShape& shape);
 
-/// A library that the project's kernels can stand in for.
+/// A library whose work the project's kernels can do if it is missing.
 inline SharedLibrary optional_library(const std::string& name) {
   try {
     return SharedLibrary(name);

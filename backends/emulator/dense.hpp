@@ -1,6 +1,6 @@
 #pragma once
 
-// Stand-ins for the vendors' dense libraries.
+// The emulated dense libraries, in place of the vendors'.
 
 #include <cstddef>
 

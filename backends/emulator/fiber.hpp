@@ -21,7 +21,7 @@ class Fiber {
   Fiber() = default;
 
   /// A new stack on which the first switch calls `entry`, which never returns. Fibers should differ
-  /// in `colour`, which spreads the busy tops of their stacks over the processor's cache.
+  /// in `colour`, which distributes the busy tops of their stacks over the processor's cache.
   Fiber(void (*entry)(), std::size_t colour);
 
   Fiber(const Fiber&) = delete;

@@ -1,4 +1,4 @@
-// What the vendors' libraries ask of their callers, around the stand-ins that do their work.
+// What the vendors' libraries ask of their callers, around the emulated ones that do the work.
 
 #include <cstring>
 

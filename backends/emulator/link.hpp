@@ -10,7 +10,7 @@
 
 namespace topos::emulator {
 
-/// Stands in for one end of a NCCL communicator, in one process or across those of a machine. A
+/// Emulates one end of a NCCL communicator, in one process or across those of a machine. A
 /// message is a file in its receiver's private folder under $TMPDIR.
 class Link {
  public:

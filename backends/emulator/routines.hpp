@@ -1,6 +1,6 @@
 #pragma once
 
-// Stand-ins for the vendors' libraries.
+// The emulated libraries, in place of the vendors'.
 
 #include "backends/gpu/driver/abi.h"
 

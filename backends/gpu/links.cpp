@@ -1,4 +1,4 @@
-// Links on a driver's second table: NCCL, RCCL or the emulator's stand-in.
+// Links on a driver's second table: NCCL, RCCL or the emulated library.
 
 #include <cstdlib>
 #include <mutex>

@@ -95,30 +95,30 @@ void start(void (*ending)(), abi::Membership* membership) {
 
 /// MPI counts in `int`, so a large transfer goes in pieces.
 template <class Byte, class Begin>
-abi::Transfer* begin_pieces(Begin begin, const char* action, int rank, abi::Lane lane, Byte* data,
+abi::Transfer* begin_pieces(Begin begin, const char* action, int rank, abi::Tag tag, Byte* data,
                             std::size_t bytes) {
   constexpr std::size_t kPiece = std::size_t{1} << 30;
   auto transfer = std::make_unique<abi::Transfer>();
   for (std::size_t at = 0; at < bytes; at += kPiece) {
     check(begin(data + at, static_cast<int>(std::min(kPiece, bytes - at)), MPI_BYTE, rank,
-                static_cast<int>(lane), ranks, &transfer->pieces.emplace_back()),
+                static_cast<int>(tag), ranks, &transfer->pieces.emplace_back()),
           action);
   }
   return transfer.release();
 }
 
-void send(int rank, abi::Lane lane, const void* data, std::size_t bytes, abi::Transfer** transfer) {
-  *transfer = begin_pieces(MPI_Isend, "sending", rank, lane, static_cast<const char*>(data), bytes);
+void send(int rank, abi::Tag tag, const void* data, std::size_t bytes, abi::Transfer** transfer) {
+  *transfer = begin_pieces(MPI_Isend, "sending", rank, tag, static_cast<const char*>(data), bytes);
 }
 
-void receive(int rank, abi::Lane lane, void* data, std::size_t bytes, abi::Transfer** transfer) {
-  *transfer = begin_pieces(MPI_Irecv, "receiving", rank, lane, static_cast<char*>(data), bytes);
+void receive(int rank, abi::Tag tag, void* data, std::size_t bytes, abi::Transfer** transfer) {
+  *transfer = begin_pieces(MPI_Irecv, "receiving", rank, tag, static_cast<char*>(data), bytes);
 }
 
-void find_sender(abi::Lane lane, int* rank) {
+void find_sender(abi::Tag tag, int* rank) {
   int found = 0;
   MPI_Status status;
-  check(MPI_Iprobe(MPI_ANY_SOURCE, static_cast<int>(lane), ranks, &found, &status), "receiving");
+  check(MPI_Iprobe(MPI_ANY_SOURCE, static_cast<int>(tag), ranks, &found, &status), "receiving");
   *rank = found != 0 ? status.MPI_SOURCE : -1;
 }
 

@@ -31,7 +31,7 @@ Point runge_kutta(const Point& p) {
   return moved(tree_map(weighted, k1, k2, k3, k4), kLorenzStep / 6);
 }
 
-Case lorenz_case(std::int64_t lanes, std::int64_t steps, bool gradient, bool first) {
+Case lorenz_case(std::int64_t paths, std::int64_t steps, bool gradient, bool first) {
   const auto function = [=](const io::NamedTensors& in) {
     const Point start{in.at("x"), in.at("y"), in.at("z")};
     const auto loss = [&](const Point& from) {
@@ -44,18 +44,18 @@ Case lorenz_case(std::int64_t lanes, std::int64_t steps, bool gradient, bool fir
   const auto make = [=] {
     std::mt19937 random;
     Workload workload{.function = jit(function),
-                      .work = {Unit::records, lanes * steps},
+                      .work = {Unit::records, paths * steps},
                       .constants = {{"steps", scalar(steps)}, {"step", scalar(kLorenzStep)}}};
     if (first) workload.function = [=](const io::NamedTensors& in) { return jit(function)(in); };
     for (const char* name : {"x", "y", "z"}) {
-      workload.arguments[name] = 5 + tensor<float>(random_values(lanes, random), {lanes});
+      workload.arguments[name] = 5 + tensor<float>(random_values(paths, random), {paths});
     }
     return Case::Made{std::move(workload)};
   };
   const std::string family =
       fmt::format("lorenz{}{}", gradient ? "_gradient" : "", first ? "_first" : "");
   return {
-      .name = fmt::format("{}:{}x{}", family, lanes, steps), .make = make, .python_family = family};
+      .name = fmt::format("{}:{}x{}", family, paths, steps), .make = make, .python_family = family};
 }
 
 }  // namespace
@@ -68,10 +68,10 @@ Point integrated(const Point& start, std::int64_t steps) {
 }
 
 std::vector<Case> lorenz(bool smoke) {
-  const std::int64_t lanes = smoke ? 32 : 4096;
+  const std::int64_t paths = smoke ? 32 : 4096;
   const std::int64_t steps = smoke ? 10 : 1000;
-  return {lorenz_case(lanes, steps, false, false), lorenz_case(lanes, steps, true, false),
-          lorenz_case(lanes, steps, false, true), lorenz_case(lanes, steps, true, true)};
+  return {lorenz_case(paths, steps, false, false), lorenz_case(paths, steps, true, false),
+          lorenz_case(paths, steps, false, true), lorenz_case(paths, steps, true, true)};
 }
 
 }  // namespace topos::bench

@@ -7,7 +7,7 @@
 
 namespace topos::bench {
 
-/// Evenly spread between -1 and 1.
+/// Uniformly distributed between -1 and 1.
 inline std::vector<float> random_values(std::int64_t count, std::mt19937& random) {
   std::uniform_real_distribution<float> value(-1, 1);
   std::vector<float> values(count);

@@ -137,7 +137,7 @@ Case sparse_layer(std::int32_t width, std::int64_t batch, Records layout) {
     return std::tuple(y, dx, dw);
   };
   // To and from the layout of the Python peers' files, which has records as rows.
-  const auto turned = [=](const Tensor& x) {
+  const auto in_layout = [=](const Tensor& x) {
     return layout == Records::rows ? x : contiguous(transpose(x));
   };
   const auto make = [=] {
@@ -154,7 +154,7 @@ Case sparse_layer(std::int32_t width, std::int64_t batch, Records layout) {
     };
     return Case::Made{
         {.function = [run](const io::NamedTensors& in) { return std::get<0>(run(in)); },
-         .arguments = {{"input", turned(x)}, {"slope", turned(dy)}},
+         .arguments = {{"input", in_layout(x)}, {"slope", in_layout(dy)}},
          .work = {Unit::flops, 3 * 2 * batch * weight.entries()},
          .constants = {{"x", x},
                        {"dy", dy},
@@ -163,9 +163,9 @@ Case sparse_layer(std::int32_t width, std::int64_t batch, Records layout) {
                        {"columns.0", tensor(arrays.columns, {weight.entries()})},
                        {"values.0", weight.values()}},
          .answer =
-             [run, turned](const io::NamedTensors& in) {
+             [run, in_layout](const io::NamedTensors& in) {
                const auto [y, dx, dw] = run(in);
-               return end_to_end({turned(y), turned(dx), dw.values()});
+               return end_to_end({in_layout(y), in_layout(dx), dw.values()});
              }}};
   };
   const char* name = layout == Records::rows ? "sparse_layer" : "sparse_layer_by_columns";

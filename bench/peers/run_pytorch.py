@@ -133,7 +133,7 @@ def batch_norm_pool(problem: Problem, compiled: bool = False) -> Iterator[Solver
 
 
 def classifier(source: str, problem: Problem) -> Iterator[Solver]:
-    """Each batch norm is folded into its convolution beforehand."""
+    """Each batch norm is merged into its convolution beforehand."""
     import timm
     from torch.fx.experimental.optimization import fuse
 

@@ -5,7 +5,7 @@ from html import escape
 from math import ceil, floor, log2
 
 from suite.drawing import LogAxis, speed_up_bar
-from suite.record import Record, Spread
+from suite.record import Record, MedianRange
 
 # The image brings its own ground, so it can be read whichever scheme a viewer takes it to be in.
 STYLE = "@media (prefers-color-scheme: dark) { svg { color: #e6edf3 } #ground { fill: #0d1117 } }"
@@ -20,7 +20,7 @@ LETTER, FIGURE = 7.2, 56
 class Row:
     workload: str
     peer: str
-    ratio: Spread
+    ratio: MedianRange
 
 
 def rows_of(record: Record) -> dict[str, list[Row]]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import log2
 
-from suite.record import Spread
+from suite.record import MedianRange
 
 # Both show on light and dark grounds, and to readers who confuse red with green.
 WIN, LOSS = "#2b7bba", "#e06c00"
@@ -27,7 +27,7 @@ def bar(start: float, end: float, colour: str) -> str:
     return f'<rect fill="{colour}" x="{left:.1f}" y="2" width="{width:.1f}" height="10"/>'
 
 
-def speed_up_bar(axis: LogAxis, ratio: Spread) -> str:
+def speed_up_bar(axis: LogAxis, ratio: MedianRange) -> str:
     """A bar from 1 to the median, and a line from the lowest round to the highest."""
     level = axis.position(1)
     return (

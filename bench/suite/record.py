@@ -21,7 +21,7 @@ class Unit(StrEnum):
 
 
 @dataclass(frozen=True)
-class Spread:
+class MedianRange:
     median: float
     least: float
     most: float
@@ -38,9 +38,9 @@ class Contender:
     # One timing a round.
     seconds: list[float]
 
-    def time_over(self, other: Self) -> Spread:
+    def time_over(self, other: Self) -> MedianRange:
         """Timings of one round were taken together, so their ratio varies less than either."""
-        return Spread.of([a / b for a, b in zip(self.seconds, other.seconds, strict=True)])
+        return MedianRange.of([a / b for a, b in zip(self.seconds, other.seconds, strict=True)])
 
 
 @dataclass

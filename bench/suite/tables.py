@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import median
 
-from suite.record import FAST, DeviceRun, Spread, Unit
+from suite.record import FAST, DeviceRun, MedianRange, Unit
 
 # For each unit of work, how many make one of its printed rate.
 RATES = {
@@ -19,7 +19,7 @@ LIMITS = {Unit.FLOPS: "arithmetic", Unit.BYTES: "bandwidth"}
 class SpeedUp:
     """A peer's time over topos's, so that a loss is below 1."""
 
-    ratio: Spread
+    ratio: MedianRange
 
     def __str__(self) -> str:
         return ratio_text(self.ratio)
@@ -44,7 +44,7 @@ class Table:
     rows: list[list[Cell]]
 
 
-def ratio_text(ratio: Spread) -> str:
+def ratio_text(ratio: MedianRange) -> str:
     return f"{ratio.median:.2f}x ({ratio.least:.2f} to {ratio.most:.2f})"
 
 

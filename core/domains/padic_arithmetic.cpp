@@ -21,7 +21,7 @@ Tensor borrowed(const PadicRing& ring, const Tensor& limbs, std::int64_t offset)
   };
   const Tensor first = full(with_axis(limbs.shape(), 0, {}), offset, DType::i64);
   if (ring.limbs() == 1) return step(first, limbs).second;
-  return with_last_limb_cut(ring, scan(step, first, limbs).second);
+  return with_last_limb_truncated(ring, scan(step, first, limbs).second);
 }
 
 /// The inverse of an odd number modulo 2^64. Each of Newton's steps doubles the bits.

@@ -11,7 +11,7 @@ namespace detail::modular {
 namespace {
 
 constexpr std::int64_t kMostDigits = 65'536;
-/// Limbs below this multiply whole, in sums of up to 10,000 terms. Longer ones would be cut in two,
+/// Limbs below this multiply whole, in sums of up to 10,000 terms. Longer ones would be halved,
 /// which costs more than they save.
 constexpr std::int64_t kWholeLimb = std::int64_t{1} << 44;
 

@@ -80,7 +80,7 @@ Representation PadicTensor::representation() const {
 }
 
 PadicTensor PadicTensor::to(const Placement& placement) const {
-  // The axis of the limbs is not the caller's to count or to cut.
+  // The axis of the limbs is not the caller's to count or to shard.
   const Placement resolved = Sharding::of(placement, shape()).placement(shape());
   return tree_map([&](const Tensor& leaf) { return leaf.to(resolved); }, *this);
 }

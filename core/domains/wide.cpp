@@ -61,7 +61,7 @@ Division divided(const Wide& x, std::int64_t divisor) {
   return {quotient + sign, rest + (sign & divisor)};
 }
 
-Tensor with_last_limb_cut(const PadicRing& ring, const Tensor& limbs) {
+Tensor with_last_limb_truncated(const PadicRing& ring, const Tensor& limbs) {
   const std::int64_t base = limb_base(ring);
   if (last_limb_base(ring) == base) return limbs;
   const Tensor is_last = along_axis(iota(ring.limbs()) == ring.limbs() - 1, 0, limbs.rank());
@@ -84,7 +84,7 @@ Tensor carried(const PadicRing& ring, const Wide& sums) {
     return std::pair{parts.quotient, parts.remainder};
   };
   const Tensor none = zeros(with_axis(sums.low.shape(), 0, {}), DType::i64);
-  return with_last_limb_cut(ring, scan(step, none, planes).second);
+  return with_last_limb_truncated(ring, scan(step, none, planes).second);
 }
 
 }  // namespace topos::detail::modular

@@ -44,7 +44,7 @@ Division divided(const Wide& x, std::int64_t divisor);
 
 /// The planar limbs of the numbers whose limbs, before any carry, are `sums`.
 Tensor carried(const PadicRing& ring, const Wide& sums);
-/// Planar limbs, with the last one cut to its own base.
-Tensor with_last_limb_cut(const PadicRing& ring, const Tensor& limbs);
+/// Planar limbs, with the last one truncated to its own base.
+Tensor with_last_limb_truncated(const PadicRing& ring, const Tensor& limbs);
 
 }  // namespace topos::detail::modular

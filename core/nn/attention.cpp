@@ -60,7 +60,7 @@ Tensor weights_of(const Tensor& queries, const Tensor& keys, const std::optional
 }
 
 /// `x` with zeros for each position that `mask` hides along the whole of its axis `across`. Padding
-/// may hold anything, and a matrix product would spread an infinity in it even by a weight of 0.
+/// may hold anything, and a matrix product propagates an infinity in it even at a weight of 0.
 Tensor without_padding(const Tensor& x, Tensor mask, int across) {
   while (mask.rank() < 2) mask = reshape(mask, with_first_axis(mask.shape(), 1));
   const Tensor is_used = any(mask, {across});

@@ -24,7 +24,7 @@ Tensor of_pairs(std::string_view operation, const Tensor& found, const Tensor& t
       [&] { return cast(loss(cast(found, wide), cast(targets, wide)), found.dtype()); });
 }
 
-/// The log-probability of targets that spread the share `smoothing` over all the classes. It sums
+/// The log-probability of targets that divide the share `smoothing` among all the classes. It sums
 /// in a unit in which neither the logarithms nor their sum can overflow.
 Tensor smoothed_likelihood(const Tensor& logits, const Tensor& is_label, double smoothing) {
   const std::int64_t classes = logits.shape()[-1];

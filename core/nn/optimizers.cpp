@@ -114,7 +114,7 @@ Tensor scale_for_squares(std::span<const Tensor> leaves) {
   return where(largest > 0x1p400, 0x1p-600, where(largest < 0x1p-400, 0x1p600, scalar(1.0)));
 }
 
-/// Adam cuts a gradient here, since an infinite second moment would stop its parameter for good.
+/// Adam clamps a gradient here, since an infinite second moment would stop its parameter for good.
 /// The step does not depend on the size of such a gradient.
 double largest_gradient(DType dtype) { return dtype == DType::f64 ? 0x1p511 : 0x1p63; }
 
@@ -170,7 +170,7 @@ std::vector<Tensor> updated(const nn::AdamW& optimizer, const Leaves& params,
       const double most = largest_gradient(g.dtype());
       Tensor& mean = moments[0];
       Tensor& square = moments[1];
-      // Each moment cuts `g` for itself, so that nothing is stored. An infinity becomes NaN.
+      // Each moment clamps `g` for itself, so that nothing is stored. An infinity becomes NaN.
       mean = mean * optimizer.beta1 + clamp(g * 0 + g, -most, most) * (1 - optimizer.beta1);
       square = square * optimizer.beta2 + minimum(g * g, most * most) * (1 - optimizer.beta2);
       const Tensor change =

@@ -60,7 +60,7 @@ Fingerprint fingerprint_of(const Tensor& tensor, const std::optional<Strided>& v
     const Lock lock(state.mutex);
     if (state.fingerprint) return *state.fingerprint;
   }
-  // The windows that `from_parts` was given are meant to differ.
+  // The shards that `from_parts` was given are meant to differ.
   if (ranks_holding(state.form) > 0 || is_symbolic(tensor)) return {};
   const Fingerprint found{.data = hash_of_read(tensor, view)};
   keep_fingerprint(tensor, found);
@@ -198,21 +198,21 @@ class CommonProgram {
 
 using Positions = std::vector<std::size_t>;
 
-/// For each window that several devices hold, those devices.
-std::vector<Positions> shared_windows(const Sharding& sharding) {
+/// For each shard that several devices hold, those devices.
+std::vector<Positions> replicated_shards(const Sharding& sharding) {
   std::map<std::vector<std::size_t>, Positions> holders;
   for (std::size_t position = 0; position < sharding.devices().size(); ++position) {
-    std::vector<std::size_t> window;
-    window.reserve(sharding.sharded_axes.size());
+    std::vector<std::size_t> shard;
+    shard.reserve(sharding.sharded_axes.size());
     for (const ShardedAxis& sharded : sharding.sharded_axes)
-      window.push_back(sharding.window(sharded, position));
-    holders[window].push_back(position);
+      shard.push_back(sharding.shard_index(sharded, position));
+    holders[shard].push_back(position);
   }
-  std::vector<Positions> shared;
-  for (const auto& [window, positions] : holders) {
-    if (positions.size() > 1) shared.push_back(positions);
+  std::vector<Positions> replicated;
+  for (const auto& [shard, positions] : holders) {
+    if (positions.size() > 1) replicated.push_back(positions);
   }
-  return shared;
+  return replicated;
 }
 
 /// For each device, the hash of its part, whichever rank has it.
@@ -280,19 +280,19 @@ void pass_fingerprint(const Tensor& original, const Tensor& copy, const Placemen
     keep_fingerprint(copy, fingerprint_of(original));
 }
 
-void check_shared_windows(const Sharding& sharding, std::span<const Tensor> parts) {
-  const std::vector<Positions> windows = shared_windows(sharding);
-  if (windows.empty()) return;
+void check_replicas(const Sharding& sharding, std::span<const Tensor> parts) {
+  const std::vector<Positions> replicated = replicated_shards(sharding);
+  if (replicated.empty()) return;
   const std::vector<std::uint64_t> hashes = hashes_of_parts(sharding, parts);
   const auto name_at = [&](std::size_t position) {
     const DeviceId device = sharding.devices()[position];
     return device.rank() ? fmt::format("{} of rank {}", device.local(), *device.rank())
                          : to_string(device);
   };
-  for (const Positions& holders : windows) {
+  for (const Positions& holders : replicated) {
     for (const std::size_t position : holders) {
       if (hashes[position] == hashes[holders.front()]) continue;
-      fail("from_parts: the part for {} differs from that for {}, which has the same window",
+      fail("from_parts: the part for {} differs from that for {}, which has the same shard",
            name_at(position), name_at(holders.front()));
     }
   }

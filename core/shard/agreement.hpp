@@ -1,7 +1,7 @@
 #pragma once
 
-// Ranks compute their windows of one result, each from its own copy of the program and of every
-// tensor that is not cut yet. This finds out if those copies differ, with no message of its own.
+// Ranks compute their shards of one result, each from its own copy of the program and of every
+// tensor that is not sharded yet. This finds out if those copies differ, with no extra message.
 //
 // A tensor that enters a call across ranks is hashed once, and keeps its fingerprint. A call's
 // results take theirs from the call, so a training loop never reads its state. The call's
@@ -47,7 +47,7 @@ class Agreement {
 };
 
 /// Throws InputError, on each rank that has one of them, if two devices were given different
-/// elements for one window. `parts` has one for each device, as in `Shards`.
-void check_shared_windows(const Sharding& sharding, std::span<const Tensor> parts);
+/// elements for one shard. `parts` has one for each device, as in `Shards`.
+void check_replicas(const Sharding& sharding, std::span<const Tensor> parts);
 
 }  // namespace topos::detail

@@ -24,7 +24,7 @@ class Demand {
   bool is_mixed_ = false;
 };
 
-bool computes_any_window(const Equation& equation) {
+bool computes_any_shard(const Equation& equation) {
   return equation.family() == Family::elementwise || equation.primitive == &kBroadcast ||
          equation.primitive == &kReshape || equation.primitive == &kTranspose ||
          equation.primitive == &kPlace;
@@ -37,7 +37,7 @@ Assignment assignment_of(const Equation& equation, const PerValue<Form>& forms,
   // A move is no work, on an operand that is needed where the result lies.
   if (equation.primitive == &kPlace) operands = {result};
   if (equation.family() == Family::require) {
-    // A message can place its element only in a window that is one box.
+    // A message can place its element only in a shard that is one box.
     for (Form& operand : operands) {
       if (operand.is_sharded() &&
           std::ranges::any_of(Sharding::as_given(*operand.placement).sharded_axes,
@@ -47,21 +47,21 @@ Assignment assignment_of(const Equation& equation, const PerValue<Form>& forms,
     }
   }
 
-  const bool may_narrow = wanted != nullptr && computes_any_window(equation);
+  const bool may_narrow = wanted != nullptr && computes_any_shard(equation);
   const std::optional<DeviceSet> devices = common_devices(equation.primitive->name, operands);
   if (!devices && !may_narrow) return {};
-  EquationSharding sharing(*equation.primitive, equation.attributes, operands, result.shape,
-                           devices ? *devices : wanted->devices());
-  if (may_narrow && !sharing.narrow_to(*wanted) && !devices) return {};
-  if (sharing.combined().empty()) return {std::move(sharing)};
+  EquationSharding sharding(*equation.primitive, equation.attributes, operands, result.shape,
+                            devices ? *devices : wanted->devices());
+  if (may_narrow && !sharding.narrow_to(*wanted) && !devices) return {};
+  if (sharding.combined().empty()) return {std::move(sharding)};
 
-  Sharding target = sharing.result();
+  Sharding target = sharding.result();
   // The two moments are combined together, so their axis stays whole.
   if (wanted != nullptr && wanted->mesh == target.mesh && wanted->refines(target) &&
       equation.family() != Family::moments) {
     target = *wanted;
   }
-  return {std::move(sharing), std::move(target)};
+  return {std::move(sharding), std::move(target)};
 }
 
 }  // namespace
@@ -80,9 +80,9 @@ std::vector<Assignment> assign(const Program& program, std::span<const Form> out
           equation.results.empty() ? nullptr : demands[equation.results[0]].unanimous();
       assignments[i] = assignment_of(equation, program.forms, wanted);
     }
-    const std::optional<EquationSharding>& sharing = assignments[i].sharing;
+    const std::optional<EquationSharding>& chosen = assignments[i].sharding;
     for (std::size_t k = 0; k < equation.operands.size(); ++k)
-      demands[equation.operands[k]].add(sharing ? std::optional(sharing->needed(k)) : std::nullopt);
+      demands[equation.operands[k]].add(chosen ? std::optional(chosen->needed(k)) : std::nullopt);
   }
   return assignments;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Which devices compute which windows of each equation.
+// Which devices compute which shards of each equation.
 
 #include <optional>
 #include <span>
@@ -12,16 +12,16 @@ namespace topos::detail {
 
 struct Assignment {
   /// Empty for a construct, and for uncommitted work, which any device does for itself.
-  std::optional<EquationSharding> sharing;
+  std::optional<EquationSharding> sharding;
   /// Where the partial results are combined to, if there are any.
   std::optional<Sharding> target;
 };
 
 /// One for each equation. The outputs are wanted as `outputs` say.
 ///
-/// Where all the readers of a value take the same window of it, only that window is computed, if
+/// Where all the readers of a value take the same shard of it, only that shard is computed, if
 /// the work is elementwise or a view. So no device makes all of a mask or a broadcast, and a sum
-/// that is then split is a reduce-scatter.
+/// that is then sharded is a reduce-scatter.
 std::vector<Assignment> assign(const Program& program, std::span<const Form> outputs);
 
 /// A check is divided as if its condition were its result.

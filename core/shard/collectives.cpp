@@ -35,7 +35,7 @@ DeviceId server(const Sharding& source, const std::vector<DeviceId>& holders, De
   return near[position % near.size()];
 }
 
-/// One cut over all the mesh axes that `cuts` use, or over all that they do not.
+/// One sharded axis over all the mesh axes that `sharded_axes` use, or over all that they do not.
 ShardedAxis over_axes(const Mesh& mesh, std::span<const ShardedAxis> sharded_axes, bool used) {
   ShardedAxis all{};
   for (int axis = 0; axis < std::ssize(mesh.axes()); ++axis) {
@@ -47,20 +47,20 @@ ShardedAxis over_axes(const Mesh& mesh, std::span<const ShardedAxis> sharded_axe
   return all;
 }
 
-/// `target` with its longest whole axis cut over `group`, if each device then gets some of it.
-std::optional<Sharding> shared_out(const Sharding& target, const Shape& shape, ShardedAxis group) {
+/// `target` with its longest whole axis sharded over `group`, if each device then gets some of it.
+std::optional<Sharding> refined(const Sharding& target, const Shape& shape, ShardedAxis group) {
   std::vector<std::int64_t> lengths = shape.lengths();
   for (const ShardedAxis& sharded : target.sharded_axes) lengths[sharded.axis] = 0;
   const auto longest = std::ranges::max_element(lengths);
-  const std::size_t windows = target.windows(group);
-  if (longest == lengths.end() || std::cmp_less(*longest, windows)) return std::nullopt;
+  const std::size_t shards = target.shard_count(group);
+  if (longest == lengths.end() || std::cmp_less(*longest, shards)) return std::nullopt;
   group.axis = static_cast<int>(longest - lengths.begin());
-  group.bounds = even_bounds(*longest, windows);
+  group.bounds = even_bounds(*longest, shards);
   Sharding finer = target;
   return finer.add(group) ? std::optional(finer) : std::nullopt;
 }
 
-/// A value whose window on `self`, if it has one, is empty or is still to be filled.
+/// A value whose shard on `self`, if it has one, is empty or is still to be filled.
 Held blank(const Held& like, const Sharding& sharding, DeviceId self) {
   Held value{like.dtype, like.shape, sharding, {}, like.stage};
   if (const std::optional<std::size_t> position = sharding.position_of(self))
@@ -116,9 +116,9 @@ Held Collectives::exchanged(const Held& value, const Sharding& target) {
       if (!has_ranks(source) && !is_local(reader)) continue;
       const DeviceId from = server(source, devices, reader, i);
       if (from == self_ && reader == self_) {
-        patches.push_back({box, cut_out(value.local, held, box)});
+        patches.push_back({box, crop_to_box(value.local, held, box)});
       } else if (from == self_) {
-        send(stage, reader, cut_out(value.local, held, box));
+        send(stage, reader, crop_to_box(value.local, held, box));
       } else if (reader == self_) {
         patches.push_back({box, receive(stage, from, {value.dtype, box.shape()})});
       }
@@ -136,13 +136,13 @@ Held Collectives::combined(const Held& partial, std::span<const ShardedAxis> sha
   const bool scatters = std::ranges::any_of(target.sharded_axes, [&](const ShardedAxis& sharded) {
     return std::ranges::find_first_of(sharded.over, group.over) != sharded.over.end();
   });
-  std::optional<Sharding> shares;
-  if (!scatters && base.windows(group) > 2 &&
+  std::optional<Sharding> finer;
+  if (!scatters && base.shard_count(group) > 2 &&
       partial.shape.elements() * size_of(partial.dtype) >= kLeastBytesOfTwoRounds) {
-    shares = shared_out({base.mesh, target.sharded_axes}, partial.shape, group);
+    finer = refined({base.mesh, target.sharded_axes}, partial.shape, group);
   }
-  const Held sums = reduce_scattered(partial, sharded_axes, shares.value_or(target), combine);
-  const Held result = shares ? exchanged(sums, target) : sums;
+  const Held sums = reduce_scattered(partial, sharded_axes, finer.value_or(target), combine);
+  const Held result = finer ? exchanged(sums, target) : sums;
   note(scatters ? "reduce-scatter" : "all-reduce", sums.stage - 1, result);
   return result;
 }
@@ -157,13 +157,13 @@ Held Collectives::reduce_scattered(const Held& partial, std::span<const ShardedA
   if (!own) return result;
 
   const ShardedAxis elsewhere = over_axes(base.mesh, sharded_axes, false);
-  std::map<std::vector<std::size_t>, std::size_t> in_window_order;
+  std::map<std::vector<std::size_t>, std::size_t> in_shard_order;
   for (std::size_t i = 0; i < base.devices().size(); ++i) {
-    if (base.window(elsewhere, i) != base.window(elsewhere, *own)) continue;
-    std::vector<std::size_t> windows;
-    windows.reserve(sharded_axes.size());
-    for (const ShardedAxis& sharded : sharded_axes) windows.push_back(base.window(sharded, i));
-    in_window_order[windows] = i;
+    if (base.shard_index(elsewhere, i) != base.shard_index(elsewhere, *own)) continue;
+    std::vector<std::size_t> shard;
+    shard.reserve(sharded_axes.size());
+    for (const ShardedAxis& sharded : sharded_axes) shard.push_back(base.shard_index(sharded, i));
+    in_shard_order[shard] = i;
   }
   const auto weight = [&](std::size_t position) {
     std::int64_t product = 1;
@@ -176,14 +176,14 @@ Held Collectives::reduce_scattered(const Held& partial, std::span<const ShardedA
   const Box held = grid.box(base, *own);
   const Box wanted = grid.box(target, *own);
   std::optional<Partial> total;
-  for (const auto& [windows, peer] : in_window_order) {
+  for (const auto& [shard, peer] : in_shard_order) {
     const DeviceId device = base.devices()[peer];
     if (const Box theirs = grid.box(target, peer);
         peer != *own && weight(*own) > 0 && !theirs.is_empty()) {
-      send(stage, device, cut_out(partial.local, held, theirs));
+      send(stage, device, crop_to_box(partial.local, held, theirs));
     }
     if (weight(peer) == 0 || wanted.is_empty()) continue;
-    const Tensor piece = peer == *own ? cut_out(partial.local, held, wanted)
+    const Tensor piece = peer == *own ? crop_to_box(partial.local, held, wanted)
                                       : receive(stage, device, {partial.dtype, wanted.shape()});
     const Partial term{reshape(piece, result.local.shape()), weight(peer)};
     total = total ? Partial{combine(*total, term), total->weight + term.weight} : term;

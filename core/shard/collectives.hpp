@@ -27,13 +27,13 @@ struct Held {
   StageNumber stage = 0;
 };
 
-/// The partial result of one window, and how many elements of the cut axes went into it.
+/// The partial result of one shard, and how many elements of the sharded axes went into it.
 struct Partial {
   Tensor value;
   std::int64_t weight;
 };
 
-/// Combines the terms of two neighbouring runs of windows.
+/// Combines the terms of two neighbouring runs of shards.
 using Combine = std::function<Tensor(const Partial& earlier, const Partial& later)>;
 
 /// Records into one device's program, which is the open trace.
@@ -45,11 +45,11 @@ class Collectives {
   DeviceId self() const { return self_; }
   Member member(DeviceId device) const;
 
-  /// The value with the windows of `target`.
+  /// The value with the shards of `target`.
   Held moved(const Held& value, const Sharding& target);
 
-  /// Combines, in window order, the partial results that the `cuts` give. Those of empty windows
-  /// are left out. `target` refines the spread of `partial`.
+  /// Combines, in shard order, the partial results along `sharded_axes`. Those of empty shards are
+  /// left out. `target` refines the sharding of `partial`.
   Held combined(const Held& partial, std::span<const ShardedAxis> sharded_axes,
                 const Sharding& target, const Combine& combine);
 

@@ -5,7 +5,7 @@
 
 #include "core/control/support.hpp"
 #include "core/shard/assignment.hpp"
-#include "core/shard/windows.hpp"
+#include "core/shard/local_equation.hpp"
 
 namespace topos::detail {
 namespace {
@@ -67,7 +67,7 @@ class Partitioner {
       const Equation& equation = program.equations[i];
       if (equation.primitive->construct != nullptr) {
         record_construct(equation, program.forms);
-      } else if (assignments[i].sharing) {
+      } else if (assignments[i].sharding) {
         record_divided(equation, assignments[i], program.forms[divided_value(equation)]);
       } else {
         record_whole(equation, program.forms);
@@ -138,16 +138,16 @@ class Partitioner {
   }
 
   void record_divided(const Equation& equation, const Assignment& assignment, const Form& form) {
-    const EquationSharding& sharing = *assignment.sharing;
+    const EquationSharding& sharding = *assignment.sharding;
     std::vector<Held> operands;
     operands.reserve(equation.operands.size());
     for (std::size_t i = 0; i < equation.operands.size(); ++i)
-      operands.push_back(held_as(equation.operands[i], sharing.needed(i)));
-    Held result{form.dtype, form.shape, sharing.result(), {}, schedule(equation, operands)};
+      operands.push_back(held_as(equation.operands[i], sharding.needed(i)));
+    Held result{form.dtype, form.shape, sharding.result(), {}, schedule(equation, operands)};
     if (const std::optional<std::size_t> position = result.sharding->position_of(device()))
-      result.local = record_window(equation, sharing, operands, form, *position);
+      result.local = record_shard(equation, sharding, operands, form, *position);
     if (assignment.target) {
-      result = collectives_.combined(result, sharing.combined(), *assignment.target,
+      result = collectives_.combined(result, sharding.combined(), *assignment.target,
                                      combination_of(equation));
     }
     if (!equation.results.empty()) values_[equation.results[0]] = {result};

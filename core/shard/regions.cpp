@@ -80,7 +80,7 @@ Box Grid::box(const Sharding& sharding, std::size_t position) const {
   return box;
 }
 
-Tensor cut_out(const Tensor& tensor, const Box& held, const Box& wanted) {
+Tensor crop_to_box(const Tensor& tensor, const Box& held, const Box& wanted) {
   Tensor piece = reshape(tensor, held.shape());
   for (int axis = 0; axis < piece.rank(); ++axis) {
     const std::int64_t origin = held.sides[axis].begin;

@@ -20,14 +20,14 @@ struct Box {
   auto operator<=>(const Box&) const = default;
 };
 
-/// A shape with its axes factored at the period of every cut, so that each window is a box.
+/// A shape with its axes factored at the period of every sharded axis, so that each shard is a box.
 class Grid {
  public:
-  /// Nothing if the cuts of the two do not nest. The shape has elements.
+  /// Nothing if the sharded axes of the two do not nest. The shape has elements.
   static std::optional<Grid> common_to(const Shape& shape, const Sharding& first,
                                        const Sharding& second);
 
-  /// `spread` is one of the two.
+  /// `sharding` is one of the two.
   Box box(const Sharding& sharding, std::size_t position) const;
 
  private:
@@ -41,7 +41,7 @@ class Grid {
 };
 
 /// The `wanted` box of a tensor that holds the box `held`.
-Tensor cut_out(const Tensor& tensor, const Box& held, const Box& wanted);
+Tensor crop_to_box(const Tensor& tensor, const Box& held, const Box& wanted);
 
 struct Patch {
   Box box;

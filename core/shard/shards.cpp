@@ -62,13 +62,13 @@ Tensor from_parts(const std::vector<Tensor>& parts, const Shape& shape,
   for (std::size_t i = 0; i < devices.size(); ++i) {
     if (!is_local(devices[i])) continue;
     if (is_traced(*part)) fail("from_parts: a part is a traced value; call it outside jit");
-    if (const Form window{dtype, sharding.local_shape(shape, i)};
-        part->dtype() != dtype || part->shape() != window.shape) {
-      fail("from_parts: the part for {} is {}; expected {}", devices[i], form_of(*part), window);
+    if (const Form shard{dtype, sharding.local_shape(shape, i)};
+        part->dtype() != dtype || part->shape() != shard.shape) {
+      fail("from_parts: the part for {} is {}; expected {}", devices[i], form_of(*part), shard);
     }
     shards.parts[i] = part++->to(devices[i].local());
   }
-  check_shared_windows(sharding, shards.parts);
+  check_replicas(sharding, shards.parts);
   const Form form{dtype, shape, sharding.placement(shape)};
   return form.is_sharded() ? Handles::make(form, std::move(shards)) : shards.parts.front();
 }

@@ -1,4 +1,4 @@
-// A sparse matrix splits by rows. Its values split where the rows' entries do.
+// A sparse matrix is sharded by rows. Its values are split where the rows' entries do.
 
 #include <algorithm>
 
@@ -13,12 +13,12 @@ using namespace detail;
 
 namespace {
 
-/// The row boundaries that come nearest to giving each window as many entries.
+/// The row boundaries that come nearest to giving each shard as many entries.
 std::vector<std::int64_t> balanced_bounds(const std::vector<std::int64_t>& offsets,
-                                          std::size_t windows) {
-  if (offsets.back() == 0) return even_bounds(std::ssize(offsets) - 1, windows);
+                                          std::size_t shards) {
+  if (offsets.back() == 0) return even_bounds(std::ssize(offsets) - 1, shards);
   std::vector<std::int64_t> bounds;
-  for (const std::int64_t entries : even_bounds(offsets.back(), windows)) {
+  for (const std::int64_t entries : even_bounds(offsets.back(), shards)) {
     auto row = std::ranges::lower_bound(offsets, entries);
     if (row != offsets.begin() && entries - row[-1] < *row - entries) --row;
     bounds.push_back(std::max(row - offsets.begin(), bounds.empty() ? 0 : bounds.back()));
@@ -58,7 +58,7 @@ SparseTensor SparseTensor::to(const Placement& placement) const {
   if (sharding.sharded_axes.size() > 1 || rows.axis != 0 || rows.period() != form.shape[0])
     fail("to: a sparse matrix splits by rows alone, but the placement is {}", placement);
   if (given.sharded_axes.front().bounds.empty())
-    rows.bounds = balanced_bounds(whole->offsets(), sharding.windows(rows));
+    rows.bounds = balanced_bounds(whole->offsets(), sharding.shard_count(rows));
   rows.entries.clear();
   for (const std::int64_t row : rows.bounds) rows.entries.push_back(whole->offsets()[row]);
 

@@ -14,8 +14,8 @@ namespace topos::detail {
 
 Staged::Staged(const DeviceProgram& program, Member self, DeviceId device, Numerics numerics)
     : self_(self), device_(device) {
-  // Done before the cut, work on constants stays constant in every stage that reads it, and a value
-  // keeps its layout from one stage to the next.
+  // Both come before the split into stages, so that work on constants is constant in every stage
+  // that reads it, and a value keeps its layout from one stage to the next.
   ClosedProgram closed = fold_constants(program.closed, device, numerics);
   closed.program = std::make_shared<const Program>(settle_layouts(*closed.program));
   const Program& whole = *closed.program;
@@ -34,7 +34,7 @@ Staged::Staged(const DeviceProgram& program, Member self, DeviceId device, Numer
   caller_ = {slots(std::span(whole.outputs).first(program.results)),
              slots(arguments_of(whole).first(program.arguments))};
 
-  for (const Stage& stage : cut_in_stages(closed, program)) {
+  for (const Stage& stage : split_into_stages(closed, program)) {
     Turn& turn = turns_.emplace_back();
     const std::vector<Equation>& equations = stage.closed.program->equations;
     if (!equations.empty()) turn.plan.emplace(stage.closed, device, numerics);

@@ -98,7 +98,7 @@ Stage extracted(const ClosedProgram& closed, const PerValue<Tensor>& constants,
 
 }  // namespace
 
-std::vector<Stage> cut_in_stages(const ClosedProgram& closed, const DeviceProgram& shape) {
+std::vector<Stage> split_into_stages(const ClosedProgram& closed, const DeviceProgram& shape) {
   const Program& program = *closed.program;
   const std::vector<StageNumber> earliest = earliest_stages(program, shape);
   PerValue<Uses> uses = uses_as_outputs(program, shape);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Cuts a device's program at its rounds.
+// Splits a device's program at its rounds.
 
 #include <cstddef>
 #include <vector>
@@ -20,6 +20,6 @@ struct Stage {
 /// One more than there are rounds. `closed` is `shape.closed`, perhaps with its constants folded.
 /// A view or a pad is repeated in each stage that reads it, so that it is not stored for a later
 /// one.
-std::vector<Stage> cut_in_stages(const ClosedProgram& closed, const DeviceProgram& shape);
+std::vector<Stage> split_into_stages(const ClosedProgram& closed, const DeviceProgram& shape);
 
 }  // namespace topos::detail

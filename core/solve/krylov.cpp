@@ -57,13 +57,13 @@ struct BiCgStab {
     const Tensor y = preconditioned(krylov, direction);
     const Tensor v = krylov.apply(y);
 
-    // A shadow that is orthogonal to v gives no step, so it is turned halfway towards v.
+    // A shadow that is orthogonal to v gives no step, so it is rotated halfway towards v.
     const Tensor seen = inner(shadow, v);
     const Tensor v_size = inner(v, v);
     const Tensor most_seen = sqrt(shadow_error) * sqrt(v_size);
     const Tensor blind = abs(seen) <= epsilon * most_seen;
-    const Tensor turned = fma(where(blind, ratio(most_seen, v_size), 0), v, shadow);
-    const Tensor turned_error = where(blind, 2 * shadow_error, shadow_error);
+    const Tensor rotated = fma(where(blind, ratio(most_seen, v_size), 0), v, shadow);
+    const Tensor rotated_error = where(blind, 2 * shadow_error, shadow_error);
     const Tensor alpha = ratio(rho, where(blind, most_seen, seen));
     const Tensor s = fma(-alpha, v, at.residual);
     const Tensor z = preconditioned(krylov, s);
@@ -76,17 +76,17 @@ struct BiCgStab {
     const Tensor omega =
         ratio(where(abs(along) <= epsilon * most_along, most_along, along), t_size);
     const Progress next = after(at, fma(omega, z, fma(alpha, y, at.x)), fma(-omega, t, s));
-    const Tensor next_rho = inner(turned, next.residual);
+    const Tensor next_rho = inner(rotated, next.residual);
     const Tensor beta = ratio(next_rho, rho) * ratio(alpha, omega);
     const Tensor next_direction = fma(beta, fma(-omega, v, direction), next.residual);
 
     // A residual that is orthogonal to the shadow would stall the method, so it starts again.
-    const Tensor stalls = abs(next_rho) <= epsilon * sqrt(turned_error * next.error);
+    const Tensor stalls = abs(next_rho) <= epsilon * sqrt(rotated_error * next.error);
     const auto either = [&](const Tensor& afresh, const Tensor& kept) {
       return where(stalls, afresh, kept);
     };
     return {next, either(next.residual, next_direction), either(next.error, next_rho),
-            either(next.residual, turned), either(next.error, turned_error)};
+            either(next.residual, rotated), either(next.error, rotated_error)};
   }
 };
 

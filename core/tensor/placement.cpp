@@ -13,7 +13,7 @@ using detail::Sharding;
 
 namespace {
 
-ShardedAxis checked_cut(const Sharding& sharding, const Cut& given) {
+ShardedAxis checked_axis(const Sharding& sharding, const Cut& given) {
   const std::vector<MeshAxis>& axes = sharding.mesh.axes();
   ShardedAxis sharded{.axis = given.axis, .bounds = given.boundaries};
   for (const std::string& name : given.over) {
@@ -28,11 +28,11 @@ ShardedAxis checked_cut(const Sharding& sharding, const Cut& given) {
     sharded.over.push_back(axis);
   }
   const std::vector<std::int64_t>& bounds = sharded.bounds;
-  const std::size_t windows = sharding.windows(sharded);
+  const std::size_t shards = sharding.shard_count(sharded);
   if (!bounds.empty() &&
-      (bounds.size() != windows + 1 || bounds.front() != 0 || !std::ranges::is_sorted(bounds))) {
+      (bounds.size() != shards + 1 || bounds.front() != 0 || !std::ranges::is_sorted(bounds))) {
     fail("placement: the boundaries are [{}]; expected {} that start at 0 and never fall",
-         fmt::join(bounds, ", "), windows + 1);
+         fmt::join(bounds, ", "), shards + 1);
   }
   return sharded;
 }
@@ -111,7 +111,7 @@ Placement Placement::split(const DeviceSet& devices, int axis,
 
 Placement Placement::cut(const Mesh& mesh, const std::vector<Cut>& cuts) {
   Sharding sharding{mesh};
-  for (const Cut& given : cuts) sharding.sharded_axes.push_back(checked_cut(sharding, given));
+  for (const Cut& given : cuts) sharding.sharded_axes.push_back(checked_axis(sharding, given));
   return sharding.placement();
 }
 

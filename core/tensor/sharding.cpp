@@ -18,11 +18,11 @@ bool clash(const ShardedAxis& a, const ShardedAxis& b) {
          (a.axis == b.axis && !nests_in(a, b) && !nests_in(b, a));
 }
 
-bool same_windows(const ShardedAxis& a, const ShardedAxis& b) {
+bool same_shards(const ShardedAxis& a, const ShardedAxis& b) {
   return a.axis == b.axis && a.over == b.over && a.bounds == b.bounds;
 }
 
-/// The form with the axes of its cuts renumbered, after `change` has made its shape.
+/// The form with its sharded axes renumbered, after `change` has made its shape.
 template <class Change>
 Form reshaped_form(Form form, std::vector<std::int64_t> lengths, Change change) {
   if (form.is_sharded()) {
@@ -53,16 +53,16 @@ Sharding Sharding::of(const Placement& placement, const Shape& shape) {
   Sharding sharding{given.mesh};
   for (ShardedAxis sharded : given.sharded_axes) {
     if (sharded.axis < -shape.rank() || sharded.axis >= shape.rank())
-      fail("to: {} cuts axis {}, but the shape is {}", placement, sharded.axis, shape);
+      fail("to: {} shards axis {}, but the shape is {}", placement, sharded.axis, shape);
     if (sharded.axis < 0) sharded.axis += shape.rank();
     const std::int64_t length = shape[sharded.axis];
-    if (sharded.bounds.empty()) sharded.bounds = even_bounds(length, given.windows(sharded));
+    if (sharded.bounds.empty()) sharded.bounds = even_bounds(length, given.shard_count(sharded));
     if (std::exchange(sharded.repeats, false) ? length % sharded.period() != 0
                                               : length != sharded.period()) {
       fail("to: the boundaries end at {}, but axis {} of {} has {} positions", sharded.period(),
            sharded.axis, shape, length);
     }
-    if (!sharding.add(sharded)) fail("to: {} cuts axis {} twice", placement, sharded.axis);
+    if (!sharding.add(sharded)) fail("to: {} shards axis {} twice", placement, sharded.axis);
   }
   return sharding;
 }
@@ -72,7 +72,7 @@ Placement Sharding::placement(const Shape& shape) const {
   for (ShardedAxis& sharded : general.sharded_axes) {
     sharded.repeats = sharded.period() != shape[sharded.axis];
     if (!sharded.repeats && sharded.entries.empty() &&
-        sharded.bounds == even_bounds(sharded.period(), windows(sharded))) {
+        sharded.bounds == even_bounds(sharded.period(), shard_count(sharded))) {
       sharded.bounds.clear();
     }
   }
@@ -84,7 +84,7 @@ Placement Sharding::placement() const {
   if (devices().size() == 1 && !first.rank()) return {first, nullptr};
   Sharding canonical = *this;
   std::erase_if(canonical.sharded_axes,
-                [&](const ShardedAxis& sharded) { return windows(sharded) == 1; });
+                [&](const ShardedAxis& sharded) { return shard_count(sharded) == 1; });
   std::ranges::sort(canonical.sharded_axes, {}, [](const ShardedAxis& sharded) {
     return std::tie(sharded.axis, sharded.over);
   });
@@ -99,13 +99,13 @@ std::optional<std::size_t> Sharding::position_of(DeviceId device) const {
   return found - devices().begin();
 }
 
-std::size_t Sharding::windows(const ShardedAxis& sharded) const {
+std::size_t Sharding::shard_count(const ShardedAxis& sharded) const {
   std::size_t count = 1;
   for (const int axis : sharded.over) count *= mesh.axes()[axis].size;
   return count;
 }
 
-std::size_t Sharding::window(const ShardedAxis& sharded, std::size_t position) const {
+std::size_t Sharding::shard_index(const ShardedAxis& sharded, std::size_t position) const {
   const std::vector<MeshAxis>& axes = mesh.axes();
   std::size_t number = 0;
   for (const int axis : sharded.over) {
@@ -117,7 +117,7 @@ std::size_t Sharding::window(const ShardedAxis& sharded, std::size_t position) c
 }
 
 Interval Sharding::interval(const ShardedAxis& sharded, std::size_t position) const {
-  const std::size_t number = window(sharded, position);
+  const std::size_t number = shard_index(sharded, position);
   return {sharded.bounds[number], sharded.bounds[number + 1]};
 }
 
@@ -137,13 +137,13 @@ bool Sharding::refines(const Sharding& other) const {
   return mesh == other.mesh &&
          std::ranges::all_of(other.sharded_axes, [&](const ShardedAxis& theirs) {
            return std::ranges::any_of(
-               sharded_axes, [&](const ShardedAxis& ours) { return same_windows(ours, theirs); });
+               sharded_axes, [&](const ShardedAxis& ours) { return same_shards(ours, theirs); });
          });
 }
 
 bool Sharding::add(const ShardedAxis& sharded) {
   for (const ShardedAxis& other : sharded_axes) {
-    if (same_windows(sharded, other)) return true;
+    if (same_shards(sharded, other)) return true;
     if (clash(sharded, other)) return false;
   }
   sharded_axes.push_back(sharded);
@@ -162,8 +162,8 @@ bool Sharding::add(const Sharding& other) {
   return true;
 }
 
-std::vector<std::int64_t> even_bounds(std::int64_t length, std::size_t windows) {
-  const auto count = static_cast<std::int64_t>(windows);
+std::vector<std::int64_t> even_bounds(std::int64_t length, std::size_t shards) {
+  const auto count = static_cast<std::int64_t>(shards);
   std::vector<std::int64_t> bounds;
   for (std::int64_t k = 0; k <= count; ++k)
     bounds.push_back(k * (length / count) + std::min(k, length % count));

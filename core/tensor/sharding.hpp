@@ -12,9 +12,9 @@
 
 namespace topos::detail {
 
-/// Index i of the axis is in window k if bounds[k] <= i mod period < bounds[k + 1]. The period is
-/// the axis's length, unless a reshape has merged the cut axis with those before it. Several cuts
-/// of one axis nest: each one's bounds are multiples of the next shorter period.
+/// Index i of the axis is in shard k if bounds[k] <= i mod period < bounds[k + 1]. The period is
+/// the axis's length, unless a reshape has merged the sharded axis with those before it. Several
+/// on one axis must nest: each one's bounds are multiples of the next shorter period.
 struct ShardedAxis {
   int axis;
   /// Axes of the mesh, slowest first.
@@ -27,7 +27,7 @@ struct ShardedAxis {
   std::vector<std::int64_t> entries;
 
   std::int64_t period() const { return bounds.back(); }
-  /// True if one window holds everything, as it must for an axis of length 1.
+  /// True if one shard holds everything, as it must for an axis of length 1.
   bool is_lopsided() const;
   ShardedAxis on_axis(int other) const { return {other, over, bounds, repeats, entries}; }
 
@@ -55,36 +55,36 @@ struct Sharding {
   /// The placement as it was written, with no bounds where they are the default ones.
   static Sharding as_given(const Placement& placement);
 
-  /// Spreads that put the same windows on the same devices give equal placements.
+  /// Shardings that put the same shards on the same devices give equal placements.
   Placement placement(const Shape& shape) const;
   /// Undoes `as_given`.
   Placement placement() const;
 
   const DeviceSet& devices() const { return mesh.devices(); }
   std::optional<std::size_t> position_of(DeviceId device) const;
-  std::size_t windows(const ShardedAxis& sharded) const;
-  std::size_t window(const ShardedAxis& sharded, std::size_t position) const;
+  std::size_t shard_count(const ShardedAxis& sharded) const;
+  std::size_t shard_index(const ShardedAxis& sharded, std::size_t position) const;
   /// The device's share of each period.
   Interval interval(const ShardedAxis& sharded, std::size_t position) const;
   Shape local_shape(const Shape& shape, std::size_t position) const;
 
-  /// True if this has the devices and all the cuts of `other`, so that moving from there to here
-  /// copies nothing between devices.
+  /// True if this has the devices and all the sharded axes of `other`, so that moving from there to
+  /// here copies nothing between devices.
   bool refines(const Sharding& other) const;
-  /// Adds `cut` unless it is there. Gives false, and does nothing, if it clashes with another.
+  /// Adds the axis unless it is there. Gives false, and does nothing, if it clashes with another.
   bool add(const ShardedAxis& sharded);
-  /// The same for all the cuts of `other`, whose mesh it takes if it has no cut of its own.
+  /// The same for each sharded axis of `other`, whose mesh it takes if it has none of its own.
   bool add(const Sharding& other);
 
   bool operator==(const Sharding& other) const { return refines(other) && other.refines(*this); }
 };
 
-/// Of `length` positions in `windows`, the first windows have one more.
-std::vector<std::int64_t> even_bounds(std::int64_t length, std::size_t windows);
+/// Divides `length` positions evenly. If some are left over, the first shards have one more.
+std::vector<std::int64_t> even_bounds(std::int64_t length, std::size_t shards);
 
-/// The form with a new first axis, which is not cut.
+/// The form with a new first axis, which is not sharded.
 Form with_first_axis(Form form, std::int64_t length);
-/// The form of one position of `axis`. Any cut of that axis is dropped.
+/// The form of one position of `axis`. Any sharding of that axis is dropped.
 Form without_axis(Form form, int axis);
 
 /// The C++ expression that makes the placement, for an error to suggest.

@@ -179,7 +179,7 @@ std::vector<Berth> find_berths(std::span<const DeviceId> devices) {
     std::vector<DeviceId> cards;
     cards.reserve(members.size());
     for (const Member member : members) cards.push_back(devices[member]);
-    // One card stands in for several when a program is checked, and cannot take two seats.
+    // One card substitutes for several when a program is checked, and cannot take two seats.
     if (cards.size() < 2 || std::ranges::adjacent_find(cards) != cards.end()) continue;
     if (std::ranges::none_of(cards, is_local)) continue;
     Fabric* const fabric = fabric_of(cards);

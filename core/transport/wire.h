@@ -17,8 +17,8 @@ inline constexpr const char* kWireEntryPoint = "topos_wire";
 /// A send or a receive that has begun.
 struct Transfer;
 
-/// Transfers of one lane and one pair of ranks match in order.
-enum class Lane : std::int32_t { headers, bodies };
+/// Transfers with one tag between one pair of ranks match in order.
+enum class Tag : std::int32_t { headers, bodies };
 
 struct Membership {
   std::int32_t rank;
@@ -34,10 +34,10 @@ struct Wire {
 
   /// If the program has started MPI itself, `ending` is called when it ends MPI.
   Status (*start)(void (*ending)(), Membership* membership);
-  Status (*send)(int rank, Lane lane, const void* data, std::size_t bytes, Transfer** transfer);
-  Status (*receive)(int rank, Lane lane, void* data, std::size_t bytes, Transfer** transfer);
-  /// A rank whose next transfer on `lane` is waiting to be received, or -1.
-  Status (*find_sender)(Lane lane, int* rank);
+  Status (*send)(int rank, Tag tag, const void* data, std::size_t bytes, Transfer** transfer);
+  Status (*receive)(int rank, Tag tag, void* data, std::size_t bytes, Transfer** transfer);
+  /// A rank whose next transfer with `tag` is waiting to be received, or -1.
+  Status (*find_sender)(Tag tag, int* rank);
   /// Moves all transfers on, and frees this one if it is done.
   Status (*test)(Transfer* transfer, bool* done);
   /// Every rank calls it, with no transfer left.

@@ -53,7 +53,7 @@ void check_same_history(int rank, const Signature& own, int other, const Signatu
       own.program != theirs.program
           ? "its program or its numerics mode; every rank must run the same model in the same mode"
           : "a weight, input, constant or sparse pattern that all ranks must hold alike; give them "
-            "the same files and seeds, or give each its own window with from_parts");
+            "the same files and seeds, or give each its own shard with from_parts");
 }
 
 /// Tallies of different numbers of calls say nothing of each other.
@@ -248,13 +248,13 @@ void World::check_working() const {
 
 void World::send(int rank, const Header& header, HostBufferRef body) {
   Message& message = sending_.emplace_back(Message{header, std::move(body), rank});
-  const auto begin = [&](abi::Lane lane, const void* data, std::size_t bytes) {
+  const auto begin = [&](abi::Tag tag, const void* data, std::size_t bytes) {
     abi::Transfer* transfer = nullptr;
-    check(wire_.send(rank, lane, data, bytes, &transfer));
+    check(wire_.send(rank, tag, data, bytes, &transfer));
     message.transfers.push_back(transfer);
   };
-  begin(abi::Lane::headers, &message.header, sizeof(Header));
-  if (header.bytes > 0) begin(abi::Lane::bodies, message.body->data(), header.bytes);
+  begin(abi::Tag::headers, &message.header, sizeof(Header));
+  if (header.bytes > 0) begin(abi::Tag::bodies, message.body->data(), header.bytes);
 }
 
 void World::announce(State state) {
@@ -282,20 +282,20 @@ bool World::is_done(Message& message) const {
 
 void World::begin_receiving(int rank) {
   Message message;
-  const auto begin = [&](abi::Lane lane, void* data, std::size_t bytes) {
-    check(wire_.receive(rank, lane, data, bytes, &message.transfers.emplace_back()));
+  const auto begin = [&](abi::Tag tag, void* data, std::size_t bytes) {
+    check(wire_.receive(rank, tag, data, bytes, &message.transfers.emplace_back()));
   };
-  begin(abi::Lane::headers, &message.header, sizeof(Header));
+  begin(abi::Tag::headers, &message.header, sizeof(Header));
   while (!is_done(message)) std::this_thread::yield();
   const auto body = std::make_shared<HostBuffer>(message.header.bytes);
-  if (body->bytes() > 0) begin(abi::Lane::bodies, body->data(), body->bytes());
+  if (body->bytes() > 0) begin(abi::Tag::bodies, body->data(), body->bytes());
   message.body = body;
   peers_[rank].arriving.push_back(std::move(message));
 }
 
 bool World::progress() {
   for (int rank = 0;;) {
-    check(wire_.find_sender(abi::Lane::headers, &rank));
+    check(wire_.find_sender(abi::Tag::headers, &rank));
     if (rank < 0) break;
     begin_receiving(rank);
   }

@@ -70,7 +70,7 @@ class InputFile {
 
 std::string lower_case(std::string_view text);
 
-/// A file's text as a message shows it: in quotes, escaped, and cut if it is long.
+/// A file's text as a message shows it: in quotes, escaped, and truncated if it is long.
 std::string excerpt(std::string_view text);
 
 }  // namespace topos::io

@@ -180,8 +180,8 @@ TensorReaders Npz::readers() const {
   }
   TensorReaders readers;
   for (const auto& [member, place] : zip_->members()) {
-    const std::size_t cut = member.ends_with(kArrayExtension) ? kArrayExtension.size() : 0;
-    readers[member.substr(0, member.size() - cut)] =
+    const std::size_t suffix = member.ends_with(kArrayExtension) ? kArrayExtension.size() : 0;
+    readers[member.substr(0, member.size() - suffix)] =
         [zip = zip_, name = member](const TextOptions& /*options*/) {
           return read_member(*zip, name);
         };

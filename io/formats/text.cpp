@@ -34,7 +34,7 @@ void inflate_pieces(const std::string& file, std::string_view packed,
     stream.next_out = reinterpret_cast<Bytef*>(piece.data());
     stream.avail_out = piece.size();
     const int status = inflate(&stream, Z_NO_FLUSH);
-    if (status == Z_BUF_ERROR) detail::fail("{}: the gzip data is cut short", file);
+    if (status == Z_BUF_ERROR) detail::fail("{}: the gzip data is truncated", file);
     if (status != Z_OK && status != Z_STREAM_END) {
       detail::fail("{}: the gzip data is damaged: {}", file,
                    stream.msg != nullptr ? stream.msg : zError(status));

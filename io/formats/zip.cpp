@@ -60,7 +60,7 @@ Zip::Zip(InputFile file) : file_(std::move(file)) {
   if (!file_.head().starts_with("PK"))
     file_.fail("expected a zip archive, which starts with \"PK\", found {}", excerpt(file_.head()));
   const auto expect = [this](bool is_sound) {
-    if (!is_sound) detail::fail("{}: the zip archive is cut short or damaged", name());
+    if (!is_sound) detail::fail("{}: the zip archive is truncated or damaged", name());
   };
   const auto check_bytes = [this](std::uint64_t bytes) {
     if (bytes <= kMostZipBytes) return;

@@ -21,7 +21,7 @@ FileMatrix read_layer(const LayerFile& file) {
 
 /// Makes the outputs of `before` the inputs of `after`. A list of entries does not show its last
 /// neurons if they are unused, so it may grow. Growing to over twice its size is more likely to
-/// hide a file that is transposed, cut short or another network's.
+/// hide a file that is transposed, truncated or another network's.
 void chain(FileMatrix& before, FileMatrix& after) {
   const std::int64_t neurons = std::max(before.width, after.height());
   const std::int64_t fewer = std::min(before.width, after.height());

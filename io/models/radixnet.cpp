@@ -68,7 +68,7 @@ constexpr float kTop = 0.2F;
 constexpr float kStrokeHeight = 0.15F;
 constexpr float kZigzagWidth = 0.6F;
 /// How far one image's pen may be from the mean, as a share of it.
-constexpr float kPenSpread = 0.4F;
+constexpr float kPenVariation = 0.4F;
 /// The mean radius of the pen at each width from the narrowest, set so that about 2% survive.
 constexpr std::array<float, 11> kPenRadii{0.0495F, 0.0570F, 0.0440F, 0.0405F, 0.0450F, 0.0415F,
                                           0.0445F, 0.0415F, 0.0450F, 0.0425F, 0.0460F};
@@ -119,7 +119,7 @@ void draw_image(Random& random, std::span<float> record) {
   float deviation = random.uniform();
   deviation -= random.uniform();
   const float mean_radius = kPenRadii.at(log2_of(std::ssize(record) / kNarrowestRadixnet));
-  const float radius = mean_radius * (1 + kPenSpread * deviation);
+  const float radius = mean_radius * (1 + kPenVariation * deviation);
   const auto corner = [&random](int index) {
     return Point{0.5F + kZigzagWidth * (random.uniform() - 0.5F), kTop + kStrokeHeight * index};
   };

@@ -33,7 +33,7 @@ Message parse(const fs::path& path, std::string_view kind) {
   Message message;
   if (!message.ParseFromString(file.read_text(file.remaining()))) {
     file.fail(
-        "expected an ONNX {}, but the file is cut short or of another kind, or its messages nest "
+        "expected an ONNX {}, but the file is truncated or of another kind, or its messages nest "
         "deeper than 100",
         kind);
   }

@@ -41,12 +41,12 @@ TOPOS_FN f32 round_to_odd(From x) {
   } else if constexpr (sizeof(From) == 4) {
     return round_to_odd(static_cast<f64>(x));
   } else {
-    // Fold the 11 bits that f64 may lack room for into the one above them.
+    // Merge the 11 bits that f64 may lack room for into the one above them.
     constexpr From kLowBits = 0x7FF;
     constexpr f64 kExactBelow = 0x1p53;
-    const From folded = (x | ((x & kLowBits) + kLowBits)) & ~kLowBits;
+    const From merged = (x | ((x & kLowBits) + kLowBits)) & ~kLowBits;
     const auto nearest = static_cast<f64>(x);
-    return round_to_odd(native::abs(nearest) < kExactBelow ? nearest : static_cast<f64>(folded));
+    return round_to_odd(native::abs(nearest) < kExactBelow ? nearest : static_cast<f64>(merged));
   }
 }
 

@@ -7,7 +7,7 @@
 namespace topos::math {
 
 /// A shrunk variance, or sum of squares, is the negative of that of the numbers times this factor.
-/// It stands in for one whose sum overflows, and is in range for any finite numbers.
+/// It replaces one whose sum overflows, and is in range for any finite numbers.
 template <Floating T>
 inline constexpr T kShrink = static_cast<T>(sizeof(T) == 4 ? 0x1p-96 : 0x1p-768);
 

@@ -101,7 +101,7 @@ TEST_F(Verdicts, AFailedRequireIsReportedOnceAndAgainstWhatCausedIt) {
   EXPECT_THAT(Fields(found.out).list("/devices", "/ok"), testing::ElementsAre("false", "true"));
 }
 
-TEST_F(Verdicts, ResultsThatNothingStandsInForAreInconclusive) {
+TEST_F(Verdicts, ResultsWithNoFiniteNumberButZeroAreInconclusive) {
   for (const Tensor& x : {zeros({2, 32}), full({2, 32}, NAN), zeros({0, 32})}) {
     io::save_tensor(scratch / "x.npy", x);
     const Words model{"random:32x2", "--bias", "-1", "--input", scratch / "x.npy"};

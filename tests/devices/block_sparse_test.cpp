@@ -93,7 +93,7 @@ TEST(BlockCsr, SurvivesBatchingAndPaddingThatItsBlocksFit) {
   EXPECT_EQ(block_diagonal({one, to_csr(one)}).representation().layout(), Layout::contiguous);
 }
 
-TEST(BlockCsr, HasDerivativesAndLanes) {
+TEST(BlockCsr, HasDerivativesAndCanBeBatched) {
   Random random(5);
   const Tensor blocks = random.tensor({3, 2, 3}, DType::f64).to("cpu");
   const Tensor x = random.tensor({6, 4}, DType::f64);
@@ -108,10 +108,10 @@ TEST(BlockCsr, HasDerivativesAndLanes) {
   EXPECT_TRUE(comparison.ok()) << comparison.first_mismatch;
 
   const auto product = [&](const Tensor& b, const Tensor& d) { return matmul(matrix_of(b), d); };
-  const Tensor lanes = random.tensor({2, 6, 4}, DType::f64);
-  const auto lane = [&](int i) { return reshape(slice(lanes, 0, i, i + 1), {6, 4}); };
-  EXPECT_EQ(digest({vmap(product, {unmapped, 0})(blocks, lanes)}),
-            digest({stack({product(blocks, lane(0)), product(blocks, lane(1))})}));
+  const Tensor batch = random.tensor({2, 6, 4}, DType::f64);
+  const auto element = [&](int i) { return reshape(slice(batch, 0, i, i + 1), {6, 4}); };
+  EXPECT_EQ(digest({vmap(product, {unmapped, 0})(blocks, batch)}),
+            digest({stack({product(blocks, element(0)), product(blocks, element(1))})}));
   EXPECT_EQ(digest({vmap(product, {0, unmapped})(stack({blocks, blocks * 2}), x)}),
             digest({stack({product(blocks, x), product(blocks * 2, x)})}));
 }

@@ -21,14 +21,14 @@ class Chain : public DeviceTest {
   /// Runs `x`, a record a row, through the layers, and expects one step with the
   /// reference's bits. Gives the share of the edges that were executed.
   double expect_chain(const Layers& layers, const Activation& activate, const Tensor& x) {
-    Layers turned;
+    Layers transposes;
     std::int64_t weights = 0;
     for (const SparseTensor& layer : layers) {
-      turned.push_back(transposed(layer));
+      transposes.push_back(transposed(layer));
       weights += layer.entries();
     }
     const auto forward = jit([&](Tensor y) {
-      for (const SparseTensor& layer : turned) y = activate(matmul(y, layer));
+      for (const SparseTensor& layer : transposes) y = activate(matmul(y, layer));
       return y;
     });
     const std::int64_t before = counters(device()).executed_edges;

@@ -74,7 +74,7 @@ TEST_P(Elementwise, AProductAndASumRoundTwice) {
   EXPECT_EQ(fused.item<float>(), 0x1p-24F);
 }
 
-TEST_P(Elementwise, ALongChainIsCutIntoStepsAndKeepsItsBits) {
+TEST_P(Elementwise, ALongChainIsSplitIntoStepsAndKeepsItsBits) {
   const auto chain = [](Tensor x) {
     for (int i = 0; i < 150; ++i) x = x * 0.99 + 0.01;
     return x;
@@ -112,9 +112,9 @@ Tensor random_step(const Tensor& x, Random& random) {
     }
     case 4: {
       lengths.insert(lengths.begin() + axis, 1);
-      const Tensor spread = reshape(x, lengths);
+      const Tensor expanded = reshape(x, lengths);
       lengths[axis] = 2;
-      return broadcast_to(spread, lengths);
+      return broadcast_to(expanded, lengths);
     }
     case 5:
       return x - flip(x, axis) * 0.5;

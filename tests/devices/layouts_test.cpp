@@ -180,8 +180,8 @@ TEST(Views, TheLastHandleToABaseLendsItsBufferToAResult) {
 }
 
 TEST(Views, AreNotWhatALoopsStateStartsAsOrBecomes) {
-  const auto turn = jit([](const Tensor& x) { return transpose(x); });
-  EXPECT_EQ(turn(positions({2, 3}).to("cpu")).representation().layout(), Layout::contiguous);
+  const auto transposing = jit([](const Tensor& x) { return transpose(x); });
+  EXPECT_EQ(transposing(positions({2, 3}).to("cpu")).representation().layout(), Layout::contiguous);
   EXPECT_EQ(zeros({2, 3}).representation().layout(), Layout::contiguous);
 }
 

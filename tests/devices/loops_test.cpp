@@ -27,8 +27,8 @@ std::pair<Tensor, Tensor> lorenz_steps(const Tensor& start, const Tensor& rho, s
   return scan(step, start, iota(steps));
 }
 
-/// Carries that swap, stay, count for all lanes and change their dtype on the way.
-auto mixed_lanes(const Tensor& a, const Tensor& rows, const Tensor& flags, ScanOptions options) {
+/// Carries that swap, stay, count for all columns and change their dtype on the way.
+auto mixed_carries(const Tensor& a, const Tensor& rows, const Tensor& flags, ScanOptions options) {
   const auto step = [&](const List& c, const List& row) {
     const Tensor wide = cast(c[0], DType::f64) / (2 + c[3]);
     const Tensor grown = where(row[1], tanh(c[0]) * row[0], 1 / (2 + c[1] * c[1]) - a);
@@ -52,19 +52,19 @@ class Loops : public DeviceTest {
   Random random_{11};
 };
 
-TEST_P(Loops, LanesGiveTheReferencesBitsInBothDirectionsAndForAnyCount) {
+TEST_P(Loops, ColumnsGiveTheReferencesBitsInBothDirectionsAndForAnyCount) {
   const auto function = [](const List& x, const Tensor& count) {
     const auto few = [](const Tensor& all) { return slice(all, -1, 0, 37); };
     return std::tuple{
-        mixed_lanes(x[0], x[1], x[2], {.count = count}),
-        mixed_lanes(few(x[0]), few(x[1]), few(x[2]), {.reverse = true, .count = count})};
+        mixed_carries(x[0], x[1], x[2], {.count = count}),
+        mixed_carries(few(x[0]), few(x[1]), few(x[2]), {.reverse = true, .count = count})};
   };
   const List x{draw({816}), draw({7, 816}), draw({7, 816}) > 0};
   for (const int count : {0, 4, 7}) expect_reference_bits(function, x, scalar(count));
   EXPECT_THAT(jit(function).plan(x, scalar(1).to(device())).text, Not(HasSubstr("each step")));
 }
 
-TEST_P(Loops, AShortVectorInEachLaneIsOneKernelAndSoIsItsGradient) {
+TEST_P(Loops, AShortVectorInEachColumnIsOneKernelAndSoIsItsGradient) {
   const auto loss = [](const std::pair<Tensor, Tensor>& x) {
     const auto [last, all] = lorenz_steps(x.first, x.second, 9);
     return sum(last) + sum(all * all);
@@ -77,7 +77,7 @@ TEST_P(Loops, AShortVectorInEachLaneIsOneKernelAndSoIsItsGradient) {
                              Not(HasSubstr("each step"))));
 }
 
-TEST_P(Loops, ShortSumsWithinALaneKeepTheirOrder) {
+TEST_P(Loops, ShortSumsWithinAColumnKeepTheirOrder) {
   const auto function = [](const Tensor& start) {
     const auto step = [](const Tensor& p, const Tensor& /*number*/) {
       return std::pair{p / sqrt(sum(p * p, {0}, {.keepdims = true})) + flip(p, 0), max(p, {0})};
@@ -98,7 +98,7 @@ TEST_P(Loops, AnElementwiseScanIsOneLaunchWithNoArenaHoweverLong) {
   EXPECT_EQ(site.plan(x).arena_bytes, 0);
 }
 
-TEST_P(Loops, BodiesThatMixLanesRunTheirOwnStepsAtAnyDepth) {
+TEST_P(Loops, BodiesThatMixColumnsRunTheirOwnStepsAtAnyDepth) {
   const SparseTensor fixed = random_.sparse({33, 33}, 3);
   const Tensor weights = draw({33, 33});
   const auto function = [&](const List& x, const SparseTensor& given, const Tensor& count) {
@@ -134,7 +134,7 @@ TEST_P(Loops, EachKindOfKernelKeepsToItsOwnUnalignedRow) {
   expect_reference_bits(function, draw({3, 19, 7}), random_.sparse({7, 7}, 2));
 }
 
-TEST_P(Loops, NeighboursAreNotMistakenForLanes) {
+TEST_P(Loops, NeighboursAreNotMistakenForColumns) {
   const auto function = [](const Tensor& start) {
     const auto step = [](const Tensor& u, const Tensor& /*number*/) {
       return std::pair{u + pad(slice(u, 0, 1, 40), {{0, 1}}), std::tuple{}};
@@ -213,12 +213,12 @@ TEST(LoopPlans, RandomElementwiseBodiesGiveTheReferencesBitsOnTheCpu) {
   for (int seed = 0; seed < (asked != nullptr ? std::stoi(asked) : 40); ++seed) {
     Random random(seed);
     const DType dtype = seed % 3 == 0 ? DType::f64 : DType::f32;
-    const std::int64_t lanes = std::array{1, 5, 16, 48, 300, 512}[random.integer(0, 5)];
+    const std::int64_t columns = std::array{1, 5, 16, 48, 300, 512}[random.integer(0, 5)];
     const auto function = [&](const List& x) {
       const auto step = [&](const List& carries, const Tensor& row) {
         Random choices(seed);
         List all = carries;
-        all.insert(all.end(), {row, x[0], broadcast_to(x[1], {lanes})});
+        all.insert(all.end(), {row, x[0], broadcast_to(x[1], {columns})});
         const auto pick = [&] {
           return all[choices.integer(0, 2) == 0 ? all.size() - 1
                                                 : choices.integer(0, std::ssize(all) - 1)];
@@ -234,9 +234,9 @@ TEST(LoopPlans, RandomElementwiseBodiesGiveTheReferencesBitsOnTheCpu) {
       };
       return scan(step, List{x[0], x[2], x[3]}, x[4], {.reverse = seed % 2 == 0});
     };
-    const List x{random.tensor({lanes}, dtype), random.tensor({}, dtype),
-                 random.tensor({lanes}, dtype), random.tensor({lanes}, dtype),
-                 random.tensor({3, lanes}, dtype)};
+    const List x{random.tensor({columns}, dtype), random.tensor({}, dtype),
+                 random.tensor({columns}, dtype), random.tensor({columns}, dtype),
+                 random.tensor({3, columns}, dtype)};
     const Report report = check(CheckOptions{.devices = {DeviceId("cpu")}}, function, x);
     ASSERT_TRUE(report.ok()) << "seed " << seed << '\n' << report;
   }

@@ -86,15 +86,15 @@ TEST_P(Order, MomentsAreAccurateAroundALargeMeanOnAnyAxis) {
     const Tensor x = Random(length).tensor({length}) + 1000;
     const std::vector<double> values = doubles(x);
     const double centre = std::reduce(values.begin(), values.end()) / static_cast<double>(length);
-    double spread = 0;
+    double variance = 0;
     for (const double value : values)
-      spread += std::pow(value - centre, 2) / static_cast<double>(length);
+      variance += std::pow(value - centre, 2) / static_cast<double>(length);
 
     expect_reference_bits(both_ways, x);
     const auto found = jit(both_ways)(x.to(device()));
     // The textbook formula, E[x^2] - E[x]^2, is off by a tenth here.
     EXPECT_NEAR(found[0].item<float>(), centre, centre * 2e-7) << length;
-    EXPECT_NEAR(found[1].item<float>(), spread, spread * 2e-4) << length;
+    EXPECT_NEAR(found[1].item<float>(), variance, variance * 2e-4) << length;
     EXPECT_THAT(found[2].to_vector<float>(), testing::Each(found[0].item<float>()));
     EXPECT_THAT(found[3].to_vector<float>(), testing::Each(found[1].item<float>()));
   }

@@ -11,10 +11,10 @@ namespace {
 using Sparse = DeviceTest;
 using testing::ElementsAre;
 
-/// The product with the matrix on either side, each followed by work that fuses into its store.
-std::array<Tensor, 2> both_sides(const SparseTensor& s, const SparseTensor& turned,
+/// The product with the matrix on either side, each followed by work that fuses into its epilogue.
+std::array<Tensor, 2> both_sides(const SparseTensor& s, const SparseTensor& s_transposed,
                                  const Tensor& x) {
-  return {matmul(s, x), maximum(matmul(transpose(x), turned), 0)};
+  return {matmul(s, x), maximum(matmul(transpose(x), s_transposed), 0)};
 }
 
 /// Empty rows, short ones, and a few that are longer than several chunks.
@@ -119,9 +119,9 @@ TEST_P(Sparse, FastNumericsStayWithinTheirBound) {
     offsets.push_back(std::ssize(columns));
   }
   const SparseTensor s = csr(offsets, columns, random.tensor({offsets.back()}), {60, 400});
-  const SparseTensor turned = transposed(s);
+  const SparseTensor s_transposed = transposed(s);
   const auto products = [&](const SparseTensor& argument, const Tensor& x) {
-    return both_sides(argument, turned, x);
+    return both_sides(argument, s_transposed, x);
   };
   const Report report = check({.devices = {device()}, .numerics = Numerics::fast}, products, s,
                               random.tensor({400, 20}));

@@ -216,7 +216,7 @@ class PadicOnDevices : public DeviceTest {
     const auto each = [&](auto function) {
       return gmp.table(m, k, [&](auto i, auto j) { return function(a.at(i, j), row.at(0, j)); });
     };
-    const Balls turned = gmp.table(k, m, [&](auto i, auto j) { return a.at(j, i); });
+    const Balls a_transposed = gmp.table(k, m, [&](auto i, auto j) { return a.at(j, i); });
     gmp.expect_equal("+", found[0], each([&](auto x, auto z) { return gmp.plus(x, z); }));
     gmp.expect_equal("-", found[1],
                      each([&](auto x, auto z) { return gmp.plus({-x.centre, x.known}, z); }));
@@ -225,7 +225,7 @@ class PadicOnDevices : public DeviceTest {
     gmp.expect_equal("matmul", found[4], gmp.product(a, b));
     gmp.expect_equal("skipping_matmul", found[5], gmp.product(a, b));
     gmp.expect_equal("sparse times dense", found[6], gmp.product(thinned, b));
-    gmp.expect_equal("dense times sparse", found[7], gmp.product(turned, thinned));
+    gmp.expect_equal("dense times sparse", found[7], gmp.product(a_transposed, thinned));
     gmp.expect_equal("inverse", found[8],
                      gmp.table(1, n, [&](auto, auto j) { return gmp.inverse(units.at(0, j)); }));
     const std::vector<int> counts = valuations.to_vector<int>();

@@ -84,7 +84,7 @@ TEST_F(NpzFiles, NoTruncationOrChangedByteGivesOtherValues) {
     const std::string whole = test::npz_archive(name);
     const std::string right = digest({load_tensor(file(name))});
     for (std::ptrdiff_t at = std::ssize(whole) - 1; at >= 0; at -= 7) {
-      EXPECT_THROW(load_tensor(scratch.write("cut.npz", whole.substr(0, at))), InputError) << at;
+      EXPECT_THROW(load_tensor(scratch.write("short.npz", whole.substr(0, at))), InputError) << at;
       std::string changed = whole;
       changed[at] ^= 1;
       std::string found = right;

@@ -62,10 +62,10 @@ TEST_F(Sources, EveryTextFormatIsReadGzipped) {
   EXPECT_EQ(values("tall.csv.gz", gzipped(tall)).at(99'999), 99'999);
 }
 
-TEST_F(Sources, GzipThatIsCutOrDamagedIsRefused) {
+TEST_F(Sources, GzipThatIsTruncatedOrDamagedIsRefused) {
   const std::string whole = gzipped("1\t1\t5\n2\t2\t6\n");
   for (std::size_t length = 3; length < whole.size(); ++length)
-    EXPECT_THAT(refusal("a.tsv.gz", whole.substr(0, length)), HasSubstr("cut short")) << length;
+    EXPECT_THAT(refusal("a.tsv.gz", whole.substr(0, length)), HasSubstr("truncated")) << length;
   std::string changed = whole;
   changed[whole.size() - 8] ^= 1;
   EXPECT_THAT(refusal("a.tsv.gz", changed), HasSubstr("the gzip data is damaged"));

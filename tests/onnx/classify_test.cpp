@@ -33,9 +33,9 @@ class ClassifyImage : public OnnxTest {
   /// A picture of four grey quarters, stored as a camera in that orientation would.
   static std::string encoded(int orientation, bool as_png) {
     const auto [first_row, first_column] = kOrientations.at(orientation - 1);
-    const bool is_turned = first_row == Side::left || first_row == Side::right;
-    const int rows = is_turned ? kWidth : kHeight;
-    const int columns = is_turned ? kHeight : kWidth;
+    const bool is_transposed = first_row == Side::left || first_row == Side::right;
+    const int rows = is_transposed ? kWidth : kHeight;
+    const int columns = is_transposed ? kHeight : kWidth;
     const auto shade = [](Side start, bool in_far_half) {
       const bool is_far = in_far_half != (start == Side::bottom || start == Side::right);
       return !is_far ? 0 : start == Side::top || start == Side::bottom ? 160 : 80;

@@ -45,7 +45,7 @@ TEST_F(OnnxControl, AnIfOnValuesRunsOneBranchAndHasItsGradient) {
   EXPECT_EQ(doubles(slope(row({-4}))), Values{-1});
 }
 
-TEST_F(OnnxControl, AnIfOnAShapeIsFoldedAndItsBranchesMayDiffer) {
+TEST_F(OnnxControl, AnIfOnAShapeIsConstantFoldedAndItsBranchesMayDiffer) {
   const io::Model model =
       load(input("x", {"n"}) + initializer("one", integers({1})) + node("Shape", {"x"}, {"s"}) +
            node("Equal", {"s", "one"}, {"p"}) +

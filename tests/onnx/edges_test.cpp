@@ -16,7 +16,7 @@ TEST_P(OnnxEdges, PadsRemoveAtOneEndAndAddAtTheOther) {
     std::vector<std::int64_t> pads;
     std::vector<float> expected;
   };
-  // Reflections and edges are NumPy's of the whole axis, cut afterwards. Wraps are ONNX Runtime's.
+  // Reflections and edges are NumPy's of the whole axis, then cropped. Wraps are ONNX Runtime's.
   const std::vector<Case> cases{
       {"reflect", {-3, 3}, {3, 2, 1, 0}}, {"reflect", {3, -2}, {3, 2, 1, 0, 1}},
       {"reflect", {-5, 5}, {1, 0, 1, 2}}, {"reflect", {-1, -1}, {1, 2}},

@@ -164,10 +164,10 @@ TEST_F(OnnxFiles, ExternalDataStaysInTheModelsFolder) {
   }
 }
 
-TEST_F(OnnxFiles, AFileThatIsCutAnywhereIsAnError) {
+TEST_F(OnnxFiles, AFileThatIsTruncatedAnywhereIsAnError) {
   const std::string whole = model_message(around(node("Relu", {"x"}, {"y"})));
   for (std::size_t length = 0; length < whole.size(); ++length) {
-    const std::string path = folder.write("cut.onnx", whole.substr(0, length));
+    const std::string path = folder.write("short.onnx", whole.substr(0, length));
     EXPECT_THAT(thrown([&] { io::load_model(path); }),
                 StartsWith(path + ": expected an ONNX model"));
   }

@@ -87,7 +87,7 @@ TEST(Collectives, ALoopExchangesOnlyIfItsBodyDoes) {
 }
 
 // Large sums take two rounds, and small ones one.
-TEST(Collectives, PartialsAreAddedInWindowOrder) {
+TEST(Collectives, PartialsAreAddedInShardOrder) {
   for (const std::int64_t columns : {5, 20'001}) {
     const Tensor x = Random(2).tensor({4, columns}) * 1000;
     const std::vector<float> values = x.to_vector<float>();

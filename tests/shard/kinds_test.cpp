@@ -23,14 +23,14 @@ TEST(SplitKinds, AMatrixIsBuiltFromPlacedArrays) {
   const SparseTensor matrix =
       coo(tensor<int>({2, 2, 2}, {3}).to(halves), tensor<int>({0, 1, 0}, {3}),
           tensor<float>({1, 2, 4}, {3}).to(halves), {3, 2});
-  // The first window has rows but no entry.
+  // The first shard has rows but no entry.
   EXPECT_THAT(
       matmul(matrix.to(Placement::split(cpus(2), 0, {0, 2, 3})), tensor<float>({1, 10}, {2}))
           .to_vector<float>(),
       testing::ElementsAre(0, 0, 25));
 }
 
-TEST(SplitKinds, APadicTensorIsCutAlongItsOwnAxes) {
+TEST(SplitKinds, APadicTensorIsShardedAlongItsOwnAxes) {
   const PadicRing ring(5, 40);
   const PadicTensor x = ball(padic(reshape(iota(6), {2, 3}) - 4, ring), 39);
   const PadicTensor columns = x.to(Placement::split(cpus(2), -1));

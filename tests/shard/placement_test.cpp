@@ -9,39 +9,39 @@ using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-std::vector<std::vector<std::int64_t>> windows_of(const Tensor& x) {
-  std::vector<std::vector<std::int64_t>> windows;
-  for (const Tensor& part : parts(x)) windows.push_back(part.to_vector<std::int64_t>());
-  return windows;
+std::vector<std::vector<std::int64_t>> shards_of(const Tensor& x) {
+  std::vector<std::vector<std::int64_t>> shards;
+  for (const Tensor& part : parts(x)) shards.push_back(part.to_vector<std::int64_t>());
+  return shards;
 }
 
-using Window = std::vector<std::int64_t>;
+using Shard = std::vector<std::int64_t>;
 
 TEST(Placements, TheFirstDevicesGetTheRowsLeftOver) {
   const Tensor x = iota(7).to(Placement::split(cpus(3), 0));
-  EXPECT_THAT(windows_of(x), ElementsAre(Window{0, 1, 2}, Window{3, 4}, Window{5, 6}));
+  EXPECT_THAT(shards_of(x), ElementsAre(Shard{0, 1, 2}, Shard{3, 4}, Shard{5, 6}));
   EXPECT_EQ(parts(x)[2].placement(), Placement("cpu:2"));
   EXPECT_EQ(x.shape(), Shape{7});
   EXPECT_EQ(x.representation().id(), "dense_tensor:contiguous:split({cpu, cpu:1, cpu:2}, 0)");
 }
 
-TEST(Placements, BoundariesMayLeaveAWindowEmpty) {
+TEST(Placements, BoundariesMayLeaveAShardEmpty) {
   const Tensor x = iota(3).to(Placement::split(cpus(3), -1, {0, 1, 1, 3}));
-  EXPECT_THAT(windows_of(x), ElementsAre(Window{0}, Window{}, Window{1, 2}));
+  EXPECT_THAT(shards_of(x), ElementsAre(Shard{0}, Shard{}, Shard{1, 2}));
   EXPECT_EQ(to_string(x.placement()), "split({cpu, cpu:1, cpu:2}, 0, {0, 1, 1, 3})");
 }
 
 TEST(Placements, AMeshReplicatesOverTheAxesThatNoCutNames) {
   const Tensor x = reshape(iota(4), {2, 2});
-  EXPECT_THAT(windows_of(x.to(Placement::cut(square(), {{1, {"model"}}}))),
-              ElementsAre(Window{0, 2}, Window{1, 3}, Window{0, 2}, Window{1, 3}));
-  EXPECT_THAT(windows_of(x.to(Placement::cut(square(), {{0, {"model"}}, {1, {"data"}}}))),
-              ElementsAre(Window{0}, Window{2}, Window{1}, Window{3}));
-  EXPECT_THAT(windows_of(iota(4).to(Placement::cut(square(), {{0, {"model", "data"}}}))),
-              ElementsAre(Window{0}, Window{2}, Window{1}, Window{3}));
+  EXPECT_THAT(shards_of(x.to(Placement::cut(square(), {{1, {"model"}}}))),
+              ElementsAre(Shard{0, 2}, Shard{1, 3}, Shard{0, 2}, Shard{1, 3}));
+  EXPECT_THAT(shards_of(x.to(Placement::cut(square(), {{0, {"model"}}, {1, {"data"}}}))),
+              ElementsAre(Shard{0}, Shard{2}, Shard{1}, Shard{3}));
+  EXPECT_THAT(shards_of(iota(4).to(Placement::cut(square(), {{0, {"model", "data"}}}))),
+              ElementsAre(Shard{0}, Shard{2}, Shard{1}, Shard{3}));
 }
 
-TEST(Placements, ThoseWithTheSameWindowsAreEqual) {
+TEST(Placements, ThoseWithTheSameShardsAreEqual) {
   EXPECT_EQ(iota(4).to(Placement::split(cpus(2), -1, {0, 2, 4})).placement(),
             Placement::split(cpus(2), 0));
   EXPECT_EQ(Placement::split(cpus(1), 0), Placement("cpu"));
@@ -70,14 +70,14 @@ TEST(Placements, EveryMoveKeepsEveryElement) {
       Placement::split(cpus(3), 1, {0, 0, 5, 6}), Placement::split({"reference", "cpu:2"}, 1),
       Placement::split(cpus(4), 0), Placement::cut(square(), {{0, {"data"}}, {1, {"model"}}}),
       Placement::cut(square(), {{1, {"data"}}}),
-      // Reshapes merge these cuts with the axis before them.
+      // Reshapes merge each of these sharded axes with the one before it.
       reshape(reshape(x, {5, 2, 3}).to(Placement::split(cpus(3), 2)), {5, 6}).placement(),
       reshape(reshape(x, {5, 3, 2}).to(Placement::split(cpus(2), 2)), {5, 6}).placement()};
   for (const Placement& from : all) {
     for (const Placement& to : all) {
       const Tensor moved = x.to(from).to(to);
       EXPECT_EQ(moved.placement(), to);
-      EXPECT_EQ(windows_of(moved), windows_of(x.to(to))) << to_string(from) << to_string(to);
+      EXPECT_EQ(shards_of(moved), shards_of(x.to(to))) << to_string(from) << to_string(to);
       EXPECT_EQ(digest({moved}), digest({x}));
     }
   }
@@ -120,8 +120,8 @@ TEST(Placements, OperandsThatDisagreeNameTheMendingCall) {
   };
   EXPECT_THAT(thrown([&] { scan(add, zeros({4}), rows); }),
               AllOf(HasSubstr("scan: xs"), HasSubstr(gather)));
-  const auto turn = [](const Tensor& c, const Tensor& i) { return std::pair{transpose(c), i}; };
-  EXPECT_THAT(thrown([&] { scan(turn, rows, iota(2)); }),
+  const auto swap = [](const Tensor& c, const Tensor& i) { return std::pair{transpose(c), i}; };
+  EXPECT_THAT(thrown([&] { scan(swap, rows, iota(2)); }),
               AllOf(HasSubstr("the step's carry"), HasSubstr("\"cpu:1\"}, 0))")));
   EXPECT_THAT(thrown([&] {
                 x.to(Placement::cut(square(), {{0, {"data"}}})) +
@@ -140,11 +140,12 @@ TEST(Placements, MisuseIsNamed) {
               HasSubstr("used twice"));
   EXPECT_THAT(
       thrown([] { iota(4).to(Placement::cut(square(), {{0, {"data"}}, {-1, {"model"}}})); }),
-      HasSubstr("cuts axis 0 twice"));
+      HasSubstr("shards axis 0 twice"));
   EXPECT_THAT(thrown([] { Placement::split(cpus(2), 0, {0, 3, 2}); }), HasSubstr("never fall"));
   EXPECT_THAT(thrown([] { iota(4).to(Placement::split(cpus(2), 0, {0, 1, 2})); }),
               HasSubstr("the boundaries end at 2"));
-  EXPECT_THAT(thrown([] { scalar(1).to(Placement::split(cpus(2), 0)); }), HasSubstr("cuts axis 0"));
+  EXPECT_THAT(thrown([] { scalar(1).to(Placement::split(cpus(2), 0)); }),
+              HasSubstr("shards axis 0"));
   EXPECT_THAT(thrown([] { Placement::replicated(cpus(2)).device(); }), HasSubstr("devices()"));
 }
 

@@ -89,7 +89,7 @@ const std::vector<BatchCase> kBatchCases{
      [](X x) {
        return iterate(9, [](T y) { return sum(y * y) < 0.01; }, [](T y) { return y / 2; }, x[0]);
      }},
-    {"IterateInEachLane",
+    {"IterateInEachBatchElement",
      {{0, 3}},
      [](X x) {
        return vmap([](T row) {
@@ -155,7 +155,7 @@ class SplitBatch : public testing::TestWithParam<BatchCase> {
 
 TEST_P(SplitBatch, MatchesOneDevice) { expect_one_device_results(7, Placement::split(cpus(3), 0)); }
 
-TEST_P(SplitBatch, MatchesOneDeviceWithEmptyWindows) {
+TEST_P(SplitBatch, MatchesOneDeviceWithEmptyShards) {
   expect_one_device_results(5, Placement::split(cpus(3), 0, {0, 0, 2, 5}));
   expect_one_device_results(1, Placement::split(cpus(2), 0));
 }
@@ -167,7 +167,7 @@ TEST_P(SplitBatch, MatchesOneDeviceOnHalfOfAMesh) {
 INSTANTIATE_TEST_SUITE_P(Of, SplitBatch, testing::ValuesIn(kBatchCases),
                          testing::PrintToStringParamName());
 
-TEST(SplitPrograms, AProductMatchesWithEachPairOfItsAxesCut) {
+TEST(SplitPrograms, AProductMatchesWithEachPairOfItsAxesSharded) {
   Random random(3);
   const Tensors whole{random.tensor({3, 5, 4}, DType::f64), random.tensor({4, 6}, DType::f64)};
   const auto product = jit(Function([](X x) {
@@ -220,11 +220,11 @@ TEST(SplitPrograms, AnOptimiserKeepsItsStateWhereTheParametersLie) {
   expect_close(found, trained(whole, x.to("reference")), 1e-9);
 }
 
-TEST(SplitPrograms, AProductIsInRangeThoughThatOfEachWindowIsNot) {
+TEST(SplitPrograms, AProductIsInRangeThoughThatOfEachShardIsNot) {
   const Tensor x = tensor<float>({0x3p100, 0x1p100, 0x1p-100, 0x1p-100}, {4, 1}) * ones({2});
-  const Tensor cut = x.to(Placement::cut(square(), {{0, {"data"}}, {1, {"model"}}}));
-  EXPECT_THAT(doubles(prod(cut, {0})), testing::ElementsAre(3, 3));
-  EXPECT_EQ(prod(cut, {0}).placement(), sum(cut, {0}).placement());
+  const Tensor sharded = x.to(Placement::cut(square(), {{0, {"data"}}, {1, {"model"}}}));
+  EXPECT_THAT(doubles(prod(sharded, {0})), testing::ElementsAre(3, 3));
+  EXPECT_EQ(prod(sharded, {0}).placement(), sum(sharded, {0}).placement());
   const Tensor small = tensor<float>({2, 3, 4}, {3}).to(Placement::split(cpus(2), 0));
   EXPECT_THAT(doubles(grad([](T v) { return prod(v); })(small)), testing::ElementsAre(12, 8, 6));
 }
@@ -251,7 +251,7 @@ TEST(SplitPrograms, TheGradientOfAMoveIsTheMoveBack) {
   }
 }
 
-TEST(SplitPrograms, AnElementOfACutTableKeepsItsBits) {
+TEST(SplitPrograms, AnElementOfAShardedTableKeepsItsBits) {
   Random random(5);
   for (const DType dtype : kAllDTypes) {
     const Tensor table = random.any_bits(16, dtype);
@@ -271,7 +271,7 @@ TEST(SplitPrograms, AConstantChannelHasAVarianceOfExactlyZero) {
   EXPECT_EQ(both.variance.item<float>(), 0);
 }
 
-TEST(SplitPrograms, AVarianceIsInRangeThoughThatOfAWindowIsNot) {
+TEST(SplitPrograms, AVarianceIsInRangeThoughThatOfAShardIsNot) {
   const Tensor x =
       tensor<float>({0x1p64F, -0x1p64F, 0, 0, 0, 0, 0, 0}, {8}).to(Placement::split(cpus(4), 0));
   EXPECT_EQ(variance(x).item<float>(), 0x1p126F);

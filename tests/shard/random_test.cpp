@@ -33,7 +33,7 @@ class RandomProgram {
     return static_cast<int>(random_.integer(low, high));
   }
 
-  /// Each axis of the mesh cuts an axis of `x` or none, evenly or anywhere.
+  /// Each axis of the mesh shards an axis of `x` or none, evenly or anywhere.
   Tensor placed(const Tensor& x) {
     std::vector<Cut> cuts;
     for (const char* name : {"data", "model"}) {
@@ -116,7 +116,7 @@ Tensors value_and_gradient(std::uint64_t seed, bool places) {
 }
 
 TEST(RandomSplitPrograms, MatchOneDevice) {
-  // Among these are reshapes of operands with two cuts that each leave a window empty.
+  // Among these are reshapes of operands whose two sharded axes each have an empty shard.
   for (std::uint64_t seed = 60; seed < 72; ++seed) {
     SCOPED_TRACE(seed);
     EXPECT_NO_THROW(

@@ -147,7 +147,7 @@ TEST(IterativeSolve, NoChanceAgreementPassesASingularSystem) {
   }
 }
 
-TEST(IterativeSolve, OneLaneOrDerivativeWithNoSolutionIsAnError) {
+TEST(IterativeSolve, OneBatchElementOrDerivativeWithNoSolutionIsAnError) {
   const SparseTensor a = tridiagonal(10, DType::f64, neumann(10));
   const Tensor inside = vector_of(10, DType::f64, [](int i) { return i - 4.5; });
   const Tensor outside = vector_of(10, DType::f64, [](int i) { return 1 + std::sin(i); });
@@ -292,7 +292,7 @@ TEST(DenseSolve, NothingLeavesTheRangeOnTheWayToX) {
       [](int i) { return i * 1.5e38; }, 1e-6);
 }
 
-TEST(DenseSolve, ALaneHasTheSameBitsBesideOneThatIsExamined) {
+TEST(DenseSolve, ABatchElementHasTheSameBitsBesideOneThatIsExamined) {
   const Tensor plain = Random(4).tensor({5, 5}, DType::f64);
   const Tensor uneven = plain * exp(40 * iota(5, DType::f64));
   const auto solved = [](const Tensor& a) { return solve(a, ones({5}, DType::f64)); };

@@ -62,12 +62,12 @@ SparseTensor Random::sparse(const Shape& shape, std::int64_t length, DType dtype
 }
 
 SparseTensor transposed(const SparseTensor& matrix) {
-  const detail::Transposed turned =
+  const detail::Transposed by_columns =
       detail::transposed(*detail::pattern_of(detail::Handles::pattern(matrix)));
   const Tensor values =
       detail::host_tensor(matrix.dtype(), {matrix.entries()},
-                          turned.reorder(matrix.values().to_bytes().data(), matrix.dtype()));
-  return csr(turned.pattern->offsets(), turned.pattern->columns(), values,
+                          by_columns.reorder(matrix.values().to_bytes().data(), matrix.dtype()));
+  return csr(by_columns.pattern->offsets(), by_columns.pattern->columns(), values,
              {matrix.shape()[1], matrix.shape()[0]});
 }
 

@@ -19,7 +19,7 @@ Tensor split_ones(std::string_view list = "cpu") {
   return ones({6}).to(Placement::split(job_devices(list), 0));
 }
 
-/// It differs on the last rank, in one element that the first rank's window has.
+/// It differs on the last rank, in one element that the first rank's shard has.
 Tensor odd_weights() { return tensor<float>({is_last_rank() ? 2.F : 1.F, 1, 1, 1, 1, 1}, {6}); }
 
 /// Ends as `topos` would if `work` throws.
@@ -72,19 +72,19 @@ TEST(DISABLED_Differing, NumericsMode) {
   expect_to_be_stopped([&] { sum(x); });
 }
 
-TEST(DISABLED_Differing, WindowsThatAreNeverExchanged) { parts(split_ones() * odd_weights()); }
+TEST(DISABLED_Differing, ShardsThatAreNeverExchanged) { parts(split_ones() * odd_weights()); }
 
 TEST(DISABLED_Differing, ViewWithGaps) {
   expect_to_be_stopped(
       [] { sum(slice(odd_weights(), 0, 0, 6, 2).to(Placement::split(job_devices("cpu"), 0))); });
 }
 
-TEST(DISABLED_Differing, PartsOfOneWindow) {
+TEST(DISABLED_Differing, PartsOfOneShard) {
   const Placement everywhere = Placement::replicated(job_devices("cpu"));
   expect_to_be_stopped([&] { from_parts({odd_weights()}, {6}, everywhere); });
 }
 
-TEST(DISABLED_Agreeing, EachRankGivesItsOwnWindow) {
+TEST(DISABLED_Agreeing, EachRankGivesItsOwnShard) {
   const Tensor own = full({1}, this_rank());
   EXPECT_EQ(sum(from_parts({own}, {3}, Placement::split(job_devices("cpu"), 0))).item<float>(), 3);
   const Placement everywhere = Placement::replicated(job_devices("cpu"));
@@ -156,11 +156,10 @@ TEST_F(RankAgreement, ARankThatDiffersIsNamed) {
            {"SparsePattern", kData},
            {"LoopBody", kProgram},
            {"NumericsMode", kProgram},
-           {"WindowsThatAreNeverExchanged", kData},
-           {"PartsOfOneWindow",
-            "the part for cpu of rank 1 differs from that for cpu of rank 0"}}) {
+           {"ShardsThatAreNeverExchanged", kData},
+           {"PartsOfOneShard", "the part for cpu of rank 1 differs from that for cpu of rank 0"}}) {
     const Outcome outcome = run_cases(2, "Differing." + name);
-    EXPECT_EQ(outcome.status, name == "WindowsThatAreNeverExchanged" ? 1 : 3) << name;
+    EXPECT_EQ(outcome.status, name == "ShardsThatAreNeverExchanged" ? 1 : 3) << name;
     EXPECT_THAT(outcome.err, testing::HasSubstr(message)) << name;
   }
 }

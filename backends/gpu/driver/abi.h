@@ -181,7 +181,7 @@ struct DenseShape {
   Scalar factors;
   /// That of the factors, or f32 for a GEMM of f16 or bf16.
   Scalar result;
-  /// Whether f32 factors may be cut to 11 significant bits.
+  /// Whether f32 factors may be narrowed to 11 significant bits.
   bool tf32;
   /// Only the one of its kind is read.
   GemmShape gemm;

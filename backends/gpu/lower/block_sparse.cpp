@@ -64,7 +64,7 @@ void launch_block_product(ScheduleBuilder& builder, const SparseStep& step, Refe
                 builder.needs_wide_index({*pattern.capacity + kDotChunk,
                                           std::max(step.inputs, step.outputs) * step.records},
                                          {&epilogue}));
-  config.store(dtype, epilogue)
+  config.epilogue(dtype, epilogue)
       .size("kInputs", step.inputs)
       .size("kOutputs", step.outputs)
       .size("kRecords", step.records)

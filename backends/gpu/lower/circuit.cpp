@@ -19,12 +19,12 @@ constexpr int kCircuitThreads = 256;
 constexpr int kCircuitBlocks = 2;
 
 struct CircuitTile {
-  std::int64_t workers, lanes, pack, slots;
+  std::int64_t workers, width, pack, slots;
   bool in_shared_memory;
 
-  std::int64_t threads() const { return workers * lanes; }
-  std::int64_t records() const { return lanes * pack; }
-  /// Padding spreads a record's slots over the banks, for the loads and saves.
+  std::int64_t threads() const { return workers * width; }
+  std::int64_t records() const { return width * pack; }
+  /// Padding distributes a record's slots over the banks, for the loads and saves.
   std::int64_t stride() const { return records() + (records() >= 32 ? pack : 0); }
   std::int64_t bytes() const { return slots * stride() * std::int64_t{sizeof(float)}; }
 };
@@ -91,9 +91,9 @@ std::optional<CircuitChoice> best_tile(circuit::Staging staging, std::int64_t re
   std::optional<CircuitChoice> best;
   for (const bool in_shared_memory : {true, false}) {
     for (const int pack : {1, pack_of(DType::f32)}) {
-      for (std::int64_t lanes = parts(kSmallestBlock, workers); lanes * workers <= kCircuitThreads;
-           lanes *= 2) {
-        const CircuitTile tile{workers, lanes, pack, staging.slots, in_shared_memory};
+      for (std::int64_t width = parts(kSmallestBlock, workers); width * workers <= kCircuitThreads;
+           width *= 2) {
+        const CircuitTile tile{workers, width, pack, staging.slots, in_shared_memory};
         const std::int64_t blocks = blocks_for(tile, records, limits);
         if (blocks == 0) continue;
         const double cycles = cycles_for(tile, blocks, staging.steps, records, limits);
@@ -149,7 +149,7 @@ void lower(ScheduleBuilder& builder, const CircuitStep& step, Reference result) 
        .records = step.records,
        .steps = code.steps,
        .workers = tile.workers,
-       .lanes = tile.lanes,
+       .width = tile.width,
        .slots = tile.slots,
        .stride = tile.stride()});
 }

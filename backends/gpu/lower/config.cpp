@@ -16,13 +16,13 @@ std::string load_type(const Node& load) {
   return fmt::format("Strided<{}, Index, {}>", type, access_arguments(load.access));
 }
 
-/// The node's value in one lane.
-std::string lane_value(const Node& node, std::size_t number) {
-  if (node.kind == Node::Kind::load) return fmt::format("pack{}[lane]", number);
-  if (node.kind == Node::Kind::result) return "result[lane]";
+/// The node's value at one element of the pack.
+std::string element_value(const Node& node, std::size_t number) {
+  if (node.kind == Node::Kind::load) return fmt::format("pack{}[element]", number);
+  if (node.kind == Node::Kind::result) return "result[element]";
   if (node.kind != Node::Kind::apply) {
     std::string position =
-        fmt::format("position_at<Index, {}>(index + lane)", access_arguments(node.access));
+        fmt::format("position_at<Index, {}>(index + element)", access_arguments(node.access));
     if (node.kind == Node::Kind::index) return position;
     return fmt::format("load{}({} + static_cast<Index>(v{}) * Index{{{}}})", number, position,
                        node.operands[0], node.along.stride);
@@ -54,7 +54,7 @@ std::string print_expression(std::string_view name, const Expression& expression
   std::string members;
   std::string initialisers;
   std::string reads;
-  std::string lanes;
+  std::string statements;
   std::size_t load = first_load;
   for (std::size_t number = 0; number < expression.nodes.size(); ++number) {
     const Node& node = expression.nodes[number];
@@ -67,8 +67,8 @@ std::string print_expression(std::string_view name, const Expression& expression
     if (node.kind == Node::Kind::load) {
       reads += fmt::format("      const auto pack{0} = load{0}(index, Width<N>{{}});\n", number);
     }
-    lanes += fmt::format("        const {} v{} = {};\n", type_name(node.dtype), number,
-                         lane_value(node, number));
+    statements += fmt::format("        const {} v{} = {};\n", type_name(node.dtype), number,
+                              element_value(node, number));
   }
   return fmt::format(
       R"(  struct {name} {{
@@ -79,8 +79,8 @@ std::string print_expression(std::string_view name, const Expression& expression
     TOPOS_FN Pack<Type, N> operator()(Index index, {second}) const {{
 {reads}      Pack<Type, N> values;
       TOPOS_UNROLL
-      for (int lane = 0; lane < N; ++lane) {{
-{lanes}        values[lane] = v{last};
+      for (int element = 0; element < N; ++element) {{
+{statements}        values[element] = v{last};
       }}
       return values;
     }}
@@ -90,7 +90,7 @@ std::string print_expression(std::string_view name, const Expression& expression
       fmt::arg("members", members), fmt::arg("initialisers", initialisers),
       fmt::arg("second",
                result ? fmt::format("const Pack<{}, N>& result", type_name(*result)) : "Width<N>"),
-      fmt::arg("reads", reads), fmt::arg("lanes", lanes),
+      fmt::arg("reads", reads), fmt::arg("statements", statements),
       fmt::arg("last", expression.nodes.size() - 1));
 }
 
@@ -124,8 +124,8 @@ Config& Config::function(std::string_view name, DType argument, const BoundExpre
   return expression(name, bound, argument);
 }
 
-Config& Config::store(DType result, const BoundExpression& bound) {
-  return type("T", result).function("Store", result, bound);
+Config& Config::epilogue(DType result, const BoundExpression& bound) {
+  return type("T", result).function("Epilogue", result, bound);
 }
 
 Config& Config::open(std::string_view name) {

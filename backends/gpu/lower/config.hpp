@@ -49,8 +49,8 @@ class Config {
   Config& load(std::string_view name, const BoundExpression& bound);
   /// An expression that also takes values of `argument`.
   Config& function(std::string_view name, DType argument, const BoundExpression& bound);
-  /// `T`, the dtype that the step computes in, and the expression `Store` of its results.
-  Config& store(DType result, const BoundExpression& bound);
+  /// `T`, the dtype that the step computes in, and the expression `Epilogue` of its results.
+  Config& epilogue(DType result, const BoundExpression& bound);
   /// Until `close`, members go into a struct called `name`.
   Config& open(std::string_view name);
   Config& close();

@@ -100,7 +100,7 @@ void launch_folded_product(ScheduleBuilder& builder, const FoldStep& step,
                                       {std::max(most_sums, 1), false, is_wide}, builder.limits());
 
   Config config(tiling.threads(), is_wide);
-  config.store(dtype, {Expression::result(dtype)})
+  config.epilogue(dtype, {Expression::result(dtype)})
       .type("Axes", fmt::format("PhasedAxes<{}>", axes))
       .size("kPhases", phases)
       .size("kWindows", product.rows)

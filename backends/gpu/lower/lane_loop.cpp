@@ -1,4 +1,4 @@
-// Prints the `Lane` of kernels/lane_loop.hpp.
+// Prints the `Column` of kernels/lane_loop.hpp.
 
 #include <algorithm>
 
@@ -11,12 +11,12 @@ namespace {
 constexpr KernelFamily<kernels::LaneLoopOperands> kLaneLoop{"lane_loop", "lane_loop",
                                                             "LaneLoopOperands"};
 
-/// Small blocks spread a few thousand lanes over all the multiprocessors.
-constexpr int kLaneThreads = 64;
+/// Small blocks distribute a few thousand columns over all the multiprocessors.
+constexpr int kLoopThreads = 64;
 
-class LanePrinter {
+class ColumnPrinter {
  public:
-  explicit LanePrinter(const LaneLoopStep& step) : step_(step), buffers_(step.buffers()) {
+  explicit ColumnPrinter(const LaneLoopStep& step) : step_(step), buffers_(step.buffers()) {
     const std::vector<bool> varies = step.varying();
     for (std::size_t number = 0; number < varies.size(); ++number) add_node(number, varies[number]);
     for (const auto& [row, pitch] : step.outputs) {
@@ -34,10 +34,10 @@ class LanePrinter {
   }
 
   std::string text() const {
-    return fmt::format(R"(  struct Lane {{
+    return fmt::format(R"(  struct Column {{
     Index index;
     char* buffers[{buffers}];
-{members}    TOPOS_FN Lane(const Memory& memory, Index lane) : index(lane) {{
+{members}    TOPOS_FN Column(const Memory& memory, Index column) : index(column) {{
 {addresses}{start}    }}
     TOPOS_FN void fetch([[maybe_unused]] Index row) {{
 {fetch}    }}
@@ -77,7 +77,7 @@ class LanePrinter {
     return lines;
   }
 
-  /// The first lane stores what is the same in all.
+  /// The first column stores what is the same in all.
   std::string store(const LaneLoopStep::Store& what, const std::string& place,
                     const std::string& value) const {
     return fmt::format("      {}{} = {};\n", what.access.is_uniform() ? "if (index == 0) " : "",
@@ -121,14 +121,14 @@ void lower(ScheduleBuilder& builder, const LaneLoopStep& step, Reference /*no re
   for (const ValueId value : buffers)
     largest = std::max(largest, builder.plan().form(value).shape.elements());
   const BoundExpression work{step.work};
-  Config config(kLaneThreads, builder.needs_wide_index({largest}, {&work}));
-  config.size("kLanes", step.lanes)
+  Config config(kLoopThreads, builder.needs_wide_index({largest}, {&work}));
+  config.size("kColumns", step.lanes)
       .flag("kIsReversed", step.trip.reversed)
       .flag("kIsCounted", step.count.has_value())
-      .member(LanePrinter(step).text());
+      .member(ColumnPrinter(step).text());
   for (const ValueId value : buffers) config.reference(builder.value(value));
   builder.launch(builder.instantiate(kLaneLoop, config),
-                 launch_over(builder.limits(), step.lanes, kLaneThreads, kLaneThreads),
+                 launch_over(builder.limits(), step.lanes, kLoopThreads, kLoopThreads),
                  {step.trip.length, step.count ? builder.value(*step.count) : Reference{}});
 }
 

@@ -48,13 +48,13 @@ std::optional<std::int64_t> transposed_columns(const Expression& expression) {
 int side_for(const Expression& expression, std::int64_t rows, std::int64_t columns,
              const Limits& limits) {
   constexpr std::int64_t kLarge = 2 * kTransposeSide;
-  constexpr int kLargeTurns = kLarge * kLarge / kBlockThreads;
+  constexpr int kLargePasses = kLarge * kLarge / kBlockThreads;
   constexpr std::int64_t kSquaresEach = 4;
   const auto fills = [](std::int64_t length) {
     return length % kLarge == 0 || length > kSquaresEach * kLarge;
   };
   const bool is_light =
-      copies_of(expression) >= kLargeTurns && pack_for(expression) >= pack_of(DType::f32);
+      copies_of(expression) >= kLargePasses && pack_for(expression) >= pack_of(DType::f32);
   const bool is_large = fills(rows) && fills(columns) &&
                         rows * columns >= kLarge * kLarge * kSquaresEach * limits.multiprocessors;
   return is_light && is_large ? kLarge : kTransposeSide;
@@ -106,7 +106,7 @@ MapLaunch instantiate_map(ScheduleBuilder& builder, std::int64_t elements,
 
 void launch_add_chunks(ScheduleBuilder& builder, const Partials& partials,
                        const BoundExpression& epilogue, Reference result) {
-  // Many chunks mean few elements, which are better spread over many threads.
+  // Many chunks mean few elements, which are better distributed over many threads.
   const int pack =
       partials.chunks == 1 ? std::min(pack_for(epilogue.expression), pack_of(partials.dtype)) : 1;
   Config config(kBlockThreads,
@@ -114,7 +114,7 @@ void launch_add_chunks(ScheduleBuilder& builder, const Partials& partials,
   config.size("kElements", partials.elements)
       .size("kChunks", partials.chunks)
       .constant("kPack", pack)
-      .store(partials.dtype, epilogue);
+      .epilogue(partials.dtype, epilogue);
   builder.launch(builder.instantiate(kAddChunks, config),
                  launch_over(builder.limits(), parts(partials.elements, pack)),
                  {partials.place, result});

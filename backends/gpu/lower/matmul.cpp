@@ -34,7 +34,7 @@ void lower(ScheduleBuilder& builder, const MatmulStep& step, Reference result) {
   const std::int64_t outputs = step.batch * step.rows * step.columns;
   const bool is_wide = factors.needs_wide_index || builder.needs_wide_index({outputs}, {&epilogue});
 
-  // A long store expression is written out for each sum of a patch.
+  // A long epilogue is written out for each sum of a patch.
   const bool is_light =
       size_of(dtype) == sizeof(float) && step.epilogue.nodes.size() <= kShortExpression;
   const Tiling tiling =
@@ -48,7 +48,7 @@ void lower(ScheduleBuilder& builder, const MatmulStep& step, Reference result) {
   const Reference target = tiling.splits ? builder.workspace(results * size_of(dtype)) : result;
 
   Config config(tiling.threads(), is_wide || builder.needs_wide_index({results}));
-  config.store(dtype, tiling.splits ? BoundExpression{Expression::result(dtype)} : epilogue);
+  config.epilogue(dtype, tiling.splits ? BoundExpression{Expression::result(dtype)} : epilogue);
   factors.describe(builder, config, step, tiling);
   if (is_tiled) {
     builder.remark(fmt::format("tiles of {} x {}", tiling.length(0), tiling.length(1)));

@@ -11,9 +11,9 @@ namespace {
 
 constexpr KernelFamily<kernels::CopyOperands> kReduce{"reduce", "reduce", "CopyOperands"};
 
-/// The most positions that a thread folds in registers.
+/// The most positions that a thread reduces in registers.
 constexpr int kClassLength = 8;
-/// The most neighbouring classes that it folds at once.
+/// The most neighbouring classes that it reduces at once.
 constexpr int kLongestClassPack = 4;
 /// With fewer neighbouring threads, a load would not fill a sector of memory.
 constexpr int kLeastNeighbours = 8;
@@ -22,8 +22,8 @@ constexpr int kUnitsAcross = 32;
 /// The most shared memory for a block's partial results, so that several blocks are resident.
 constexpr std::size_t kMostPartialBytes = 32 << 10;
 
-/// A reduction or the moments, over the middle axis of [outer, length, inner].
-struct Folding {
+/// One pass of a reduction or of the moments, over the middle axis of [outer, length, inner].
+struct ReducePass {
   /// Its type in kernels/combine.hpp.
   std::string combine;
   std::size_t partial_bytes;
@@ -31,11 +31,11 @@ struct Folding {
   BoundExpression load, epilogue;
 };
 
-/// Folds each block of the length, giving [outer, blocks, inner]. Only the first pass has no
+/// Reduces each block of the length, giving [outer, blocks, inner]. Only the first pass has no
 /// `earlier` results to read.
-void launch_pass(ScheduleBuilder& builder, const Folding& folding, std::optional<Reference> earlier,
+void launch_pass(ScheduleBuilder& builder, const ReducePass& pass, std::optional<Reference> earlier,
                  Reference result) {
-  const auto& [combine, partial_bytes, outer, length, inner, load, epilogue] = folding;
+  const auto& [combine, partial_bytes, outer, length, inner, load, epilogue] = pass;
   const DType dtype = load.expression.dtype();
   const bool along_length = inner < kLeastNeighbours;
   const bool packs =
@@ -49,10 +49,11 @@ void launch_pass(ScheduleBuilder& builder, const Folding& folding, std::optional
   const int room = static_cast<int>(std::bit_floor(kMostPartialBytes / partial_bytes));
   const int units = std::min(
       std::max(kBlockThreads * pack / partials, along_length ? 1 : kUnitsAcross), room / partials);
+  const bool is_last = length <= kReduceBlock;
 
   Config config(kBlockThreads,
                 builder.needs_wide_index({outer * length * inner}, {&load, &epilogue}));
-  config.store(dtype, length > kReduceBlock ? BoundExpression{Expression::result(dtype)} : epilogue)
+  config.epilogue(dtype, is_last ? epilogue : BoundExpression{Expression::result(dtype)})
       .type("Combine", combine)
       .size("kOuter", outer)
       .size("kLength", length)
@@ -70,17 +71,17 @@ void launch_pass(ScheduleBuilder& builder, const Folding& folding, std::optional
                  {earlier.value_or(Reference{}), result});
 }
 
-void launch_passes(ScheduleBuilder& builder, Folding folding, Reference result) {
+void launch_passes(ScheduleBuilder& builder, ReducePass pass, Reference result) {
   std::optional<Reference> earlier;
-  while (folding.length > kReduceBlock) {
-    const std::int64_t blocks = parts(folding.length, kReduceBlock);
-    const Reference folded =
-        builder.workspace(folding.outer * blocks * folding.inner * folding.partial_bytes);
-    launch_pass(builder, folding, earlier, folded);
-    earlier = folded;
-    folding.length = blocks;
+  while (pass.length > kReduceBlock) {
+    const std::int64_t blocks = parts(pass.length, kReduceBlock);
+    const Reference partials =
+        builder.workspace(pass.outer * blocks * pass.inner * pass.partial_bytes);
+    launch_pass(builder, pass, earlier, partials);
+    earlier = partials;
+    pass.length = blocks;
   }
-  launch_pass(builder, folding, earlier, result);
+  launch_pass(builder, pass, earlier, result);
 }
 
 }  // namespace

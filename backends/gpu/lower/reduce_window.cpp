@@ -54,7 +54,7 @@ void lower(ScheduleBuilder& builder, const ReduceWindowStep& step, Reference res
   Config config(
       kBlockThreads,
       builder.needs_wide_index({step.outputs, padded_elements(step.patches)}, {&image, &epilogue}));
-  config.store(step.image.dtype(), epilogue)
+  config.epilogue(step.image.dtype(), epilogue)
       .load("Image", image)
       .type("Combine", combine_type(step.combine))
       .size("kElements", step.outputs)

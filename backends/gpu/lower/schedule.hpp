@@ -31,7 +31,7 @@ struct Target {
   /// Set if dense products may go to the vendor too. It gives the bytes of workspace that one needs
   /// there, or throws `Unsupported`.
   std::function<std::size_t(const DenseShape&)> dense_workspace;
-  /// Whether their f32 factors may be cut to TF32.
+  /// Whether their f32 factors may be narrowed to TF32.
   bool allows_tf32 = false;
 };
 

@@ -71,7 +71,7 @@ class SparseLowering {
   Reference dense_factor() {
     const Reference dense = builder_.value(step_.dense);
     if (is_few_ || !is_right_ || step_.inputs == 0) return dense;
-    const Reference turned = builder_.workspace(step_.inputs * padded_records_ * size_of(dtype_));
+    const Reference copy = builder_.workspace(step_.inputs * padded_records_ * size_of(dtype_));
     Config config(kBlockThreads, true);
     config.type("T", dtype_)
         .constant("kSide", kTransposeSide)
@@ -80,15 +80,15 @@ class SparseLowering {
         .size("kPaddedRows", padded_records_);
     builder_.launch(builder_.instantiate(kTranspose, config),
                     launch_over_squares(builder_.limits(), step_.records, step_.inputs),
-                    {dense, turned});
-    return turned;
+                    {dense, copy});
+    return copy;
   }
 
   Instance<SparseOperands> instantiate(bool later_chunks, const BoundExpression& epilogue) {
     const std::int64_t largest_dense = std::max(step_.inputs, step_.outputs) * padded_records_;
     Config config(kBlockThreads, builder_.needs_wide_index(
                                      {capacity_, largest_dense, partial_elements()}, {&epilogue}));
-    config.store(dtype_, epilogue)
+    config.epilogue(dtype_, epilogue)
         .size("kInputs", step_.inputs)
         .size("kOutputs", step_.outputs)
         .size("kRecords", step_.records)

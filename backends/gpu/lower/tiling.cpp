@@ -117,7 +117,7 @@ Tiling choose_tiling(const MatmulStep& product, const std::array<Staging, 2>& fa
       if (rules.may_split) tilings.push_back(tiling);
     }
   }
-  // Among equals, the smallest patch spreads the work widest.
+  // Among equals, the smallest patch distributes the work most widely.
   return std::ranges::min(tilings, {}, [&](const Tiling& tiling) {
     return std::pair{estimated_cycles(product, tiling, limits), tiling.patch[0] * tiling.patch[1]};
   });

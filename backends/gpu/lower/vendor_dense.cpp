@@ -1,7 +1,7 @@
 // Dense products and convolutions in the vendor's libraries, for `fast` numerics.
 //
 // Tensor cores are worth a copy of a factor that the library cannot read where it lies, and a
-// convolution's loss of its fused store. Without them, only a GEMM that needs no copy goes there.
+// convolution's loss of its epilogue. Without them, only a GEMM that needs no copy goes there.
 
 #include <cstring>
 #include <limits>
@@ -137,9 +137,8 @@ std::optional<Expression> by_filter(const MatmulStep& step) {
   return filters;
 }
 
-/// The store expression for results in `dtype`, if all that it does with them starts by rounding
-/// them to that.
-std::optional<Expression> store_from(Expression epilogue, DType dtype) {
+/// The epilogue for results in `dtype`, if all that it does starts by rounding them to that.
+std::optional<Expression> epilogue_from(Expression epilogue, DType dtype) {
   const auto own =
       std::ranges::find(epilogue.nodes, Expression::Node::Kind::result, &Expression::Node::kind);
   if (own->dtype == dtype) return epilogue;
@@ -167,9 +166,9 @@ bool is_only_rounded(const detail::Graph& graph, ValueId value, DType dtype) {
 }
 
 /// A convolution can only give the dtype of its factors. If later steps round its f32 result to
-/// that anyway, this is the store expression that widens it for them.
-std::optional<Expression> widening_store(const ScheduleBuilder& builder, const MatmulStep& step,
-                                         DType dtype) {
+/// that anyway, this is the epilogue that widens it for them.
+std::optional<Expression> widening_epilogue(const ScheduleBuilder& builder, const MatmulStep& step,
+                                            DType dtype) {
   if (!step.epilogue.is_result() ||
       !is_only_rounded(detail::Graph(*builder.plan().program), *builder.step().result, dtype)) {
     return std::nullopt;
@@ -196,8 +195,8 @@ std::optional<VendorCall> call_in(const ScheduleBuilder& builder, const MatmulSt
   const bool is_half = dtype != step.dtypes.accumulator;
   const bool tf32 = dtype == DType::f32 && builder.target().allows_tf32;
   const std::optional<abi::ConvolutionShape> convolution = as_convolution(step);
-  std::optional<Expression> epilogue = store_from(step.epilogue, dtype);
-  if (convolution && !epilogue) epilogue = widening_store(builder, step, dtype);
+  std::optional<Expression> epilogue = epilogue_from(step.epilogue, dtype);
+  if (convolution && !epilogue) epilogue = widening_epilogue(builder, step, dtype);
   const DType result = epilogue ? dtype : step.dtypes.accumulator;
   DenseShape shape{.factors = scalar_of(dtype), .result = scalar_of(result), .tf32 = tf32};
   std::optional<VendorFactor> left;

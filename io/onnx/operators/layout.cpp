@@ -1,4 +1,4 @@
-// Operators that reshape, cut, join and pad.
+// Operators that reshape, slice, join and pad.
 
 #include <algorithm>
 #include <numeric>

@@ -116,10 +116,10 @@ Tensor lower_conv_transpose(Call& call) {
     Padding& padding = windows.padding[axis];
     if (wanted || windows.same()) {
       const std::int64_t stride = windows.slides[axis].stride;
-      const std::int64_t spread = product_of({x.shape()[kFirstSpatialAxis + axis], stride});
-      const std::int64_t whole = spread - stride + windows.span(axis) + extra[axis];
+      const std::int64_t upsampled = product_of({x.shape()[kFirstSpatialAxis + axis], stride});
+      const std::int64_t whole = upsampled - stride + windows.span(axis) + extra[axis];
       const std::int64_t excess =
-          whole - (wanted ? bounded("output_shape", (*wanted)[axis], 0) : spread);
+          whole - (wanted ? bounded("output_shape", (*wanted)[axis], 0) : upsampled);
       padding = excess < 0 ? Padding{0, excess} : windows.divide(excess);
     }
     padding.after -= extra[axis];

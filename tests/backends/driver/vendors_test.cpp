@@ -84,7 +84,7 @@ TEST_F(HipPlugin, HasNoCodeForACardThatItsCompilerDoesNotKnow) {
               Optional(AllOf(HasSubstr("hipRTC"), HasSubstr(unknown))));
 }
 
-// A stand-in for the runtime, loaded before the plug-in, gives an event's flags as its handle.
+// A mock of the runtime, loaded before the plug-in, gives an event's flags as its handle.
 TEST(HipEvents, HaveNoSystemFence) {
   if (!why_no_card(DriverKind::hip)) GTEST_SKIP() << "the real runtime is loaded already";
   // The new process starts this test afresh, and must not load the plug-in yet.

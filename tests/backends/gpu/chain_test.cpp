@@ -112,7 +112,7 @@ TEST(GpuChainSchedule, AThousandNeuronsFillAnH100WithTilesThatHaveNoBankConflict
   EXPECT_THAT(schedule.source, AllOf(HasSubstr("kCopies = 2"), HasSubstr("Input = u16")));
 }
 
-TEST(GpuChainSchedule, OneRecordIsSpreadOverTheDeviceIfItsLayersAreHeavy) {
+TEST(GpuChainSchedule, OneRecordIsDistributedOverTheDeviceIfItsLayersAreHeavy) {
   Random random(1);
   const auto remarks_with = [&](std::int64_t terms) {
     const Matrices layers(2, layer_of(random, 512, terms));

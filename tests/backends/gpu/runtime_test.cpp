@@ -248,7 +248,7 @@ TEST_P(GpuRuntime, ThePoolGivesItsFreeMemoryBackBeforeItFails) {
   EXPECT_THROW(pool.take(0, 4 * kMiB), DeviceError);
 }
 
-TEST_P(GpuRuntime, ResizingCutsOrAddsZeros) {
+TEST_P(GpuRuntime, ResizingTruncatesOrAddsZeros) {
   const auto buffer = detail::buffer_on(tensor<int>({4, 5, 6}, {3}), device());
   const auto resized_to = [&](std::int64_t length) {
     const auto copy = backend().download(backend().resized(buffer, length * sizeof(int)));

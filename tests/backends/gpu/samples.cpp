@@ -84,8 +84,8 @@ Sample moments_sample() {
   Random random(8);
   const auto function = [](const Tensors& x, const Matrices& /*none*/) {
     const auto both = [](const Tensor& y, const Axes& axes) {
-      const auto [centre, spread] = moments(y, axes);
-      return centre + spread;
+      const auto [centre, variance] = moments(y, axes);
+      return centre + variance;
     };
     return Tensors{both(x[0] + 100, {0, 2}),
                    both(x[0], {2}),
@@ -243,18 +243,18 @@ Sample block_sparse_sample() {
 Sample loops_sample() {
   Random random(6);
   const auto function = [](const Tensors& x, const Matrices& /*none*/) {
-    const auto in_lanes = [&](const Tensor& c, const Tensor& row) {
+    const auto by_columns = [&](const Tensor& c, const Tensor& row) {
       return std::pair{sin(c) * row + flip(c, 1), sum(c, {1})};
     };
     const auto checked = [](const Tensor& c, const Tensor& row) {
       require(row < 2, "in range");
       return std::pair{c + row * sum(c), c};
     };
-    const auto [last, all] = scan(in_lanes, x[0], x[1], {.reverse = true, .count = x[2]});
+    const auto [last, all] = scan(by_columns, x[0], x[1], {.reverse = true, .count = x[2]});
     const auto [total, rows] = scan(checked, x[0], x[1]);
     return Tensors{last, all, total, rows};
   };
-  // More lanes than a shrunk grid has threads.
+  // More columns than a shrunk grid has threads.
   return {function,
           {random.tensor({8201, 2}), random.tensor({3, 8201, 2}), scalar<std::int64_t>(2)}};
 }

@@ -73,8 +73,8 @@ class GpuVendor : public GpuTest {
     const Tensor magnitude = product.of(abs(wide(product.left)), abs(wide(product.right)));
     const double summing =
         2 * product.terms * unit_roundoff(dtype == DType::f64 ? dtype : DType::f32);
-    const double cutting = numerics == Numerics::tf32 && dtype == DType::f32 ? 0x1p-9 : 0;
-    const Tensor bound = magnitude * (summing + cutting) + abs(truth) * unit_roundoff(dtype);
+    const double narrowing = numerics == Numerics::tf32 && dtype == DType::f32 ? 0x1p-9 : 0;
+    const Tensor bound = magnitude * (summing + narrowing) + abs(truth) * unit_roundoff(dtype);
     // A window of nothing but padding has a bound of 0, and no error.
     return max(abs(wide(found) - truth) / (bound + 1e-300)).item<double>();
   }
@@ -197,7 +197,7 @@ TEST_P(GpuVendor, PaddingThatIsNotZeroStaysWithTheProjectsKernel) {
   EXPECT_EQ(count_of(plan_with(1), "vendor's convolution"), 0);
 }
 
-TEST_P(GpuVendor, OnlyTf32CutsSingles) {
+TEST_P(GpuVendor, OnlyTf32NarrowsSingles) {
   const std::vector<Bilinear> products{{plain_product, draw({64, 32}), draw({32, 64}), 32},
                                        {convolution_with({.padding = {{1, 1}, {1, 1}}}),
                                         draw({2, 8, 6, 6}), draw({8, 8, 3, 3}), 72}};

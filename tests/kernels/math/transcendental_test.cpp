@@ -92,7 +92,7 @@ std::vector<T> angles() {
   return arguments;
 }
 
-/// Adds bases, some near 1, with exponents that spread the result over the whole range of T.
+/// Adds bases, some near 1, with exponents that distribute the result over the whole range of T.
 template <Floating T>
 std::vector<Operands<T>> bases_and_exponents() {
   using Limits = std::numeric_limits<T>;

@@ -1,6 +1,6 @@
 #pragma once
 
-// An equation on one device's windows of its operands.
+// An equation on one device's shards of its operands.
 
 #include <span>
 
@@ -9,10 +9,10 @@
 
 namespace topos::detail {
 
-/// Records the share of the device at `position`, and gives its window of the result, or its
+/// Records the work of the device at `position`, and gives its shard of the result, or its
 /// partial result. That is an empty handle if it has nothing to contribute.
-Tensor record_window(const Equation& equation, const EquationSharding& sharing,
-                     std::span<const Held> operands, const Form& result, std::size_t position);
+Tensor record_shard(const Equation& equation, const EquationSharding& sharding,
+                    std::span<const Held> operands, const Form& result, std::size_t position);
 
 /// How the equation's partial results are combined.
 Combine combination_of(const Equation& equation);

@@ -1,4 +1,4 @@
-#include "core/shard/windows.hpp"
+#include "core/shard/local_equation.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -43,26 +43,26 @@ Tensor merged_shrunk_moments(const Partial& earlier, const Partial& later) {
   return concatenate({means(plain), where(fits, variances(plain), shrunk)}, 0);
 }
 
-/// Reads the indices that fall in this window of the table. The others get what adds nothing, so
-/// that the sum over the windows has the bits of the element.
-Tensor gather_window(const Equation& equation, const EquationSharding& sharing, const Tensor& table,
-                     Tensor indices, std::size_t position) {
-  const Sharding sharding = sharing.result();
+/// Reads the indices that fall in this shard of the table. The others get what adds nothing, so
+/// that the sum over the shards has the bits of the element.
+Tensor gather_shard(const Equation& equation, const EquationSharding& sharding, const Tensor& table,
+                    Tensor indices, std::size_t position) {
+  const Sharding placed = sharding.result();
   Tensor inside = scalar(true);
-  for (const ShardedAxis& sharded : sharing.combined()) {
-    const auto [begin, end] = sharding.interval(sharded, position);
-    const Tensor turn = indices / sharded.period();
-    const Tensor within = indices - turn * sharded.period();
+  for (const ShardedAxis& sharded : sharding.combined()) {
+    const auto [begin, end] = placed.interval(sharded, position);
+    const Tensor repeat = indices / sharded.period();
+    const Tensor within = indices - repeat * sharded.period();
     inside = inside & (within >= begin) & (within < end);
-    indices = turn * (end - begin) + clamp(within, begin, end - 1) - begin;
+    indices = repeat * (end - begin) + clamp(within, begin, end - 1) - begin;
   }
   const Tensor read = bind(*equation.primitive, equation.attributes, {table, indices});
   return where(inside, read, additive_identity({read.dtype(), {}}));
 }
 
 /// A failed check names its element by where it is in the whole.
-Message message_of_window(Message message, const Sharding& sharding, const Shape& shape,
-                          std::size_t position) {
+Message message_of_shard(Message message, const Sharding& sharding, const Shape& shape,
+                         std::size_t position) {
   if (sharding.sharded_axes.empty()) return message;
   message.whole = shape.lengths();
   message.origin.resize(shape.rank());
@@ -73,23 +73,23 @@ Message message_of_window(Message message, const Sharding& sharding, const Shape
 
 }  // namespace
 
-Tensor record_window(const Equation& equation, const EquationSharding& sharing,
-                     std::span<const Held> operands, const Form& result, std::size_t position) {
-  const Sharding sharding = sharing.result();
-  const Shape shape = sharding.local_shape(result.shape, position);
+Tensor record_shard(const Equation& equation, const EquationSharding& sharding,
+                    std::span<const Held> operands, const Form& result, std::size_t position) {
+  const Sharding placed = sharding.result();
+  const Shape shape = placed.local_shape(result.shape, position);
   if (shape.elements() == 0) return zeros(shape, result.dtype);
   bool is_first = true;
-  for (const ShardedAxis& sharded : sharing.combined()) {
-    if (sharding.interval(sharded, position).length() == 0) return {};
-    is_first = is_first && sharding.interval(sharded, position).begin == 0;
+  for (const ShardedAxis& sharded : sharding.combined()) {
+    if (placed.interval(sharded, position).length() == 0) return {};
+    is_first = is_first && placed.interval(sharded, position).begin == 0;
   }
 
   Tensors x;
   x.reserve(operands.size());
   for (const Held& operand : operands) x.push_back(operand.local);
   if (equation.primitive == &kPlace) return x[0];
-  if (equation.family() == Family::gather && !sharing.combined().empty())
-    return gather_window(equation, sharing, x[0], x[1], position);
+  if (equation.family() == Family::gather && !sharding.combined().empty())
+    return gather_shard(equation, sharding, x[0], x[1], position);
   if (equation.family() == Family::scatter && !is_first) x[0] = additive_identity(form_of(x[0]));
 
   Attributes attributes = equation.attributes;
@@ -98,7 +98,7 @@ Tensor record_window(const Equation& equation, const EquationSharding& sharing,
     if (x[0].shape() == shape) return x[0];
   }
   if (auto* message = std::get_if<Message>(&attributes))
-    *message = message_of_window(*message, sharding, result.shape, position);
+    *message = message_of_shard(*message, placed, result.shape, position);
   return RuleContext{*equation.primitive, attributes}.again(x);
 }
 
