@@ -157,6 +157,7 @@ target_sources(topos_gpu PRIVATE
   shard/assignment.cpp
   shard/collectives.cpp
   shard/crew.cpp
+  shard/local_equation.cpp
   shard/partition.cpp
   shard/prepared.cpp
   shard/regions.cpp
@@ -165,7 +166,6 @@ target_sources(topos_gpu PRIVATE
   shard/staged.cpp
   shard/stages.cpp
   shard/stepping.cpp
-  shard/windows.cpp
   tensor/axes.cpp
   tensor/buffer.cpp
   tensor/digest.cpp
