@@ -154,6 +154,7 @@ target_sources(topos_gpu PRIVATE
   shard/assignment.cpp
   shard/collectives.cpp
   shard/crew.cpp
+  shard/local_equation.cpp
   shard/partition.cpp
   shard/regions.cpp
   shard/sharded_program.cpp
@@ -162,7 +163,6 @@ target_sources(topos_gpu PRIVATE
   shard/staged.cpp
   shard/stages.cpp
   shard/stepping.cpp
-  shard/windows.cpp
   solve/dense.cpp
   solve/iterative.cpp
   solve/krylov.cpp
