@@ -8,6 +8,7 @@ add_library(topos_bench_common STATIC
   common/circuit_growth.cpp
   common/circuits.cpp
   common/dense.cpp
+  common/eager.cpp
   common/harness.cpp
   common/lorenz.cpp
   common/memory.cpp

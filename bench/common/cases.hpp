@@ -65,6 +65,9 @@ Case sparse_layer(std::int32_t width, std::int64_t batch, Records layout);
 /// A jitted function of four elements, whose time is all overhead.
 Case tiny_call();
 
+/// One operation each, outside `jit`, on an 8 x 8 matrix.
+std::vector<Case> eager_operations();
+
 /// Runge-Kutta steps of a Lorenz system from many starts, and the gradient in the starts. Each is
 /// also timed to its first result, with a new site for every call.
 std::vector<Case> lorenz(bool smoke);

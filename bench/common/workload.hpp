@@ -24,7 +24,7 @@ struct Work {
 
 /// One computation, as topos takes it.
 struct Workload {
-  /// Jitted. It runs where its arguments lie.
+  /// Jitted, unless the case times an eager operation. It runs where its arguments lie.
   std::function<Tensor(const io::NamedTensors&)> function;
   io::NamedTensors arguments;
   Work work;

@@ -83,6 +83,7 @@ std::vector<Case> cases(const Options& options) {
   std::vector<Case> all = sparse_cases(options);
   append(all, dense_cases(options));
   append(all, training_cases(options));
+  append(all, eager_operations());
   append(all, lorenz(options.smoke));
   append(all, circuit_cases(options));
   append(all, padic_cases(options));

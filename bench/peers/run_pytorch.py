@@ -116,6 +116,11 @@ def tiny_call(problem: Problem) -> Iterator[Solver]:
     yield solver_of(lambda: 2 * x + 1, device)
 
 
+def eager(operation: Callable[[torch.Tensor], torch.Tensor], problem: Problem) -> Iterator[Solver]:
+    device = set_up(problem)
+    yield solver_of(partial(operation, torch.from_numpy(problem.arrays["x"]).to(device)), device)
+
+
 def batch_norm_pool(problem: Problem, compiled: bool = False) -> Iterator[Solver]:
     device = set_up(problem)
     images, scale, shift = (
@@ -153,6 +158,11 @@ if __name__ == "__main__":
             "sparse_layer": sparse_layer,
             "training_step": training_step,
             "tiny_call": tiny_call,
+            "eager_add": partial(eager, lambda x: x + x),
+            "eager_scale": partial(eager, lambda x: x * 2),
+            "eager_sum": partial(eager, lambda x: x.sum(1)),
+            "eager_matmul": partial(eager, lambda x: x @ x),
+            "eager_softmax": partial(eager, lambda x: x.softmax(1)),
             "batch_norm_pool": batch_norm_pool,
             "resnet18": partial(classifier, "resnet18.a1_in1k"),
             "resnet50": partial(classifier, "resnet50.a1_in1k"),

@@ -30,6 +30,7 @@ class PythonPeer:
 
 CLASSIFIERS = ("resnet18", "resnet50")
 FUNCTIONS = ("batch_norm_pool", "training_step", "tiny_call")
+EAGER = ("eager_add", "eager_scale", "eager_sum", "eager_matmul", "eager_softmax")
 LORENZ = ("lorenz", "lorenz_gradient", "lorenz_first", "lorenz_gradient_first")
 PYTHON_PEERS = (
     PythonPeer("scipy", "scipy", ("sparse_network",)),
@@ -37,7 +38,10 @@ PYTHON_PEERS = (
     PythonPeer("onnxruntime", "onnxruntime", (*CLASSIFIERS, "minilm")),
     PythonPeer("xla", "jax", (*FUNCTIONS, *LORENZ)),
     PythonPeer(
-        "pytorch", "torch", ("sparse_network", "sparse_layer", *FUNCTIONS, *CLASSIFIERS), True
+        "pytorch",
+        "torch",
+        ("sparse_network", "sparse_layer", *FUNCTIONS, *EAGER, *CLASSIFIERS),
+        True,
     ),
     PythonPeer("torch_compile", "torch", ("batch_norm_pool",), True),
 )

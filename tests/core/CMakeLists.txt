@@ -6,4 +6,5 @@ target_sources(topos_tests PRIVATE
   plan_test.cpp
   shape_test.cpp
   statistics_test.cpp
+  structure_test.cpp
   tensor_test.cpp)

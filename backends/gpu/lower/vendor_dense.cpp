@@ -170,7 +170,7 @@ bool is_only_rounded(const detail::Graph& graph, ValueId value, DType dtype) {
 std::optional<Expression> widening_epilogue(const ScheduleBuilder& builder, const MatmulStep& step,
                                             DType dtype) {
   if (!step.epilogue.is_result() ||
-      !is_only_rounded(detail::Graph(*builder.plan().program), *builder.step().result, dtype)) {
+      !is_only_rounded(detail::Graph(*builder.plan().program), builder.step().results[0], dtype)) {
     return std::nullopt;
   }
   Expression epilogue = Expression::result(dtype);

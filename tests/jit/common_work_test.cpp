@@ -1,0 +1,119 @@
+// Work that is written twice is done once. The reference merges nothing, so it is the oracle.
+
+#include <gmock/gmock.h>
+
+#include "tests/support/data.hpp"
+
+namespace topos::test {
+namespace {
+
+class CommonWork : public testing::Test {
+ protected:
+  /// The plan on `cpu`, whose results must be the reference's.
+  PlanSummary checked_plan(const auto& function) const {
+    const Report report = check(CheckOptions{.devices = {DeviceId("cpu")}}, function, x_);
+    EXPECT_TRUE(report.agrees()) << report;
+    return jit(function).plan(x_.to("cpu"));
+  }
+
+  static int count(const PlanSummary& plan, std::string_view word) {
+    int found = 0;
+    for (auto at = plan.text.find(word); at != std::string::npos; at = plan.text.find(word, at + 1))
+      ++found;
+    return found;
+  }
+
+  Random random_{3};
+  const Tensor x_ = random_.tensor({16, 16});
+  const Tensor w_ = random_.tensor({16, 16});
+};
+
+TEST_F(CommonWork, AProductWithItsEpilogueIsOneStep) {
+  const auto layer = [&](const Tensor& x) { return relu(matmul(x, w_) * 0.5 + 1); };
+  const auto twice = [&](const Tensor& x) {
+    return std::pair{matmul(layer(x), x), matmul(x, layer(x))};
+  };
+  EXPECT_EQ(checked_plan(twice).steps, 3);
+}
+
+TEST_F(CommonWork, WholeFunctionsCostWhatOneDoes) {
+  const SparseTensor matrix = random_.sparse({16, 16}, 3);
+  const Tensor rows = tensor<std::int64_t>({3, 1, 4}, {3});
+  using Function = std::function<Tensor(const Tensor&)>;
+  const auto step = [&](const Tensor& h, const Tensor& row) {
+    return std::pair{tanh(matmul(w_, h) * 0.5 + row), h};
+  };
+  for (const Function& f : std::vector<Function>{
+           [](const Tensor& x) { return softmax(x * 3, 1); },
+           [](const Tensor& x) { return x + transpose(x); },
+           [](const Tensor& x) { return sort(x, 1); },
+           [&](const Tensor& x) { return relu(matmul(matmul(x, matrix), matrix) - 0.1); },
+           [&](const Tensor& x) { return take(x, rows + cast(sum(x) > 0, DType::i64), 0); },
+           [&](const Tensor& x) { return scan(step, sum(x, {0}), x).second; },
+           jit([](const Tensor& x) { return cumsum(exp(x), 0); })}) {
+    const auto twice = [&](const Tensor& x) { return std::pair{f(x), f(x)}; };
+    EXPECT_EQ(checked_plan(twice).steps, checked_plan(f).steps);
+  }
+}
+
+TEST_F(CommonWork, CheapWorkIsDoneOnceWithinAStep) {
+  const PlanSummary plan = checked_plan([](const Tensor& x) { return (x * 3 + 1) / (x * 3 + 1); });
+  EXPECT_THAT(plan.text, testing::HasSubstr("absorbs  multiply, add, divide\n"));
+}
+
+TEST_F(CommonWork, CheapWorkIsNotStoredToSaveItsRepetition) {
+  const auto twice = [](const Tensor& x) { return std::pair{sum(x * x, {0}), max(x * x, {1})}; };
+  EXPECT_EQ(checked_plan(twice).arena_bytes, 0);
+}
+
+TEST_F(CommonWork, ABodyIsMergedToo) {
+  const auto looped = [&](const Tensor& x) {
+    const auto step = [&](const Tensor& h, const Tensor& row) {
+      return std::pair{matmul(w_, h * 0.5) * row + matmul(w_, h * 0.5), h};
+    };
+    return scan(step, sum(x, {0}), x).first;
+  };
+  EXPECT_EQ(count(checked_plan(looped), "matmul of"), 1);
+}
+
+TEST_F(CommonWork, WorkThatDiffersInAnyAttributeOrBitIsKept) {
+  const auto near_misses = [](const Tensor& x) {
+    const Tensor bits = cast(x * 100, DType::i32);
+    return std::vector{sum(x, {0}),
+                       sum(x, {1}),
+                       max(x, {1}),
+                       exp(slice(x, 0, 0, 4)),
+                       exp(slice(x, 0, 1, 5)),
+                       exp(pad(x, {{1, 0}, {0, 0}})),
+                       exp(pad(x, {{0, 1}, {0, 0}})),
+                       tanh(abs(x) * 0.0),
+                       tanh(abs(x) * -0.0),
+                       cast(bits, DType::f32),
+                       bitcast(bits & 0xFFFFFF, DType::f32),
+                       cast(bits & 0xFFFFFF, DType::f32)};
+  };
+  checked_plan(near_misses);
+}
+
+TEST_F(CommonWork, ChecksWithOtherMessagesAreKept) {
+  const auto checked = [](const Tensor& x) {
+    require(all(x < 2), "first");
+    require(all(x < 2), "second");
+    require(all(x < 2), "first");
+    return x + 1;
+  };
+  EXPECT_EQ(count(checked_plan(checked), "require"), 2);
+}
+
+TEST_F(CommonWork, RematStillRecomputes) {
+  const auto block = [&](const Tensor& x) { return tanh(matmul(tanh(matmul(x, w_)), w_)); };
+  const auto products = [&](const auto& f) {
+    return count(checked_plan(value_and_grad([&](const Tensor& x) { return sum(f(x)); })),
+                 "matmul of");
+  };
+  EXPECT_EQ(products(block), 4);
+  EXPECT_EQ(products(remat(block)), 6);
+}
+
+}  // namespace
+}  // namespace topos::test
