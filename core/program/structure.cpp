@@ -75,10 +75,9 @@ bool same_operation(const Equation& first, const Equation& second) {
   return Comparison().same(first, second);
 }
 
-std::uint64_t hash_of_equation(const Equation& equation, const PerValue<Form>& forms) {
+std::uint64_t hash_of_operation(const Equation& equation, const PerValue<Form>& forms) {
   Hasher hasher;
   hasher.add(reinterpret_cast<std::uintptr_t>(equation.primitive));
-  for (const ValueId operand : equation.operands) hasher.add(operand);
   for (const ValueId result : equation.results) hasher.add(forms[result]);
   // Many slices of one value differ in nothing else.
   if (const auto* range = std::get_if<Range>(&equation.attributes)) hasher.add(range->start);
@@ -91,8 +90,10 @@ std::uint64_t hash_of_equation(const Equation& equation, const PerValue<Form>& f
 std::uint64_t hash_of_structure(const Program& program) {
   Hasher hasher;
   for (const ValueId parameter : program.parameters) hasher.add(program.forms[parameter]);
-  for (const Equation& equation : program.equations)
-    hasher.add(hash_of_equation(equation, program.forms));
+  for (const Equation& equation : program.equations) {
+    hasher.add(hash_of_operation(equation, program.forms));
+    for (const ValueId operand : equation.operands) hasher.add(operand);
+  }
   return hasher.value();
 }
 

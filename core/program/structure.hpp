@@ -16,7 +16,7 @@ bool same_operation(const Equation& first, const Equation& second);
 // What is the same has the same hash, within one process.
 
 std::uint64_t hash_of_structure(const Program& program);
-/// Of its operation, its operands and the forms of its results.
-std::uint64_t hash_of_equation(const Equation& equation, const PerValue<Form>& forms);
+/// Of its operation and the forms of its results.
+std::uint64_t hash_of_operation(const Equation& equation, const PerValue<Form>& forms);
 
 }  // namespace topos::detail

@@ -31,23 +31,18 @@ Aliases aliases_among(const std::vector<Key>& keys) {
   return aliases;
 }
 
-/// Each use of a C++ number makes a constant of its own. Those that are small and still on the host
-/// are compared by their bytes.
+/// Each use of a C++ number makes a constant of its own, so scalars on the host are compared by
+/// their bytes. Weights are not, so that their values never decide a kernel.
 Aliases equal_constants(const std::vector<Tensor>& constants) {
-  constexpr std::size_t kMostBytes = 1024;
-  using Key = std::tuple<const TensorState*, DType, std::vector<std::int64_t>, std::string_view>;
-  std::vector<Key> keys;
+  std::vector<std::tuple<const TensorState*, DType, std::string_view>> keys;
   for (const Tensor& constant : constants) {
     const TensorState& state = Handles::state(constant);
-    const Form& form = state.form;
     const auto* data = std::get_if<Data>(&state.content);
-    if (data == nullptr || data->device || form.bytes() > kMostBytes) {
-      keys.push_back({&state, {}, {}, {}});
+    if (data == nullptr || data->device || constant.rank() > 0) {
+      keys.emplace_back(&state, DType{}, "");
     } else {
-      keys.push_back({nullptr,
-                      form.dtype,
-                      form.shape.lengths(),
-                      {host_buffer(constant)->data<char>(), form.bytes()}});
+      const std::string_view bytes(host_buffer(constant)->data<char>(), state.form.bytes());
+      keys.emplace_back(nullptr, state.form.dtype, bytes);
     }
   }
   return aliases_among(keys);
@@ -56,12 +51,16 @@ Aliases equal_constants(const std::vector<Tensor>& constants) {
 class Merger {
  public:
   Merger(const Program& program, const Aliases& aliases)
-      : program_(program), buffered_(buffered_values(program)), values_(program.forms.size()) {
-    const std::vector<ValueId>& parameters = program.parameters;
-    for (std::size_t i = 0; i < parameters.size(); ++i) {
-      const ValueId first = parameters[i < aliases.size() ? aliases[i] : i];
-      values_[parameters[i]].number = values_[parameters[i]].name =
-          program.forms[first] == program.forms[parameters[i]] ? first : parameters[i];
+      : program_(program),
+        merged_{program.forms, program.parameters, program.constants},
+        buffered_(buffered_values(program)),
+        values_(program.forms.size()) {
+    for (std::size_t i = 0; i < program.parameters.size(); ++i) {
+      const ValueId own = program.parameters[i];
+      const ValueId first = program.parameters[i < aliases.size() ? aliases[i] : i];
+      values_[own] = {.number = program.forms[first] == program.forms[own] ? first : own,
+                      .name = own,
+                      .is_scalar_parameter = program.forms[own].shape.rank() == 0};
     }
     for (std::size_t i = 0; i < program.equations.size(); ++i) {
       for (const ValueId operand : program.equations[i].operands) values_[operand].last_reader = i;
@@ -71,30 +70,40 @@ class Merger {
   }
 
   Program merged() && {
-    Program result{program_.forms, program_.parameters, program_.constants};
-    for (std::size_t i = 0; i < program_.equations.size(); ++i) {
-      Equation equation = with_merged_bodies(program_.equations[i]);
-      const Equation* const first = first_like(equation);
-      const bool merges = first != nullptr && pays_to_merge(i, *first);
-      for (std::size_t k = 0; k < equation.results.size(); ++k) {
-        Known& value = values_[equation.results[k]];
-        value.number = (first != nullptr ? *first : equation).results[k];
-        value.name = merges ? value.number : equation.results[k];
-      }
-      if (merges) continue;
-      for (ValueId& operand : equation.operands) operand = values_[operand].name;
-      result.equations.push_back(std::move(equation));
-    }
-    for (const ValueId output : program_.outputs) result.outputs.push_back(values_[output].name);
-    return without_dead_equations(std::move(result));
+    for (std::size_t i = 0; i < program_.equations.size(); ++i) add(i);
+    for (const ValueId output : program_.outputs) merged_.outputs.push_back(values_[output].name);
+    return without_dead_equations(std::move(merged_));
   }
 
  private:
   struct Known {
     /// The first value that is equal to it, and the one that its readers will read.
     ValueId number{}, name{};
+    /// Or a view of one.
+    bool is_scalar_parameter = false;
     std::size_t last_reader = 0;
   };
+
+  void add(std::size_t index) {
+    Equation equation = with_merged_bodies(program_.equations[index]);
+    const Equation* const first = first_like(equation);
+    const bool merges = first != nullptr && pays_to_merge(index, *first);
+    const bool is_view = equation.family() == Family::view;
+    for (std::size_t k = 0; k < equation.results.size(); ++k) {
+      Known& value = values_[equation.results[k]];
+      value.number = (first != nullptr ? *first : equation).results[k];
+      value.name = merges ? value.number : equation.results[k];
+      value.is_scalar_parameter = is_view && values_[equation.operands[0]].is_scalar_parameter;
+    }
+    if (merges) return;
+    for (std::size_t k = 0; k < equation.operands.size(); ++k) {
+      // A copy that stays reads the first one's scalars, so a step that gets both sees them as one.
+      const Known& operand = values_[equation.operands[k]];
+      const bool follows = first != nullptr && !is_view && operand.is_scalar_parameter;
+      equation.operands[k] = follows ? first->operands[k] : operand.name;
+    }
+    merged_.equations.push_back(std::move(equation));
+  }
 
   Equation with_merged_bodies(Equation equation) const {
     const std::span<ProgramRef> bodies = bodies_of(equation.attributes);
@@ -109,20 +118,23 @@ class Merger {
     return equation;
   }
 
-  /// The first equation that does the same, or null if this is the first.
-  const Equation* first_like(Equation equation) {
-    for (ValueId& operand : equation.operands) operand = values_[operand].number;
-    const std::uint64_t hash =
-        chained(hash_of_equation(equation, program_.forms), equation.recomputation);
+  /// The first equation that does the same, or null if this, the next to be kept, is the first.
+  const Equation* first_like(const Equation& equation) {
+    const auto number = [&](ValueId value) { return values_[value].number; };
     const auto form = [&](ValueId value) -> const Form& { return program_.forms[value]; };
-    for (auto [seen, end] = seen_.equal_range(hash); seen != end; ++seen) {
-      const Equation& other = seen->second;
-      if (other.operands == equation.operands && other.recomputation == equation.recomputation &&
+    std::uint64_t hash =
+        chained(hash_of_operation(equation, program_.forms), equation.recomputation);
+    for (const ValueId operand : equation.operands) hash = chained(hash, index_of(number(operand)));
+    for (auto [seen, end] = firsts_.equal_range(hash); seen != end; ++seen) {
+      const Equation& other = merged_.equations[seen->second];
+      if (other.recomputation == equation.recomputation &&
+          std::ranges::equal(other.operands, equation.operands, {}, number, number) &&
           std::ranges::equal(other.results, equation.results, {}, form, form) &&
-          same_operation(other, equation))
+          same_operation(other, equation)) {
         return &other;
+      }
     }
-    seen_.emplace(hash, std::move(equation));
+    firsts_.emplace(hash, merged_.equations.size());
     return nullptr;
   }
 
@@ -147,10 +159,11 @@ class Merger {
   }
 
   const Program& program_;
+  Program merged_;
   PerValue<bool> buffered_;
   PerValue<Known> values_;
-  /// With their operands' numbers, by their hashes.
-  std::unordered_multimap<std::uint64_t, Equation> seen_;
+  /// Positions in `merged_`, by hash.
+  std::unordered_multimap<std::uint64_t, std::size_t> firsts_;
 };
 
 }  // namespace

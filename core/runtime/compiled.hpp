@@ -53,7 +53,7 @@ class Compiled {
 };
 
 /// The same function, with the same bits, in which work that is written twice is done once.
-/// `closed` has no calls. With `compares_constants`, small constants of equal bytes count as the
+/// `closed` has no calls. With `compares_constants`, scalars of equal bytes count as the
 /// same.
 ClosedProgram without_common_work(const ClosedProgram& closed, bool compares_constants = true);
 

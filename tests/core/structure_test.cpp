@@ -26,15 +26,12 @@ Tensor running(const Tensor& x, bool adds, bool reverse) {
 
 TEST(Structure, EachRecordingEqualsItselfAndNoOther) {
   const std::vector<Recording> all{
-      [](const Tensor& x) { return x - exp(x); },
-      [](const Tensor& x) { return exp(x) - x; },
-      [](const Tensor& x) { return sum(x, {0}); },
-      [](const Tensor& x) { return max(x, {0}); },
+      [](const Tensor& x) { return x - exp(x); }, [](const Tensor& x) { return exp(x) - x; },
+      [](const Tensor& x) { return sum(x, {0}); }, [](const Tensor& x) { return max(x, {0}); },
       [](const Tensor& x) { return max(x, {1}); },
       // A listing does not show how it breaks ties.
       [](const Tensor& x) { return detail::first_maximum(x, {1}, {}); },
-      [](const Tensor& x) { return x.to("cpu:1"); },
-      [](const Tensor& x) { return x.to("cpu:2"); },
+      [](const Tensor& x) { return x.to("cpu:1"); }, [](const Tensor& x) { return x.to("cpu:2"); },
       [](const Tensor& x) { return running(x, true, false); },
       [](const Tensor& x) { return running(x, false, false); },
       [](const Tensor& x) { return running(x, true, true); },

@@ -66,6 +66,16 @@ TEST_F(CommonWork, CheapWorkIsNotStoredToSaveItsRepetition) {
   EXPECT_EQ(checked_plan(twice).arena_bytes, 0);
 }
 
+TEST_F(CommonWork, ValuesThatHappenToBeEqualChangeNoPlan) {
+  const auto plan_with = [&](double first, double second) {
+    const Tensor b = tensor(std::vector<float>(16, static_cast<float>(first)), {16});
+    const Tensor c = tensor(std::vector<float>(16, static_cast<float>(second)), {16});
+    const auto f = [&](const Tensor& x) { return exp(x + b) * first + exp(x + c) * second; };
+    return checked_plan(f).text;
+  };
+  EXPECT_EQ(plan_with(2, 2), plan_with(2, 3));
+}
+
 TEST_F(CommonWork, ABodyIsMergedToo) {
   const auto looped = [&](const Tensor& x) {
     const auto step = [&](const Tensor& h, const Tensor& row) {
