@@ -1,4 +1,5 @@
-# The benchmarks use the libraries' public headers only, but to hand a circuit's layers to its peers.
+# The benchmarks link the libraries that users get. They use only the public headers, except to hand
+# a circuit's layers to its peers.
 
 find_package(benchmark REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
@@ -20,7 +21,7 @@ add_library(topos_bench_common STATIC
   common/trial.cpp)
 topos_target(topos_bench_common)
 target_link_libraries(topos_bench_common
-  PUBLIC topos_whole fmt::fmt
+  PUBLIC topos::io fmt::fmt
   PRIVATE benchmark::benchmark OpenMP::OpenMP_CXX)
 
 add_custom_target(topos_benchmarks)

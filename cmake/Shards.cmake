@@ -11,7 +11,6 @@ function(topos_add_shards name)
   foreach(shard RANGE ${last})
     set(environment
         ${arg_ENVIRONMENT} GTEST_TOTAL_SHARDS=${arg_SHARDS} GTEST_SHARD_INDEX=${shard}
-        TOPOS_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache
         # Shards share the cores, so an idle thread must not spin on one.
         OMP_WAIT_POLICY=passive)
     add_test(NAME ${name}.${shard} COMMAND topos_tests --gtest_filter=${arg_FILTER})

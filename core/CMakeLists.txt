@@ -6,7 +6,7 @@ find_path(TOPOS_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 target_include_directories(topos_gpu SYSTEM PRIVATE ${TOPOS_DLPACK_INCLUDE_DIR})
 
 # Nothing replaces the library's own functions, so calls among them may be inlined.
-target_compile_options(topos_gpu PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden)
+target_compile_options(topos_gpu PRIVATE -fno-semantic-interposition)
 target_sources(topos_gpu PRIVATE
   circuit/bounds.cpp
   circuit/builder.cpp

@@ -30,13 +30,15 @@ set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 include_directories(${root} ${root}/core/include ${root}/io/include)
 add_compile_options(-w -ffp-contract=off -ffunction-sections)
-link_libraries(fmt::fmt nlohmann_json::nlohmann_json onnx_proto ${TOPOS_MINIZIP} ZLIB::ZLIB)
+link_directories(${TOPOS_LIB_DIR})
+link_libraries(
+  topos_whole gomp fmt::fmt nlohmann_json::nlohmann_json onnx_proto ${TOPOS_MINIZIP} ZLIB::ZLIB)
 
 add_executable(topos_fuzz ${harness})
 target_compile_options(topos_fuzz PRIVATE -O1)
-target_link_directories(topos_fuzz PRIVATE ${TOPOS_LIB_DIR})
-target_link_libraries(topos_fuzz PRIVATE topos_whole)
-target_link_options(topos_fuzz PRIVATE -fsanitize=fuzzer,address,undefined LINKER:--gc-sections)
+# The library's objects hold the parsers too. The instrumented ones come first, and so are kept.
+target_link_options(topos_fuzz PRIVATE
+  -fsanitize=fuzzer,address,undefined LINKER:--gc-sections,--allow-multiple-definition)
 
 # Adds the files that match some patterns, as one unit. All code is checked, but only the project's
 # own counts as coverage.

@@ -1,6 +1,8 @@
 find_package(GTest REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
+set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_SOURCE_DIR}/environment.cmake)
+
 # One binary holds every test; each folder adds its sources to it.
 add_executable(topos_tests support/data.cpp support/devices.cpp)
 topos_target(topos_tests)

@@ -53,16 +53,21 @@ def stale_quotations(page: Page) -> Iterator[str]:
                 yield f"{block}: this is not in {source.relative_to(ROOT)}"
 
 
+def public_functions() -> set[str]:
+    """Those that the public headers mark as exported, outside the namespace `detail`."""
+    headers = "".join(path.read_text("utf-8") for path in ROOT.glob("*/include/topos/*.hpp"))
+    public = re.sub(r"(?ms)^namespace (\S*detail\S*) \{$.*?^\}  // namespace \1$", "", headers)
+    return set(re.findall(r"(?m)^TOPOS_API [^(]*\s(\w+)\(", public))
+
+
 def omissions(readme: Page, others: list[Page]) -> Iterator[str]:
     for page in others:
         if f"]({page.path})" not in readme.prose:
             yield f"{readme.path}: there is no link to {page.path}"
     spans = " ".join(span for page in others for span in re.findall(r"`[^`]+`", page.prose))
     named = set(re.findall(r"\w+", spans))
-    exports = (ROOT / "cmake/exports/public.txt").read_text()
-    for name in re.findall(r"(?m)^topos::(?:io::|nn::|random::)?([a-z]\w*)$", exports):
-        if name not in named and name != "operator":
-            yield f"docs: no page names the function {name}"
+    for name in sorted(public_functions() - named):
+        yield f"docs: no page names the function {name}"
 
 
 def main() -> int:

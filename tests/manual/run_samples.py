@@ -18,7 +18,7 @@ from pathlib import Path
 from pages import ROOT, Block, Page, read_manual
 
 # So that a sample which names a card runs on any machine.
-STAND_INS = {'"cuda:0"': '"emu32"', '"cuda:1"': '"emu64"', '"offline:sm_90"': '"offline:emu32"'}
+SUBSTITUTES = {'"cuda:0"': '"emu32"', '"cuda:1"': '"emu64"', '"offline:sm_90"': '"offline:emu32"'}
 INCLUDE = re.compile(r"(?m)^#include .*$")
 # The program prints this after each sample.
 SEPARATOR = "\f"
@@ -55,8 +55,8 @@ def located(block: Block, text: str) -> str:
 
 def statements(sample: Sample) -> str:
     text = INCLUDE.sub("", sample.code.text).replace("int main() {", "{")
-    for card, stand_in in STAND_INS.items():
-        text = text.replace(card, stand_in)
+    for card, substitute in SUBSTITUTES.items():
+        text = text.replace(card, substitute)
     return f"{{\n{located(sample.code, text)}std::cout.put({ord(SEPARATOR)}).flush();\n"
 
 

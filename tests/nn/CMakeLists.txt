@@ -6,6 +6,5 @@ target_sources(topos_tests PRIVATE
 if(TARGET train_fashion)
   add_test(NAME checkpoints_agree
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/checkpoints_agree $<TARGET_FILE:train_fashion>)
-  set_tests_properties(checkpoints_agree PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900
-                       ENVIRONMENT TOPOS_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache)
+  set_tests_properties(checkpoints_agree PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
 endif()

@@ -53,6 +53,4 @@ if(TOPOS_EXAMPLES AND library_type STREQUAL SHARED_LIBRARY)
   add_test(NAME examples_survive
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples_survive $<TARGET_FILE:topos_resave>
                    $<TARGET_FILE_DIR:first_steps>)
-  set_tests_properties(examples_survive PROPERTIES
-                       ENVIRONMENT TOPOS_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache)
 endif()

@@ -20,5 +20,5 @@ if(TARGET train_fashion)
   add_test(NAME split_checkpoints_agree
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/split_checkpoints_agree $<TARGET_FILE:train_fashion>)
   set_tests_properties(split_checkpoints_agree PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900
-    ENVIRONMENT "TOPOS_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache;OMP_WAIT_POLICY=passive")
+    ENVIRONMENT OMP_WAIT_POLICY=passive)
 endif()

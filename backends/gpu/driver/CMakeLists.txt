@@ -19,16 +19,17 @@ target_sources(topos_gpu PRIVATE
 target_link_libraries(topos_gpu PRIVATE ${CMAKE_DL_LIBS})
 target_include_directories(topos_gpu SYSTEM PRIVATE ${TOPOS_XXHASH_INCLUDE_DIR})
 
-get_target_property(library_type topos_gpu TYPE)
-if(library_type STREQUAL "STATIC_LIBRARY")
-  set(installed ${CMAKE_INSTALL_FULL_LIBDIR}/topos)
-  file(RELATIVE_PATH from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${installed})
-  set_property(SOURCE loader.cpp TARGET_DIRECTORY topos_gpu PROPERTY COMPILE_DEFINITIONS
-    TOPOS_STATIC
-    TOPOS_PLUGINS_FROM_BIN="${from_bin}"
-    TOPOS_PLUGINS_INSTALLED="${installed}"
-    TOPOS_PLUGINS_BUILT="${PROJECT_BINARY_DIR}/lib/topos")
-endif()
+# Only this source differs between static and shared libraries. In a static one, it looks for the
+# plug-ins from the executable's folder, and then where they are installed and built.
+set(installed ${CMAKE_INSTALL_FULL_LIBDIR}/topos)
+file(RELATIVE_PATH from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${installed})
+set(definitions
+  TOPOS_STATIC
+  TOPOS_PLUGINS_FROM_BIN="${from_bin}"
+  TOPOS_PLUGINS_INSTALLED="${installed}"
+  TOPOS_PLUGINS_BUILT="${PROJECT_BINARY_DIR}/lib/topos")
+set_property(SOURCE loader.cpp TARGET_DIRECTORY topos_gpu PROPERTY COMPILE_DEFINITIONS
+  "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,STATIC_LIBRARY>:${definitions}>")
 
 # Adds the plug-in libtopos_<kind>.so, as the target topos_<kind>. Whatever links the library
 # builds its plug-ins too.

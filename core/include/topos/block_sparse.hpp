@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "topos/api.hpp"
 #include "topos/sparse.hpp"
 
 namespace topos {
@@ -25,16 +26,16 @@ struct BlockArrays {
 
 /// Each row's blocks are sorted, and blocks at one position are added in their order. Throws
 /// InputError unless the blocks' sides divide those of `shape`, and for arrays that `csr` refuses.
-SparseTensor block_csr(BlockArrays arrays, const Shape& shape);
+TOPOS_API SparseTensor block_csr(BlockArrays arrays, const Shape& shape);
 /// Throws InputError unless the matrix is in block CSR.
-BlockArrays block_arrays(const SparseTensor& matrix);
+TOPOS_API BlockArrays block_arrays(const SparseTensor& matrix);
 
 /// Stores every block of the shape `block` that holds an entry, with zeros in its other positions.
 /// Those zeros are entries from then on: they have gradients, and a zero times an infinity is NaN.
 /// Values at one position are added in their order. Throws InputError unless the block's sides
 /// divide the matrix's; `pad_to` can make them.
-SparseTensor to_block_csr(const SparseTensor& matrix, const Shape& block);
+TOPOS_API SparseTensor to_block_csr(const SparseTensor& matrix, const Shape& block);
 /// The same entries in plain CSR. It shares the values.
-SparseTensor to_csr(const SparseTensor& matrix);
+TOPOS_API SparseTensor to_csr(const SparseTensor& matrix);
 
 }  // namespace topos

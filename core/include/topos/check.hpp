@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "topos/api.hpp"
 #include "topos/jit.hpp"
 
 namespace topos {
@@ -42,8 +43,8 @@ struct Comparison {
 /// Compares whole bits under `exact`, with every NaN equal to every other. Under `fast`, floating
 /// elements may differ by a share of the largest expected magnitude that is at most 16 times their
 /// own or a median: 1e-4 in f32, 1e-12 in f64 and 2e-2 in f16 and bf16. `tf32` has 2e-2 in f32.
-Comparison compare(const std::vector<Tensor>& found, const std::vector<Tensor>& expected,
-                   Numerics numerics = Numerics::exact);
+TOPOS_API Comparison compare(const std::vector<Tensor>& found, const std::vector<Tensor>& expected,
+                             Numerics numerics = Numerics::exact);
 
 /// The first equation whose result differs while all that the program still needs of the earlier
 /// ones agrees.
@@ -69,7 +70,7 @@ struct DeviceReport {
 };
 
 /// What `check` found.
-struct Report {
+struct TOPOS_API Report {
   Numerics numerics = Numerics::exact;
   std::string reference_digest;
   std::vector<DeviceReport> devices;
@@ -85,8 +86,8 @@ struct Report {
   bool ok() const;
 };
 
-std::ostream& operator<<(std::ostream& stream, const Divergence& divergence);
-std::ostream& operator<<(std::ostream& stream, const Report& report);
+TOPOS_API std::ostream& operator<<(std::ostream& stream, const Divergence& divergence);
+TOPOS_API std::ostream& operator<<(std::ostream& stream, const Report& report);
 
 struct CheckOptions {
   /// With none, every device that is present, the emulators included.
@@ -95,7 +96,7 @@ struct CheckOptions {
 };
 
 namespace detail {
-Report check_call(const CheckOptions& options, const Call& call);
+TOPOS_API Report check_call(const CheckOptions& options, const Call& call);
 }  // namespace detail
 
 /// Runs `function` as one plan on each device and on the reference, and compares the results. For

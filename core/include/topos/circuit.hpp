@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "topos/api.hpp"
 #include "topos/tensor.hpp"
 
 namespace topos {
@@ -35,7 +36,7 @@ class Wire {
 
 /// A bias and weighted wires, in the order written. It is evaluated from the bias and left to
 /// right, with each product and each sum rounded to f32.
-struct LinearForm {
+struct TOPOS_API LinearForm {
   struct Term {
     Wire wire;
     double weight;
@@ -51,11 +52,11 @@ struct LinearForm {
   std::vector<Term> terms;
 };
 
-LinearForm operator+(LinearForm a, const LinearForm& b);
-LinearForm operator-(LinearForm a, const LinearForm& b);
-LinearForm operator-(LinearForm x);
-LinearForm operator*(LinearForm x, double factor);
-LinearForm operator*(double factor, LinearForm x);
+TOPOS_API LinearForm operator+(LinearForm a, const LinearForm& b);
+TOPOS_API LinearForm operator-(LinearForm a, const LinearForm& b);
+TOPOS_API LinearForm operator-(LinearForm x);
+TOPOS_API LinearForm operator*(LinearForm x, double factor);
+TOPOS_API LinearForm operator*(double factor, LinearForm x);
 
 /// What is known of a wire's values. One with two finite bounds is never NaN.
 struct WireRange {
@@ -121,7 +122,7 @@ struct WireMismatch {
 
 /// A compiled circuit. It is immutable, outlives its circuit, and any thread may use it. Copies
 /// share their layers.
-class LayerProgram {
+class TOPOS_API LayerProgram {
  public:
   /// From f32 [..., sources] to [..., roots], with the same bits on every device and under any
   /// numerics. It is an operation like any other, so it can be jitted and transformed.
@@ -149,7 +150,7 @@ class LayerProgram {
 /// ranges and grids of its operands, it throws an InputError that says what to declare.
 ///
 /// A *bit* is a wire that is known to be 0 or 1, and an *integer* one with a grid of 1 or more.
-class Circuit {
+class TOPOS_API Circuit {
  public:
   Circuit();
   Circuit(Circuit&&) noexcept;

@@ -16,6 +16,7 @@
 #include <source_location>
 #endif
 
+#include "topos/api.hpp"
 #include "topos/detail/control_calls.hpp"
 #include "topos/ops.hpp"
 
@@ -43,12 +44,12 @@ struct CallSite {
 }  // namespace detail
 
 /// A sum that can only be added to.
-class Total {
+class TOPOS_API Total {
  public:
   Total() : id_(detail::new_scope_id()) {}
 
-  /// A tensor must have the dtype and shape of the collect's `zero`. Each lane of a `vmap` inside
-  /// the collect adds its own. A construct or a jitted call that throws adds nothing.
+  /// A tensor must have the dtype and shape of the collect's `zero`. Inside the collect, each
+  /// batch element of a `vmap` adds its own. A construct or a jitted call that throws adds nothing.
   void add(const Operand& value) const;
 
   /// The pair of `function()`, a tree, and `zero` plus what it added; only the sum if it returns
@@ -70,7 +71,7 @@ class Total {
 };
 
 /// Watches values inside compiled code.
-class Probe {
+class TOPOS_API Probe {
  public:
   Probe();
 
@@ -92,7 +93,7 @@ class Probe {
   }
 
   /// From the collect that ended last: a tensor for each place and each dtype and shape emitted
-  /// there, in program order. Its rows lie along a new first axis, outermost loop or lane first.
+  /// there, in program order. Its rows lie along a new first axis, outermost loop or `vmap` first.
   std::vector<Tensor> rows() const;
 
  private:

@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "topos/api.hpp"
 #include "topos/detail/control_calls.hpp"
 
 namespace topos {
@@ -116,11 +117,11 @@ auto vmap(const LaneAxis& name, Function function, std::vector<std::optional<int
       });
 }
 
-/// Every lane's `x`, stacked along a new first axis. Throws InputError outside the map, and inside
-/// a loop or branch where its lanes may part.
-Tensor lanes(const LaneAxis& name, const Tensor& x);
+/// Every batch element's `x`, stacked along a new first axis. Throws InputError outside the map,
+/// and inside a loop or branch where its batch elements may take different paths.
+TOPOS_API Tensor lanes(const LaneAxis& name, const Tensor& x);
 
-/// This lane's number, an i64 scalar. Throws InputError outside the map.
-Tensor lane_index(const LaneAxis& name);
+/// This batch element's number, an i64 scalar. Throws InputError outside the map.
+TOPOS_API Tensor lane_index(const LaneAxis& name);
 
 }  // namespace topos

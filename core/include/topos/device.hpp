@@ -7,12 +7,14 @@
 #include <string_view>
 #include <vector>
 
+#include "topos/api.hpp"
+
 namespace topos {
 
 enum class DeviceKind : std::uint8_t { reference, cpu, cuda, hip, emu32, emu64, offline };
 
 /// Names one device. Naming it does not need it to be present.
-class DeviceId {
+class TOPOS_API DeviceId {
  public:
   constexpr explicit DeviceId(DeviceKind kind, int index = 0) : kind_(kind), index_(index) {}
 
@@ -48,7 +50,7 @@ class DeviceId {
 };
 
 /// For example "cuda:0", "cpu" or "cpu@3".
-std::string to_string(DeviceId device);
+TOPOS_API std::string to_string(DeviceId device);
 
 /// A device that is present, or a kind of device that is not.
 struct DeviceInfo {
@@ -62,17 +64,17 @@ struct DeviceInfo {
 
 /// Every device that is present, each card that cannot be used, and one entry for each kind that
 /// has none. Offline devices, and host devices after the first of their kind, are not listed.
-std::vector<DeviceInfo> devices();
+TOPOS_API std::vector<DeviceInfo> devices();
 
 /// One device, without looking for those of other kinds. Throws DeviceError if it is absent.
-DeviceInfo device_info(DeviceId device);
+TOPOS_API DeviceInfo device_info(DeviceId device);
 
 /// Where new tensors land: `TOPOS_DEVICE` if it is set, else "auto". Read once.
-DeviceId default_device();
+TOPOS_API DeviceId default_device();
 
 /// Waits for all work that has been started on `device`. Throws the RequireError of a failed check
 /// that no call and no read has thrown yet.
-void synchronize(DeviceId device);
+TOPOS_API void synchronize(DeviceId device);
 
 /// What a device has done since the process started. Subtract two readings to measure a call.
 struct DeviceCounters {
@@ -92,6 +94,6 @@ struct DeviceCounters {
 };
 
 /// Waits for `device`, then reads its counters.
-DeviceCounters counters(DeviceId device);
+TOPOS_API DeviceCounters counters(DeviceId device);
 
 }  // namespace topos

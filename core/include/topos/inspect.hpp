@@ -6,6 +6,8 @@
 #include <iosfwd>
 #include <string>
 
+#include "topos/api.hpp"
+
 namespace topos {
 
 /// A traced program, as text. The same function and argument forms always print the same text.
@@ -24,7 +26,7 @@ struct PlanSummary {
   std::int64_t arena_bytes = 0;
 };
 
-std::ostream& operator<<(std::ostream& stream, const ProgramListing& program);
-std::ostream& operator<<(std::ostream& stream, const PlanSummary& plan);
+TOPOS_API std::ostream& operator<<(std::ostream& stream, const ProgramListing& program);
+TOPOS_API std::ostream& operator<<(std::ostream& stream, const PlanSummary& plan);
 
 }  // namespace topos

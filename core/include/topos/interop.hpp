@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "topos/api.hpp"
 #include "topos/tensor.hpp"
 
 /// Defined in <dlpack/dlpack.h>.
@@ -17,7 +18,7 @@ namespace topos {
 
 /// While it lives, this thread's work on a GPU goes into the caller's stream, in order with the
 /// caller's own. Scopes nest. The stream must outlive the scope, and must not be capturing a graph.
-class StreamScope {
+class TOPOS_API StreamScope {
  public:
   /// `stream` is a cudaStream_t or a hipStream_t of `device`. Null is the default stream. As in
   /// DLPack, -1 is no stream: work stays in the thread's own, and the caller must wait for the
@@ -49,7 +50,8 @@ struct BorrowOptions {
 /// the end of the scope. Anywhere else, it waits for the work that reads it.
 ///
 /// If this throws, `release` is not called.
-Tensor borrow(const void* data, DType dtype, const Shape& shape, BorrowOptions options = {});
+TOPOS_API Tensor borrow(const void* data, DType dtype, const Shape& shape,
+                        BorrowOptions options = {});
 
 /// The same, with the dtype of `T`.
 template <Element T>
@@ -64,14 +66,14 @@ Tensor borrow(const T* data, const Shape& shape, BorrowOptions options = {}) {
 /// Within a StreamScope the elements are ready for the stream's later work, and nothing waits
 /// unless the computation could fault. Anywhere else it waits for them. Letting go of a GPU's
 /// pointer outside the scope that it was taken in waits for the whole device.
-std::shared_ptr<const void> lend(const Tensor& x);
+TOPOS_API std::shared_ptr<const void> lend(const Tensor& x);
 
 /// `borrow` for a DLPack tensor on the host or a GPU, with its strides. Unless this throws, the
 /// library takes it over, and calls its deleter.
-Tensor from_dlpack(DLManagedTensor* tensor);
+TOPOS_API Tensor from_dlpack(DLManagedTensor* tensor);
 
 /// `lend` as a DLPack tensor, which keeps a view's strides. The consumer must call its deleter, and
 /// must not write to the elements.
-DLManagedTensor* to_dlpack(const Tensor& x);
+TOPOS_API DLManagedTensor* to_dlpack(const Tensor& x);
 
 }  // namespace topos

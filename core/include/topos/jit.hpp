@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "topos/api.hpp"
 #include "topos/inspect.hpp"
 #include "topos/numerics.hpp"
 #include "topos/tree.hpp"
@@ -61,12 +62,12 @@ enum class Captures : std::uint8_t { callers, functions };
 
 /// The traces and plans of one jitted function.
 class SiteCache;
-std::shared_ptr<SiteCache> make_site_cache(const JitOptions& options, Captures captures);
+TOPOS_API std::shared_ptr<SiteCache> make_site_cache(const JitOptions& options, Captures captures);
 /// The cache of a transform of the function. It is the same one each time.
-std::shared_ptr<SiteCache> derived_cache(SiteCache& cache, const Derivation& derivation);
-Returned call_site(SiteCache& cache, Call& call);
-ProgramListing list_site(SiteCache& cache, const Call& call);
-PlanSummary plan_site(SiteCache& cache, const Call& call);
+TOPOS_API std::shared_ptr<SiteCache> derived_cache(SiteCache& cache, const Derivation& derivation);
+TOPOS_API Returned call_site(SiteCache& cache, Call& call);
+TOPOS_API ProgramListing list_site(SiteCache& cache, const Call& call);
+TOPOS_API PlanSummary plan_site(SiteCache& cache, const Call& call);
 
 template <class... Args>
 inline char signature_tag = 0;

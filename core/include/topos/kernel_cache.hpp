@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <optional>
 
+#include "topos/api.hpp"
+
 namespace topos {
 
 struct KernelCacheOptions {
@@ -17,9 +19,9 @@ struct KernelCacheOptions {
 
 /// At first, the directory is $TOPOS_CACHE_DIR, else topos/ in $XDG_CACHE_HOME or ~/.cache, and
 /// `cached_only` is whether $TOPOS_CACHED_ONLY is 1.
-KernelCacheOptions kernel_cache();
+TOPOS_API KernelCacheOptions kernel_cache();
 
 /// For all threads, and for the plans that are made from now on.
-void set_kernel_cache(const KernelCacheOptions& options);
+TOPOS_API void set_kernel_cache(const KernelCacheOptions& options);
 
 }  // namespace topos

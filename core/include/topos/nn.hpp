@@ -8,6 +8,7 @@
 #include <optional>
 #include <utility>
 
+#include "topos/api.hpp"
 #include "topos/optimizers.hpp"
 #include "topos/topos.hpp"
 
@@ -21,18 +22,19 @@ struct Fans {
 };
 
 /// Uniform, with the variance 2 / (in + out).
-Tensor glorot_uniform(const Tensor& key, const Shape& shape, Fans fans, DType dtype = DType::f32);
+TOPOS_API Tensor glorot_uniform(const Tensor& key, const Shape& shape, Fans fans,
+                                DType dtype = DType::f32);
 /// Normal, with the variance 2 / `fan_in`.
-Tensor he_normal(const Tensor& key, const Shape& shape, std::int64_t fan_in,
-                 DType dtype = DType::f32);
+TOPOS_API Tensor he_normal(const Tensor& key, const Shape& shape, std::int64_t fan_in,
+                           DType dtype = DType::f32);
 /// Normal, with the variance 1 / `fan_in`.
-Tensor lecun_normal(const Tensor& key, const Shape& shape, std::int64_t fan_in,
-                    DType dtype = DType::f32);
+TOPOS_API Tensor lecun_normal(const Tensor& key, const Shape& shape, std::int64_t fan_in,
+                              DType dtype = DType::f32);
 
 // Layers. `make` gives biases and shifts of 0, and scales of 1.
 
 /// `matmul(x, weight) + bias`, with a weight of [inputs, outputs].
-struct Linear {
+struct TOPOS_API Linear {
   Tensor weight, bias;
   TOPOS_FIELDS(weight, bias)
 
@@ -43,7 +45,7 @@ struct Linear {
 };
 
 /// The same with a sparse weight, whose gradient has its pattern.
-struct SparseLinear {
+struct TOPOS_API SparseLinear {
   SparseTensor weight;
   Tensor bias;
   TOPOS_FIELDS(weight, bias)
@@ -53,10 +55,10 @@ struct SparseLinear {
 
 /// Keeps the share `density` of the weights that is largest in magnitude; of equal ones, the first.
 /// It reads the weights, so it cannot be traced.
-SparseLinear prune(const Linear& layer, double density);
+TOPOS_API SparseLinear prune(const Linear& layer, double density);
 
 /// `conv`, and a bias for each output channel.
-struct Conv {
+struct TOPOS_API Conv {
   Tensor weight, bias;
   TOPOS_FIELDS(weight, bias)
 
@@ -66,7 +68,7 @@ struct Conv {
 };
 
 /// What batch norm has seen in training. They are not parameters: keep them beside the model.
-struct RunningStatistics {
+struct TOPOS_API RunningStatistics {
   Tensor mean, variance;
   TOPOS_FIELDS(mean, variance)
 
@@ -75,7 +77,7 @@ struct RunningStatistics {
 };
 
 /// `batch_norm`, with a scale and a shift for each channel.
-struct BatchNorm {
+struct TOPOS_API BatchNorm {
   Tensor scale, shift;
   TOPOS_FIELDS(scale, shift)
 
@@ -92,7 +94,7 @@ struct BatchNorm {
 };
 
 /// Normalises the last axis by its mean and biased variance.
-struct LayerNorm {
+struct TOPOS_API LayerNorm {
   Tensor scale, shift;
   TOPOS_FIELDS(scale, shift)
 
@@ -101,7 +103,7 @@ struct LayerNorm {
 };
 
 /// Divides the last axis by its root mean square.
-struct RmsNorm {
+struct TOPOS_API RmsNorm {
   Tensor scale;
   TOPOS_FIELDS(scale)
 
@@ -110,7 +112,7 @@ struct RmsNorm {
 };
 
 /// A row of `table` for each index.
-struct Embedding {
+struct TOPOS_API Embedding {
   Tensor table;
   TOPOS_FIELDS(table)
 
@@ -129,12 +131,12 @@ struct AttentionOptions {
 
 /// `softmax(queries · keys / sqrt(depth)) · values`, each of [..., length, depth]. A query that
 /// sees no key gives zeros, and a position that `mask` hides from every query may hold anything.
-Tensor attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
-                 const AttentionOptions& options = {});
+TOPOS_API Tensor attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
+                           const AttentionOptions& options = {});
 
 /// Multi-head attention from [..., queries, features] to a context of [..., keys, features]. A mask
 /// broadcasts to [..., heads, queries, keys].
-struct Attention {
+struct TOPOS_API Attention {
   /// [features, heads, depth].
   Tensor query, key, value;
   /// [heads, depth, features].
@@ -149,20 +151,20 @@ struct Attention {
 };
 
 /// Makes each element 0 with the probability `rate`, and divides the rest by 1 - `rate`.
-Tensor dropout(const Tensor& key, const Tensor& x, double rate);
+TOPOS_API Tensor dropout(const Tensor& key, const Tensor& x, double rate);
 
 // Losses. Each gives one value for an example: take their `mean`, or weigh them first.
 
 /// `logits` is [..., classes], and the integer `labels` are [...]. The share `smoothing` of each
-/// target is spread over all classes. A label that is no class is a RequireError.
-Tensor cross_entropy(const Tensor& logits, const Tensor& labels, double smoothing = 0);
+/// target is distributed over all classes. A label that is no class is a RequireError.
+TOPOS_API Tensor cross_entropy(const Tensor& logits, const Tensor& labels, double smoothing = 0);
 
 // In these, the two tensors have one shape, since a broadcast here is nearly always a mistake.
 
 /// `targets` are probabilities.
-Tensor binary_cross_entropy(const Tensor& logits, const Tensor& targets);
-Tensor squared_error(const Tensor& predictions, const Tensor& targets);
+TOPOS_API Tensor binary_cross_entropy(const Tensor& logits, const Tensor& targets);
+TOPOS_API Tensor squared_error(const Tensor& predictions, const Tensor& targets);
 /// Half the squared error up to a distance of `delta`, and a straight line beyond.
-Tensor huber(const Tensor& predictions, const Tensor& targets, double delta = 1);
+TOPOS_API Tensor huber(const Tensor& predictions, const Tensor& targets, double delta = 1);
 
 }  // namespace topos::nn

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include "topos/api.hpp"
+
 namespace topos {
 
 enum class Numerics : std::uint8_t {
@@ -10,17 +12,17 @@ enum class Numerics : std::uint8_t {
   exact,
   /// Any order of summation, so that vendor libraries may be used.
   fast,
-  /// `fast`, and dense products may cut f32 factors to 11 significant bits, for tensor cores.
+  /// `fast`, and dense products may round f32 factors to 11 significant bits, for tensor cores.
   tf32,
 };
 
-std::string to_string(Numerics numerics);
+TOPOS_API std::string to_string(Numerics numerics);
 
 /// Changes whenever a release changes the bits that `exact` gives.
 inline constexpr int kNumericsVersion = 2;
 
 /// Sets this thread's mode while it lives, for operations and for sites that name no mode.
-class NumericsScope {
+class TOPOS_API NumericsScope {
  public:
   explicit NumericsScope(Numerics numerics);
   ~NumericsScope();
@@ -32,6 +34,6 @@ class NumericsScope {
 };
 
 /// The mode of this thread's innermost scope, or `exact`.
-Numerics current_numerics();
+TOPOS_API Numerics current_numerics();
 
 }  // namespace topos

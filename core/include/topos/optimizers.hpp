@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "topos/api.hpp"
 #include "topos/ops.hpp"
 #include "topos/tree.hpp"
 
@@ -39,16 +40,16 @@ struct AdamW;
 namespace topos::detail {
 
 /// The leaves of a state: a step of 0, then `moments` trees of zeros.
-std::vector<Tensor> initial_state(const Leaves& params, int moments);
+TOPOS_API std::vector<Tensor> initial_state(const Leaves& params, int moments);
 
 // These give the leaves of the parameters, then those of the state.
 
-std::vector<Tensor> updated(const nn::Sgd& optimizer, const Leaves& params, const Leaves& gradients,
-                            const Leaves& state);
-std::vector<Tensor> updated(const nn::AdamW& optimizer, const Leaves& params,
-                            const Leaves& gradients, const Leaves& state);
+TOPOS_API std::vector<Tensor> updated(const nn::Sgd& optimizer, const Leaves& params,
+                                      const Leaves& gradients, const Leaves& state);
+TOPOS_API std::vector<Tensor> updated(const nn::AdamW& optimizer, const Leaves& params,
+                                      const Leaves& gradients, const Leaves& state);
 
-std::vector<Tensor> clipped(const Leaves& gradients, double limit);
+TOPOS_API std::vector<Tensor> clipped(const Leaves& gradients, double limit);
 
 template <class Optimizer, class Params, class State>
 std::pair<Params, State> update(const Optimizer& optimizer, const Params& params,
@@ -116,7 +117,7 @@ struct Adam {
 };
 
 /// A rate that rises in a straight line, and then falls along half a cosine.
-struct CosineSchedule {
+struct TOPOS_API CosineSchedule {
   double peak = 1e-3;
   /// The steps over which the rate rises from 0 to `peak`.
   std::int64_t warmup = 0;

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "topos/api.hpp"
 #include "topos/ops.hpp"
 #include "topos/tree.hpp"
 
@@ -19,10 +20,10 @@ namespace topos {
 
 namespace detail::modular {
 struct PadicHandles;
-}
+}  // namespace detail::modular
 
 /// The p-adic integers to `precision` digits: the integers modulo `prime` to that power.
-class PadicRing {
+class TOPOS_API PadicRing {
  public:
   /// Throws InputError unless `prime` is a prime, and `precision` is from 1 to 65,536.
   PadicRing(std::int64_t prime, std::int64_t precision);
@@ -44,10 +45,10 @@ class PadicRing {
 };
 
 /// For example "Z/5^3".
-std::string to_string(const PadicRing& ring);
+TOPOS_API std::string to_string(const PadicRing& ring);
 
 /// One number of a ring, on the host.
-class PadicScalar {
+class TOPOS_API PadicScalar {
  public:
   PadicScalar(std::int64_t integer, const PadicRing& ring);
   /// Reads decimal digits, as many as there are, after an optional sign.
@@ -68,23 +69,23 @@ class PadicScalar {
   std::vector<std::int64_t> limbs_;
 };
 
-PadicScalar operator+(const PadicScalar& a, const PadicScalar& b);
-PadicScalar operator-(const PadicScalar& a, const PadicScalar& b);
-PadicScalar operator*(const PadicScalar& a, const PadicScalar& b);
-PadicScalar operator-(const PadicScalar& x);
+TOPOS_API PadicScalar operator+(const PadicScalar& a, const PadicScalar& b);
+TOPOS_API PadicScalar operator-(const PadicScalar& a, const PadicScalar& b);
+TOPOS_API PadicScalar operator*(const PadicScalar& a, const PadicScalar& b);
+TOPOS_API PadicScalar operator-(const PadicScalar& x);
 /// How often the prime divides `x`. For zero it is the ring's precision.
-int valuation(const PadicScalar& x);
+TOPOS_API int valuation(const PadicScalar& x);
 /// Throws InputError if the prime divides `x`.
-PadicScalar inverse(const PadicScalar& x);
+TOPOS_API PadicScalar inverse(const PadicScalar& x);
 /// The residue from 0 up to the modulus, in decimal.
-std::string to_string(const PadicScalar& x);
-std::ostream& operator<<(std::ostream& stream, const PadicScalar& x);
+TOPOS_API std::string to_string(const PadicScalar& x);
+TOPOS_API std::ostream& operator<<(std::ostream& stream, const PadicScalar& x);
 
 /// An immutable array of numbers of one ring. It is a tree.
 ///
 /// A *ball* also knows how many digits of each element are certain; the others are stored as zero.
 /// A result is a ball if an operand is one.
-class PadicTensor {
+class TOPOS_API PadicTensor {
  public:
   /// The tensor of rank 0.
   PadicTensor(const PadicScalar& value);
@@ -127,7 +128,7 @@ class PadicTensor {
 namespace detail {
 /// For leaves that may hold any integers: carries the limbs, clamps a ball's precision to between 0
 /// and the ring's, and clears the digits beyond it.
-PadicTensor in_normal_form(const PadicTensor& x);
+TOPOS_API PadicTensor in_normal_form(const PadicTensor& x);
 }  // namespace detail
 
 /// A matrix with one of the vector `values` at each entry of `pattern`, whose own values are not
@@ -140,43 +141,43 @@ struct PadicSparse {
 // Creation
 
 /// The residues of a tensor of any integer dtype.
-PadicTensor padic(const Tensor& integers, const PadicRing& ring);
-PadicSparse padic(const SparseTensor& integers, const PadicRing& ring);
+TOPOS_API PadicTensor padic(const Tensor& integers, const PadicRing& ring);
+TOPOS_API PadicSparse padic(const SparseTensor& integers, const PadicRing& ring);
 /// `values` in row-major order.
-PadicTensor padic(const std::vector<PadicScalar>& values, const Shape& shape,
-                  const PadicRing& ring);
+TOPOS_API PadicTensor padic(const std::vector<PadicScalar>& values, const Shape& shape,
+                            const PadicRing& ring);
 /// The inverse of `PadicTensor::limbs`. A limb may be any integer, and is carried into the next.
-PadicTensor padic_from_limbs(const Tensor& limbs, const PadicRing& ring);
+TOPOS_API PadicTensor padic_from_limbs(const Tensor& limbs, const PadicRing& ring);
 /// `centre`, known to no more than `digits`: integers that broadcast to its shape. A negative one
 /// is a RequireError.
-PadicTensor ball(const PadicTensor& centre, const Operand& digits);
+TOPOS_API PadicTensor ball(const PadicTensor& centre, const Operand& digits);
 
 // Elementwise, with broadcasting. A sum of balls is known to the lesser precision, and a product to
 // the lesser of each factor's precision plus the other's valuation.
 
-PadicTensor operator+(const PadicTensor& a, const PadicTensor& b);
-PadicTensor operator-(const PadicTensor& a, const PadicTensor& b);
-PadicTensor operator*(const PadicTensor& a, const PadicTensor& b);
-PadicTensor operator-(const PadicTensor& x);
+TOPOS_API PadicTensor operator+(const PadicTensor& a, const PadicTensor& b);
+TOPOS_API PadicTensor operator-(const PadicTensor& a, const PadicTensor& b);
+TOPOS_API PadicTensor operator*(const PadicTensor& a, const PadicTensor& b);
+TOPOS_API PadicTensor operator-(const PadicTensor& x);
 /// Whether the two agree in every digit that both know.
-Tensor operator==(const PadicTensor& a, const PadicTensor& b);
-Tensor operator!=(const PadicTensor& a, const PadicTensor& b);
+TOPOS_API Tensor operator==(const PadicTensor& a, const PadicTensor& b);
+TOPOS_API Tensor operator!=(const PadicTensor& a, const PadicTensor& b);
 /// The digits that are known of each element, in i32.
-Tensor precision(const PadicTensor& x);
+TOPOS_API Tensor precision(const PadicTensor& x);
 /// How often the prime is known to divide each element, in i32. For zero it is the precision.
-Tensor valuation(const PadicTensor& x);
+TOPOS_API Tensor valuation(const PadicTensor& x);
 /// An element whose valuation is not known to be 0 is a RequireError.
-PadicTensor inverse(const PadicTensor& x);
+TOPOS_API PadicTensor inverse(const PadicTensor& x);
 
 // These follow the dense operations of the same names.
 
-PadicTensor reshape(const PadicTensor& x, const Shape& shape);
-PadicTensor transpose(const PadicTensor& x);
-PadicTensor sum(const PadicTensor& x);
-PadicTensor sum(const PadicTensor& x, const Axes& axes, ReduceOptions options = {});
-PadicTensor matmul(const PadicTensor& left, const PadicTensor& right);
-PadicTensor matmul(const PadicSparse& left, const PadicTensor& right);
-PadicTensor matmul(const PadicTensor& left, const PadicSparse& right);
+TOPOS_API PadicTensor reshape(const PadicTensor& x, const Shape& shape);
+TOPOS_API PadicTensor transpose(const PadicTensor& x);
+TOPOS_API PadicTensor sum(const PadicTensor& x);
+TOPOS_API PadicTensor sum(const PadicTensor& x, const Axes& axes, ReduceOptions options = {});
+TOPOS_API PadicTensor matmul(const PadicTensor& left, const PadicTensor& right);
+TOPOS_API PadicTensor matmul(const PadicSparse& left, const PadicTensor& right);
+TOPOS_API PadicTensor matmul(const PadicTensor& left, const PadicSparse& right);
 
 struct SkipOptions {
   /// The most rows, and the most columns, in one block of the result. Smaller blocks find more to
@@ -194,7 +195,7 @@ struct SkippingProduct {
 /// `matmul` of matrices or vectors, without tiles that vanish. A *tile* is the terms that one
 /// position of the inner axis adds to one block of the result. It vanishes if the least valuations
 /// of its two factors add up to the ring's precision.
-SkippingProduct skipping_matmul(const PadicTensor& left, const PadicTensor& right,
-                                const SkipOptions& options = {});
+TOPOS_API SkippingProduct skipping_matmul(const PadicTensor& left, const PadicTensor& right,
+                                          const SkipOptions& options = {});
 
 }  // namespace topos

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "topos/api.hpp"
 #include "topos/device.hpp"
 
 namespace topos {
@@ -17,10 +18,10 @@ class Tensor;
 
 namespace detail {
 struct Sharding;
-}
+}  // namespace detail
 
 /// An ordered list of distinct devices. Either all have a rank or none has.
-class DeviceSet {
+class TOPOS_API DeviceSet {
  public:
   /// Throws InputError for an empty list, a repeated device, or a mixture of the two kinds.
   explicit DeviceSet(std::vector<DeviceId> devices);
@@ -45,7 +46,7 @@ struct MeshAxis {
 };
 
 /// Named axes laid over a set of devices in row-major order.
-class Mesh {
+class TOPOS_API Mesh {
  public:
   /// Throws InputError unless the names differ and the sizes multiply to the number of devices.
   Mesh(DeviceSet devices, std::vector<MeshAxis> axes);
@@ -60,7 +61,7 @@ class Mesh {
   std::vector<MeshAxis> axes_;
 };
 
-/// Divides one axis of a tensor into windows, one for each position on some axes of a mesh.
+/// Shards one axis of a tensor: each position on some axes of a mesh gets one window of it.
 struct Cut {
   int axis;
   /// The mesh axes, slowest first.
@@ -71,7 +72,7 @@ struct Cut {
 };
 
 /// Where a value lies. Its shape is always that of the whole.
-class Placement {
+class TOPOS_API Placement {
  public:
   /// The whole value on one device, given as a DeviceId or as its text.
   template <std::convertible_to<DeviceId> Device>
@@ -81,10 +82,10 @@ class Placement {
 
   /// A copy on each device.
   static Placement replicated(const DeviceSet& devices);
-  /// One window of `axis` on each device. See `Cut` for the boundaries.
+  /// Shards `axis`, with one window on each device. See `Cut` for the boundaries.
   static Placement split(const DeviceSet& devices, int axis,
                          std::vector<std::int64_t> boundaries = {});
-  /// Several cuts at once. The value is replicated over the mesh axes that none of them names.
+  /// Shards several axes at once. The value is replicated over the mesh axes that no `Cut` names.
   static Placement cut(const Mesh& mesh, const std::vector<Cut>& cuts);
 
   /// True for one device of this process.
@@ -101,8 +102,8 @@ class Placement {
  private:
   friend detail::Sharding;
 
-  Placement(DeviceId first, std::shared_ptr<const detail::Sharding> spread)
-      : device_(first), sharding_(std::move(spread)) {}
+  Placement(DeviceId first, std::shared_ptr<const detail::Sharding> sharding)
+      : device_(first), sharding_(std::move(sharding)) {}
 
   bool has_same_sharding(const Placement& other) const;
 
@@ -111,13 +112,14 @@ class Placement {
 };
 
 /// For example "cpu", "replicated({cpu, cpu:1})" or "split({cuda:0, cuda:1}, 0)".
-std::string to_string(const Placement& placement);
+TOPOS_API std::string to_string(const Placement& placement);
 
 /// What each of this process's devices holds of `x`, in the order of its set. Nothing is copied.
-std::vector<Tensor> parts(const Tensor& x);
+TOPOS_API std::vector<Tensor> parts(const Tensor& x);
 
 /// Undoes `parts`, so that no process needs the whole of a tensor. Throws InputError unless each
 /// part has the shape of its window, and devices that share a window, on any rank, get equal parts.
-Tensor from_parts(const std::vector<Tensor>& parts, const Shape& shape, const Placement& placement);
+TOPOS_API Tensor from_parts(const std::vector<Tensor>& parts, const Shape& shape,
+                            const Placement& placement);
 
 }  // namespace topos

@@ -13,17 +13,18 @@
 
 #include <string_view>
 
+#include "topos/api.hpp"
 #include "topos/placement.hpp"
 
 namespace topos {
 
 /// From 0.
-int this_rank();
-int rank_count();
+TOPOS_API int this_rank();
+TOPOS_API int rank_count();
 
 /// Returns once every rank has called it. It does not wait for devices. Throws DeviceError if the
 /// ranks' calls so far have differed in their programs or data.
-void synchronize_ranks();
+TOPOS_API void synchronize_ranks();
 
 /// The devices of the whole job: each rank's `list`, in the order of the ranks. Every rank calls
 /// it, and gets the same set.
@@ -32,9 +33,9 @@ void synchronize_ranks();
 /// rank's own card, chosen by its place among the ranks of its machine. A list whose devices name
 /// their ranks, such as "cpu@0,cuda:0@1", is the whole job's already. Throws InputError for other
 /// text, and DeviceError if one of this rank's devices is absent.
-DeviceSet job_devices(std::string_view list);
+TOPOS_API DeviceSet job_devices(std::string_view list);
 
 /// The same for `default_device()`.
-DeviceSet job_devices();
+TOPOS_API DeviceSet job_devices();
 
 }  // namespace topos

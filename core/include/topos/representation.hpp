@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "topos/api.hpp"
 #include "topos/placement.hpp"
 
 namespace topos {
@@ -31,7 +32,7 @@ enum class Layout : std::uint8_t {
 };
 
 /// What stands behind a value.
-class Representation {
+class TOPOS_API Representation {
  public:
   enum class Kind : std::uint8_t {
     dense_tensor,

@@ -10,24 +10,25 @@
 #include <utility>
 #include <vector>
 
+#include "topos/api.hpp"
 #include "topos/tree.hpp"
 
 namespace topos {
 
 namespace detail {
 struct CoverState;
-}
+}  // namespace detail
 
 /// Pieces of a domain, each a list of its *indices*: positions in row-major order. Pieces may
 /// overlap, be empty or leave gaps. Copies are the same cover.
-class Cover {
+class TOPOS_API Cover {
  public:
   /// Each piece is a vector. Throws InputError, with the piece, for an index outside the domain.
   Cover(const Shape& domain, const std::vector<std::vector<std::int64_t>>& pieces);
 
   /// Pieces of the shape `tile`, in row-major order. Along each axis, neighbours share `overlap`
   /// positions, or more where the last is moved back to end with the domain. A tile that is longer
-  /// than the domain is cut to it. Throws InputError unless each overlap is less than its tile.
+  /// than the domain is cropped to it. Throws InputError unless each overlap is less than its tile.
   static Cover tiles(const Shape& domain, const Shape& tile, const Shape& overlap);
 
   const Shape& domain() const;
@@ -47,7 +48,7 @@ class Cover {
 /// A value at each index of each piece of a cover. A value may have axes of its own, such as a
 /// pixel's channels, which follow those of the piece. It is a tree, and a jitted function is traced
 /// for each cover.
-class Section {
+class TOPOS_API Section {
  public:
   /// One tensor for each piece. Throws InputError for a cover with none.
   Section(const Cover& cover, const std::vector<Tensor>& pieces);
@@ -87,7 +88,7 @@ class Section {
 #pragma push_macro("restrict")
 #undef restrict
 /// Each piece's part of `whole`, whose first axes are the domain.
-Section restrict(const Tensor& whole, const Cover& cover);
+TOPOS_API Section restrict(const Tensor& whole, const Cover& cover);
 #pragma pop_macro("restrict")
 
 struct Disagreement {
@@ -108,11 +109,11 @@ struct Compatibility {
 /// Whether the pieces have the same bits wherever they overlap; any NaN equals any other. Otherwise
 /// it names the first index of the first piece that differs from an earlier one. It reads its
 /// answer from the device, so it cannot be traced.
-Compatibility compatible(const Section& section);
+TOPOS_API Compatibility compatible(const Section& section);
 
 /// The tensor that restricts to `section`. A gap in the cover is an InputError, and a disagreement
 /// a RequireError. Each names the index and the pieces, but under a trace a disagreement names only
 /// the index. Derivatives follow the first piece that holds an index.
-Tensor glue(const Section& section);
+TOPOS_API Tensor glue(const Section& section);
 
 }  // namespace topos

@@ -5,13 +5,15 @@
 #include <string>
 #include <vector>
 
+#include "topos/api.hpp"
+
 namespace topos {
 
 /// A list of axes. A negative axis counts from the last.
 using Axes = std::vector<int>;
 
 /// The lengths of a tensor's axes, outermost first. A scalar has none.
-class Shape {
+class TOPOS_API Shape {
  public:
   Shape() = default;
   /// Throws InputError for a negative length, or for more than 2^59 elements.
@@ -52,6 +54,6 @@ struct Slide {
 };
 
 /// For example "[64, 784]".
-std::string to_string(const Shape& shape);
+TOPOS_API std::string to_string(const Shape& shape);
 
 }  // namespace topos

@@ -7,6 +7,7 @@
 #include <functional>
 #include <optional>
 
+#include "topos/api.hpp"
 #include "topos/collect.hpp"
 #include "topos/sparse.hpp"
 #include "topos/tree.hpp"
@@ -15,7 +16,7 @@ namespace topos {
 
 /// The x with `matmul(a, x) == b`, by elimination with partial pivoting. `a` is [n, n], and `b` is
 /// [n] or [n, k]. A matrix that is singular to working precision is a RequireError.
-Tensor solve(const Tensor& a, const Tensor& b);
+TOPOS_API Tensor solve(const Tensor& a, const Tensor& b);
 
 enum class SolveMethod : std::uint8_t {
   /// For matrices that need not be symmetric or definite. Two products a step.
@@ -54,7 +55,7 @@ struct Solution {
 
 /// Solves iteratively, in f32 or f64. `b` is [n], or [n, k] for k systems with a residual each.
 /// A system that has no solution, or that the method cannot solve, is a RequireError.
-Solution solve(const SparseTensor& a, const Tensor& b, const SolveOptions& options = {});
+TOPOS_API Solution solve(const SparseTensor& a, const Tensor& b, const SolveOptions& options = {});
 
 /// A matrix that is known by what it does.
 struct LinearOperator {
@@ -65,6 +66,7 @@ struct LinearOperator {
 };
 
 /// The same for one system whose unknowns have any shape.
-Solution solve(const LinearOperator& a, const Tensor& b, const SolveOptions& options = {});
+TOPOS_API Solution solve(const LinearOperator& a, const Tensor& b,
+                         const SolveOptions& options = {});
 
 }  // namespace topos

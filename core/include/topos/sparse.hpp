@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "topos/api.hpp"
 #include "topos/tensor.hpp"
 
 namespace topos {
@@ -20,7 +21,7 @@ struct SparseLeaves;
 /// A jitted function that captures one may analyse and pack it. One passed as an argument is a
 /// run-time operand: other patterns of that shape and about that many entries reuse the plan,
 /// unless the function depends on their number, as by calling `entries` or `values`.
-class SparseTensor {
+class TOPOS_API SparseTensor {
  public:
   /// Holds nothing. Any use but assignment is an InputError.
   SparseTensor() = default;
@@ -51,8 +52,8 @@ class SparseTensor {
 
 /// A matrix from its CSR arrays. Throws InputError unless the offsets rise from 0 to the number of
 /// values, every column is in range, and each side of `shape` is below 2^31.
-SparseTensor csr(std::vector<std::int64_t> offsets, std::vector<std::int32_t> columns,
-                 const Tensor& values, const Shape& shape);
+TOPOS_API SparseTensor csr(std::vector<std::int64_t> offsets, std::vector<std::int32_t> columns,
+                           const Tensor& values, const Shape& shape);
 
 template <Element T>
 SparseTensor csr(std::vector<std::int64_t> offsets, std::vector<std::int32_t> columns,
@@ -62,12 +63,12 @@ SparseTensor csr(std::vector<std::int64_t> offsets, std::vector<std::int32_t> co
 }
 
 /// Dense times sparse: [..., k] x [k, n] gives [..., n]. Each output takes its column's entries.
-Tensor matmul(const Tensor& left, const SparseTensor& right);
+TOPOS_API Tensor matmul(const Tensor& left, const SparseTensor& right);
 
 /// Sparse times dense: [m, k] x [k] gives [m], and [m, k] x [k, n] gives [m, n].
-Tensor matmul(const SparseTensor& left, const Tensor& right);
+TOPOS_API Tensor matmul(const SparseTensor& left, const Tensor& right);
 
 /// Prints the dtype, shape and number of entries, and then a newline.
-std::ostream& operator<<(std::ostream& stream, const SparseTensor& matrix);
+TOPOS_API std::ostream& operator<<(std::ostream& stream, const SparseTensor& matrix);
 
 }  // namespace topos

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "topos/api.hpp"
 #include "topos/dtype.hpp"
 #include "topos/placement.hpp"
 #include "topos/representation.hpp"
@@ -24,7 +25,7 @@ struct Handles;
 ///
 /// Reading elements waits for the device, and throws any fault that the computation met. Reading
 /// the elements of a traced value is an InputError.
-class Tensor {
+class TOPOS_API Tensor {
  public:
   /// Holds nothing. Any use but assignment is an InputError.
   Tensor() = default;
@@ -75,7 +76,7 @@ class Tensor {
 };
 
 /// A tensor that holds a copy of `bytes`, in row-major order. Any byte but 0 is a true `bool`.
-Tensor from_bytes(std::span<const std::byte> bytes, DType dtype, const Shape& shape);
+TOPOS_API Tensor from_bytes(std::span<const std::byte> bytes, DType dtype, const Shape& shape);
 
 /// A tensor that holds a copy of `values`, in row-major order.
 template <Element T>
@@ -95,9 +96,9 @@ Tensor scalar(T value) {
 }
 
 /// 32 hexadecimal digits that hash the tensors' dtypes, shapes and bits. All NaNs hash alike.
-std::string digest(const std::vector<Tensor>& tensors);
+TOPOS_API std::string digest(const std::vector<Tensor>& tensors);
 
 /// Prints the dtype, shape and elements, leaving out the middle of long axes, and then a newline.
-std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
+TOPOS_API std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
 
 }  // namespace topos

@@ -4,7 +4,7 @@
 // the library topos::io: see <topos/io.hpp>.
 //
 // Not for users, and free to change, are the names in topos::detail, members that start with
-// `topos_`, and classes that the headers declare but do not define.
+// `topos_`, TOPOS_API, and classes that the headers declare but do not define.
 
 #include "topos/block_sparse.hpp"
 #include "topos/check.hpp"

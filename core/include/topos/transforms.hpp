@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "topos/api.hpp"
 #include "topos/check.hpp"
 #include "topos/detail/transform_calls.hpp"
 #include "topos/ops.hpp"
@@ -97,7 +98,7 @@ auto linear_transpose(Function&& function, const Args&... like) {
 // A Jacobian has the result's axes, then those of argument `Which`. One of the two must be a
 // Tensor, and it has the type of the other.
 
-/// With a lane for each element of the argument.
+/// With a batch element for each element of the argument.
 template <std::size_t Which = 0, class Function>
 auto jacfwd(Function function) {
   return detail::transformed(
@@ -106,7 +107,7 @@ auto jacfwd(Function function) {
       });
 }
 
-/// With a lane for each element of the result.
+/// With a batch element for each element of the result.
 template <std::size_t Which = 0, class Function>
 auto jacrev(Function function) {
   return detail::transformed(
@@ -121,12 +122,13 @@ auto hessian(Function function) {
   return jacfwd<Which>(jacrev<Which>(std::move(function)));
 }
 
-/// For an argument of `vmap` that all lanes share.
+/// For an argument of `vmap` that all batch elements share.
 inline constexpr std::nullopt_t unmapped = std::nullopt;
 
-/// Applies a function to each position, or *lane*, of an axis, and stacks the results along a new
-/// first axis. `axes` has one item for each argument; with none, it is axis 0 of all. Each lane has
-/// the bits that it would have alone. A SparseTensor can be shared, but not mapped or returned.
+/// Applies a function to each position, or *batch element*, of an axis, and stacks the results
+/// along a new first axis. `axes` has one item for each argument; with none, it is axis 0 of all.
+/// Each batch element has the bits that it would have alone. A SparseTensor can be shared, but not
+/// mapped or returned.
 template <class Function>
 auto vmap(Function function, std::vector<std::optional<int>> axes = {}) {
   return detail::transformed(
@@ -160,7 +162,7 @@ struct GradCheckOptions {
 };
 
 namespace detail {
-Comparison check_grads_call(const GradCheckOptions& options, const Call& call);
+TOPOS_API Comparison check_grads_call(const GradCheckOptions& options, const Call& call);
 }  // namespace detail
 
 /// Compares `jvp` with central differences along fixed random directions, and `vjp` with `jvp`;

@@ -16,6 +16,7 @@
 #include <utility>
 #include <vector>
 
+#include "topos/api.hpp"
 #include "topos/sparse.hpp"
 #include "topos/tensor.hpp"
 
@@ -35,7 +36,7 @@ template <template <class...> class Template, class... Args>
 inline constexpr bool kIsInstance<Template<Args...>, Template> = true;
 
 /// One step from a node of a tree to a child.
-struct Branch {
+struct TOPOS_API Branch {
   enum class Kind { position, field, key };
   Kind kind;
   std::size_t position = 0;
@@ -158,7 +159,7 @@ Tree with_leaves(Tree tree, std::vector<Tensor> tensors) {
 }
 
 /// Collects the path of each leaf, such as `[0].w` or `["logits"]`.
-class PathVisitor : public LeafVisitor {
+class TOPOS_API PathVisitor : public LeafVisitor {
  public:
   void enter(const Branch& branch);
   void leave() { open_.pop_back(); }
@@ -179,8 +180,9 @@ std::vector<std::string> leaf_paths(const Tree& tree) {
 
 /// The leaves of the first of `trees`, with `make` of each tree's leaf in place of each that is not
 /// a pattern. Throws InputError unless all have one structure.
-std::vector<Tensor> map_leaves(std::string_view operation, std::span<const Leaves> trees,
-                               const std::function<Tensor(std::span<const Tensor>)>& make);
+TOPOS_API std::vector<Tensor> map_leaves(
+    std::string_view operation, std::span<const Leaves> trees,
+    const std::function<Tensor(std::span<const Tensor>)>& make);
 
 }  // namespace topos::detail
 

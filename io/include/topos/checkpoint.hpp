@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "topos/api.hpp"
 #include "topos/tree.hpp"
 
 namespace topos {
@@ -28,7 +29,7 @@ struct TreeOutline {
 };
 
 /// Collects the name of each leaf.
-class NameVisitor : public LeafVisitor {
+class TOPOS_API NameVisitor : public LeafVisitor {
  public:
   void enter(const Branch& branch);
   void leave() { open_.pop_back(); }
@@ -51,7 +52,7 @@ std::vector<std::string> leaf_names(const Tree& tree) {
   return visitor.take();
 }
 
-class OutlineVisitor : public NameVisitor {
+class TOPOS_API OutlineVisitor : public NameVisitor {
  public:
   void lies_over(const PadicRing& ring);
   void lies_over(const Cover& cover);
@@ -68,10 +69,11 @@ TreeOutline outline_of(const Tree& tree) {
   return visitor.outline();
 }
 
-void save_leaves(const std::filesystem::path& path, const TreeOutline& outline,
-                 const std::vector<Tensor>& leaves);
-std::vector<Tensor> load_leaves(const std::filesystem::path& path, const TreeOutline& outline,
-                                const std::vector<Tensor>& like);
+TOPOS_API void save_leaves(const std::filesystem::path& path, const TreeOutline& outline,
+                           const std::vector<Tensor>& leaves);
+TOPOS_API std::vector<Tensor> load_leaves(const std::filesystem::path& path,
+                                          const TreeOutline& outline,
+                                          const std::vector<Tensor>& like);
 
 }  // namespace topos::detail
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "topos/api.hpp"
 #include "topos/io.hpp"
 
 namespace topos::io {
@@ -13,7 +14,7 @@ namespace topos::io {
 /// A program of a few dozen operations, drawn from all primitives, dtypes, views, sparse patterns,
 /// constructs and transforms, at awkward sizes. `generate_inputs({})` gives its inputs, which have
 /// ties, infinities, NaNs and subnormals. Within a release, a seed gives one program everywhere.
-Model random_model(std::uint64_t seed);
+TOPOS_API Model random_model(std::uint64_t seed);
 
 /// A program on which a device does not do what the reference does.
 struct Counterexample {
@@ -34,11 +35,12 @@ struct Counterexample {
 /// Runs `random_model(seed)` under exact numerics. For some seeds the device is given its tensors
 /// as views, or its sparse matrices as arguments. Gives nothing if it has the reference's bits, or
 /// fails the same check in the same words. Throws DeviceError if it is absent.
-std::optional<Counterexample> check_random(std::uint64_t seed, DeviceId device);
+TOPOS_API std::optional<Counterexample> check_random(std::uint64_t seed, DeviceId device);
 
 /// Where `device` first parts from the reference, or nothing if it does not. The model is run on
 /// both about log2(equations) times.
-std::optional<Divergence> find_divergence(const Model& model, const NamedTensors& inputs,
-                                          DeviceId device, Numerics numerics = Numerics::exact);
+TOPOS_API std::optional<Divergence> find_divergence(const Model& model, const NamedTensors& inputs,
+                                                    DeviceId device,
+                                                    Numerics numerics = Numerics::exact);
 
 }  // namespace topos::io

@@ -7,6 +7,7 @@
 #include <tuple>
 #include <vector>
 
+#include "topos/api.hpp"
 #include "topos/checkpoint.hpp"
 #include "topos/io.hpp"
 #include "topos/padic.hpp"
@@ -14,8 +15,8 @@
 namespace topos::detail {
 
 /// `results` is filled in while the call is traced.
-io::Model model_of_call(const Call& call, const std::vector<std::string>& arguments,
-                        const std::vector<std::string>& results, bool has_one_argument);
+TOPOS_API io::Model model_of_call(const Call& call, const std::vector<std::string>& arguments,
+                                  const std::vector<std::string>& results, bool has_one_argument);
 
 /// A model's caller may give any integers as a PadicTensor's limbs and precision.
 struct PadicInputs : LeafVisitor {
@@ -61,20 +62,20 @@ struct SaveOptions {
 /// Writes a `.topos` file, which `load_model` reads in this release and in every later one. It
 /// appears whole or not at all, and its bytes depend on the model and the options alone. It holds
 /// no placement: moves inside the function are left out, and constants are saved whole.
-void save_model(const std::filesystem::path& path, const Model& model,
-                const SaveOptions& options = {});
+TOPOS_API void save_model(const std::filesystem::path& path, const Model& model,
+                          const SaveOptions& options = {});
 
 /// Throws now what `save_model` would later throw for the path alone. It leaves nothing behind.
-void check_model_writable(const std::filesystem::path& path);
+TOPOS_API void check_model_writable(const std::filesystem::path& path);
 
 /// Whether `generate_inputs` gives, for the seed 0, inputs that were traced or saved with the
 /// model.
-bool keeps_inputs(const Model& model);
+TOPOS_API bool keeps_inputs(const Model& model);
 
 /// A StableHLO module for the shapes of `inputs`. Its `@main` takes the model's inputs and gives
 /// its outputs, in their order. Throws InputError, naming the operation, for a circuit or a
 /// `require`. If one of the library's own checks of indices and counts fails, floating results are
 /// NaN.
-std::string to_stablehlo(const Model& model, const NamedTensors& inputs);
+TOPOS_API std::string to_stablehlo(const Model& model, const NamedTensors& inputs);
 
 }  // namespace topos::io

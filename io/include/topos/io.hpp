@@ -18,6 +18,7 @@
 #include <variant>
 #include <vector>
 
+#include "topos/api.hpp"
 #include "topos/topos.hpp"
 
 namespace topos::io {
@@ -47,10 +48,10 @@ enum class Format : std::uint8_t {
 
 /// The format that a path's extension names, in either case. That of a text may be followed by
 /// `.gz`.
-std::optional<Format> format_of(const std::filesystem::path& path);
+TOPOS_API std::optional<Format> format_of(const std::filesystem::path& path);
 
 /// Reads an extension without its dot, or "table". Throws InputError for any other word.
-Format parse_format(std::string_view name);
+TOPOS_API Format parse_format(std::string_view name);
 
 /// What to read: a file, a pipe, or "-" for standard input. Its format is the one given, or else
 /// that of its extension.
@@ -76,7 +77,7 @@ struct TextOptions {
 
 /// A file whose tensors are decoded only as they are asked for. A format without names holds one
 /// tensor, named "". It is for one thread at a time.
-class TensorFile {
+class TOPOS_API TensorFile {
  public:
   explicit TensorFile(const Source& source);
 
@@ -93,28 +94,28 @@ class TensorFile {
 /// Reads a file of one matrix. Each row's entries are in ascending column order. Entries that are
 /// listed are kept, zeros and repeats too, in the order of the file; a table's or a dense array's
 /// zeros are left out.
-SparseTensor load_sparse(const Source& source, const TextOptions& options = {});
+TOPOS_API SparseTensor load_sparse(const Source& source, const TextOptions& options = {});
 
 /// Reads a file of one tensor.
-Tensor load_tensor(const Source& source, const TextOptions& options = {});
+TOPOS_API Tensor load_tensor(const Source& source, const TextOptions& options = {});
 
 /// Reads every tensor of a file.
-NamedTensors load_tensors(const Source& source, const TextOptions& options = {});
+TOPOS_API NamedTensors load_tensors(const Source& source, const TextOptions& options = {});
 
 /// Writes a `.npy` file, or a `.safetensors` file whose tensor is named "tensor".
-void save_tensor(const std::filesystem::path& path, const Tensor& tensor);
+TOPOS_API void save_tensor(const std::filesystem::path& path, const Tensor& tensor);
 
 /// Writes a `.safetensors` file or, if there is just one tensor, a `.npy` file.
-void save_tensors(const std::filesystem::path& path, const NamedTensors& tensors);
+TOPOS_API void save_tensors(const std::filesystem::path& path, const NamedTensors& tensors);
 
 /// Writes `text` as it is, under any extension.
-void save_text(const std::filesystem::path& path, std::string_view text);
+TOPOS_API void save_text(const std::filesystem::path& path, std::string_view text);
 
 // These throw now what `save_tensors` or `save_text` would later throw for the path alone. They
 // leave nothing behind.
 
-void check_tensors_writable(const std::filesystem::path& path);
-void check_text_writable(const std::filesystem::path& path);
+TOPOS_API void check_tensors_writable(const std::filesystem::path& path);
+TOPOS_API void check_text_writable(const std::filesystem::path& path);
 
 /// A stack of layers, each of which computes `clamp(matmul(y, layer) + bias, 0, cap)` in f32.
 struct SparseNetwork {
@@ -142,7 +143,7 @@ struct Port {
 };
 
 /// For example "x: f32[batch, 1024]".
-std::string to_string(const Port& port);
+TOPOS_API std::string to_string(const Port& port);
 
 struct ModelOptions {
   /// Where the model runs. Without one, it runs where its inputs lie.
@@ -169,7 +170,7 @@ struct ModelAccess;
 ///
 /// A sparse network has the input "x", the output "y" and the dynamic dimension "batch". An ONNX
 /// model's input that decides a shape is read at each call, and each of its values is traced anew.
-class Model {
+class TOPOS_API Model {
  public:
   using Weight = std::variant<Tensor, SparseTensor>;
 
@@ -217,6 +218,6 @@ class Model {
 
 /// Loads a `.onnx` or `.topos` file, or a folder of layers, whose matrices are ordered by the last
 /// number in their names; or generates `random:WIDTHxDEPTH` or `radixnet:WIDTHxDEPTH`.
-Model load_model(const Source& source, const ModelOptions& options = {});
+TOPOS_API Model load_model(const Source& source, const ModelOptions& options = {});
 
 }  // namespace topos::io

@@ -11,35 +11,36 @@
 #include <tuple>
 #include <vector>
 
+#include "topos/api.hpp"
 #include "topos/detail/transform_calls.hpp"
 
 namespace topos {
 struct ScanOptions;
-}
+}  // namespace topos
 
 namespace topos::detail {
 
 /// `step` has the arguments (init, xs), and the first `carries` leaves are those of `init`.
-Returned scan_call(const Call& step, std::size_t carries, const ScanOptions& options);
-std::vector<Tensor> iterate_call(std::int64_t max, const Call& until, const Call& step);
-Returned switch_call(const Tensor& index, const std::vector<Call>& branches);
-Returned cond_call(const Tensor& predicate, const Call& if_true, const Call& if_false);
-Returned remat_call(const Call& call);
+TOPOS_API Returned scan_call(const Call& step, std::size_t carries, const ScanOptions& options);
+TOPOS_API std::vector<Tensor> iterate_call(std::int64_t max, const Call& until, const Call& step);
+TOPOS_API Returned switch_call(const Tensor& index, const std::vector<Call>& branches);
+TOPOS_API Returned cond_call(const Tensor& predicate, const Call& if_true, const Call& if_false);
+TOPOS_API Returned remat_call(const Call& call);
 
 /// Gives the call of a rule, from a tree that has the forms of the function's result.
 using RuleCall = std::function<Call(Returned like)>;
 
-Returned custom_jvp_call(const Call& call, const RuleCall& rule);
+TOPOS_API Returned custom_jvp_call(const Call& call, const RuleCall& rule);
 /// Only the leaves of the result are real: those of the residuals are empty.
-Returned custom_vjp_call(const Call& forward, const RuleCall& backward);
-Returned custom_transpose_call(const Call& call, const RuleCall& transpose);
+TOPOS_API Returned custom_vjp_call(const Call& forward, const RuleCall& backward);
+TOPOS_API Returned custom_transpose_call(const Call& call, const RuleCall& transpose);
 
 using LinearSolve = std::function<Labelled(const LeafMap& apply, std::vector<Tensor> b)>;
 /// The argument of `residual` is the solver's value. With no `solve`, it is a dense one.
-std::vector<Tensor> root_call(const Call& residual, const LinearSolve& solve);
+TOPOS_API std::vector<Tensor> root_call(const Call& residual, const LinearSolve& solve);
 
 /// The result, with the sum as one more tensor.
-Returned total_call(ScopeId total, const Tensor& zero, const Call& call);
+TOPOS_API Returned total_call(ScopeId total, const Tensor& zero, const Call& call);
 
 inline constexpr std::tuple<> kNoArguments;
 

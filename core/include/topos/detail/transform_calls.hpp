@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "topos/api.hpp"
 #include "topos/jit.hpp"
 
 namespace topos::detail {
@@ -22,7 +23,7 @@ enum class Wanted : std::uint8_t { gradient, both };
 
 /// Names a map, a total or a probe.
 enum class ScopeId : std::uint64_t {};
-ScopeId new_scope_id();
+TOPOS_API ScopeId new_scope_id();
 
 struct Labelled {
   std::vector<Tensor> tensors;
@@ -43,18 +44,19 @@ struct Linearized {
   LeafMap map;
 };
 
-Differentiated jvp_call(const Call& call, const Labelled& tangents);
-Differentiated gradient_call(const Call& call, const LeafCounts& counts,
-                             const std::vector<std::size_t>& which, Wanted wanted);
+TOPOS_API Differentiated jvp_call(const Call& call, const Labelled& tangents);
+TOPOS_API Differentiated gradient_call(const Call& call, const LeafCounts& counts,
+                                       const std::vector<std::size_t>& which, Wanted wanted);
 /// `cache` is null unless the function is a site.
-Linearized linearize_call(const Call& call, SiteCache* cache, Direction direction);
-LeafMap transpose_call(const Call& call);
+TOPOS_API Linearized linearize_call(const Call& call, SiteCache* cache, Direction direction);
+TOPOS_API LeafMap transpose_call(const Call& call);
 /// A block for each leaf of the result and each of the argument, in the result's skeleton.
-Returned jacobian_call(const Call& call, const LeafCounts& counts, std::size_t which,
-                       Direction direction);
-Returned vmap_call(const Call& call, const LeafCounts& counts,
-                   const std::vector<std::optional<int>>& axes, std::optional<ScopeId> map = {});
-Returned shapes_call(const Call& call);
+TOPOS_API Returned jacobian_call(const Call& call, const LeafCounts& counts, std::size_t which,
+                                 Direction direction);
+TOPOS_API Returned vmap_call(const Call& call, const LeafCounts& counts,
+                             const std::vector<std::optional<int>>& axes,
+                             std::optional<ScopeId> map = {});
+TOPOS_API Returned shapes_call(const Call& call);
 
 template <class Function, class... Args>
 std::decay_t<std::invoke_result_t<Function&, Args&...>> result_of(Function&, const Args&...);
