@@ -42,7 +42,8 @@ def resolved(folder: Path, name: str) -> Path:
 
 @functools.cache
 def content_hash(path: Path) -> bytes:
-    return hashlib.sha256(path.read_bytes()).digest()
+    """The units that CMake writes name the checkout, which must not count."""
+    return hashlib.sha256(path.read_bytes().replace(bytes(ROOT), b"")).digest()
 
 
 def recorded_inputs(build: Path) -> dict[Path, list[Path]]:
@@ -87,7 +88,8 @@ def kernel_units(files: set[Path], compiled: list[Unit]) -> list[Unit]:
 
 def stamp_of(unit: Unit, version: str) -> Path:
     """The file whose presence says that the unit passed. Clones of the project share it."""
-    key = hashlib.sha256(f"{version} {unit.source} {unit.flags}".replace(str(ROOT), "").encode())
+    command = f"{version} {unit.source} {unit.arguments} {unit.flags}"
+    key = hashlib.sha256(command.replace(str(ROOT), "").encode())
     for path in [ROOT / ".clang-tidy", *unit.inputs]:
         key.update(content_hash(path))
     return CACHE / key.hexdigest()

@@ -5,8 +5,11 @@ project(user LANGUAGES CXX)
 
 if(DEFINED REPOSITORY)
   include(FetchContent)
-  FetchContent_Declare(topos GIT_REPOSITORY ${REPOSITORY} GIT_TAG ${COMMIT})
+  FetchContent_Declare(topos GIT_REPOSITORY ${REPOSITORY} GIT_TAG ${COMMIT}
+                       SOURCE_DIR ${CLONE} BINARY_DIR ${OBJECTS})
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${LAUNCHER})
   FetchContent_MakeAvailable(topos)
+  unset(CMAKE_CXX_COMPILER_LAUNCHER)
 else()
   find_package(topos 0.1 REQUIRED)
 endif()

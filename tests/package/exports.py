@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parents[2]
 # Comments, directives, TOPOS_FIELDS, and the lines that open and close a namespace.
 IGNORED = re.compile(r"(?m)^namespace .*|^\}  // namespace.*|//.*|^#(?:.*\\\n)*.*|TOPOS_FIELDS\(.*")
 CLASS = re.compile(r"(?ms)^(?:class|struct) (?P<head>[^;{]*)\{$(?P<body>.*?)^\};")
-FUNCTION = re.compile(r"\s*(?!template|using|static_assert)(?:[^=]|operator\S*=)*\) *(?:\w+ *)*")
+FUNCTION = re.compile(r"(?!template|using|static_assert|\))(?:[^=]|operator\S*=)*\)[\w\s&]*")
 
 
 def without_groups(code: str) -> str:

@@ -8,8 +8,6 @@
 #include <string_view>
 #include <type_traits>
 
-#include "topos/api.hpp"
-
 namespace topos {
 
 /// The type of a tensor's elements.
@@ -48,7 +46,7 @@ inline constexpr auto kDTypes = [] {
       {f32, "f32", Kind::floating, 4, f32, f32},
       {f64, "f64", Kind::floating, 8, f64, f64},
   });
-}(TOPOS_API);
+}();
 
 constexpr const DTypeTraits& traits_of(DType dtype) {
   return kDTypes.at(static_cast<std::size_t>(dtype));
@@ -92,6 +90,6 @@ inline constexpr DType kDTypeOf = [] {
   if (sizeof(T) == 1) return std::is_signed_v<T> ? DType::i8 : DType::u8;
   if (sizeof(T) == 4) return std::is_signed_v<T> ? DType::i32 : DType::u32;
   return std::is_signed_v<T> ? DType::i64 : DType::u64;
-}(TOPOS_API);
+}();
 
 }  // namespace topos

@@ -12,7 +12,7 @@ enum class Numerics : std::uint8_t {
   exact,
   /// Any order of summation, so that vendor libraries may be used.
   fast,
-  /// `fast`, and dense products may round f32 factors to 11 significant bits, for tensor cores.
+  /// `fast`, and dense products may shorten f32 factors to 11 significant bits, for tensor cores.
   tf32,
 };
 
