@@ -5,8 +5,10 @@ project(user LANGUAGES CXX)
 
 if(DEFINED REPOSITORY)
   include(FetchContent)
+  # `run` chooses the folders so that ccache has the objects. Cloning removes the inner one.
   FetchContent_Declare(topos GIT_REPOSITORY ${REPOSITORY} GIT_TAG ${COMMIT}
-                       SOURCE_DIR ${CLONE} BINARY_DIR ${OBJECTS})
+                       SOURCE_DIR ${CLONE} BINARY_DIR ${OBJECTS}
+                       PATCH_COMMAND ${CMAKE_COMMAND} -E make_directory ${OBJECTS})
   set(CMAKE_CXX_COMPILER_LAUNCHER ${LAUNCHER})
   FetchContent_MakeAvailable(topos)
   unset(CMAKE_CXX_COMPILER_LAUNCHER)
