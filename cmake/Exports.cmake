@@ -20,24 +20,24 @@ foreach(library IN ITEMS topos_gpu topos_io)
   set_property(TARGET ${library} APPEND PROPERTY LINK_DEPENDS ${script})
 endforeach()
 
-# The linker keeps the first copy of an inline function. One that ThreadSanitizer does not watch
-# would hide races, and the counts of shared pointers that rule others out.
-set(first_objects "")
-if(TOPOS_SANITIZE_THREADS)
-  list(TRANSFORM TOPOS_FOLDERS_UNDER_THREAD_SANITIZER REPLACE / _ OUTPUT_VARIABLE groups)
-  list(JOIN groups | groups)
-  set(first_objects "$<FILTER:$<TARGET_OBJECTS:topos_gpu>,INCLUDE,unity_(${groups})_cxx|/simd_>")
-endif()
-
 # A static library of the same objects. Only the loader differs, since it has no shared library to
 # look beside. It is not installed.
-add_library(topos_whole STATIC EXCLUDE_FROM_ALL ${first_objects}
+add_library(topos_whole STATIC EXCLUDE_FROM_ALL
   "$<FILTER:$<TARGET_OBJECTS:topos_gpu>,EXCLUDE,/driver/loader[.]cpp>"
   $<TARGET_OBJECTS:topos_io> $<TARGET_OBJECTS:topos_onnx> backends/gpu/driver/loader.cpp)
 topos_target(topos_whole)
-# It goes before a program's own objects, so that their unoptimised inline functions replace none.
-target_link_options(topos_whole INTERFACE
-  LINKER:--whole-archive,$<TARGET_FILE:topos_whole>,--no-whole-archive)
+
+# The linker keeps the first copy of an inline function, and link options precede a program's own
+# objects. A test's copy is not optimised. One that ThreadSanitizer does not watch would hide races,
+# and the counts of shared pointers that rule others out.
+set(first LINKER:--whole-archive,$<TARGET_FILE:topos_whole>,--no-whole-archive)
+if(TOPOS_SANITIZE_THREADS)
+  list(TRANSFORM TOPOS_FOLDERS_UNDER_THREAD_SANITIZER REPLACE / _ OUTPUT_VARIABLE groups)
+  list(JOIN groups | groups)
+  set(first "$<FILTER:$<TARGET_OBJECTS:topos_gpu>,INCLUDE,unity_(${groups})_cxx|/simd_>")
+endif()
+target_link_options(topos_whole INTERFACE ${first})
+
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Protobuf REQUIRED)
 find_package(ONNX REQUIRED)

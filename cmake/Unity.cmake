@@ -8,7 +8,7 @@ option(TOPOS_UNITY "Compile each folder as one unit" ON)
 # These folders run once for each program, not for each element, so they are optimised less.
 set(TOPOS_COLD_FOLDERS
   backends/gpu/lower cli core/control core/domains core/nn core/ops core/plan core/program core/solve
-  core/shard core/transforms io/onnx io/onnx/operators
+  core/shard core/transforms examples io/onnx io/onnx/operators
   io/conformance io/programs io/stablehlo CACHE INTERNAL "")
 set(TOPOS_SANITIZER_OPTIONS
   -O1 -g1 -UNDEBUG -fsanitize=address,undefined -fno-sanitize-recover=all CACHE INTERNAL "")
