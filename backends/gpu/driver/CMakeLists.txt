@@ -23,6 +23,9 @@ target_include_directories(topos_gpu SYSTEM PRIVATE ${TOPOS_XXHASH_INCLUDE_DIR})
 # plug-ins from the executable's folder, and then where they are installed and built.
 set(installed ${CMAKE_INSTALL_FULL_LIBDIR}/topos)
 file(RELATIVE_PATH from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${installed})
+if(BUILD_SHARED_LIBS)
+  set(from_bin ../lib/topos)  # for topos_whole, whose programs run in the build tree
+endif()
 set(definitions
   TOPOS_STATIC
   TOPOS_PLUGINS_FROM_BIN="${from_bin}"
