@@ -5,8 +5,13 @@ project(user LANGUAGES CXX)
 
 if(DEFINED REPOSITORY)
   include(FetchContent)
-  FetchContent_Declare(topos GIT_REPOSITORY ${REPOSITORY} GIT_TAG ${COMMIT})
+  # `run` chooses the folders so that ccache has the objects. Cloning removes the inner one.
+  FetchContent_Declare(topos GIT_REPOSITORY ${REPOSITORY} GIT_TAG ${COMMIT}
+                       SOURCE_DIR ${CLONE} BINARY_DIR ${OBJECTS}
+                       PATCH_COMMAND ${CMAKE_COMMAND} -E make_directory ${OBJECTS})
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${LAUNCHER})
   FetchContent_MakeAvailable(topos)
+  unset(CMAKE_CXX_COMPILER_LAUNCHER)
 else()
   find_package(topos 0.1 REQUIRED)
 endif()
