@@ -1,7 +1,6 @@
 #include "core/circuit/primitive.hpp"
 
 #include "core/ops/support.hpp"
-#include "core/program/catalog.hpp"
 
 namespace topos::detail::circuit {
 namespace {
@@ -44,17 +43,29 @@ Tensor circuit_vmap(const Batched& at) {
   return at.parted(at.again(operands), 0);
 }
 
+void check_circuit(const Application& at) {
+  const std::vector<std::uint32_t>& widths = at.attribute<Layered>().circuit->widths();
+  expect(at.x.size() == widths.size(), "an operand for each of the circuit's widths");
+  for (std::size_t i = 0; i < widths.size(); ++i) {
+    expect(at.x[i].shape.rank() == 2 &&
+               same_type(at.x[i], {DType::f32, {at.x[0].shape[0], widths[i]}}),
+           "f32 matrices of one height, and of the circuit's widths");
+  }
+}
+
+}  // namespace
+
 constexpr Primitive kCircuit{
     .name = "circuit",
     .family = Family::circuit,
+    .takes = {kAnyArity, kAnyDType, kKind<Layered>},
+    .check = check_circuit,
     .forms = circuit_forms,
     .jvp = circuit_jvp,
     .transpose = circuit_transpose,
     .vmap = circuit_vmap,
     .sharding = rows_sharding,
 };
-
-}  // namespace
 
 Layered attribute_of(const CompiledCircuit::Ref& circuit) {
   const CircuitStatistics size = circuit->statistics();
@@ -67,5 +78,3 @@ Tensor run(const CompiledCircuit::Ref& circuit, std::span<const Tensor> operands
 }
 
 }  // namespace topos::detail::circuit
-
-const topos::detail::PrimitiveList topos::detail::kCircuitPrimitives{&circuit::kCircuit};

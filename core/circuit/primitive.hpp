@@ -5,6 +5,8 @@
 
 namespace topos::detail::circuit {
 
+extern const Primitive kCircuit;
+
 Layered attribute_of(const CompiledCircuit::Ref& circuit);
 
 /// Binds the circuit primitive. Each operand is f32 [records, its width].

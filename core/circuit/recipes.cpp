@@ -162,7 +162,7 @@ Wire Circuit::multiply(const LinearForm& a, const LinearForm& b) {
   if (is_member(a)) return masked_candidate(*call, a.terms[0].wire, affine(b));
   if (is_member(b)) return masked_candidate(*call, b.terms[0].wire, affine(a));
   if (left.is_constant() || right.is_constant()) {
-    // A product that rounds must not be spread over the terms of its factor.
+    // A product that rounds must not be distributed over the terms of its factor.
     const LinearForm scaled = left.is_constant() ? affine(b) * left.bias : affine(a) * right.bias;
     const bool is_free = left.terms.size() + right.terms.size() == 0 ||
                          call->canonical(scaled, Rounding::kept).bounds.is_exact();

@@ -70,17 +70,17 @@ class TransposeWriter {
     if (sum.size() >= kMostWaiting) sum = {{out_.wire_of(sum), 1}};
   }
 
-  void spread(FormView form, WireId cotangent) {
+  void propagate(FormView form, WireId cotangent) {
     for (const Term& term : form.terms) give(term.wire, {cotangent, term.weight});
   }
 
   void pull_back(const Operation& op, const Sum& cotangent) {
     FormView left = in_.left(op);
     FormView right = in_.right(op);
-    if (op.kind == Kind::affine) return spread(left, out_.wire_of(cotangent));
+    if (op.kind == Kind::affine) return propagate(left, out_.wire_of(cotangent));
     if (op.kind == Kind::read) return pull_back_read(op, out_.wire_of(cotangent));
     if (!varies(left)) std::swap(left, right);
-    spread(left, out_.gate(op.kind, cotangent, right, op.slope));
+    propagate(left, out_.gate(op.kind, cotangent, right, op.slope));
   }
 
   /// Each entry gets the cotangent where the index names it: a read of a table of one, at the index

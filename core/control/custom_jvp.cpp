@@ -2,7 +2,6 @@
 // tangents.
 
 #include "core/control/support.hpp"
-#include "core/program/catalog.hpp"
 
 namespace topos::detail {
 namespace {
@@ -21,21 +20,31 @@ Duals custom_jvp_jvp(const Applied& at, Tangents dx) {
   return y;
 }
 
-Marked custom_jvp_vmap(const Applied& at, const Flags& has_lanes, const Lanes& lanes) {
+Marked custom_jvp_vmap(const Applied& at, const Flags& is_batched, const Batch& batch) {
   const auto& bodies = at.attribute<Bodies>();
-  const Flags mapped = tail(has_lanes, bodies.captured);
+  const Flags mapped = tail(is_batched, bodies.captured);
   const Flags all(bodies.programs[0]->outputs.size(), true);
   const std::array programs{
-      batched_body(at, 0, has_lanes, mapped, lanes),
-      batched_body(at, 1, has_lanes, chain<bool>(mapped, all, mapped), lanes)};
+      batched_body(at, 0, is_batched, mapped, batch),
+      batched_body(at, 1, is_batched, chain<bool>(mapped, all, mapped), batch)};
   return {bind_bodies(at.primitive, programs, at.x.subspan(bodies.captured)), all};
 }
 
 constexpr ConstructRules kCustomJvpRules{
     .jvp = custom_jvp_jvp, .vmap = custom_jvp_vmap, .split = split_first_body};
-constexpr Primitive kCustomJvp = construct("custom_jvp", Family::call, kCustomJvpRules);
+
+void check_custom_jvp(const Application& at) {
+  const BodyForms custom(at, 2);
+  expect_dense(custom.results);
+  expect_signature(custom.bodies[0], custom.operands, custom.results);
+  expect_signature(custom.bodies[1], chain<Form>(custom.operands, custom.results, custom.arguments),
+                   custom.results);
+}
 
 }  // namespace
+
+constexpr Primitive kCustomJvp =
+    construct("custom_jvp", Family::call, kTakesBodies, check_custom_jvp, kCustomJvpRules);
 
 Returned custom_jvp_call(const Call& call, const RuleCall& rule) {
   const UserBody function(call);
@@ -49,7 +58,5 @@ Returned custom_jvp_call(const Call& call, const RuleCall& rule) {
   };
   return {as_one_operation_of_many(run), function.returned.skeleton};
 }
-
-const PrimitiveList kCustomJvpPrimitives{&kCustomJvp};
 
 }  // namespace topos::detail

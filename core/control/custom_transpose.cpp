@@ -27,10 +27,20 @@ constexpr ConstructRules kCustomTransposeRules{.jvp = custom_transpose_jvp,
                                                .split = split_linear_map,
                                                .transpose = custom_transpose_transpose};
 
+void check_custom_transpose(const Application& at) {
+  const BodyForms map(at, 2, SolveMark::optional);
+  expect_dense(chain<Form>(map.arguments, map.results));
+  // A solve is transposed by swapping the two bodies of its operator.
+  const std::vector<Form>& results = at.attribute<Bodies>().solve ? map.arguments : map.results;
+  expect_signature(map.bodies[0], map.operands, results);
+  expect_signature(map.bodies[1], chain<Form>(map.captured, results), map.arguments);
+}
+
 }  // namespace
 
-constexpr Primitive kCustomTranspose =
-    construct("custom_transpose", Family::call, kCustomTransposeRules);
+/// Bodies: the function and its transpose.
+constexpr Primitive kCustomTranspose = construct("custom_transpose", Family::call, kTakesBodies,
+                                                 check_custom_transpose, kCustomTransposeRules);
 
 Marked split_linear_map(const Applied& at, const Flags& unknown) {
   const auto& bodies = at.attribute<Bodies>();

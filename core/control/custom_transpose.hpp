@@ -4,13 +4,13 @@
 
 namespace topos::detail {
 
-/// Bodies: a function that is linear in all that it does not capture, and its transpose.
-extern const Primitive kCustomTranspose;
+// For a construct such as `custom_transpose`, whose first body is linear in all that it does not
+// capture.
 
-/// The `split` rule of such a construct: it stays whole, unless what it captures is unknown.
+/// The `split` rule: it stays whole, unless what it captures is unknown.
 Marked split_linear_map(const Applied& at, const Flags& unknown);
 
-/// The transpose rule of such a construct, given the bodies of its transpose.
+/// The transpose rule, given the bodies of its transpose.
 std::vector<Tangent> apply_transposed(const Transposing& at, Bodies transposed, Tangents dy);
 
 }  // namespace topos::detail

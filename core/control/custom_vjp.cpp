@@ -2,10 +2,9 @@
 // residuals and the results' cotangents. The function's tangent is a linear map of which only the
 // transpose is known.
 
-#include "core/control/held_lanes.hpp"
+#include "core/control/held_elements.hpp"
 #include "core/ops/differentiated_as.hpp"
 #include "core/ops/entrywise.hpp"
-#include "core/program/catalog.hpp"
 
 namespace topos::detail {
 namespace {
@@ -42,7 +41,14 @@ constexpr ConstructRules kPullbackRules{
     .vmap = batch_every_body,
     .transpose = pullback_transpose,
     .if_planned = kNoForwardMode};
-constexpr Primitive kPullback = construct("pullback", Family::call, kPullbackRules, pullback_forms);
+
+void check_pullback(const Application& at) {
+  const BodyForms map(at, 1);
+  const std::vector<Form> takes = parameter_forms(*map.bodies[0]);
+  const std::vector<Form> cotangents = tail(takes, std::min(map.captured.size(), takes.size()));
+  expect_dense(chain<Form>(map.arguments, cotangents));
+  expect_signature(map.bodies[0], chain<Form>(map.captured, cotangents), map.arguments);
+}
 
 Duals custom_vjp_jvp(const Applied& at, Tangents dx) {
   const auto& bodies = at.attribute<Bodies>();
@@ -66,36 +72,53 @@ Duals custom_vjp_jvp(const Applied& at, Tangents dx) {
   return y;
 }
 
-Marked custom_vjp_vmap(const Applied& at, const Flags& has_lanes, const Lanes& lanes) {
+Marked custom_vjp_vmap(const Applied& at, const Flags& is_batched, const Batch& batch) {
   const auto& bodies = at.attribute<Bodies>();
-  const Flags mapped = tail(has_lanes, bodies.captured);
+  const Flags mapped = tail(is_batched, bodies.captured);
   const Flags all(bodies.programs[0]->outputs.size(), true);
   Flags residuals;
-  const ClosedProgram forward = batched_body(at, 1, has_lanes, mapped, lanes, [&](Marked y) {
+  const ClosedProgram forward = batched_body(at, 1, is_batched, mapped, batch, [&](Marked y) {
     residuals = tail(y.flags, all.size());
-    return chain(lanes.broadcast({part(y.values, 0, all.size()), y.flags}),
+    return chain(batch.broadcast({part(y.values, 0, all.size()), y.flags}),
                  tail(y.values, all.size()));
   });
-  // An argument that the lanes share gets the sum of their cotangents.
+  // An argument that the batch elements share gets the sum of their cotangents.
   const ClosedProgram backward =
-      batched_body(at, 2, has_lanes, chain<bool>(residuals, all), lanes, [&](Marked dx) {
+      batched_body(at, 2, is_batched, chain<bool>(residuals, all), batch, [&](Marked dx) {
         for (std::size_t i = 0; i < mapped.size(); ++i) {
           const Form& form = form_of(dx.values[i]);
           if (!mapped[i] && (form.is_pattern() || !is_floating(form.dtype))) continue;
-          Tensor each = lanes.broadcast(dx.values[i], dx.flags[i]);
-          // A rule need not turn a held lane's zero into zero.
-          if (lanes.held) each = in_running_lanes(lanes.held->running, each, zeros({}, form.dtype));
+          Tensor each = batch.broadcast(dx.values[i], dx.flags[i]);
+          // A rule need not turn a held element's zero into zero.
+          if (batch.held) each = where_running(batch.held->running, each, zeros({}, form.dtype));
           dx.values[i] = mapped[i] ? each : sum(each, {0});
         }
         return dx.values;
       });
-  const std::array programs{batched_body(at, 0, has_lanes, mapped, lanes), forward, backward};
+  const std::array programs{batched_body(at, 0, is_batched, mapped, batch), forward, backward};
   return {bind_bodies(at.primitive, programs, at.x.subspan(bodies.captured)), all};
 }
 
 constexpr ConstructRules kCustomVjpRules{
     .jvp = custom_vjp_jvp, .vmap = custom_vjp_vmap, .split = split_first_body};
-constexpr Primitive kCustomVjp = construct("custom_vjp", Family::call, kCustomVjpRules);
+
+void check_custom_vjp(const Application& at) {
+  const BodyForms custom(at, 3);
+  expect_dense(custom.results);
+  expect_signature(custom.bodies[0], custom.operands, custom.results);
+  const std::vector<Form> both = output_forms(*custom.bodies[1]);
+  const std::vector<Form> residuals = tail(both, std::min(custom.results.size(), both.size()));
+  expect_signature(custom.bodies[1], custom.operands, chain<Form>(custom.results, residuals));
+
+  // What is not floating has no cotangent, so nothing reads what the rule gives for it.
+  std::vector<Form> cotangents = output_forms(*custom.bodies[2]);
+  cotangents.resize(custom.arguments.size());
+  for (std::size_t i = 0; i < cotangents.size(); ++i) {
+    if (is_floating(custom.arguments[i].dtype)) cotangents[i] = custom.arguments[i];
+  }
+  expect_signature(custom.bodies[2], chain<Form>(custom.captured, residuals, custom.results),
+                   cotangents);
+}
 
 /// The rule, whose sparse cotangents must have their arguments' patterns, and get their padding.
 Call fitted_to(const Tensors& arguments, Call rule) {
@@ -115,6 +138,11 @@ Call fitted_to(const Tensors& arguments, Call rule) {
 
 }  // namespace
 
+constexpr Primitive kPullback = construct("pullback", Family::call, kTakesBodies, check_pullback,
+                                          kPullbackRules, pullback_forms);
+constexpr Primitive kCustomVjp =
+    construct("custom_vjp", Family::call, kTakesBodies, check_custom_vjp, kCustomVjpRules);
+
 Returned custom_vjp_call(const Call& forward, const RuleCall& backward) {
   const UserBody both(forward);
   const TreeForms results = both.results.item(0);
@@ -129,8 +157,8 @@ Returned custom_vjp_call(const Call& forward, const RuleCall& backward) {
   Flags is_result(results.forms.size(), true);
   is_result.resize(both.results.forms.size());
   const ClosedProgram quiet = silenced(both.closed);
-  const ClosedProgram function{
-      std::make_shared<const Program>(with_outputs(*quiet.program, is_result)), quiet.constants};
+  const ClosedProgram function{made_by("custom_vjp", with_outputs(*quiet.program, is_result)),
+                               quiet.constants};
   Tensors leaves = as_one_operation_of_many([&] {
     record_only_reports(both.closed, forward.arguments.tensors);
     return bind_bodies(kCustomVjp, std::array{function, quiet, silenced(rule.closed)},
@@ -139,7 +167,5 @@ Returned custom_vjp_call(const Call& forward, const RuleCall& backward) {
   leaves.resize(is_result.size());
   return {std::move(leaves), both.returned.skeleton};
 }
-
-const PrimitiveList kCustomVjpPrimitives{&kCustomVjp, &kPullback};
 
 }  // namespace topos::detail

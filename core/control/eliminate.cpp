@@ -26,7 +26,7 @@ Tensor pick(const Tensor& x, const Tensor& position, int axis = 0) {
 
 Tensor as_column(const Tensor& vector) { return along_axis(vector, 0, 2); }
 
-/// |a| |x|, as a sum, which suits lanes of small matrices better than `matmul` does.
+/// |a| |x|, as a sum, which suits a batch of small matrices better than `matmul` does.
 Tensor sizes_of_terms(const Tensor& a, const Tensor& x) { return sum(abs(a * x), {1}); }
 
 /// A matrix times powers of two, so that each row and column has a largest magnitude near 1.
@@ -82,7 +82,7 @@ struct Elimination {
 Elimination eliminated(const Tensor& a, const Tensor& b,
                        const std::optional<Tensor>& weights = std::nullopt) {
   const Tensor positions = iota(b.shape()[0]);
-  // The right side is carried apart, so that lanes of right sides share the table.
+  // The right side is carried apart, so that a batch of right sides shares the table.
   using State = std::array<Tensor, 3>;
   const auto reduce = [&](const State& state, const Tensor& k) {
     const auto& [table, right, row_pivots] = state;

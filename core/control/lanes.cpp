@@ -1,40 +1,34 @@
 // `lanes` and `lane_index`. The vmap of their own map resolves them.
 
 #include "core/control/support.hpp"
-#include "core/program/catalog.hpp"
 #include "core/program/scopes.hpp"
 #include "topos/control.hpp"
 
 namespace topos::detail {
 namespace {
 
-Marked lane_index_vmap(const Applied&, const Flags&, const Lanes& lanes) {
-  return {{lanes.held ? lanes.held->source : iota(lanes.count)}, {true}};
+Marked lane_index_vmap(const Applied&, const Flags&, const Batch& batch) {
+  return {{batch.held ? batch.held->source : iota(batch.size)}, {true}};
 }
 
 constexpr ConstructRules kLaneIndexRules{
     .jvp = [](const Applied& at, Tangents) -> Duals { return {at.on({}), {Tangent()}}; },
     .vmap = lane_index_vmap,
     .if_planned = "lane_index: it is used outside the vmap that has this name"};
-constexpr Primitive kLaneIndex =
-    construct("lane_index", Family::call, kLaneIndexRules,
-              [](const Primitive&, const Attributes&, std::span<const Form>) -> std::vector<Form> {
-                return {{DType::i64, {}}};
-              });
 
-Marked lanes_vmap(const Applied& at, const Flags& has_lanes, const Lanes& lanes) {
-  if (at.attribute<NamedMap>().scope != lanes.name)
+Marked lanes_vmap(const Applied& at, const Flags& is_batched, const Batch& batch) {
+  if (at.attribute<NamedMap>().scope != batch.name)
     return {{move_axis(at.on(at.x)[0], 0, 1)}, {true}};
-  if (lanes.held) {
+  if (batch.held) {
     fail(
         "lanes: it is used inside an iterate, a switch_on, a cond or a counted scan where the "
-        "lanes "
-        "of its map may part; call it outside, or make the condition the same for all lanes");
+        "elements of its batch may diverge; call it outside, or make the condition the same for "
+        "all");
   }
-  return {{lanes.broadcast(at.x[0], has_lanes[0])}, {false}};
+  return {{batch.broadcast(at.x[0], is_batched[0])}, {false}};
 }
 
-/// Each lane takes its own row of the sum of all lanes' cotangents.
+/// Each batch element takes its own row of the sum of all their cotangents.
 std::vector<Tangent> lanes_transpose(const Transposing& at, Tangents dy) {
   return {take(sum(at.again({dy[0].value()}), {0}), bind(kLaneIndex, at.attributes, {}), 0,
                OutOfRange::clamp)};
@@ -57,14 +51,17 @@ NamedMap open_map(const Primitive& reader, const LaneAxis& name) {
 }  // namespace
 
 constexpr Primitive kLanes =
-    construct("lanes", Family::call, kLanesRules,
+    construct("lanes", Family::call, {1, kAnyDType, kKind<NamedMap>}, check_alike, kLanesRules,
               [](const Primitive&, const Attributes& attributes,
                  std::span<const Form> operands) -> std::vector<Form> {
-                const std::int64_t lanes = std::get<NamedMap>(attributes).lanes;
-                return {{operands[0].dtype, with_first_axis(operands[0].shape, lanes)}};
+                const std::int64_t size = std::get<NamedMap>(attributes).lanes;
+                return {{operands[0].dtype, with_first_axis(operands[0].shape, size)}};
               });
-
-const PrimitiveList kLanePrimitives{&kLanes, &kLaneIndex};
+constexpr Primitive kLaneIndex = construct(
+    "lane_index", Family::call, {0, kAnyDType, kKind<NamedMap>}, check_alike, kLaneIndexRules,
+    [](const Primitive&, const Attributes&, std::span<const Form>) -> std::vector<Form> {
+      return {{DType::i64, {}}};
+    });
 
 }  // namespace topos::detail
 

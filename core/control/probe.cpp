@@ -16,9 +16,9 @@ struct ProbeState {
 
 namespace {
 
-/// Each lane's rows in turn.
-Marked emit_vmap(const Applied& at, const Flags& has_lanes, const Lanes& lanes) {
-  const Batched each{at, at.x, has_lanes, lanes.count};
+/// Each batch element's rows in turn.
+Marked emit_vmap(const Applied& at, const Flags& is_batched, const Batch& batch) {
+  const Batched each{at, at.x, is_batched, batch.size};
   at.again({each.merged(0, 0), each.merged(1, 0)});
   return {};
 }
@@ -28,8 +28,8 @@ constexpr ConstructRules kEmitRules{.jvp = resultless_jvp, .vmap = emit_vmap};
 /// Its operand is a constant, so no rule is asked.
 constexpr ConstructRules kUnfailedRules{
     .jvp = [](const Applied& at, Tangents) -> Duals { return {at.on(at.x), {Tangent()}}; },
-    .vmap = [](const Applied& at, const Flags& has_lanes, const Lanes&) -> Marked {
-      return {at.on(at.x), has_lanes};
+    .vmap = [](const Applied& at, const Flags& is_batched, const Batch&) -> Marked {
+      return {at.on(at.x), is_batched};
     }};
 
 /// The rows that one collect has heard, on the host.
@@ -69,11 +69,17 @@ class Transcript {
   std::vector<Site> sites_;
 };
 
+void check_emit(const Application& at) {
+  expect(at.x[0].shape.rank() > 0 && same_type(at.x[1], {DType::boolean, {at.x[0].shape[0]}}),
+         "rows, and a bool for each");
+}
+
 }  // namespace
 
-constexpr Primitive kEmit = construct("emit", Family::call, kEmitRules, no_forms);
+constexpr Primitive kEmit = construct("emit", Family::call, {2, kAnyDType, kKind<Recipient>},
+                                      check_emit, kEmitRules, no_forms);
 constexpr Primitive kUnfailed =
-    construct("unfailed", Family::call, kUnfailedRules,
+    construct("unfailed", Family::call, {1, kBooleans}, check_alike, kUnfailedRules,
               [](const Primitive&, const Attributes&, std::span<const Form> operands) {
                 return chain<Form>(operands);
               });

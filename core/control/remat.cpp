@@ -2,7 +2,6 @@
 // work.
 
 #include "core/control/support.hpp"
-#include "core/program/catalog.hpp"
 
 namespace topos::detail {
 namespace {
@@ -19,10 +18,10 @@ Duals remat_jvp(const Applied& at, Tangents dx) {
   return {present_values(part(all, 0, all.size() / 2)), tail(all, all.size() / 2)};
 }
 
-Marked remat_vmap(const Applied& at, const Flags& has_lanes, const Lanes& lanes) {
+Marked remat_vmap(const Applied& at, const Flags& is_batched, const Batch& batch) {
   Flags flags;
   const std::vector<Tangent> results = record_remat([&] {
-    Marked y = batch({remat_body(at)}, at.x, has_lanes, lanes);
+    Marked y = batch_program({remat_body(at)}, at.x, is_batched, batch);
     flags = std::move(y.flags);
     return chain<Tangent>(y.values);
   });
@@ -54,7 +53,13 @@ constexpr ConstructRules kRematRules{.jvp = remat_jvp,
                                      .split = remat_split,
                                      .transpose = remat_transpose,
                                      .narrow = narrow_bodies};
-constexpr Primitive kRemat = construct("remat", Family::call, kRematRules);
+
+void check_remat(const Application& at) {
+  const BodyForms remat(at, 1);
+  expect(remat.arguments.empty(), "every operand to be captured");
+  expect_dense(remat.results);
+  expect_signature(remat.bodies[0], remat.operands, remat.results);
+}
 
 std::vector<Tangent> record_remat(FunctionRef<std::vector<Tangent>()> body) {
   Flags gives;
@@ -68,6 +73,9 @@ std::vector<Tangent> record_remat(FunctionRef<std::vector<Tangent>()> body) {
 
 }  // namespace
 
+constexpr Primitive kRemat =
+    construct("remat", Family::call, kTakesBodies, check_remat, kRematRules);
+
 Returned remat_call(const Call& call) {
   const UserBody body(call);
   body.results.check_dense("remat", "the result");
@@ -79,7 +87,5 @@ Returned remat_call(const Call& call) {
   };
   return {as_one_operation_of_many(run), body.returned.skeleton};
 }
-
-const PrimitiveList kRematPrimitives{&kRemat};
 
 }  // namespace topos::detail

@@ -30,7 +30,7 @@ Hoisted hoist_as_they_are(const ClosedProgram& closed) {
                            equation.operands.end());
   }
   std::erase_if(program.equations, is_report);
-  hoisted.closed = {std::make_shared<const Program>(std::move(program)), closed.constants};
+  hoisted.closed = {made_by("hoist_reports", std::move(program)), closed.constants};
   return hoisted;
 }
 
@@ -195,7 +195,7 @@ ClosedProgram silenced(const ClosedProgram& closed) {
   if (!has_reports(*closed.program)) return closed;
   Program program = *closed.program;
   std::erase_if(program.equations, is_report);
-  return prune({std::make_shared<const Program>(std::move(program)), closed.constants});
+  return prune({made_by("silenced", std::move(program)), closed.constants});
 }
 
 void record_only_reports(const ClosedProgram& closed, TensorSpan arguments) {

@@ -6,7 +6,6 @@
 
 #include "core/control/custom_transpose.hpp"
 #include "core/control/eliminate.hpp"
-#include "core/program/catalog.hpp"
 
 namespace topos::detail {
 namespace {
@@ -22,7 +21,7 @@ ProgramRef with_operator_transposed(const ProgramRef& program, ScopeId solve) {
     for (ProgramRef& body : bodies_of(equation.attributes))
       body = with_operator_transposed(body, solve);
   }
-  return std::make_shared<const Program>(std::move(copy));
+  return made_by("with_operator_transposed", std::move(copy));
 }
 
 // A linear solve has two bodies: the solver, and the operator alone.
@@ -49,7 +48,13 @@ std::vector<Tangent> linear_solve_transpose(const Transposing& at, Tangents dy) 
 
 constexpr ConstructRules kLinearSolveRules{
     .jvp = linear_solve_jvp, .vmap = batch_every_body, .transpose = linear_solve_transpose};
-constexpr Primitive kLinearSolve = construct("linear_solve", Family::call, kLinearSolveRules);
+
+void check_linear_solve(const Application& at) {
+  const BodyForms solve(at, 2, SolveMark::required);
+  expect_dense(solve.arguments);
+  for (const ProgramRef& body : solve.bodies)
+    expect_signature(body, solve.operands, solve.arguments);
+}
 
 // A root has four, which all take x: the identity, the residual, and those of its linear solve.
 
@@ -66,19 +71,28 @@ Duals root_jvp(const Applied& at, Tangents dx) {
   return x;
 }
 
-Marked root_vmap(const Applied& at, const Flags& has_lanes, const Lanes& lanes) {
-  const auto joins_lanes = [&](const Equation& equation) {
-    return equation.primitive == &kLanes && reads_map(equation, lanes);
+Marked root_vmap(const Applied& at, const Flags& is_batched, const Batch& batch) {
+  const auto joins_elements = [&](const Equation& equation) {
+    return equation.primitive == &kLanes && reads_map(equation, batch);
   };
-  if (find_within(bodies_of(at.attributes)[1]->equations, joins_lanes) != nullptr)
+  if (find_within(bodies_of(at.attributes)[1]->equations, joins_elements) != nullptr)
     fail("root: the residual reads lanes of a map around the root; take the root outside the map");
-  return batch_every_body(at, has_lanes, lanes);
+  return batch_every_body(at, is_batched, batch);
 }
 
 constexpr ConstructRules kRootRules{.jvp = root_jvp, .vmap = root_vmap};
-constexpr Primitive kRoot = construct("root", Family::call, kRootRules);
 
-/// Builds the operator's matrix, a column in each lane of a map, and solves with that.
+void check_root(const Application& at) {
+  const BodyForms root(at, 4, SolveMark::required);
+  expect_dense(root.arguments);
+  for (std::size_t i = 0; i < root.bodies.size(); ++i) {
+    expect_signature(root.bodies[i],
+                     i < 2 ? root.operands : chain<Form>(root.operands, root.arguments),
+                     root.arguments);
+  }
+}
+
+/// Builds the operator's matrix, a column in each element of a batch, and solves with that.
 Tensors solve_densely(FunctionRef<Tensors(const Tensors&)> apply, const Tensors& b) {
   DType dtype = DType::f32;
   for (const Tensor& leaf : b) dtype = leaf.dtype() == DType::f64 ? DType::f64 : dtype;
@@ -119,6 +133,10 @@ std::array<ClosedProgram, 2> jacobian_at(const Linearization& linearization, con
 
 }  // namespace
 
+constexpr Primitive kLinearSolve =
+    construct("linear_solve", Family::call, kTakesBodies, check_linear_solve, kLinearSolveRules);
+constexpr Primitive kRoot = construct("root", Family::call, kTakesBodies, check_root, kRootRules);
+
 Tensors root_call(const Call& residual, const LinearSolve& solve) {
   const TreeForms unknowns = argument_tree(residual).item(0);
   unknowns.check_floating("root", "the solver's x");
@@ -156,7 +174,5 @@ Tensors root_call(const Call& residual, const LinearSolve& solve) {
   return bind_bodies(kRoot, std::array{identity, quiet, silenced(without_calls(solver)), product},
                      x, mark);
 }
-
-const PrimitiveList kRootPrimitives{&kRoot, &kLinearSolve};
 
 }  // namespace topos::detail

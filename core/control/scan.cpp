@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "core/program/catalog.hpp"
 #include "topos/control.hpp"
 
 namespace topos::detail {
@@ -22,8 +21,40 @@ std::vector<Form> scan_forms(const Primitive&, const Attributes& attributes,
   return stacked_forms(*scan.body, scan.carries, scan.trip.length);
 }
 
-constexpr Primitive kScan = construct("scan", Family::scan, kScanRules, scan_forms);
-constexpr Primitive kIterate = construct("iterate", Family::scan, kScanRules, scan_forms);
+constexpr Takes kTakesScan{kAnyArity, kAnyDType, kKind<Scan>};
+
+void check_loop(const Application& at) {
+  const auto& [body, trip, captured, carries, sliced] = at.attribute<Scan>();
+  expect(trip.length >= 1, "a length of 1 or more");
+  const bool is_counted = trip.extent == Extent::counted;
+  expect(at.x.size() == captured + carries + sliced + (is_counted ? 1 : 0),
+         "an operand for each captured, carried and sliced value, and for any count");
+  expect(!is_counted || same_type(at.x.back(), {DType::i64, {}}), "a count that is an i64 scalar");
+  std::vector<Form> takes = chain<Form>(at.x.first(captured + carries + sliced));
+  expect_dense(tail(takes, captured));
+  for (Form& row : std::span(takes).last(sliced)) {
+    expect(row.shape.rank() > 0 && row.shape[0] == trip.length, "a row to slice for each step");
+    row.shape = with_axis(row.shape, 0, {});
+  }
+  const std::vector<Form> gives = output_forms(*body);
+  expect_dense(gives);
+  expect_signature(
+      body, takes,
+      chain<Form>(part(takes, captured, carries), tail(gives, std::min(carries, gives.size()))));
+}
+
+void check_scan(const Application& at) {
+  check_loop(at);
+  expect(at.attribute<Scan>().trip.extent != Extent::guarded, "all rows or a count");
+}
+
+void check_iterate(const Application& at) {
+  check_loop(at);
+  const auto& scan = at.attribute<Scan>();
+  expect(scan.trip.extent == Extent::guarded && !scan.trip.reversed, "a guarded, forward loop");
+  expect(scan.carries > 0 && same_type(at.x[scan.captured], {DType::boolean, {}}),
+         "a first carry that is a bool scalar");
+}
 
 /// [steps, rows, ...] as [steps * rows, ...], in the order of the steps.
 Tensor rows_in_turn(const Tensor& stacked, bool reversed) {
@@ -59,6 +90,11 @@ std::int64_t number_of_rows(const TreeForms& xs) {
 }
 
 }  // namespace
+
+constexpr Primitive kScan =
+    construct("scan", Family::scan, kTakesScan, check_scan, kScanRules, scan_forms);
+constexpr Primitive kIterate =
+    construct("iterate", Family::scan, kTakesScan, check_iterate, kScanRules, scan_forms);
 
 ClosedProgram trace_step(TensorSpan init, TensorSpan xs, StepFunction step) {
   std::vector<Form> forms = forms_of(chain(init, xs));
@@ -111,7 +147,7 @@ Tensors bind_scan(const Visits& visits, const ClosedProgram& step, TensorSpan in
       take_those(0, first_row, [&](std::size_t i) { return read[i] && !is_carried(i); });
   scan.carries = take_those(first_carry, first_row, is_carried);
   scan.sliced = take_those(first_row, given.size(), [&](std::size_t i) { return read[i]; });
-  scan.body = std::make_shared<const Program>(std::move(body));
+  scan.body = made_by("bind_scan", std::move(body));
   if (visits.count) operands.push_back(*visits.count);
   return interleaved(bind_all(guarded ? kIterate : kScan, std::move(scan), operands),
                      flagged(init, part(fixed, 0, init.size())), fixed);
@@ -179,7 +215,5 @@ Returned scan_call(const Call& step, std::size_t carries, const ScanOptions& opt
   };
   return {as_one_operation_of_many(loop), body.returned.skeleton};
 }
-
-const PrimitiveList kScanPrimitives{&kScan, &kIterate};
 
 }  // namespace topos::detail

@@ -1,9 +1,9 @@
-// A transformed scan is a scan. Which carries have a tangent or lanes, or are unknown, is a fixed
-// point: the step is derived again until no carry gains the property.
+// A transformed scan is a scan. Which carries have a tangent, are batched or are unknown, is a
+// fixed point: the step is derived again until no carry gains the property.
 
 #include <algorithm>
 
-#include "core/control/held_lanes.hpp"
+#include "core/control/held_elements.hpp"
 #include "core/control/scan.hpp"
 
 namespace topos::detail {
@@ -122,7 +122,7 @@ class StepResiduals {
   }
 
   /// The first stage, with the residuals that must be stacked as its last outputs.
-  ProgramRef step() const { return std::make_shared<const Program>(step_); }
+  ProgramRef step() const { return made_by("scan_split", step_); }
 
   /// What the second stage slices, given the results of the first.
   Tensors stacks(TensorSpan results) const {
@@ -214,14 +214,14 @@ Marked scan_split(const Applied& at, const Flags& unknown) {
   return {interleaved(early, late, stages.unknown_outputs), stages.unknown_outputs};
 }
 
-/// For lanes with guards or counts of their own: the loop goes on while any lane does. Every carry
-/// has lanes, and the sliced tensors that have them have them second.
-Tensors scan_lanes_apart(const ScanParts& loop, const Tensors& init, const Tensors& xs,
-                         const Flags& mapped, const Lanes& lanes) {
+/// For batch elements with guards or counts of their own: the loop goes on while any does. Every
+/// carry is batched, and a sliced tensor that is batched has its batch axis second.
+Tensors scan_elements_apart(const ScanParts& loop, const Tensors& init, const Tensors& xs,
+                            const Flags& mapped, const Batch& batch) {
   const auto step = [&](const Tensor& running, const Tensors& x) {
-    Tensors y = with_lanes_held(loop.scan.body, chain(loop.captured, x), mapped, lanes, running);
+    Tensors y = with_elements_held(loop.scan.body, chain(loop.captured, x), mapped, batch, running);
     for (std::size_t i = 0; i < y.size(); ++i)
-      y[i] = in_running_lanes(running, y[i], i < init.size() ? x[i] : zeros({}, y[i].dtype()));
+      y[i] = where_running(running, y[i], i < init.size() ? x[i] : zeros({}, y[i].dtype()));
     return y;
   };
   const Trip& trip = loop.scan.trip;
@@ -243,20 +243,20 @@ Tensors scan_lanes_apart(const ScanParts& loop, const Tensors& init, const Tenso
               1);
 }
 
-Marked scan_vmap(const Applied& at, const Flags& has_lanes, const Lanes& lanes) {
+Marked scan_vmap(const Applied& at, const Flags& is_batched, const Batch& batch) {
   const ScanParts loop(at);
   const Scan& scan = loop.scan;
-  Flags mapped = part(has_lanes, 0, scan.body->parameters.size());
+  Flags mapped = part(is_batched, 0, scan.body->parameters.size());
   Tensors init = chain(loop.init);
   Tensors xs = chain(loop.xs);
   for (std::size_t i = 0; i < xs.size(); ++i) {
     if (mapped[scan.captured + scan.carries + i]) xs[i] = move_axis(xs[i], 0, 1);
   }
-  const auto give_lanes = [&](const Flags& wanted) {
+  const auto batch_carries = [&](const Flags& wanted) {
     bool gained = false;
     for (std::size_t i = 0; i < init.size(); ++i) {
       if (!wanted[i] || mapped[scan.captured + i]) continue;
-      init[i] = lanes.broadcast(init[i], false);
+      init[i] = batch.broadcast(init[i], false);
       mapped[scan.captured + i] = gained = true;
     }
     return gained;
@@ -265,23 +265,23 @@ Marked scan_vmap(const Applied& at, const Flags& has_lanes, const Lanes& lanes) 
   Marked results;
   while (true) {
     if (scan.trip.extent == Extent::guarded ? mapped[scan.captured]
-                                            : loop.visits.count && has_lanes.back()) {
+                                            : loop.visits.count && is_batched.back()) {
       results.flags.assign(scan.body->outputs.size(), true);
-      give_lanes(results.flags);
-      results.values = scan_lanes_apart(loop, init, xs, mapped, lanes);
+      batch_carries(results.flags);
+      results.values = scan_elements_apart(loop, init, xs, mapped, batch);
       break;
     }
     const ClosedProgram step = trace_step(init, xs, [&](const Tensors& x) {
-      Marked y = batch({scan.body}, chain(loop.captured, x), mapped, lanes);
+      Marked y = batch_program({scan.body}, chain(loop.captured, x), mapped, batch);
       for (std::size_t i = 0; i < init.size(); ++i) {
         if (!mapped[scan.captured + i]) continue;
-        y.values[i] = lanes.broadcast(y.values[i], y.flags[i]);
+        y.values[i] = batch.broadcast(y.values[i], y.flags[i]);
         y.flags[i] = true;
       }
       results.flags = y.flags;
       return y.values;
     });
-    if (give_lanes(results.flags)) continue;
+    if (batch_carries(results.flags)) continue;
     results.values = bind_scan(loop.visits, step, init, xs);
     break;
   }
@@ -311,7 +311,7 @@ void scan_narrow(Equation& equation, const Flags& wanted) {
     return std::ranges::count(part(read, first, length), true);
   };
   body.parameters = flagged<ValueId>(body.parameters, read);
-  scan = {std::make_shared<const Program>(std::move(body)), scan.trip, count(0, scan.captured),
+  scan = {made_by("scan_narrow", std::move(body)), scan.trip, count(0, scan.captured),
           count(scan.captured, scan.carries), count(scan.captured + scan.carries, scan.sliced)};
   read.resize(equation.operands.size(), true);
   equation.operands = flagged<ValueId>(equation.operands, read);

@@ -69,8 +69,16 @@ std::vector<Tangent> added(Tangents first, Tangents second) {
   return sums;
 }
 
-std::vector<Form> output_forms(const Program& program) {
-  return items_of(program.forms, program.outputs);
+BodyForms::BodyForms(const Application& at, std::size_t count, SolveMark mark)
+    : bodies(at.attribute<Bodies>().programs), operands(chain<Form>(at.x)) {
+  const auto& attribute = at.attribute<Bodies>();
+  if (bodies.size() != count) fail("expected {} {}", count, count == 1 ? "body" : "bodies");
+  expect(attribute.captured <= operands.size(), "an operand for each captured value");
+  expect(attribute.solve ? mark != SolveMark::none : mark != SolveMark::required,
+         attribute.solve ? "no solve" : "the number of a solve");
+  captured = part(operands, 0, attribute.captured);
+  arguments = tail(operands, attribute.captured);
+  results = output_forms(*bodies[0]);
 }
 
 Bodies share_constants(std::span<const ClosedProgram> programs, Tensors& captured) {
@@ -93,7 +101,7 @@ Bodies share_constants(std::span<const ClosedProgram> programs, Tensors& capture
       first.push_back(own[i] ? *own[i] : body.forms.add(form_of(captured[i])));
     body.parameters = chain<ValueId>(first, arguments_of(body));
     body.constants = 0;
-    bodies.programs.push_back(std::make_shared<const Program>(std::move(body)));
+    bodies.programs.push_back(made_by("share_constants", std::move(body)));
   }
   return bodies;
 }
@@ -123,8 +131,7 @@ std::vector<Tangent> pull_back_body(const Program& body,
   linear.parameters =
       chain<ValueId>(linear.parameters, flagged<ValueId>(body.parameters, is_linear));
   return among_zeros<Tangent>(
-      pull_back({std::make_shared<const Program>(std::move(linear)), constants}, cotangents),
-      is_linear);
+      pull_back({made_by("pull_back_body", std::move(linear)), constants}, cotangents), is_linear);
 }
 
 Program with_outputs(const Program& body, const Flags& kept) {
@@ -143,7 +150,7 @@ void narrow_bodies(Equation& equation, const Flags& wanted) {
   }
   for (std::size_t i = 0; i < programs.size(); ++i) {
     programs[i].parameters = flagged<ValueId>(programs[i].parameters, read);
-    bodies.programs[i] = std::make_shared<const Program>(std::move(programs[i]));
+    bodies.programs[i] = made_by("narrow_bodies", std::move(programs[i]));
   }
   bodies.captured = std::ranges::count(read, true);
   read.resize(equation.operands.size(), true);
@@ -152,7 +159,7 @@ void narrow_bodies(Equation& equation, const Flags& wanted) {
 }
 
 ClosedProgram without_checks(const ClosedProgram& closed) {
-  return {std::make_shared<const Program>(without_dead_equations(checks_removed(*closed.program))),
+  return {made_by("without_checks", without_dead_equations(checks_removed(*closed.program))),
           closed.constants};
 }
 
@@ -162,31 +169,32 @@ std::vector<Tangent> tangents_through(const ProgramRef& body, TensorSpan capture
   return push_forward(without_checks({body}), chain(captured, arguments), slopes).tangents;
 }
 
-ClosedProgram batched_body(const Applied& at, std::size_t which, const Flags& has_lanes,
-                           const Flags& mapped, const Lanes& lanes,
+ClosedProgram batched_body(const Applied& at, std::size_t which, const Flags& is_batched,
+                           const Flags& mapped, const Batch& batch,
                            const std::function<Tensors(Marked)>& finish) {
   const auto& bodies = at.attribute<Bodies>();
   const Program& body = *bodies.programs[which];
   std::vector<Form> forms = tail(items_of(body.forms, body.parameters), bodies.captured);
   for (std::size_t i = 0; i < forms.size(); ++i) {
-    if (mapped[i]) forms[i] = with_first_axis(forms[i], lanes.count);
+    if (mapped[i]) forms[i] = with_first_axis(forms[i], batch.size);
   }
   return trace_program(forms, [&](const Tensors& arguments) {
-    Marked outputs = batch({bodies.programs[which]}, chain(at.x.first(bodies.captured), arguments),
-                           chain<bool>(part(has_lanes, 0, bodies.captured), mapped), lanes);
-    return finish ? finish(std::move(outputs)) : lanes.broadcast(outputs);
+    Marked outputs =
+        batch_program({bodies.programs[which]}, chain(at.x.first(bodies.captured), arguments),
+                      chain<bool>(part(is_batched, 0, bodies.captured), mapped), batch);
+    return finish ? finish(std::move(outputs)) : batch.broadcast(outputs);
   });
 }
 
-Marked batch_every_body(const Applied& at, const Flags& has_lanes, const Lanes& lanes) {
+Marked batch_every_body(const Applied& at, const Flags& is_batched, const Batch& batch) {
   const auto& bodies = at.attribute<Bodies>();
   std::vector<ClosedProgram> programs;
   for (std::size_t i = 0; i < bodies.programs.size(); ++i) {
     const Flags all(bodies.programs[i]->parameters.size() - bodies.captured, true);
-    programs.push_back(batched_body(at, i, has_lanes, all, lanes));
+    programs.push_back(batched_body(at, i, is_batched, all, batch));
   }
   const Tensors arguments =
-      lanes.broadcast({tail(at.x, bodies.captured), tail(has_lanes, bodies.captured)});
+      batch.broadcast({tail(at.x, bodies.captured), tail(is_batched, bodies.captured)});
   const Tensors results = bind_bodies(at.primitive, programs, arguments, bodies.solve);
   return {results, Flags(results.size(), true)};
 }

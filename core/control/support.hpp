@@ -24,15 +24,23 @@ using TensorSpan = std::span<const Tensor>;
 std::vector<Form> first_body_forms(const Primitive& self, const Attributes& attributes,
                                    std::span<const Form> operands);
 
-constexpr Primitive construct(std::string_view name, Family family, const ConstructRules& rules,
+inline constexpr Takes kTakesBodies{kAnyArity, kAnyDType, kKind<Bodies>};
+
+constexpr Primitive construct(std::string_view name, Family family, Takes takes, CheckRule* check,
+                              const ConstructRules& rules,
                               decltype(Primitive::forms) forms = first_body_forms) {
   return {.name = name,
           .family = family,
+          .takes = takes,
+          .check = check,
           .forms = forms,
           .jvp = zero_jvp,
           .vmap = elementwise_vmap,
           .construct = &rules};
 }
+
+extern const Primitive kScan, kIterate, kSwitch, kRemat, kCustomJvp, kCustomVjp, kPullback,
+    kCustomTranspose, kRoot, kLinearSolve, kLanes, kLaneIndex;
 
 // Lists
 
@@ -70,7 +78,18 @@ std::vector<Tangent> added(Tangents first, Tangents second);
 
 // Bodies
 
-std::vector<Form> output_forms(const Program& program);
+/// Whether a construct bears the mark of a linear solve.
+enum class SolveMark : std::uint8_t { none, optional, required };
+
+/// For a check: an equation of `Bodies`, in its parts. Throws InputError unless it has `count`.
+struct BodyForms {
+  BodyForms(const Application& at, std::size_t count, SolveMark mark = SolveMark::none);
+
+  const std::vector<ProgramRef>& bodies;
+  std::vector<Form> operands, captured, arguments;
+  /// Those of the first body.
+  std::vector<Form> results;
+};
 
 /// Gives each program the constants of all, as its first arguments, and lists those in `captured`.
 Bodies share_constants(std::span<const ClosedProgram> programs, Tensors& captured);
@@ -98,14 +117,14 @@ ClosedProgram without_checks(const ClosedProgram& closed);
 std::vector<Tangent> tangents_through(const ProgramRef& body, TensorSpan captured, Tangents slopes,
                                       TensorSpan arguments);
 
-/// One of the `Bodies` of `at` for every lane. `mapped` is for the parameters that follow the
-/// captured ones. `finish` makes the outputs; without it, all get lanes.
-ClosedProgram batched_body(const Applied& at, std::size_t which, const Flags& has_lanes,
-                           const Flags& mapped, const Lanes& lanes,
+/// One of the `Bodies` of `at` for a whole batch. `mapped` is for the parameters that follow the
+/// captured ones. `finish` makes the outputs; without it, all are batched.
+ClosedProgram batched_body(const Applied& at, std::size_t which, const Flags& is_batched,
+                           const Flags& mapped, const Batch& batch,
                            const std::function<Tensors(Marked)>& finish = nullptr);
 
-/// The vmap rule of a construct of `Bodies` that gives lanes to all that is not captured.
-Marked batch_every_body(const Applied& at, const Flags& has_lanes, const Lanes& lanes);
+/// The vmap rule of a construct of `Bodies` that batches all that is not captured.
+Marked batch_every_body(const Applied& at, const Flags& is_batched, const Batch& batch);
 
 /// A `split` rule that replaces the construct by its first body.
 Marked split_first_body(const Applied& at, const Flags& unknown);
@@ -134,8 +153,6 @@ extern const Primitive kAddToTotal;
 extern const Primitive kEmit;
 /// True, which is its operand, unless a check has failed by now.
 extern const Primitive kUnfailed;
-
-extern const Primitive kLanes;
 
 // The user's functions
 

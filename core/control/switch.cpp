@@ -4,8 +4,7 @@
 
 #include <algorithm>
 
-#include "core/control/held_lanes.hpp"
-#include "core/program/catalog.hpp"
+#include "core/control/held_elements.hpp"
 
 namespace topos::detail {
 namespace {
@@ -79,39 +78,40 @@ Marked switch_split(const Applied& at, const Flags& unknown) {
   return {interleaved(early, rest, late), late};
 }
 
-/// For an index in each lane: runs, in turn, the branches that some lane takes.
-Tensors switch_lanes_apart(const SwitchParts& choice, const Flags& mapped, const Lanes& lanes) {
+/// For an index in each batch element: runs, in turn, the branches that some element takes.
+Tensors switch_elements_apart(const SwitchParts& choice, const Flags& mapped, const Batch& batch) {
   Tensors results;
   for (std::size_t branch = 0; branch < choice.branches.size(); ++branch) {
     const ProgramRef& body = choice.branches[branch];
     const Tensor running = choice.index == branch;
     const auto if_taken = [&](std::size_t taken) {
-      return chain<Tangent>(
-          taken != 0 ? with_lanes_held(body, choice.captured, mapped, lanes, running) : Tensors());
+      return chain<Tangent>(taken != 0
+                                ? with_elements_held(body, choice.captured, mapped, batch, running)
+                                : Tensors());
     };
     const Tensors own =
         body->equations.empty()
-            ? lanes.broadcast(batch({body}, choice.captured, mapped, lanes))
+            ? batch.broadcast(batch_program({body}, choice.captured, mapped, batch))
             : present_values(record_switch(cast(any(running), DType::i64), 2, if_taken));
     results.resize(own.size());
     for (std::size_t i = 0; i < own.size(); ++i)
-      results[i] = branch == 0 ? own[i] : in_running_lanes(running, own[i], results[i]);
+      results[i] = branch == 0 ? own[i] : where_running(running, own[i], results[i]);
   }
   return results;
 }
 
-Marked switch_vmap(const Applied& at, const Flags& has_lanes, const Lanes& lanes) {
+Marked switch_vmap(const Applied& at, const Flags& is_batched, const Batch& batch) {
   const SwitchParts choice(at);
-  const Flags mapped = part(has_lanes, 0, choice.captured.size());
-  if (has_lanes.back())
-    return {switch_lanes_apart(choice, mapped, lanes), Flags(choice.results, true)};
+  const Flags mapped = part(is_batched, 0, choice.captured.size());
+  if (is_batched.back())
+    return {switch_elements_apart(choice, mapped, batch), Flags(choice.results, true)};
 
   std::vector<ClosedProgram> batched;
   std::vector<Flags> own;
   Flags in_any(choice.results);
   for (const ProgramRef& body : choice.branches) {
     batched.push_back(trace_program({}, [&](const Tensors&) {
-      Marked y = batch({body}, choice.captured, mapped, lanes);
+      Marked y = batch_program({body}, choice.captured, mapped, batch);
       own.push_back(std::move(y.flags));
       return y.values;
     }));
@@ -121,7 +121,7 @@ Marked switch_vmap(const Applied& at, const Flags& has_lanes, const Lanes& lanes
       record_switch(choice.index, batched.size(), [&](std::size_t branch) {
         Tensors y = evaluate(batched[branch], {});
         for (std::size_t i = 0; i < y.size(); ++i) {
-          if (in_any[i]) y[i] = lanes.broadcast(y[i], own[branch][i]);
+          if (in_any[i]) y[i] = batch.broadcast(y[i], own[branch][i]);
         }
         return chain<Tangent>(y);
       });
@@ -145,7 +145,15 @@ constexpr ConstructRules kSwitchRules{.jvp = switch_jvp,
                                       .split = switch_split,
                                       .transpose = switch_transpose,
                                       .narrow = narrow_bodies};
-constexpr Primitive kSwitch = construct("switch", Family::branch, kSwitchRules, switch_forms);
+
+void check_switch(const Application& at) {
+  const BodyForms choice(at, std::max<std::size_t>(bodies_of(at.attributes).size(), 1));
+  expect(choice.arguments.size() == 1 && same_type(choice.arguments[0], {DType::i64, {}}),
+         "an i64 scalar after the captured values");
+  expect_dense(choice.results);
+  for (const ProgramRef& body : choice.bodies)
+    expect_signature(body, choice.captured, choice.results);
+}
 
 /// The switch gives what each of its branches reports, and those not taken report nothing.
 Tensors record_reporting_switch(const Tensor& index, const std::vector<UserBody>& branches) {
@@ -179,6 +187,9 @@ Tensors record_reporting_switch(const Tensor& index, const std::vector<UserBody>
 }
 
 }  // namespace
+
+constexpr Primitive kSwitch =
+    construct("switch", Family::branch, kTakesBodies, check_switch, kSwitchRules, switch_forms);
 
 std::vector<Tangent> record_switch(const Tensor& index, std::size_t count,
                                    FunctionRef<std::vector<Tangent>(std::size_t)> branch) {
@@ -242,7 +253,5 @@ Returned cond_call(const Tensor& predicate, const Call& if_true, const Call& if_
   };
   return {as_one_operation_of_many(choose), first.returned.skeleton};
 }
-
-const PrimitiveList kSwitchPrimitives{&kSwitch};
 
 }  // namespace topos::detail

@@ -5,8 +5,8 @@
 namespace topos::detail {
 namespace {
 
-Marked add_to_total_vmap(const Applied& at, const Flags& has_lanes, const Lanes& lanes) {
-  at.again({sum(lanes.broadcast(at.x[0], has_lanes[0]), {0})});
+Marked add_to_total_vmap(const Applied& at, const Flags& is_batched, const Batch& batch) {
+  at.again({sum(batch.broadcast(at.x[0], is_batched[0]), {0})});
   return {};
 }
 
@@ -32,14 +32,15 @@ Returned collect_in_trace(ScopeId total, Tensor sum, const Call& call) {
 }  // namespace
 
 constexpr Primitive kAddToTotal =
-    construct("add_to_total", Family::call, kAddToTotalRules, no_forms);
+    construct("add_to_total", Family::call, {1, kNumbers, kKind<Recipient>}, check_alike,
+              kAddToTotalRules, no_forms);
 
 Tensor additive_identity(const Form& form) {
   return full(form.shape, neutral_term(form.dtype), form.dtype);
 }
 
 Returned total_call(ScopeId total, const Tensor& zero, const Call& call) {
-  kNumbers.check("collect", zero.dtype());
+  kAddToTotal.takes.dtypes.check("collect", zero.dtype());
   if (Trace::current() != nullptr) return collect_in_trace(total, zero, call);
   Tensor sum = zero;
   const OpenScope scope(total, {zero.dtype(), zero.shape()},

@@ -84,7 +84,7 @@ Tensor checked_scalar(std::string_view operation, std::string_view noun, const T
 
 Tensor one_bool(std::string_view operation, std::string_view noun, const Tensor& value) {
   if (value.dtype() != DType::boolean || value.shape().elements() != 1) {
-    fail("{}: {} is {}; expected one bool (use all or any, or vmap for one in each lane)",
+    fail("{}: {} is {}; expected one bool (use all or any, or vmap for one in each batch element)",
          operation, noun, form_of(value));
   }
   return reshape(value, {});

@@ -6,10 +6,25 @@
 #include "core/ops/support.hpp"
 
 namespace topos::detail {
+namespace {
+
+void check_strided(const Application& at) {
+  const auto& [shape, strides, offset] = at.attribute<Strided>();
+  expect(std::ssize(strides) == shape.rank(), "a stride for each axis");
+  std::int64_t first = offset, last = offset;
+  for (int axis = 0; axis < shape.rank(); ++axis)
+    (strides[axis] < 0 ? first : last) += (shape[axis] - 1) * strides[axis];
+  expect(shape.elements() == 0 || (first >= 0 && last < at.x[0].shape.elements()),
+         "positions within the operand");
+}
+
+}  // namespace
 
 constexpr Primitive kStrided{
     .name = "strided",
     .family = Family::view,
+    .takes = {1, kAnyDType, kKind<Strided>},
+    .check = check_strided,
     .forms = [](const Primitive&, const Attributes& attributes, std::span<const Form> operands)
         -> std::vector<Form> { return {{operands[0].dtype, std::get<Strided>(attributes).shape}}; },
     .strides = [](const Attributes& attributes, const Shape&) -> Strides {
@@ -52,36 +67,36 @@ Tensor read_strided(const Tensor& base, const Shape& shape, const Arrangement& a
   return broadcast_to(reshape(transpose(read, order), unrepeated), shape);
 }
 
-/// A shape whose last axes are cut into whole tiles.
+/// A shape whose last axes are divided into whole tiles.
 struct Tiled {
   Tiled(const Shape& shape, const std::vector<std::int64_t>& tile)
       : first(shape.rank() - static_cast<int>(tile.size())),
         padded(shape.lengths()),
         stored(shape.lengths()),
-        cut(shape.begin(), shape.begin() + first),
-        to_cut(first) {
-    std::iota(to_cut.begin(), to_cut.end(), 0);
+        paired(shape.begin(), shape.begin() + first),
+        to_paired(first) {
+    std::iota(to_paired.begin(), to_paired.end(), 0);
     for (int axis = first; axis < shape.rank(); ++axis) {
       const std::int64_t length = tile[axis - first];
       stored[axis] = (shape[axis] + length - 1) / length;
       padded[axis] = stored[axis] * length;
-      cut.insert(cut.end(), {stored[axis], length});
-      to_cut.insert(to_cut.end(), {axis, static_cast<int>(stored.size())});
+      paired.insert(paired.end(), {stored[axis], length});
+      to_paired.insert(to_paired.end(), {axis, static_cast<int>(stored.size())});
       stored.push_back(length);
     }
   }
 
-  /// The first axis that is cut.
+  /// The first axis that is divided.
   int first;
   std::vector<std::int64_t> padded;
   /// The axes that count tiles, then those of a tile; and the same with each pair side by side.
-  std::vector<std::int64_t> stored, cut;
-  Axes to_cut;
+  std::vector<std::int64_t> stored, paired;
+  Axes to_paired;
 };
 
 Tensor read_blocked(const Tensor& base, const Shape& shape, const std::vector<std::int64_t>& tile) {
   const Tiled tiled(shape, tile);
-  Tensor x = reshape(transpose(reshape(base, tiled.stored), tiled.to_cut), tiled.padded);
+  Tensor x = reshape(transpose(reshape(base, tiled.stored), tiled.to_paired), tiled.padded);
   for (int axis = tiled.first; axis < shape.rank(); ++axis) x = slice(x, axis, 0, shape[axis]);
   return x;
 }
@@ -98,7 +113,8 @@ Tensor in_tiles(const Tensor& x, const std::vector<std::int64_t>& tile) {
   std::vector<Padding> edges(x.rank());
   for (int axis = 0; axis < x.rank(); ++axis)
     edges[axis].after = tiled.padded[axis] - x.shape()[axis];
-  const Tensor stored = transpose(reshape(pad(x, edges), tiled.cut), inverse_of(tiled.to_cut));
+  const Tensor stored =
+      transpose(reshape(pad(x, edges), tiled.paired), inverse_of(tiled.to_paired));
   return reshape(stored, {stored.shape().elements()});
 }
 

@@ -1,20 +1,23 @@
 #include "core/ops/support.hpp"
 
 namespace topos::detail {
+namespace {
+
+void check_call(const Application& at) {
+  expect_forms(parameter_forms(*at.attribute<Callee>().program), at.x, "a callee that takes");
+}
+
+}  // namespace
 
 /// Its operands are the callee's constants, then its arguments. Calls are inlined before any
 /// derivation, so its rules never run.
 constexpr Primitive kCall{
     .name = "call",
     .family = Family::call,
-    .forms = [](const Primitive&, const Attributes& attributes,
-                std::span<const Form>) -> std::vector<Form> {
-      const Program& callee = *std::get<Callee>(attributes).program;
-      std::vector<Form> forms;
-      forms.reserve(callee.outputs.size());
-      for (const ValueId output : callee.outputs) forms.push_back(callee.forms[output]);
-      return forms;
-    },
+    .takes = {kAnyArity, kAnyDType, kKind<Callee>},
+    .check = check_call,
+    .forms = [](const Primitive&, const Attributes& attributes, std::span<const Form>)
+        -> std::vector<Form> { return output_forms(*std::get<Callee>(attributes).program); },
     .jvp = [](const Evaluated&, Tangents) -> Tangent { fail<Error>("jvp: a call is not inlined"); },
     .vmap = [](const Batched&) -> Tensor { fail<Error>("vmap: a call is not inlined"); },
 };

@@ -9,11 +9,23 @@ std::vector<Form> retyped(const Primitive&, const Attributes& attributes,
   return {{std::get<ToDType>(attributes).dtype, operands[0].shape}};
 }
 
+void check_cast(const Application& at) {
+  expect(at.attribute<ToDType>().dtype != at.x[0].dtype, "another dtype than the operand's");
+}
+
+void check_bitcast(const Application& at) {
+  check_cast(at);
+  const DType to = at.attribute<ToDType>().dtype;
+  expect(size_of(at.x[0].dtype) == size_of(to) && to != DType::boolean, "numbers of one size");
+}
+
 }  // namespace
 
 constexpr Primitive kCast{
     .name = "cast",
     .family = Family::elementwise,
+    .takes = {1, kAnyDType, kKind<ToDType>},
+    .check = check_cast,
     .forms = retyped,
     .jvp = linear_jvp,
     .transpose =
@@ -28,6 +40,8 @@ constexpr Primitive kCast{
 constexpr Primitive kBitcast{
     .name = "bitcast",
     .family = Family::elementwise,
+    .takes = {1, kNumbers, kKind<ToDType>},
+    .check = check_bitcast,
     .forms = retyped,
     .jvp = zero_jvp,
     .vmap = elementwise_vmap,
@@ -42,8 +56,8 @@ Tensor cast(const Tensor& x, DType dtype) {
 }
 
 Tensor bitcast(const Tensor& x, DType dtype) {
-  detail::kNumbers.check("bitcast", x.dtype());
-  detail::kNumbers.check("bitcast", dtype);
+  detail::kBitcast.takes.dtypes.check("bitcast", x.dtype());
+  detail::kBitcast.takes.dtypes.check("bitcast", dtype);
   if (size_of(x.dtype()) != size_of(dtype)) {
     detail::fail("bitcast: {} has {} bytes, but {} has {}", x.dtype(), size_of(x.dtype()), dtype,
                  size_of(dtype));

@@ -51,7 +51,7 @@ Tensor depthwise(const Tensor& patches, const Tensor& weights, const Shape& resu
   return differentiated_as(total, sum(by_tap * weights_by_tap, {taps_axis}));
 }
 
-/// Cuts `padding` from the two ends of `axis`; a negative amount adds zeros.
+/// Crops `padding` from the two ends of `axis`; a negative amount adds zeros.
 Tensor cropped(const Tensor& x, int axis, Padding padding) {
   const std::int64_t length = x.shape()[axis];
   if (std::max(std::abs(padding.before), std::abs(padding.after)) > kLongestAxis ||

@@ -1,5 +1,4 @@
 #include "core/ops/support.hpp"
-#include "core/program/catalog.hpp"
 #include "core/tensor/order.hpp"
 #include "topos/statistics.hpp"
 
@@ -9,17 +8,10 @@ using namespace detail;
 
 namespace {
 
-constexpr Primitive kRunningSum{
-    .name = "running_sum",
-    .family = Family::running_sum,
-    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
-        -> std::vector<Form> { return {{operands[0].dtype, operands[0].shape}}; },
-    .jvp = linear_jvp,
-    .transpose = [](const Transposing& at, std::size_t,
-                    const Tensor& dy) { return flip(at.again({flip(dy, 1)}), 1); },
-    .vmap = rows_vmap,
-    .sharding = rows_sharding,
-};
+void check_running_sum(const Application& at) {
+  expect_accumulator_dtype(at.x[0]);
+  expect(at.x[0].shape.rank() == 3, "three axes");
+}
 
 /// Along the middle axis of three, in the order that kScanBlock describes.
 Tensor prefix_sums(const Tensor& x) {
@@ -40,8 +32,22 @@ Tensor prefix_sums(const Tensor& x) {
 
 }  // namespace
 
+constexpr Primitive detail::kRunningSum{
+    .name = "running_sum",
+    .family = Family::running_sum,
+    .takes = {1, kNumbers},
+    .check = check_running_sum,
+    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
+        -> std::vector<Form> { return {{operands[0].dtype, operands[0].shape}}; },
+    .jvp = linear_jvp,
+    .transpose = [](const Transposing& at, std::size_t,
+                    const Tensor& dy) { return flip(at.again({flip(dy, 1)}), 1); },
+    .vmap = rows_vmap,
+    .sharding = rows_sharding,
+};
+
 Tensor cumsum(const Tensor& x, int axis) {
-  kNumbers.check("cumsum", x.dtype());
+  kRunningSum.takes.dtypes.check("cumsum", x.dtype());
   const AroundAxis around(x.shape(), resolve_axis("cumsum", axis, x.shape()));
   return as_one_operation([&] {
     const Tensor wide =
@@ -49,7 +55,5 @@ Tensor cumsum(const Tensor& x, int axis) {
     return cast(reshape(prefix_sums(wide), x.shape()), x.dtype());
   });
 }
-
-const PrimitiveList detail::kRunningSumPrimitives{&kRunningSum};
 
 }  // namespace topos

@@ -1,15 +1,15 @@
 #include "core/ops/differentiated_as.hpp"
 
 #include "core/ops/support.hpp"
-#include "core/program/catalog.hpp"
 
 namespace topos::detail {
-namespace {
 
 /// As a call without a body, it gives way to its first operand before a backend sees it.
 constexpr Primitive kDifferentiatedAs{
     .name = "stand_in",
     .family = Family::call,
+    .takes = {2},
+    .check = check_alike,
     .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
         -> std::vector<Form> { return {{operands[0].dtype, operands[0].shape}}; },
     .jvp = [](const Evaluated&, Tangents dx) { return dx[1]; },
@@ -19,12 +19,8 @@ constexpr Primitive kDifferentiatedAs{
     .sharding = elementwise_sharding,
 };
 
-}  // namespace
-
 Tensor differentiated_as(const Tensor& value, const Tensor& formula) {
   return bind(kDifferentiatedAs, {}, {value, formula});
 }
-
-const PrimitiveList kStandInPrimitives{&kDifferentiatedAs};
 
 }  // namespace topos::detail

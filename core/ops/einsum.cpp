@@ -74,7 +74,7 @@ class Einsum {
 
   Tensor evaluate() const {
     const auto operand = [&](std::size_t i) {
-      return spread(
+      return expanded(
           {has_partial_sums() ? widened(terms_[i].tensor) : terms_[i].tensor, terms_[i].labels});
     };
     Term total = operand(0);
@@ -162,7 +162,7 @@ class Einsum {
   }
 
   /// The operand with its axes of length 1 broadcast, and the diagonal of each repeated label.
-  Term spread(Term term) const {
+  Term expanded(Term term) const {
     term.tensor = broadcast_to(term.tensor, shape_of(term.labels));
     for (int axis = term.tensor.rank() - 1; axis > 0; --axis) {
       const int first = term.axis_of(term.labels[axis]);

@@ -1,11 +1,14 @@
 // The elementwise primitives. Each runs as the function of its name in kernels/math/.
 
+#include "core/ops/elementwise.hpp"
+
+#include <array>
 #include <cmath>
 #include <numbers>
 
+#include "core/ops/elementwise_rows.hpp"
 #include "core/ops/scaling.hpp"
 #include "core/ops/support.hpp"
-#include "core/program/catalog.hpp"
 
 namespace topos {
 namespace detail {
@@ -19,22 +22,29 @@ std::vector<Form> truths(const Primitive&, const Attributes&, std::span<const Fo
   return {{DType::boolean, operands.back().shape}};
 }
 
-constexpr Primitive function(std::string_view name, JvpRule* jvp,
-                             TransposeRule* transpose = nullptr) {
-  return {name, Family::elementwise, like_last,        nullptr,
-          jvp,  transpose,           elementwise_vmap, elementwise_sharding};
+void check_function(const Application& at) {
+  check_alike(at);
+  expect_compute_dtype(at.x[0]);
 }
 
-constexpr Primitive costly(std::string_view name, JvpRule* jvp) {
-  Primitive primitive = function(name, jvp);
-  primitive.is_costly = true;
-  return primitive;
+void check_select(const Application& at) {
+  expect(same_type(at.x[1], at.x[2]), "operands of one dtype and shape");
+  expect(at.x[0].shape == at.x[1].shape, "a bool for each element");
 }
 
-constexpr Primitive comparison(std::string_view name) {
-  Primitive primitive = function(name, zero_jvp);
-  primitive.forms = truths;
-  return primitive;
+constexpr Primitive row_primitive(std::string_view name, Takes takes, ElementwiseKind kind,
+                                  JvpRule* jvp, TransposeRule* transpose = nullptr) {
+  if (kind == ElementwiseKind::tied) takes.attributes |= kKind<Ties>;
+  return {.name = name,
+          .family = Family::elementwise,
+          .takes = takes,
+          .check = check_function,
+          .forms = kind == ElementwiseKind::comparison ? truths : like_last,
+          .jvp = jvp,
+          .transpose = transpose,
+          .vmap = elementwise_vmap,
+          .sharding = elementwise_sharding,
+          .is_costly = kind == ElementwiseKind::costly};
 }
 
 DType dtype_of_first_tensor(std::string_view operation, std::span<const Operand> operands) {
@@ -57,22 +67,6 @@ void broadcast_together(std::string_view operation, std::vector<Tensor>& tensors
   }
   for (Tensor& tensor : tensors) tensor = broadcast_to(tensor, shape);
   if (watched != nullptr) watched->is_counted = was_counted;
-}
-
-/// Gives the operands one dtype and one shape, and rounds f16 and bf16 results.
-Tensor map(const Primitive& primitive, const Accepts& accepts,
-           std::initializer_list<Operand> operands, const Attributes& attributes = {}) {
-  const DType dtype = dtype_of_first_tensor(primitive.name, {operands.begin(), operands.size()});
-  accepts.check(primitive.name, dtype);
-  return as_one_operation([&] {
-    std::vector<Tensor> tensors;
-    for (const Operand& operand : operands) {
-      tensors.push_back(cast(to_tensor(primitive.name, operand, dtype), compute_dtype(dtype)));
-    }
-    broadcast_together(primitive.name, tensors);
-    const Tensor result = bind_all(primitive, attributes, tensors).front();
-    return result.dtype() == DType::boolean ? result : cast(result, dtype);
-  });
 }
 
 using At = const Evaluated&;
@@ -126,160 +120,92 @@ Tangent atan2_jvp(At at, Tangents dx) {
   return (dx[0] * factor * run - dx[1] * factor * rise) / (rise * rise + run * run);
 }
 
-// clang-format off
-constexpr Primitive kNegate = function("negate", linear_jvp,
-    [](const Transposing&, std::size_t, const Tensor& dy) { return -dy; });
-constexpr Primitive kFma = function("fma",
-    [](At at, Tangents dx) { return multiply_jvp(at, dx) + dx[2]; },
-    product_transpose);
-constexpr Primitive kAbs = function("abs",
-    [](At at, Tangents dx) { return dx[0] * sign(at.x[0]); });
-constexpr Primitive kSqrt = function("sqrt",
-    [](At at, Tangents dx) { return dx[0] / (at.y + at.y); });
-constexpr Primitive kExp = costly("exp",
-    [](At at, Tangents dx) { return dx[0] * at.y; });
-constexpr Primitive kExpm1 = costly("expm1",
-    [](At at, Tangents dx) { return dx[0] * exp(at.x[0]); });
-constexpr Primitive kLog = costly("log",
-    [](At at, Tangents dx) { return dx[0] / at.x[0]; });
-constexpr Primitive kLog1p = costly("log1p",
-    [](At at, Tangents dx) { return dx[0] / (at.x[0] + 1); });
-constexpr Primitive kTanh = costly("tanh",
-    [](At at, Tangents dx) { return dx[0] * (1 - at.y * at.y); });
-constexpr Primitive kSigmoid = costly("sigmoid",
-    [](At at, Tangents dx) { return dx[0] * (at.y * (1 - at.y)); });
-constexpr Primitive kErf = costly("erf",
-    [](At at, Tangents dx) {
-      return dx[0] * (2 * std::numbers::inv_sqrtpi * exp(-at.x[0] * at.x[0]));
-    });
-constexpr Primitive kSin = costly("sin",
-    [](At at, Tangents dx) { return dx[0] * cos(at.x[0]); });
-constexpr Primitive kCos = costly("cos",
-    [](At at, Tangents dx) { return dx[0] * -sin(at.x[0]); });
-constexpr Primitive kTan = costly("tan",
-    [](At at, Tangents dx) { return dx[0] * (1 + at.y * at.y); });
-// clang-format on
-constexpr Primitive kAtan2 = costly("atan2", atan2_jvp);
-constexpr Primitive kPower = costly("power", power_jvp);
-constexpr Primitive kRemainder = costly("remainder", remainder_jvp);
-constexpr Primitive kFmod = costly("fmod", remainder_jvp);
-constexpr Primitive kSign = function("sign", zero_jvp);
-constexpr Primitive kFloor = function("floor", zero_jvp);
-constexpr Primitive kCeil = function("ceil", zero_jvp);
-constexpr Primitive kTrunc = function("trunc", zero_jvp);
-constexpr Primitive kRound = function("round", zero_jvp);
-constexpr Primitive kEqual = comparison("equal");
-constexpr Primitive kNotEqual = comparison("not_equal");
-constexpr Primitive kLess = comparison("less");
-constexpr Primitive kLessEqual = comparison("less_equal");
-constexpr Primitive kBitAnd = function("bit_and", zero_jvp);
-constexpr Primitive kBitOr = function("bit_or", zero_jvp);
-constexpr Primitive kBitXor = function("bit_xor", zero_jvp);
-constexpr Primitive kBitNot = function("bit_not", zero_jvp);
-constexpr Primitive kShiftLeft = function("shift_left", zero_jvp);
-constexpr Primitive kShiftRight = function("shift_right", zero_jvp);
+Tensor negate_transpose(const Transposing&, std::size_t, const Tensor& dy) { return -dy; }
+
+Tensor subtract_transpose(const Transposing&, std::size_t operand, const Tensor& dy) {
+  return operand == 0 ? dy : -dy;
+}
+
+constexpr Accepts kWords64{[](DType t) { return t == DType::u64; }, "u64"};
 
 }  // namespace
 
-// clang-format off
-constexpr Primitive kAdd = function("add",
-    [](At, Tangents dx) { return dx[0] + dx[1]; },
-    identity_transpose);
-constexpr Primitive kSubtract = function("subtract",
-    [](At, Tangents dx) { return dx[0] - dx[1]; },
-    [](const Transposing&, std::size_t operand, const Tensor& dy) {
-      return operand == 0 ? dy : -dy;
-    });
-constexpr Primitive kSelect = function("select", linear_jvp,
-    [](const Transposing& at, std::size_t operand, const Tensor& dy) {
-      return operand == 1 ? where(at.known(0), dy, 0) : where(at.known(0), 0, dy);
-    });
-// clang-format on
-constexpr Primitive kMultiply = function("multiply", multiply_jvp, product_transpose);
-constexpr Primitive kStrongMultiply = function("strong_multiply", multiply_jvp, product_transpose);
-constexpr Primitive kDivide = function("divide", divide_jvp, divide_transpose);
-constexpr Primitive kStrongDivide = function("strong_divide", divide_jvp, divide_transpose);
-constexpr Primitive kMaximum = function("maximum", extreme_jvp);
-constexpr Primitive kMinimum = function("minimum", extreme_jvp);
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define TOPOS_PRIMITIVE(name, arity, constant, function, dtypes, kind, stablehlo, tangent, ...) \
+  constexpr Primitive constant =                                                                \
+      row_primitive(#name, {arity, dtypes}, ElementwiseKind::kind,                              \
+                    []([[maybe_unused]] At at, [[maybe_unused]] Tangents dx) -> Tangent {       \
+                      return tangent;                                                           \
+                    } __VA_OPT__(, ) __VA_ARGS__);
+TOPOS_ELEMENTWISE_ROWS(TOPOS_PRIMITIVE)
+
+std::span<const ElementwiseRow> elementwise_rows() {
+#define TOPOS_ROW(name, arity, constant, function, dtypes, kind, stablehlo, ...) \
+  ElementwiseRow{&constant, ElementwiseKind::kind, stablehlo},
+  static constexpr std::array kRows{TOPOS_ELEMENTWISE_ROWS(TOPOS_ROW)};
+  return kRows;
+}
+
+constexpr Primitive kSelect{
+    .name = "select",
+    .family = Family::elementwise,
+    .takes = {3, kBooleans},
+    .check = check_select,
+    .forms = like_last,
+    .jvp = linear_jvp,
+    .transpose =
+        [](const Transposing& at, std::size_t operand, const Tensor& dy) {
+          return operand == 1 ? where(at.known(0), dy, 0) : where(at.known(0), 0, dy);
+        },
+    .vmap = elementwise_vmap,
+    .sharding = elementwise_sharding,
+};
+
+Tensor map(const Primitive& primitive, std::initializer_list<Operand> operands,
+           const Attributes& attributes) {
+  const DType dtype = dtype_of_first_tensor(primitive.name, {operands.begin(), operands.size()});
+  primitive.takes.dtypes.check(primitive.name, dtype);
+  return as_one_operation([&] {
+    std::vector<Tensor> tensors;
+    for (const Operand& operand : operands) {
+      tensors.push_back(cast(to_tensor(primitive.name, operand, dtype), compute_dtype(dtype)));
+    }
+    broadcast_together(primitive.name, tensors);
+    const Tensor result = bind_all(primitive, attributes, tensors).front();
+    return result.dtype() == DType::boolean ? result : cast(result, dtype);
+  });
+}
 
 Tensor strong_multiply(const Operand& a, const Operand& b) {
   const bool has_nans = is_floating(dtype_of_first_tensor("multiply", std::array{a, b}));
-  return has_nans ? map(kStrongMultiply, kFloats, {a, b}) : a * b;
-}
-
-Tensor strong_divide(const Operand& a, const Operand& b) {
-  return map(kStrongDivide, kFloats, {a, b});
+  return has_nans ? strong_multiply_floats(a, b) : a * b;
 }
 
 }  // namespace detail
 
 using namespace detail;
 
-Tensor operator+(const Operand& a, const Operand& b) { return map(kAdd, kNumbers, {a, b}); }
-Tensor operator-(const Operand& a, const Operand& b) { return map(kSubtract, kNumbers, {a, b}); }
-Tensor operator*(const Operand& a, const Operand& b) { return map(kMultiply, kNumbers, {a, b}); }
-Tensor operator/(const Operand& a, const Operand& b) { return map(kDivide, kNumbers, {a, b}); }
-Tensor operator-(const Tensor& x) { return map(kNegate, kNumbers, {x}); }
-Tensor remainder(const Operand& a, const Operand& b) { return map(kRemainder, kNumbers, {a, b}); }
-Tensor fmod(const Operand& a, const Operand& b) { return map(kFmod, kNumbers, {a, b}); }
-Tensor abs(const Tensor& x) { return map(kAbs, kNumbers, {x}); }
-Tensor sign(const Tensor& x) { return map(kSign, kNumbers, {x}); }
+#define TOPOS_OF_1(constant) \
+  (const Tensor& x) { return map(constant, {x}); }
+#define TOPOS_OF_2(constant) \
+  (const Operand& a, const Operand& b) { return map(constant, {a, b}); }
+#define TOPOS_OF_3(constant) \
+  (const Operand& a, const Operand& b, const Operand& c) { return map(constant, {a, b, c}); }
+#define TOPOS_OPERATION(name, arity, constant, function, ...) \
+  Tensor function TOPOS_OF_##arity(constant)
+TOPOS_ELEMENTWISE_ROWS(TOPOS_OPERATION)
+// NOLINTEND(bugprone-macro-parentheses)
 
-Tensor fma(const Operand& a, const Operand& b, const Operand& c) {
-  return map(kFma, kNumbers, {a, b, c});
-}
-
-Tensor maximum(const Operand& a, const Operand& b) { return map(kMaximum, kAnyDType, {a, b}); }
-Tensor minimum(const Operand& a, const Operand& b) { return map(kMinimum, kAnyDType, {a, b}); }
-Tensor relu(const Tensor& x) { return map(kMaximum, kAnyDType, {x, 0}, Ties::last); }
+Tensor operator>(const Operand& a, const Operand& b) { return b < a; }
+Tensor operator>=(const Operand& a, const Operand& b) { return b <= a; }
+Tensor relu(const Tensor& x) { return map(kMaximum, {x, 0}, Ties::last); }
 
 Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {
   return as_one_operation([&] { return minimum(maximum(x, low), high); });
 }
 
-Tensor sqrt(const Tensor& x) { return map(kSqrt, kFloats, {x}); }
-Tensor floor(const Tensor& x) { return map(kFloor, kFloats, {x}); }
-Tensor ceil(const Tensor& x) { return map(kCeil, kFloats, {x}); }
-Tensor trunc(const Tensor& x) { return map(kTrunc, kFloats, {x}); }
-Tensor round(const Tensor& x) { return map(kRound, kFloats, {x}); }
-Tensor exp(const Tensor& x) { return map(kExp, kFloats, {x}); }
-Tensor expm1(const Tensor& x) { return map(kExpm1, kFloats, {x}); }
-Tensor log(const Tensor& x) { return map(kLog, kFloats, {x}); }
-Tensor log1p(const Tensor& x) { return map(kLog1p, kFloats, {x}); }
-Tensor tanh(const Tensor& x) { return map(kTanh, kFloats, {x}); }
-Tensor sigmoid(const Tensor& x) { return map(kSigmoid, kFloats, {x}); }
-Tensor erf(const Tensor& x) { return map(kErf, kFloats, {x}); }
-Tensor sin(const Tensor& x) { return map(kSin, kFloats, {x}); }
-Tensor cos(const Tensor& x) { return map(kCos, kFloats, {x}); }
-Tensor tan(const Tensor& x) { return map(kTan, kFloats, {x}); }
-Tensor atan2(const Operand& y, const Operand& x) { return map(kAtan2, kFloats, {y, x}); }
-
-Tensor pow(const Operand& base, const Operand& exponent) {
-  return map(kPower, kNumbers, {base, exponent});
-}
-
-Tensor operator==(const Operand& a, const Operand& b) { return map(kEqual, kAnyDType, {a, b}); }
-Tensor operator!=(const Operand& a, const Operand& b) { return map(kNotEqual, kAnyDType, {a, b}); }
-Tensor operator<(const Operand& a, const Operand& b) { return map(kLess, kAnyDType, {a, b}); }
-Tensor operator<=(const Operand& a, const Operand& b) { return map(kLessEqual, kAnyDType, {a, b}); }
-Tensor operator>(const Operand& a, const Operand& b) { return b < a; }
-Tensor operator>=(const Operand& a, const Operand& b) { return b <= a; }
-
-Tensor operator&(const Operand& a, const Operand& b) { return map(kBitAnd, kBitFields, {a, b}); }
-Tensor operator|(const Operand& a, const Operand& b) { return map(kBitOr, kBitFields, {a, b}); }
-Tensor operator^(const Operand& a, const Operand& b) { return map(kBitXor, kBitFields, {a, b}); }
-Tensor operator~(const Tensor& x) { return map(kBitNot, kBitFields, {x}); }
-
-Tensor left_shift(const Operand& x, const Operand& count) {
-  return map(kShiftLeft, kIntegers, {x, count});
-}
-
-Tensor right_shift(const Operand& x, const Operand& count) {
-  return map(kShiftRight, kIntegers, {x, count});
-}
-
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
-  kBooleans.check("where", condition.dtype());
+  kSelect.takes.dtypes.check("where", condition.dtype());
   const DType dtype = dtype_of_first_tensor("where", std::array{a, b});
   return as_one_operation([&] {
     std::vector tensors{condition, to_tensor("where", a, dtype), to_tensor("where", b, dtype)};
@@ -287,48 +213,5 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
     return bind_all(kSelect, {}, tensors).front();
   });
 }
-
-const PrimitiveList detail::kFunctionPrimitives{&kNegate,
-                                                &kFma,
-                                                &kAbs,
-                                                &kSqrt,
-                                                &kExp,
-                                                &kExpm1,
-                                                &kLog,
-                                                &kLog1p,
-                                                &kTanh,
-                                                &kSigmoid,
-                                                &kErf,
-                                                &kSin,
-                                                &kCos,
-                                                &kTan,
-                                                &kAtan2,
-                                                &kPower,
-                                                &kRemainder,
-                                                &kFmod,
-                                                &kSign,
-                                                &kFloor,
-                                                &kCeil,
-                                                &kTrunc,
-                                                &kRound,
-                                                &kEqual,
-                                                &kNotEqual,
-                                                &kLess,
-                                                &kLessEqual,
-                                                &kBitAnd,
-                                                &kBitOr,
-                                                &kBitXor,
-                                                &kBitNot,
-                                                &kShiftLeft,
-                                                &kShiftRight,
-                                                &kAdd,
-                                                &kSubtract,
-                                                &kDivide,
-                                                &kSelect,
-                                                &kMultiply,
-                                                &kMaximum,
-                                                &kMinimum,
-                                                &kStrongMultiply,
-                                                &kStrongDivide};
 
 }  // namespace topos

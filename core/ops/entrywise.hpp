@@ -14,8 +14,8 @@
 
 namespace topos::detail {
 
-/// The vector cut or padded to `length`. In a trace that is a new value even if it has that length
-/// already, so that a gradient adds its terms in the same groups with and without padding.
+/// The vector truncated or padded to `length`. In a trace that is a new value even if it has that
+/// length already, so that a gradient adds its terms in the same groups with and without padding.
 Tensor resized_values(const Tensor& values, std::int64_t length);
 
 /// The values with zeros as their padding.

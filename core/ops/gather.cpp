@@ -1,7 +1,6 @@
 // Reading and writing by index. Every index is made safe before a primitive sees it.
 
 #include "core/ops/support.hpp"
-#include "core/program/catalog.hpp"
 
 namespace topos {
 
@@ -9,14 +8,9 @@ using namespace detail;
 
 namespace {
 
-constexpr Primitive kIota{
-    .name = "iota",
-    .family = Family::iota,
-    .forms = [](const Primitive&, const Attributes& attributes, std::span<const Form>)
-        -> std::vector<Form> { return {{DType::i64, std::get<ToShape>(attributes).shape}}; },
-    .jvp = zero_jvp,
-    .vmap = elementwise_vmap,
-};
+void check_iota(const Application& at) {
+  expect(at.attribute<ToShape>().shape.rank() == 1, "a shape of one axis");
+}
 
 Tensor gather_transpose(const Transposing& at, std::size_t, const Tensor& dy) {
   const auto [axis, whole_slices] = at.attribute<Along>();
@@ -40,37 +34,24 @@ Tensor gather_transpose(const Transposing& at, std::size_t, const Tensor& dy) {
                  table.shape);
 }
 
-/// The lanes join the indexed axis, so a table that they share is not repeated.
+/// The batch axis joins the indexed axis, so a table that the batch shares is not repeated.
 Tensor gather_vmap(const Batched& at) {
   const auto [axis, whole_slices] = at.attribute<Along>();
-  if (!at.has_lanes[1]) return at.again(Along{axis + 1, whole_slices}, at.all_with_lanes());
+  if (!at.is_batched[1]) return at.again(Along{axis + 1, whole_slices}, at.all_batched());
   const Tensor indices = at.merged(1, axis);
-  if (!at.has_lanes[0]) return at.parted(at.again({at.x[0], indices}), axis);
-  const Tensor lane = iota(indices.shape()[axis]) / at.x[1].shape()[axis + 1];
-  const Tensor start = along_axis(lane * at.x[0].shape()[axis + 1], axis, indices.rank());
+  if (!at.is_batched[0]) return at.parted(at.again({at.x[0], indices}), axis);
+  const Tensor element = iota(indices.shape()[axis]) / at.x[1].shape()[axis + 1];
+  const Tensor start = along_axis(element * at.x[0].shape()[axis + 1], axis, indices.rank());
   return at.parted(at.again({at.merged(0, axis), indices + start}), axis);
 }
 
-constexpr Primitive kGather{
-    .name = "gather",
-    .family = Family::gather,
-    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
-        -> std::vector<Form> { return {{operands[0].dtype, operands[1].shape}}; },
-    .strides = [](const Attributes& attributes, const Shape& table) -> Strides {
-      Strides view = Strides::row_major(table);
-      view.strides[std::get<Along>(attributes).axis] = 0;
-      return view;
-    },
-    .jvp = linear_jvp,
-    .transpose = gather_transpose,
-    .vmap = gather_vmap,
-    .sharding =
-        [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
-          AxisMap map = AxisMap::aligned(operands);
-          map.fates[0][std::get<Along>(attributes).axis] = Fate::combined();
-          return map;
-        },
-};
+void check_gather(const Application& at) {
+  expect_elements(at.x[0]);
+  const int axis = at.attribute<Along>().axis;
+  expect_axis(axis, at.x[0].shape.rank());
+  expect(at.x[1].dtype == DType::i64 && agree_but_on(axis, at.x[0].shape, at.x[1].shape),
+         "i64 indices with the table's other axes");
+}
 
 Tensor scatter_transpose(const Transposing& at, std::size_t operand, const Tensor& dy) {
   const Tensor& indices = at.known(1);
@@ -86,32 +67,24 @@ Tensor scatter_transpose(const Transposing& at, std::size_t operand, const Tenso
 }
 
 Tensor scatter_vmap(const Batched& at) {
-  if (!at.has_lanes[1]) return at.parted(at.again({at.merged(0, 0), at.x[1], at.merged(2, 0)}), 0);
+  if (!at.is_batched[1]) return at.parted(at.again({at.merged(0, 0), at.x[1], at.merged(2, 0)}), 0);
   const std::int64_t length = at.x[0].shape()[-2];
-  const Tensor start = along_axis(iota(at.lanes) * length, 0, 2);
-  const Tensor indices = where(at.x[1] < length, at.x[1] + start, at.lanes * length);
+  const Tensor start = along_axis(iota(at.batch_size) * length, 0, 2);
+  const Tensor indices = where(at.x[1] < length, at.x[1] + start, at.batch_size * length);
   return at.parted(
       at.again({at.merged(0, 1), reshape(indices, {indices.shape().elements()}), at.merged(2, 1)}),
       1);
 }
 
-constexpr Primitive kScatter{
-    .name = "scatter",
-    .family = Family::scatter,
-    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
-        -> std::vector<Form> { return {{operands[0].dtype, operands[0].shape}}; },
-    .jvp = linear_jvp,
-    .transpose = scatter_transpose,
-    .vmap = scatter_vmap,
-    .sharding =
-        [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
-          AxisMap map = AxisMap::all_but(1, operands.first(1));
-          const Fate count = std::get<Write>(attributes) == Write::add ? Fate::combined() : Fate();
-          map.fates.push_back({count});
-          map.fates.push_back({Fate::kept(0), count, Fate::kept(2)});
-          return map;
-        },
-};
+void check_scatter(const Application& at) {
+  const Form& base = at.x[0];
+  expect(base.shape.rank() == 3, "a base of three axes");
+  expect(at.x[1].dtype == DType::i64 && at.x[1].shape.rank() == 1, "a vector of i64 indices");
+  expect_elements(at.x[1]);
+  expect(same_type(at.x[2], {base.dtype, with_axis(base.shape, 1, at.x[1].shape)}),
+         "a slice of updates for each index");
+  if (at.attribute<Write>() == Write::add) expect_accumulator_dtype(base);
+}
 
 /// Indices under a policy.
 struct Indices {
@@ -178,6 +151,60 @@ Tensor checked_start(std::string_view operation, const Tensor& start, std::int64
 
 }  // namespace
 
+constexpr Primitive detail::kIota{
+    .name = "iota",
+    .family = Family::iota,
+    .takes = {0, kAnyDType, kKind<ToShape>},
+    .check = check_iota,
+    .forms = [](const Primitive&, const Attributes& attributes, std::span<const Form>)
+        -> std::vector<Form> { return {{DType::i64, std::get<ToShape>(attributes).shape}}; },
+    .jvp = zero_jvp,
+    .vmap = elementwise_vmap,
+};
+
+constexpr Primitive detail::kGather{
+    .name = "gather",
+    .family = Family::gather,
+    .takes = {2, kAnyDType, kKind<Along>},
+    .check = check_gather,
+    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
+        -> std::vector<Form> { return {{operands[0].dtype, operands[1].shape}}; },
+    .strides = [](const Attributes& attributes, const Shape& table) -> Strides {
+      Strides view = Strides::row_major(table);
+      view.strides[std::get<Along>(attributes).axis] = 0;
+      return view;
+    },
+    .jvp = linear_jvp,
+    .transpose = gather_transpose,
+    .vmap = gather_vmap,
+    .sharding =
+        [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
+          AxisMap map = AxisMap::aligned(operands);
+          map.fates[0][std::get<Along>(attributes).axis] = Fate::combined();
+          return map;
+        },
+};
+
+constexpr Primitive detail::kScatter{
+    .name = "scatter",
+    .family = Family::scatter,
+    .takes = {3, kAnyDType, kKind<Write>},
+    .check = check_scatter,
+    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
+        -> std::vector<Form> { return {{operands[0].dtype, operands[0].shape}}; },
+    .jvp = linear_jvp,
+    .transpose = scatter_transpose,
+    .vmap = scatter_vmap,
+    .sharding =
+        [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
+          AxisMap map = AxisMap::all_but(1, operands.first(1));
+          const Fate count = std::get<Write>(attributes) == Write::add ? Fate::combined() : Fate();
+          map.fates.push_back({count});
+          map.fates.push_back({Fate::kept(0), count, Fate::kept(2)});
+          return map;
+        },
+};
+
 Tensor iota(std::int64_t length, DType dtype) {
   return as_one_operation([&] { return cast(bind(kIota, ToShape{{length}}, {}), dtype); });
 }
@@ -196,8 +223,7 @@ Tensor take(const Tensor& x, const Tensor& indices, int axis, OutOfRange policy)
 
 Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis, OutOfRange policy) {
   axis = resolve_axis("take_along_axis", axis, x.shape());
-  if (indices.rank() != x.rank() ||
-      with_axis(indices.shape(), axis, {}) != with_axis(x.shape(), axis, {})) {
+  if (!agree_but_on(axis, x.shape(), indices.shape())) {
     fail(
         "take_along_axis: the indices have the shape {}, which differs from {} on an axis other "
         "than {}",
@@ -231,8 +257,7 @@ Tensor dynamic_slice(const Tensor& x, int axis, const Tensor& start, std::int64_
 Tensor dynamic_update(const Tensor& x, int axis, const Tensor& start, const Tensor& update) {
   axis = resolve_axis("dynamic_update", axis, x.shape());
   check_same_dtype("dynamic_update", x.dtype(), update.dtype());
-  if (update.rank() != x.rank() ||
-      with_axis(update.shape(), axis, {}) != with_axis(x.shape(), axis, {})) {
+  if (!agree_but_on(axis, x.shape(), update.shape())) {
     fail(
         "dynamic_update: the update has the shape {}, which differs from {} on an axis other than "
         "{}",
@@ -247,7 +272,5 @@ Tensor dynamic_update(const Tensor& x, int axis, const Tensor& start, const Tens
                  take(update, source, axis, OutOfRange::clamp), x);
   });
 }
-
-const PrimitiveList detail::kIndexingPrimitives{&kIota, &kGather, &kScatter};
 
 }  // namespace topos

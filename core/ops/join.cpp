@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/ops/support.hpp"
-#include "core/program/catalog.hpp"
 
 namespace topos {
 
@@ -11,9 +10,49 @@ using namespace detail;
 
 namespace {
 
-constexpr Primitive kConcatenate{
+void check_concatenate(const Application& at) {
+  expect(at.x.size() >= 2, "2 operands or more");
+  expect_dense(at.x);
+  const int axis = at.attribute<Along>().axis;
+  expect_axis(axis, at.x[0].shape.rank());
+  for (const Form& piece : at.x) {
+    expect(piece.dtype == at.x[0].dtype && agree_but_on(axis, at.x[0].shape, piece.shape),
+           "pieces that differ only along the axis");
+    expect(piece.shape[axis] > 0, "pieces of length 1 or more");
+  }
+}
+
+Shape padded_shape(const Shape& shape, const std::vector<Padding>& padding) {
+  std::vector<std::int64_t> lengths = shape.lengths();
+  for (int axis = 0; axis < shape.rank(); ++axis)
+    lengths[axis] += padding[axis].before + padding[axis].after;
+  return lengths;
+}
+
+/// Where a padded tensor holds its fill.
+Tensor is_border(const Shape& inside, const std::vector<Padding>& padding) {
+  return pad(zeros(inside, DType::boolean), padding, true);
+}
+
+void check_pad(const Application& at) {
+  expect_elements(at.x[0]);
+  expect(same_type(at.x[1], {at.x[0].dtype, {}}), "a scalar of the same dtype");
+  const std::vector<Padding>& padding = at.attribute<Borders>().padding;
+  expect(!padding.empty() && std::ssize(padding) == at.x[0].shape.rank(),
+         "one padding for each of one axis or more");
+  for (const auto [before, after] : padding) {
+    expect(std::min(before, after) >= 0 && std::max(before, after) <= kLongestAxis,
+           "paddings from 0 to 2^59");
+  }
+}
+
+}  // namespace
+
+constexpr Primitive detail::kConcatenate{
     .name = "concatenate",
     .family = Family::concatenate,
+    .takes = {kAnyArity, kAnyDType, kKind<Along>},
+    .check = check_concatenate,
     .forms = [](const Primitive&, const Attributes& attributes,
                 std::span<const Form> operands) -> std::vector<Form> {
       const int axis = std::get<Along>(attributes).axis;
@@ -32,7 +71,7 @@ constexpr Primitive kConcatenate{
         },
     .vmap =
         [](const Batched& at) {
-          return concatenate(at.all_with_lanes(), at.attribute<Along>().axis + 1);
+          return concatenate(at.all_batched(), at.attribute<Along>().axis + 1);
         },
     .sharding =
         [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
@@ -40,21 +79,11 @@ constexpr Primitive kConcatenate{
         },
 };
 
-Shape padded_shape(const Shape& shape, const std::vector<Padding>& padding) {
-  std::vector<std::int64_t> lengths = shape.lengths();
-  for (int axis = 0; axis < shape.rank(); ++axis)
-    lengths[axis] += padding[axis].before + padding[axis].after;
-  return lengths;
-}
-
-/// Where a padded tensor holds its fill.
-Tensor is_border(const Shape& inside, const std::vector<Padding>& padding) {
-  return pad(zeros(inside, DType::boolean), padding, true);
-}
-
-constexpr Primitive kPad{
+constexpr Primitive detail::kPad{
     .name = "pad",
     .family = Family::pad,
+    .takes = {2, kAnyDType, kKind<Borders>},
+    .check = check_pad,
     .forms = [](const Primitive&, const Attributes& attributes,
                 std::span<const Form> operands) -> std::vector<Form> {
       return {{operands[0].dtype,
@@ -75,8 +104,8 @@ constexpr Primitive kPad{
         [](const Batched& at) {
           std::vector<Padding> padding = at.attribute<Borders>().padding;
           padding.insert(padding.begin(), Padding{});
-          const Tensor x = at.with_lanes(0);
-          if (!at.has_lanes[1]) return pad(x, padding, at.x[1]);
+          const Tensor x = at.batched(0);
+          if (!at.is_batched[1]) return pad(x, padding, at.x[1]);
           return where(is_border(x.shape(), padding), along_axis(at.x[1], 0, x.rank()),
                        pad(x, padding));
         },
@@ -91,8 +120,6 @@ constexpr Primitive kPad{
         },
 };
 
-}  // namespace
-
 Tensor concatenate(const std::vector<Tensor>& tensors, int axis) {
   if (tensors.empty()) fail("concatenate: there is no tensor; expected one or more");
   const Tensor& first = tensors.front();
@@ -100,8 +127,7 @@ Tensor concatenate(const std::vector<Tensor>& tensors, int axis) {
   std::vector<Tensor> pieces;
   for (const Tensor& tensor : tensors) {
     check_same_dtype("concatenate", first.dtype(), tensor.dtype());
-    if (tensor.rank() != first.rank() ||
-        with_axis(tensor.shape(), axis, {}) != with_axis(first.shape(), axis, {})) {
+    if (!agree_but_on(axis, first.shape(), tensor.shape())) {
       fail("concatenate: the shapes {} and {} differ on an axis other than {}", first.shape(),
            tensor.shape(), axis);
     }
@@ -141,7 +167,7 @@ Tensor pad(const Tensor& x, const std::vector<Padding>& padding, const Operand& 
   }
   for (const auto [before, after] : padding) {
     if (std::min(before, after) < 0 || std::max(before, after) > kLongestAxis) {
-      fail("pad: found the padding ({}, {}); expected 0 to 2^59 (slice cuts an axis)", before,
+      fail("pad: found the padding ({}, {}); expected 0 to 2^59 (slice crops an axis)", before,
            after);
     }
   }
@@ -152,7 +178,5 @@ Tensor pad(const Tensor& x, const std::vector<Padding>& padding, const Operand& 
   if (x.shape().elements() == 0) return placed_like(x, broadcast_to(fill, shape));
   return bind(kPad, Borders{padding}, {x, fill});
 }
-
-const PrimitiveList detail::kJoinPrimitives{&kConcatenate, &kPad};
 
 }  // namespace topos

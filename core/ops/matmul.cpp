@@ -1,5 +1,4 @@
 #include "core/ops/support.hpp"
-#include "core/program/catalog.hpp"
 
 namespace topos {
 
@@ -7,33 +6,14 @@ using namespace detail;
 
 namespace {
 
-constexpr Primitive kMatmul{
-    .name = "matmul",
-    .family = Family::matmul,
-    .forms = [](const Primitive&, const Attributes&,
-                std::span<const Form> operands) -> std::vector<Form> {
-      const Shape& left = operands[0].shape;
-      return {{operands[0].dtype, {left[0], left[1], operands[1].shape[2]}}};
-    },
-    .jvp = product_jvp,
-    .transpose =
-        [](const Transposing& at, std::size_t operand, const Tensor& dy) {
-          const Tensor other = transpose(at.known(1 - operand), {0, 2, 1});
-          return operand == 0 ? at.again({dy, other}) : at.again({other, dy});
-        },
-    // A factor that the lanes share is not repeated: the lanes become rows or columns.
-    .vmap =
-        [](const Batched& at) {
-          if (!at.has_lanes[1]) return at.parted(at.again({at.merged(0, 1), at.x[1]}), 1);
-          if (!at.has_lanes[0]) return at.parted(at.again({at.x[0], at.merged(1, 2)}), 2);
-          return at.parted(at.again({at.merged(0, 0), at.merged(1, 0)}), 0);
-        },
-    .sharding =
-        [](const Primitive&, const Attributes&, std::span<const Form>) {
-          return AxisMap{{{Fate::kept(0), Fate::kept(1), Fate::combined()},
-                          {Fate::kept(0), Fate::combined(), Fate::kept(2)}}};
-        },
-};
+void check_matmul(const Application& at) {
+  expect_factors(at.x[0], at.x[1]);
+  const Shape& left = at.x[0].shape;
+  const Shape& right = at.x[1].shape;
+  expect(left.rank() == 3 && right.rank() == 3 && left[0] == right[0] && left[2] == right[1] &&
+             left[2] > 0,
+         "[batch, rows, depth] and [batch, depth, columns], with a depth of 1 or more");
+}
 
 /// `factor` as [batch, height, width].
 Tensor stacked(const Tensor& factor, const Shape& batch, std::int64_t height, std::int64_t width) {
@@ -46,8 +26,38 @@ Tensor stacked(const Tensor& factor, const Shape& batch, std::int64_t height, st
 
 }  // namespace
 
+constexpr Primitive detail::kMatmul{
+    .name = "matmul",
+    .family = Family::matmul,
+    .takes = {2, kNumbers},
+    .check = check_matmul,
+    .forms = [](const Primitive&, const Attributes&,
+                std::span<const Form> operands) -> std::vector<Form> {
+      const Shape& left = operands[0].shape;
+      return {{operands[0].dtype, {left[0], left[1], operands[1].shape[2]}}};
+    },
+    .jvp = product_jvp,
+    .transpose =
+        [](const Transposing& at, std::size_t operand, const Tensor& dy) {
+          const Tensor other = transpose(at.known(1 - operand), {0, 2, 1});
+          return operand == 0 ? at.again({dy, other}) : at.again({other, dy});
+        },
+    // A factor that the batch shares is not repeated: the batch axis joins the rows or columns.
+    .vmap =
+        [](const Batched& at) {
+          if (!at.is_batched[1]) return at.parted(at.again({at.merged(0, 1), at.x[1]}), 1);
+          if (!at.is_batched[0]) return at.parted(at.again({at.x[0], at.merged(1, 2)}), 2);
+          return at.parted(at.again({at.merged(0, 0), at.merged(1, 0)}), 0);
+        },
+    .sharding =
+        [](const Primitive&, const Attributes&, std::span<const Form>) {
+          return AxisMap{{{Fate::kept(0), Fate::kept(1), Fate::combined()},
+                          {Fate::kept(0), Fate::combined(), Fate::kept(2)}}};
+        },
+};
+
 void detail::check_factors(const Form& left, const Form& right) {
-  kNumbers.check("matmul", left.dtype);
+  kMatmul.takes.dtypes.check("matmul", left.dtype);
   check_same_dtype("matmul", left.dtype, right.dtype);
   if (left.shape.rank() == 0 || right.shape.rank() == 0) {
     fail("matmul: an operand is a scalar ({} x {}); use * to scale", left.shape, right.shape);
@@ -83,7 +93,5 @@ Tensor matmul(const Tensor& left, const Tensor& right) {
     return cast(reshape(product, lengths), left.dtype());
   });
 }
-
-const PrimitiveList detail::kMatmulPrimitives{&kMatmul};
 
 }  // namespace topos

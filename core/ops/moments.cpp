@@ -6,7 +6,6 @@
 #include "core/ops/differentiated_as.hpp"
 #include "core/ops/scaling.hpp"
 #include "core/ops/support.hpp"
-#include "core/program/catalog.hpp"
 #include "kernels/math/moments.hpp"
 
 namespace topos {
@@ -83,38 +82,23 @@ Tangent moments_jvp(const Evaluated& at, Tangents dx) {
          sample_size(at.y, shape);
 }
 
-constexpr Primitive kMoments{
-    .name = "moments",
-    .family = Family::moments,
-    .forms = moment_forms,
-    .jvp = moments_jvp<false>,
-    .vmap = moments_vmap,
-    .sharding = moments_sharding,
-};
+constexpr Takes kTakesSample{1, kFloats, kKind<Reduction>};
 
-/// The same where nothing reads the variance. It is then linear, so its gradient reads no element.
-constexpr Primitive kMeans{
-    .name = "means",
-    .family = Family::moments,
-    .forms = moment_forms,
-    .jvp = linear_jvp,
-    .transpose =
-        [](const Transposing& at, std::size_t, const Tensor& dy) {
-          const Shape& shape = at.forms[0].shape;
-          const Tensor means = kept_means(dy, shape, at.attribute<Reduction>().axes);
-          return broadcast_to(means / sample_size(dy, shape), shape);
-        },
-    .vmap = moments_vmap,
-    .sharding = moments_sharding,
-};
+void check_moments(const Application& at) {
+  const auto& [combine, axes, ties, taps] = at.attribute<Reduction>();
+  expect_reduced_axes(axes, at.x[0].shape);
+  expect_elements(at.x[0]);
+  expect_compute_dtype(at.x[0]);
+  expect(combine == nullptr && taps.empty(), "axes and nothing else");
+}
 
 /// `moments` along a first axis, for a split `x`. The variance of one device's window may be out of
 /// range when that of the whole is not.
 Tensor split_moments(const Tensor& x, const Axes& axes) {
   const Tensor both = shrunk_moments(x, axes);
-  const Tensor spread = reshape(slice(both, 0, 1, 2), reduced_shape(x.shape(), axes, true));
+  const Tensor shrunk = reshape(slice(both, 0, 1, 2), reduced_shape(x.shape(), axes, true));
   const Moments whole = as_moments_of(
-      x, axes, {kept_means(both, x.shape(), axes), scaled_variance(spread, ones({}, x.dtype()))});
+      x, axes, {kept_means(both, x.shape(), axes), scaled_variance(shrunk, ones({}, x.dtype()))});
   const Shape row = with_axis(both.shape(), 0, {1});
   return concatenate({reshape(whole.mean, row), reshape(whole.variance, row)}, 0);
 }
@@ -124,7 +108,7 @@ enum class Moment : std::uint8_t { mean, variance };
 /// The `wanted` moments, from one reading of `x`.
 std::vector<Tensor> some_moments(std::string_view operation, const Tensor& x, const Axes& given,
                                  ReduceOptions options, std::initializer_list<Moment> wanted) {
-  kFloats.check(operation, x.dtype());
+  kTakesSample.dtypes.check(operation, x.dtype());
   Axes axes = resolve_axes(operation, given, x.shape());
   std::ranges::sort(axes);
   const Shape shape = reduced_shape(x.shape(), axes, options.keepdims);
@@ -156,8 +140,39 @@ std::vector<Tensor> some_moments(std::string_view operation, const Tensor& x, co
 constexpr Primitive detail::kShrunkMoments{
     .name = "shrunk_moments",
     .family = Family::moments,
+    .takes = kTakesSample,
+    .check = check_moments,
     .forms = moment_forms,
     .jvp = moments_jvp<true>,
+    .vmap = moments_vmap,
+    .sharding = moments_sharding,
+};
+
+constexpr Primitive detail::kMoments{
+    .name = "moments",
+    .family = Family::moments,
+    .takes = kTakesSample,
+    .check = check_moments,
+    .forms = moment_forms,
+    .jvp = moments_jvp<false>,
+    .vmap = moments_vmap,
+    .sharding = moments_sharding,
+};
+
+/// The same where nothing reads the variance. It is then linear, so its gradient reads no element.
+constexpr Primitive detail::kMeans{
+    .name = "means",
+    .family = Family::moments,
+    .takes = kTakesSample,
+    .check = check_moments,
+    .forms = moment_forms,
+    .jvp = linear_jvp,
+    .transpose =
+        [](const Transposing& at, std::size_t, const Tensor& dy) {
+          const Shape& shape = at.forms[0].shape;
+          const Tensor means = kept_means(dy, shape, at.attribute<Reduction>().axes);
+          return broadcast_to(means / sample_size(dy, shape), shape);
+        },
     .vmap = moments_vmap,
     .sharding = moments_sharding,
 };
@@ -213,7 +228,5 @@ Moments moments(const Tensor& x, const Axes& axes, ReduceOptions options) {
   const auto both = some_moments("moments", x, axes, options, {Moment::mean, Moment::variance});
   return {both[0], both[1]};
 }
-
-const PrimitiveList detail::kMomentPrimitives{&kMoments, &kMeans, &kShrunkMoments};
 
 }  // namespace topos

@@ -15,8 +15,8 @@ namespace {
 Standardized standardize_rescaled(const Tensor& x, const Axes& axes, double epsilon) {
   const Tensor factor = rescaling(x, axes, std::sqrt(std::abs(epsilon)));
   const Tensor scaled = x * factor;
-  const auto [centre, spread] = moments(scaled, axes, {.keepdims = true});
-  const Tensor square = spread + factor * epsilon * factor;
+  const auto [centre, variances] = moments(scaled, axes, {.keepdims = true});
+  const Tensor square = variances + factor * epsilon * factor;
   // Beside huge equal values, epsilon is all that there is, and its scaled value has underflowed.
   const Tensor is_flat = abs(square) < smallest_normal(x.dtype());
   const double if_flat = 1 / std::sqrt(epsilon);
@@ -64,9 +64,9 @@ Standardized standardize(const Tensor& x, const Axes& axes, double epsilon) {
   // The derivatives are taken at a scale where the variance is not large, lest they underflow.
   const Tensor factor = rescaling(maximum(2 / row(halved, 1), 1));
   const Tensor scaled = x * factor;
-  const auto [centre, spread] =
+  const auto [centre, variances] =
       as_moments_of(scaled, axes, {row(both, 0) * factor, scaled_variance(row(both, 1), factor)});
-  const Tensor inverse = 1 / sqrt(spread + factor * epsilon * factor);
+  const Tensor inverse = 1 / sqrt(variances + factor * epsilon * factor);
   return {differentiated_as(values, (scaled - centre) * inverse),
           differentiated_as(row(both, 0), centre / factor),
           differentiated_as(row(halved, 1) * 0.5, inverse * factor)};

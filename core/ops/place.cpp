@@ -9,16 +9,17 @@ using namespace detail;
 
 namespace {
 
-/// Each lane goes where the move says. Lanes that are cut stay so, if the two can go together.
+/// Each batch element goes where the move says. A sharded batch axis stays so, if both can hold.
 Tensor place_vmap(const Batched& at) {
   const Tensor& x = at.x[0];
-  Form lane = without_axis(form_of(x), 0);
-  lane.placement = at.attribute<Placement>();
-  Sharding target = Sharding::of(with_first_axis(lane, at.lanes));
+  Form element = without_axis(form_of(x), 0);
+  element.placement = at.attribute<Placement>();
+  Sharding target = Sharding::of(with_first_axis(element, at.batch_size));
   if (form_of(x).is_sharded()) {
-    Sharding of_lanes = Sharding::of(form_of(x));
-    std::erase_if(of_lanes.sharded_axes, [](const ShardedAxis& cut) { return cut.axis != 0; });
-    target.add(of_lanes);
+    Sharding of_batch = Sharding::of(form_of(x));
+    std::erase_if(of_batch.sharded_axes,
+                  [](const ShardedAxis& sharded) { return sharded.axis != 0; });
+    target.add(of_batch);
   }
   return x.to(target.placement(x.shape()));
 }
@@ -36,6 +37,8 @@ DeviceId home_of(const Tensor& tensor) {
 constexpr Primitive detail::kPlace{
     .name = "place",
     .family = Family::view,
+    .takes = {1, kAnyDType, kKind<Placement>},
+    .check = check_alike,
     .forms = [](const Primitive&, const Attributes& attributes,
                 std::span<const Form> operands) -> std::vector<Form> {
       return {{operands[0].dtype, operands[0].shape, std::get<Placement>(attributes)}};

@@ -77,7 +77,7 @@ Unbounded product_of_others(const Unbounded& lines) {
 
 }  // namespace
 
-// The first levels of folding a block in half multiply elements that lie evenly apart in it.
+// The first levels of reducing a block by halves multiply elements that lie evenly apart in it.
 Tensor product_in_range(const Tensor& x, const Axes& axes,
                         Tensor (*multiply)(const Tensor& factors, int axis)) {
   constexpr std::int64_t kFactorsAtOnce = 64;

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/ops/elementwise.hpp"
 #include "core/ops/support.hpp"
-#include "core/program/catalog.hpp"
 #include "core/tensor/dispatch.hpp"
 
 namespace topos::random {
@@ -13,20 +13,10 @@ using namespace detail;
 
 namespace {
 
-constexpr Primitive kThreefry{
-    .name = "threefry",
-    .family = Family::elementwise,
-    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
-        -> std::vector<Form> { return {{DType::u64, operands[0].shape}}; },
-    .jvp = zero_jvp,
-    .vmap = elementwise_vmap,
-    .sharding = elementwise_sharding,
-};
-
 Tensor hashed(const Tensor& key, const Tensor& counters) {
   if (key.dtype() != DType::u64 || key.rank() != 0)
     fail("random: the key is {}; expected u64[]", form_of(key));
-  return bind(kThreefry, {}, {broadcast_to(key, counters.shape()), counters});
+  return threefry_bits(broadcast_to(key, counters.shape()), counters);
 }
 
 int significand_bits(DType dtype) {
@@ -85,5 +75,3 @@ Tensor normal(const Tensor& key, const Shape& shape, DType dtype) {
 }
 
 }  // namespace topos::random
-
-const topos::detail::PrimitiveList topos::detail::kRandomPrimitives{&random::kThreefry};

@@ -4,7 +4,6 @@
 #include "core/ops/differentiated_as.hpp"
 #include "core/ops/products.hpp"
 #include "core/ops/support.hpp"
-#include "core/program/catalog.hpp"
 #include "core/tensor/sharding.hpp"
 
 namespace topos {
@@ -12,7 +11,9 @@ namespace topos {
 using namespace detail;
 
 bool detail::is_split_along(const Tensor& x, const Axes& axes) {
-  const auto is_listed = [&](const auto& cut) { return std::ranges::count(axes, cut.axis) > 0; };
+  const auto is_listed = [&](const auto& sharded) {
+    return std::ranges::count(axes, sharded.axis) > 0;
+  };
   return form_of(x).is_sharded() &&
          std::ranges::any_of(Sharding::of(form_of(x)).sharded_axes, is_listed);
 }
@@ -52,33 +53,17 @@ Tangent reduce_jvp(const Evaluated& at, Tangents dx) {
   return sum(where(wins, dx[0].value(), 0), axes) / sum(cast(wins, x.dtype()), axes);
 }
 
-constexpr Primitive kReduce{
-    .name = "reduce",
-    .family = Family::reduce,
-    .forms = [](const Primitive&, const Attributes& attributes,
-                std::span<const Form> operands) -> std::vector<Form> {
-      const Axes& axes = std::get<Reduction>(attributes).axes;
-      return {{operands[0].dtype, reduced_shape(operands[0].shape, axes, false)}};
-    },
-    .jvp = reduce_jvp,
-    .transpose =
-        [](const Transposing& at, std::size_t, const Tensor& dy) {
-          const auto& reduction = at.attribute<Reduction>();
-          if (reduction.combine != &kAdd) at.fail_nonlinear();
-          const Shape& shape = at.forms[0].shape;
-          return broadcast_to(reshape(dy, reduced_shape(shape, reduction.axes, true)), shape);
-        },
-    .vmap =
-        [](const Batched& at) {
-          Reduction reduction = at.attribute<Reduction>();
-          for (int& axis : reduction.axes) ++axis;
-          return at.again(reduction, {at.x[0]});
-        },
-    .sharding =
-        [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
-          return reduction_sharding(attributes, operands[0], 0);
-        },
-};
+void check_reduce(const Application& at) {
+  const auto& [combine, axes, ties, taps] = at.attribute<Reduction>();
+  expect_reduced_axes(axes, at.x[0].shape);
+  expect(combine == &kAdd || combine == &kMultiply || combine == &kMaximum || combine == &kMinimum,
+         "add, multiply, maximum or minimum");
+  combine->takes.dtypes.check("its dtype", at.x[0].dtype);
+  expect_compute_dtype(at.x[0]);
+  expect(ties != Ties::last, "ties that are split or first");
+  expect(taps.empty() || (taps.size() == axes.size() && axes[0] >= std::ssize(axes)),
+         "no taps, or those of each axis");
+}
 
 /// `x` is in its compute dtype, and none of the ascending `axes` is empty.
 Tensor reduction_of(const Tensor& x, const Primitive& combine, const Axes& axes) {
@@ -121,14 +106,44 @@ struct Reducer {
   Tensor operator()(const Tensor& x) const { return (*this)(x, all_axes(x), {}); }
 };
 
-constexpr Reducer kSum{"sum", kAdd, kNumbers, 0};
-constexpr Reducer kProd{"prod", kMultiply, kNumbers, 1};
-constexpr Reducer kMax{"max", kMaximum, kAnyDType, std::nullopt};
-constexpr Reducer kMin{"min", kMinimum, kAnyDType, std::nullopt};
+constexpr Reducer kSum{"sum", kAdd, kAdd.takes.dtypes, 0};
+constexpr Reducer kProd{"prod", kMultiply, kMultiply.takes.dtypes, 1};
+constexpr Reducer kMax{"max", kMaximum, kMaximum.takes.dtypes, std::nullopt};
+constexpr Reducer kMin{"min", kMinimum, kMinimum.takes.dtypes, std::nullopt};
 constexpr Reducer kAny{"any", kMaximum, kBooleans, 0};
 constexpr Reducer kAll{"all", kMinimum, kBooleans, 1};
 
 }  // namespace
+
+constexpr Primitive detail::kReduce{
+    .name = "reduce",
+    .family = Family::reduce,
+    .takes = {1, kAnyDType, kKind<Reduction>},
+    .check = check_reduce,
+    .forms = [](const Primitive&, const Attributes& attributes,
+                std::span<const Form> operands) -> std::vector<Form> {
+      const Axes& axes = std::get<Reduction>(attributes).axes;
+      return {{operands[0].dtype, reduced_shape(operands[0].shape, axes, false)}};
+    },
+    .jvp = reduce_jvp,
+    .transpose =
+        [](const Transposing& at, std::size_t, const Tensor& dy) {
+          const auto& reduction = at.attribute<Reduction>();
+          if (reduction.combine != &kAdd) at.fail_nonlinear();
+          const Shape& shape = at.forms[0].shape;
+          return broadcast_to(reshape(dy, reduced_shape(shape, reduction.axes, true)), shape);
+        },
+    .vmap =
+        [](const Batched& at) {
+          Reduction reduction = at.attribute<Reduction>();
+          for (int& axis : reduction.axes) ++axis;
+          return at.again(reduction, {at.x[0]});
+        },
+    .sharding =
+        [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
+          return reduction_sharding(attributes, operands[0], 0);
+        },
+};
 
 Tensor detail::first_maximum(const Tensor& windows, const Axes& axes, std::vector<Taps> taps) {
   const Reduction reduction{&kMaximum, axes, Ties::first, std::move(taps)};
@@ -161,7 +176,5 @@ Tensor any(const Tensor& x, const Axes& axes, ReduceOptions options) {
 Tensor all(const Tensor& x, const Axes& axes, ReduceOptions options) {
   return kAll(x, axes, options);
 }
-
-const PrimitiveList detail::kReducePrimitives{&kReduce};
 
 }  // namespace topos

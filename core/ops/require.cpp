@@ -1,7 +1,6 @@
 #include <bit>
 
 #include "core/ops/support.hpp"
-#include "core/program/catalog.hpp"
 #include "core/tensor/names.hpp"
 
 namespace topos {
@@ -10,16 +9,16 @@ using namespace detail;
 
 namespace {
 
-constexpr Primitive kRequire{
-    .name = "require",
-    .family = Family::require,
-    .forms = [](const Primitive&, const Attributes&, std::span<const Form>) -> std::vector<Form> {
-      return {};
-    },
-    .jvp = zero_jvp,
-    .vmap = elementwise_vmap,
-    .sharding = elementwise_sharding,
-};
+void check_require(const Application& at) {
+  const auto& message = at.attribute<Message>();
+  const bool has_indices = !message.operation.empty();
+  expect(at.x.size() == (has_indices ? 2 : 1), has_indices ? "2 operands" : "1 operand");
+  expect_dense(at.x);
+  expect(!has_indices || same_type(at.x[1], {DType::i64, at.x[0].shape}), "an i64 for each bool");
+  expect(!message.of_sources ||
+             (has_indices && at.x[0].shape.rank() > 0 && message.text.ends_with('\n')),
+         "an axis of sources, and whole lines about them");
+}
 
 [[noreturn]] void fail_source(std::string_view declarations, const Shape& shape,
                               std::int64_t position, std::int64_t index) {
@@ -36,6 +35,19 @@ constexpr Primitive kRequire{
 
 }  // namespace
 
+constexpr Primitive detail::kRequire{
+    .name = "require",
+    .family = Family::require,
+    .takes = {kAnyArity, kBooleans, kKind<Message>},
+    .check = check_require,
+    .forms = [](const Primitive&, const Attributes&, std::span<const Form>) -> std::vector<Form> {
+      return {};
+    },
+    .jvp = zero_jvp,
+    .vmap = elementwise_vmap,
+    .sharding = elementwise_sharding,
+};
+
 void detail::fail_require(const Message& message, const Shape& shape, std::int64_t position,
                           std::int64_t index) {
   if (!message.whole.empty()) {
@@ -49,10 +61,10 @@ void detail::fail_require(const Message& message, const Shape& shape, std::int64
   }
   if (message.of_sources) fail_source(message.text, shape, position, index);
   if (!message.subject.empty()) {
-    const std::string lane =
+    const std::string element =
         shape.rank() == 1 ? std::to_string(position) : position_text(shape, position);
     fail<RequireError>("{}: {} {}{}; {}", message.operation, message.subject, index,
-                       shape.rank() == 0 ? "" : " in lane " + lane, message.text);
+                       shape.rank() == 0 ? "" : " in batch element " + element, message.text);
   }
   const bool of_indices = !message.operation.empty();
   const std::string place = shape.rank() == 0
@@ -82,10 +94,8 @@ void detail::require_sources(const Tensor& inside, const Tensor& found, std::str
 }
 
 void require(const Tensor& condition, std::string_view message) {
-  kBooleans.check("require", condition.dtype());
+  kRequire.takes.dtypes.check("require", condition.dtype());
   bind_all(kRequire, Message{std::string(message)}, {&condition, 1});
 }
-
-const PrimitiveList detail::kRequirePrimitives{&kRequire};
 
 }  // namespace topos

@@ -21,27 +21,29 @@ void Transposing::fail_nonlinear() const {
       describe(primitive, attributes));
 }
 
-Tensor Batched::with_lanes(std::size_t operand) const {
+Tensor Batched::batched(std::size_t operand) const {
   const Tensor& value = x[operand];
-  return has_lanes[operand] ? value : broadcast_to(value, with_first_axis(value.shape(), lanes));
+  return is_batched[operand] ? value
+                             : broadcast_to(value, with_first_axis(value.shape(), batch_size));
 }
 
-std::vector<Tensor> Batched::all_with_lanes() const {
+std::vector<Tensor> Batched::all_batched() const {
   std::vector<Tensor> operands;
   operands.reserve(x.size());
-  for (std::size_t i = 0; i < x.size(); ++i) operands.push_back(with_lanes(i));
+  for (std::size_t i = 0; i < x.size(); ++i) operands.push_back(batched(i));
   return operands;
 }
 
 Tensor Batched::merged(std::size_t operand, int axis) const {
-  const Tensor value = with_lanes(operand);
-  const Shape lane = with_axis(value.shape(), 0, {});
-  return reshape(move_axis(value, 0, axis), with_axis(lane, axis, {lanes * lane[axis]}));
+  const Tensor value = batched(operand);
+  const Shape element = with_axis(value.shape(), 0, {});
+  return reshape(move_axis(value, 0, axis), with_axis(element, axis, {batch_size * element[axis]}));
 }
 
 Tensor Batched::parted(const Tensor& merged, int axis) const {
   const Shape& shape = merged.shape();
-  return move_axis(reshape(merged, with_axis(shape, axis, {lanes, shape[axis] / lanes})), axis, 0);
+  return move_axis(reshape(merged, with_axis(shape, axis, {batch_size, shape[axis] / batch_size})),
+                   axis, 0);
 }
 
 Tangent linear_jvp(const Evaluated& at, Tangents dx) {
@@ -67,17 +69,18 @@ Tangent zero_jvp(const Evaluated&, Tangents) { return {}; }
 
 Tensor identity_transpose(const Transposing&, std::size_t, const Tensor& dy) { return dy; }
 
-Tensor elementwise_vmap(const Batched& at) { return at.again(at.all_with_lanes()); }
+Tensor elementwise_vmap(const Batched& at) { return at.again(at.all_batched()); }
 
 Tensor rows_vmap(const Batched& at) { return at.parted(at.again({at.merged(0, 0)}), 0); }
 
 Tensor unrolled_vmap(const Batched& at) {
   std::vector<Tensor> results;
-  for (std::int64_t lane = 0; lane < at.lanes; ++lane) {
+  for (std::int64_t element = 0; element < at.batch_size; ++element) {
     std::vector<Tensor> operands(at.x.begin(), at.x.end());
     for (std::size_t i = 0; i < operands.size(); ++i) {
-      if (!at.has_lanes[i]) continue;
-      operands[i] = reshape(slice(at.x[i], 0, lane, lane + 1), with_axis(at.x[i].shape(), 0, {}));
+      if (!at.is_batched[i]) continue;
+      operands[i] =
+          reshape(slice(at.x[i], 0, element, element + 1), with_axis(at.x[i].shape(), 0, {}));
     }
     results.push_back(at.again(operands));
   }

@@ -86,17 +86,17 @@ struct Transposing : RuleContext {
   [[noreturn]] void fail_nonlinear() const;
 };
 
-/// For a vmap rule. Whatever differs between lanes has them as a new first axis. Some operand does,
-/// and the result is not empty.
+/// For a vmap rule. Whatever differs between batch elements has a new first axis, the batch axis.
+/// Some operand does, and the result is not empty.
 struct Batched : RuleContext {
   std::span<const Tensor> x;
-  const std::vector<bool>& has_lanes;
-  std::int64_t lanes;
+  const std::vector<bool>& is_batched;
+  std::int64_t batch_size;
 
-  /// An operand with the lanes first, whether or not it differs between them.
-  Tensor with_lanes(std::size_t operand) const;
-  std::vector<Tensor> all_with_lanes() const;
-  /// An operand of one lane's rank, whose `axis` holds each lane's positions in turn.
+  /// An operand with the batch axis first, whether or not it differs along it.
+  Tensor batched(std::size_t operand) const;
+  std::vector<Tensor> all_batched() const;
+  /// An operand of one batch element's rank, whose `axis` holds each element's positions in turn.
   Tensor merged(std::size_t operand, int axis) const;
   /// Undoes `merged`.
   Tensor parted(const Tensor& merged, int axis) const;
@@ -115,7 +115,7 @@ Tensor identity_transpose(const Transposing& at, std::size_t operand, const Tens
 Tensor elementwise_vmap(const Batched& at);
 /// For a primitive whose one operand has a first axis of independent rows.
 Tensor rows_vmap(const Batched& at);
-/// Runs the primitive once for each lane.
+/// Runs the primitive once for each batch element.
 Tensor unrolled_vmap(const Batched& at);
 
 }  // namespace topos::detail

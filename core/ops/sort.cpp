@@ -1,5 +1,4 @@
 #include "core/ops/support.hpp"
-#include "core/program/catalog.hpp"
 
 namespace topos {
 
@@ -7,15 +6,10 @@ using namespace detail;
 
 namespace {
 
-constexpr Primitive kArgsort{
-    .name = "argsort",
-    .family = Family::argsort,
-    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
-        -> std::vector<Form> { return {{DType::i64, operands[0].shape}}; },
-    .jvp = zero_jvp,
-    .vmap = rows_vmap,
-    .sharding = rows_sharding,
-};
+void check_argsort(const Application& at) {
+  expect(at.x[0].shape.rank() == 2 && (at.x[0].dtype == DType::u32 || at.x[0].dtype == DType::u64),
+         "a u32 or u64 matrix");
+}
 
 /// Unsigned integers that are in the order of the elements.
 Tensor sort_keys(const Tensor& x) {
@@ -35,6 +29,18 @@ Tensor at_positions(const Tensor& x, const Tensor& positions, int axis) {
 }
 
 }  // namespace
+
+constexpr Primitive detail::kArgsort{
+    .name = "argsort",
+    .family = Family::argsort,
+    .takes = {1},
+    .check = check_argsort,
+    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
+        -> std::vector<Form> { return {{DType::i64, operands[0].shape}}; },
+    .jvp = zero_jvp,
+    .vmap = rows_vmap,
+    .sharding = rows_sharding,
+};
 
 Tensor argsort(const Tensor& x, int axis, SortOrder order) {
   axis = resolve_axis("argsort", axis, x.shape());
@@ -61,7 +67,5 @@ TopK top_k(const Tensor& x, std::int64_t k, int axis, SortOrder order) {
   });
   return {both[0], both[1]};
 }
-
-const PrimitiveList detail::kSortPrimitives{&kArgsort};
 
 }  // namespace topos

@@ -1,7 +1,6 @@
 
 #include "core/ops/entrywise.hpp"
 #include "core/ops/support.hpp"
-#include "core/program/catalog.hpp"
 #include "topos/sparse_ops.hpp"
 
 namespace topos {
@@ -10,31 +9,17 @@ using namespace detail;
 
 namespace {
 
-extern const Primitive kSparseMatmul;
-
 const Primitive& sparse_product(bool transposed) {
   return transposed ? kTransposedSparseMatmul : kSparseMatmul;
 }
 
-constexpr Primitive kSampledMatmul{
-    .name = "sampled_matmul",
-    .family = Family::sampled_matmul,
-    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
-        -> std::vector<Form> { return {{operands[1].dtype, {*operands[0].capacity}}}; },
-    .jvp = product_jvp,
-    .transpose =
-        [](const Transposing& at, std::size_t operand, const Tensor& dy) {
-          return bind(sparse_product(operand == 2), SparseSide::left,
-                      {at.known(0), dy, at.known(3 - operand)});
-        },
-    .vmap = unrolled_vmap,
-    .sharding =
-        [](const Primitive&, const Attributes&, std::span<const Form> operands) {
-          const Fate rows = operands[0].is_sharded() ? Fate::kept(0) : Fate();
-          return AxisMap{.fates = {{rows}, {rows, Fate::combined()}, {{}, Fate::combined()}},
-                         .gives_entries = true};
-        },
-};
+void check_sampled_matmul(const Application& at) {
+  expect_factors(at.x[1], at.x[2]);
+  const Shape& left = at.x[1].shape;
+  expect(left.rank() == 2 && left[0] == at.x[0].shape[0] && left[1] > 0 &&
+             at.x[2].shape == Shape{at.x[0].shape[1], left[1]},
+         "[rows, depth] and [columns, depth], with a depth of 1 or more");
+}
 
 Tensor sparse_transpose(const Transposing& at, std::size_t operand, const Tensor& dy) {
   const Tensor& pattern = at.known(0);
@@ -57,7 +42,7 @@ std::vector<Form> sparse_product_forms(const Primitive& self, const Attributes& 
            left ? Shape{sparse[rows], dense[1]} : Shape{dense[0], sparse[1 - rows]}}};
 }
 
-/// A pattern is cut by rows or not at all, and nothing narrows one.
+/// A pattern is sharded by rows or not at all, and nothing narrows one.
 AxisMap sparse_product_sharding(const Primitive& self, const Attributes& attributes,
                                 std::span<const Form> operands) {
   const int neurons = std::get<SparseSide>(attributes) == SparseSide::left ? 0 : 1;
@@ -71,24 +56,34 @@ AxisMap sparse_product_sharding(const Primitive& self, const Attributes& attribu
   return map;
 }
 
+void check_sparse_matmul(const Application& at) {
+  expect_factors(at.x[1], at.x[2]);
+  expect(at.x[1].shape == Shape{*at.x[0].capacity}, "a value for each entry");
+  const bool transposed = &at.primitive == &kTransposedSparseMatmul;
+  const bool left = at.attribute<SparseSide>() == SparseSide::left;
+  expect(at.x[2].shape.rank() == 2 &&
+             at.x[2].shape[left ? 0 : 1] == at.x[0].shape[left != transposed ? 1 : 0],
+         "a dense matrix with the sparse one's inner length");
+}
+
 constexpr Primitive sparse_primitive(std::string_view name) {
   return {
       .name = name,
       .family = Family::sparse_matmul,
+      .takes = {.arity = 3, .dtypes = kNumbers, .attributes = kKind<SparseSide>, .patterns = 1},
+      .check = check_sparse_matmul,
       .forms = sparse_product_forms,
       .jvp = product_jvp,
       .transpose = sparse_transpose,
       .vmap =
           [](const Batched& at) {
-            if (at.has_lanes[1]) return unrolled_vmap(at);
+            if (at.is_batched[1]) return unrolled_vmap(at);
             const int records = at.attribute<SparseSide>() == SparseSide::left ? 1 : 0;
             return at.parted(at.again({at.x[0], at.x[1], at.merged(2, records)}), records);
           },
       .sharding = sparse_product_sharding,
   };
 }
-
-constexpr Primitive kSparseMatmul = sparse_primitive("sparse_matmul");
 
 /// Multiplies `matrix` with `dense` seen as `flat`, and gives the product the shape `shape`.
 Tensor multiply(const Primitive& primitive, SparseSide side, const SparseTensor& matrix,
@@ -105,6 +100,29 @@ Tensor multiply(const Primitive& primitive, SparseSide side, const SparseTensor&
 
 }  // namespace
 
+constexpr Primitive detail::kSampledMatmul{
+    .name = "sampled_matmul",
+    .family = Family::sampled_matmul,
+    .takes = {.arity = 3, .dtypes = kNumbers, .patterns = 1},
+    .check = check_sampled_matmul,
+    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
+        -> std::vector<Form> { return {{operands[1].dtype, {*operands[0].capacity}}}; },
+    .jvp = product_jvp,
+    .transpose =
+        [](const Transposing& at, std::size_t operand, const Tensor& dy) {
+          return bind(sparse_product(operand == 2), SparseSide::left,
+                      {at.known(0), dy, at.known(3 - operand)});
+        },
+    .vmap = unrolled_vmap,
+    .sharding =
+        [](const Primitive&, const Attributes&, std::span<const Form> operands) {
+          const Fate rows = operands[0].is_sharded() ? Fate::kept(0) : Fate();
+          return AxisMap{.fates = {{rows}, {rows, Fate::combined()}, {{}, Fate::combined()}},
+                         .gives_entries = true};
+        },
+};
+
+constexpr Primitive detail::kSparseMatmul = sparse_primitive("sparse_matmul");
 constexpr Primitive detail::kTransposedSparseMatmul = sparse_primitive("transposed_sparse_matmul");
 
 Tensor matmul(const Tensor& left, const SparseTensor& right) {
@@ -139,7 +157,7 @@ Tensor transposed_matmul(const SparseTensor& left, const Tensor& right) {
 }
 
 SparseTensor sampled_matmul(const SparseTensor& pattern, const Tensor& left, const Tensor& right) {
-  kNumbers.check("sampled_matmul", left.dtype());
+  kSampledMatmul.takes.dtypes.check("sampled_matmul", left.dtype());
   check_same_dtype("sampled_matmul", left.dtype(), right.dtype());
   if (left.rank() != 2 || right.rank() != 2 || left.shape()[1] != right.shape()[0] ||
       pattern.shape() != Shape{left.shape()[0], right.shape()[1]}) {
@@ -168,8 +186,5 @@ SparseTensor with_values(const SparseTensor& matrix, const Tensor& values) {
 }
 
 Tensor SparseTensor::values() const { return resized_values(values_, entries()); }
-
-const PrimitiveList detail::kSparsePrimitives{&kSparseMatmul, &kTransposedSparseMatmul,
-                                              &kSampledMatmul};
 
 }  // namespace topos

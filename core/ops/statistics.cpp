@@ -72,7 +72,7 @@ Tensor normalised(const Tensor& x, int axis, const Tensor& mean, const Tensor& g
 /// The members of BatchNormTraining. `others` are the axes that are not the channels'.
 std::vector<Tensor> trained(const Tensor& x, const Tensor& scale, const Tensor& shift, int axis,
                             const Axes& others, double epsilon) {
-  const auto [centre, spread, unit, deviation] = dispersion(widened(x), others, epsilon);
+  const auto [centre, variances, unit, deviation] = dispersion(widened(x), others, epsilon);
   const Tensor gain = widened(scale) / deviation;
   // The mean moves the result as the shift does, so their gradients share one sum over `x`.
   const Tensor fixed = detach(centre);
@@ -81,8 +81,8 @@ std::vector<Tensor> trained(const Tensor& x, const Tensor& scale, const Tensor& 
   const Tensor scaled = widened(x) * along_axis(unit, axis, x.rank());
   const Tensor output = cast(normalised(scaled, axis, fixed * unit, gain, offset), x.dtype());
   const auto count = static_cast<double>(count_over(x.shape(), others));
-  return {output, cast(centre, scale.dtype()), cast(spread, scale.dtype()),
-          cast(spread * (count / (count - 1)), scale.dtype())};
+  return {output, cast(centre, scale.dtype()), cast(variances, scale.dtype()),
+          cast(variances * (count / (count - 1)), scale.dtype())};
 }
 
 /// Among halves, the greatest float is as good as infinity.

@@ -9,6 +9,8 @@ namespace topos::detail {
 
 /// `a * b`, but 0 where that is NaN and either is zero.
 Tensor strong_multiply(const Operand& a, const Operand& b);
+/// The same for floats alone.
+Tensor strong_multiply_floats(const Operand& a, const Operand& b);
 
 /// `a / b` for floats, but 0 where that is NaN and `a` is zero or `b` is infinite.
 Tensor strong_divide(const Operand& a, const Operand& b);

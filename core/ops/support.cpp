@@ -28,12 +28,6 @@ T convert(std::string_view operation, Number number, DType dtype) {
 
 }  // namespace
 
-void Accepts::check(std::string_view operation, DType dtype) const {
-  if (!has(dtype)) {
-    fail("{}: found {}; expected {}", operation, dtype, description);
-  }
-}
-
 void check_same_dtype(std::string_view operation, DType first, DType second) {
   if (first != second) {
     fail("{}: one operand is {} and another is {}; cast one of them", operation, first, second);

@@ -8,6 +8,7 @@
 
 #include "core/ops/primitives.hpp"
 #include "core/ops/rules.hpp"
+#include "core/program/checks.hpp"
 #include "core/program/placing.hpp"
 #include "core/program/trace.hpp"
 #include "core/tensor/axes.hpp"
@@ -16,24 +17,15 @@
 
 namespace topos::detail {
 
-/// A set of dtypes that an operation takes.
-struct Accepts {
-  bool boolean, integer, floating;
-  std::string_view description;
+/// The primitives of ops/ that no planner or backend looks for by name.
+extern const Primitive kArgsort, kConcatenate, kDetach, kDifferentiatedAs, kFold, kGather, kIota,
+    kMatmul, kMeans, kMoments, kPad, kReduce, kRequire, kRunningSum, kSampledMatmul, kScatter,
+    kSlice, kSparseMatmul, kUnfold;
 
-  bool has(DType dtype) const {
-    return is_floating(dtype) ? floating : is_integer(dtype) ? integer : boolean;
-  }
-  /// Throws InputError unless `dtype` is in the set.
-  void check(std::string_view operation, DType dtype) const;
-};
-
-inline constexpr Accepts kAnyDType{true, true, true, "any dtype"};
-inline constexpr Accepts kNumbers{false, true, true, "an integer or floating dtype"};
-inline constexpr Accepts kFloats{false, false, true, "a floating dtype"};
-inline constexpr Accepts kIntegers{false, true, false, "an integer dtype"};
-inline constexpr Accepts kBitFields{true, true, false, "an integer dtype or bool"};
-inline constexpr Accepts kBooleans{true, false, false, "bool"};
+/// Whether two shapes are the same on every axis but `axis`, which `a` has.
+inline bool agree_but_on(int axis, const Shape& a, const Shape& b) {
+  return a.rank() == b.rank() && with_axis(a, axis, {}) == with_axis(b, axis, {});
+}
 
 /// Throws InputError unless the two are the same.
 void check_same_dtype(std::string_view operation, DType first, DType second);
@@ -50,7 +42,7 @@ Operand neutral_term(DType dtype);
 /// `result` committed to where `source` is, for a result that does not depend on its elements.
 Tensor placed_like(const Tensor& source, const Tensor& result);
 
-/// `x` committed to the devices of `placement`, with those of its cuts that suit the cuts of `x`.
+/// `x` committed to the devices of `placement`, sharded where that suits the sharding of `x`.
 Tensor narrowed(const Tensor& x, const Placement& placement);
 
 /// Throws InputError unless the two factors have one numeric dtype and the same inner length.

@@ -2,15 +2,34 @@
 
 #include <algorithm>
 
-#include "core/program/catalog.hpp"
-
 namespace topos {
 namespace detail {
 namespace {
 
+void check_unfold(const Application& at) {
+  const auto& [axis, size, slide] = at.attribute<Window>();
+  expect_axis(axis, at.x[0].shape.rank());
+  expect(window_span("its window", size, slide) <= at.x[0].shape[axis], "a window that fits");
+}
+
+void check_fold(const Application& at) {
+  expect_accumulator_dtype(at.x[0]);
+  expect_elements(at.x[0]);
+  const auto& [axis, length, slide] = at.attribute<Folding>();
+  const Shape& shape = at.x[0].shape;
+  expect_axis(axis, shape.rank() - 1);
+  const std::int64_t span = window_span("its window", shape[-1], slide);
+  expect(length >= span && (length - span) / slide.stride + 1 == shape[axis],
+         "a length that unfolds to the operand's windows");
+}
+
+}  // namespace
+
 constexpr Primitive kUnfold{
     .name = "unfold",
     .family = Family::view,
+    .takes = {1, kAnyDType, kKind<Window>},
+    .check = check_unfold,
     .forms = [](const Primitive&, const Attributes& attributes,
                 std::span<const Form> operands) -> std::vector<Form> {
       const auto& [axis, size, slide] = std::get<Window>(attributes);
@@ -50,6 +69,8 @@ constexpr Primitive kUnfold{
 constexpr Primitive kFold{
     .name = "fold",
     .family = Family::fold,
+    .takes = {1, kNumbers, kKind<Folding>},
+    .check = check_fold,
     .forms = [](const Primitive&, const Attributes& attributes,
                 std::span<const Form> operands) -> std::vector<Form> {
       const auto& folding = std::get<Folding>(attributes);
@@ -76,8 +97,6 @@ constexpr Primitive kFold{
           return map;
         },
 };
-
-}  // namespace
 
 std::int64_t window_span(std::string_view operation, std::int64_t size, Slide slide) {
   if (size < 1 || slide.stride < 1 || slide.dilation < 1 || slide.stride > kLongestAxis ||
@@ -153,7 +172,7 @@ Tensor fold(const Tensor& windows, int axis, std::int64_t length, Slide slide) {
     fail("fold: an axis of {} does not unfold to {} windows that span {}, {} apart", length,
          outer[axis], span, slide.stride);
   }
-  kNumbers.check("fold", windows.dtype());
+  kFold.takes.dtypes.check("fold", windows.dtype());
   const Shape shape = with_axis(outer, axis, {length});
   if (shape.elements() == 0) return placed_like(windows, zeros(shape, windows.dtype()));
   return as_one_operation([&] {
@@ -169,7 +188,5 @@ Tensor fold(const Tensor& windows, int axis, std::int64_t length, Slide slide) {
     return cast(bind(kFold, Folding{axis, length, slide}, {wide}), windows.dtype());
   });
 }
-
-const PrimitiveList detail::kWindowPrimitives{&kUnfold, &kFold};
 
 }  // namespace topos

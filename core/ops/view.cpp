@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "core/ops/support.hpp"
-#include "core/program/catalog.hpp"
 #include "topos/layouts.hpp"
 
 namespace topos {
@@ -41,66 +40,58 @@ Tensor slice_transpose(const Transposing& at, std::size_t, const Tensor& dy) {
     all[along] = padding;
     return pad(x, all);
   };
-  Tensor spread = step < 0 ? flip(dy, axis) : dy;
+  Tensor spaced = step < 0 ? flip(dy, axis) : dy;
   if (gap > 1) {
-    spread = padded(reshape(spread, with_axis(shape, axis, {length, 1})), axis + 1, {0, gap - 1});
-    spread = slice(reshape(spread, with_axis(shape, axis, {length * gap})), axis, 0, span);
+    spaced = padded(reshape(spaced, with_axis(shape, axis, {length, 1})), axis + 1, {0, gap - 1});
+    spaced = slice(reshape(spaced, with_axis(shape, axis, {length * gap})), axis, 0, span);
   }
   const std::int64_t first = step < 0 ? start - span + 1 : start;
-  return padded(spread, axis, {first, at.forms[0].shape[axis] - first - span});
+  return padded(spaced, axis, {first, at.forms[0].shape[axis] - first - span});
 }
 
 Tensor to_shape_vmap(const Batched& at) {
-  return at.again(ToShape{with_first_axis(at.attribute<ToShape>().shape, at.lanes)}, {at.x[0]});
+  return at.again(ToShape{with_first_axis(at.attribute<ToShape>().shape, at.batch_size)},
+                  {at.x[0]});
 }
 
-constexpr Primitive kDetach{
-    .name = "detach",
-    .family = Family::view,
-    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
-        -> std::vector<Form> { return {{operands[0].dtype, operands[0].shape}}; },
-    .jvp = zero_jvp,
-    .transpose = identity_transpose,
-    .vmap = elementwise_vmap,
-    .sharding = elementwise_sharding,
-};
+void check_slice(const Application& at) {
+  const auto [axis, start, length, step] = at.attribute<Range>();
+  expect_axis(axis, at.x[0].shape.rank());
+  const std::int64_t total = at.x[0].shape[axis];
+  const std::int64_t longest_step = length > 1 ? total : 1;
+  expect(step != 0 && step >= -longest_step && step <= longest_step,
+         "a step that is not 0, and no longer than it need be");
+  const bool starts_inside = start >= 0 && (length == 0 ? start <= total : start < total);
+  expect(starts_inside && length >= 0 &&
+             length - 1 <= (step > 0 ? total - 1 - start : start) / std::abs(step),
+         "positions within the axis");
+}
 
-constexpr Primitive kSlice{
-    .name = "slice",
-    .family = Family::view,
-    .forms = [](const Primitive&, const Attributes& attributes,
-                std::span<const Form> operands) -> std::vector<Form> {
-      const auto& range = std::get<Range>(attributes);
-      std::vector<std::int64_t> lengths = operands[0].shape.lengths();
-      lengths[range.axis] = range.length;
-      return {{operands[0].dtype, lengths}};
-    },
-    .strides = [](const Attributes& attributes, const Shape& operand) -> Strides {
-      const auto& range = std::get<Range>(attributes);
-      Strides view = Strides::row_major(operand);
-      view.offset = range.start * view.strides[range.axis];
-      view.strides[range.axis] *= range.step;
-      return view;
-    },
-    .jvp = linear_jvp,
-    .transpose = slice_transpose,
-    .vmap =
-        [](const Batched& at) {
-          Range range = at.attribute<Range>();
-          ++range.axis;
-          return at.again(range, {at.x[0]});
-        },
-    .sharding =
-        [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
-          return AxisMap::all_but(std::get<Range>(attributes).axis, operands);
-        },
-};
+void check_reshape(const Application& at) {
+  expect(at.attribute<ToShape>().shape.elements() == at.x[0].shape.elements(),
+         "a shape with as many elements");
+}
+
+void check_broadcast(const Application& at) {
+  expect(std::ranges::equal(
+             at.x[0].shape, at.attribute<ToShape>().shape,
+             [](std::int64_t from, std::int64_t to) { return from == to || from == 1; }),
+         "a shape that changes only axes of length 1");
+}
+
+void check_transpose(const Application& at) {
+  const Axes& order = at.attribute<Permutation>().order;
+  expect(std::ssize(order) == at.x[0].shape.rank(), "an order of all the axes");
+  expect(resolve_axes("its order", order, at.x[0].shape) == order, "axes from 0");
+}
 
 }  // namespace
 
 constexpr Primitive kReshape{
     .name = "reshape",
     .family = Family::view,
+    .takes = {1, kAnyDType, kKind<ToShape>},
+    .check = check_reshape,
     .forms = reshaped,
     .jvp = linear_jvp,
     .transpose = [](const Transposing& at, std::size_t,
@@ -113,6 +104,8 @@ constexpr Primitive kReshape{
 constexpr Primitive kBroadcast{
     .name = "broadcast",
     .family = Family::view,
+    .takes = {1, kAnyDType, kKind<ToShape>},
+    .check = check_broadcast,
     .forms = reshaped,
     .strides = broadcast_strides,
     .jvp = linear_jvp,
@@ -138,6 +131,8 @@ constexpr Primitive kBroadcast{
 constexpr Primitive kTranspose{
     .name = "transpose",
     .family = Family::view,
+    .takes = {1, kAnyDType, kKind<Permutation>},
+    .check = check_transpose,
     .forms = [](const Primitive&, const Attributes& attributes,
                 std::span<const Form> operands) -> std::vector<Form> {
       return {{operands[0].dtype, permuted(operands[0].shape.lengths(), attributes)}};
@@ -165,13 +160,51 @@ constexpr Primitive kTranspose{
         },
 };
 
-Strides Strides::row_major(const Shape& shape) {
-  Strides view{std::vector<std::int64_t>(shape.rank(), 1)};
-  for (int axis = shape.rank() - 1; axis > 0; --axis) {
-    view.strides[axis - 1] = view.strides[axis] * shape[axis];
-  }
-  return view;
-}
+constexpr Primitive kDetach{
+    .name = "detach",
+    .family = Family::view,
+    .takes = {1},
+    .check = check_alike,
+    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
+        -> std::vector<Form> { return {{operands[0].dtype, operands[0].shape}}; },
+    .jvp = zero_jvp,
+    .transpose = identity_transpose,
+    .vmap = elementwise_vmap,
+    .sharding = elementwise_sharding,
+};
+
+constexpr Primitive kSlice{
+    .name = "slice",
+    .family = Family::view,
+    .takes = {1, kAnyDType, kKind<Range>},
+    .check = check_slice,
+    .forms = [](const Primitive&, const Attributes& attributes,
+                std::span<const Form> operands) -> std::vector<Form> {
+      const auto& range = std::get<Range>(attributes);
+      std::vector<std::int64_t> lengths = operands[0].shape.lengths();
+      lengths[range.axis] = range.length;
+      return {{operands[0].dtype, lengths}};
+    },
+    .strides = [](const Attributes& attributes, const Shape& operand) -> Strides {
+      const auto& range = std::get<Range>(attributes);
+      Strides view = Strides::row_major(operand);
+      view.offset = range.start * view.strides[range.axis];
+      view.strides[range.axis] *= range.step;
+      return view;
+    },
+    .jvp = linear_jvp,
+    .transpose = slice_transpose,
+    .vmap =
+        [](const Batched& at) {
+          Range range = at.attribute<Range>();
+          ++range.axis;
+          return at.again(range, {at.x[0]});
+        },
+    .sharding =
+        [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
+          return AxisMap::all_but(std::get<Range>(attributes).axis, operands);
+        },
+};
 
 }  // namespace detail
 
@@ -244,7 +277,5 @@ Tensor full(const Shape& shape, const Operand& value, DType dtype) {
 
 Tensor zeros(const Shape& shape, DType dtype) { return full(shape, 0, dtype); }
 Tensor ones(const Shape& shape, DType dtype) { return full(shape, 1, dtype); }
-
-const PrimitiveList detail::kViewPrimitives{&kDetach, &kSlice, &kReshape, &kBroadcast, &kTranspose};
 
 }  // namespace topos

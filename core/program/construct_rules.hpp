@@ -12,15 +12,15 @@ namespace topos::detail {
 struct Applied;
 struct Duals;
 struct Marked;
-struct Lanes;
+struct Batch;
 
 /// What the derivations do with an equation that carries programs or speaks to a scope. Each rule
 /// records the whole equation, and gives all its results.
 struct ConstructRules {
   /// Some operand has a tangent, and some result can have one.
   Required<Duals(const Applied& at, std::span<const Tangent> dx)> jvp;
-  /// There is a lane or more. Some operand has them, or the equation reads the map or reports.
-  Required<Marked(const Applied& at, const Flags& has_lanes, const Lanes& lanes)> vmap;
+  /// The batch is not empty. Some operand is batched, or the equation reads the map or reports.
+  Required<Marked(const Applied& at, const Flags& is_batched, const Batch& batch)> vmap;
   /// Records the work on known operands apart from the rest, and marks the unknown results. Some
   /// operand is unknown. Without this rule, all results then are.
   Marked (*split)(const Applied& at, const Flags& unknown) = nullptr;

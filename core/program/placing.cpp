@@ -8,7 +8,7 @@
 namespace topos::detail {
 namespace {
 
-/// The cut of `to` that divides the same row-major positions as `cut` of `from` does.
+/// The sharded axis of `to` that divides the same row-major positions as `sharded` of `from` does.
 std::optional<ShardedAxis> reshaped_axis(const ShardedAxis& sharded, const Shape& from,
                                          const Shape& to) {
   if (from.elements() == 0) return std::nullopt;
@@ -21,7 +21,8 @@ std::optional<ShardedAxis> reshaped_axis(const ShardedAxis& sharded, const Shape
         !std::ranges::all_of(sharded.bounds, is_aligned)) {
       continue;
     }
-    // Only a lopsided cut suits several axes. It takes the first that is as long as its period.
+    // Only a lopsided sharding suits several axes. It takes the first that is as long as its
+    // period.
     if (found && found->period() == to[found->axis]) break;
     found = sharded.on_axis(axis);
     for (std::int64_t& bound : found->bounds) bound = bound * unit / strides[axis];
@@ -44,7 +45,7 @@ bool is_sharded_within(const ProgramRef& body) {
   return false;
 }
 
-/// The placement of the committed operands, none of which is spread.
+/// The placement of the committed operands, none of which is sharded.
 std::optional<Placement> common_device(std::string_view operation, std::span<const Form> operands) {
   std::optional<Placement> common;
   for (const Form& operand : operands) {
@@ -99,8 +100,8 @@ EquationSharding::EquationSharding(const Primitive& primitive, const Attributes&
       operands_(operands.begin(), operands.end()),
       shape_(std::move(result)),
       kept_(Sharding::whole(devices)) {
-  // A reshape cannot tell which of several axes of length 1 was cut, so a cut that leaves all on
-  // one device comes last, and gives way.
+  // A reshape cannot tell which of several axes of length 1 was sharded, so a sharding that leaves
+  // all on one device comes last, and gives way.
   for (const bool lopsided : {false, true}) {
     for (std::size_t i = 0; i < operands.size(); ++i) {
       if (!operands[i].is_sharded()) continue;
@@ -158,8 +159,8 @@ Sharding EquationSharding::needed(std::size_t operand) const {
   const Shape& shape = operands_[operand].shape;
   Sharding sharding{kept_.mesh};
   if (map_.by_position) {
-    // A lopsided cut may land on another's axis. It is then left out, and changes only the windows
-    // of devices that compute nothing.
+    // A lopsided sharding may land on another's axis. It is then left out, and changes only the
+    // windows of devices that compute nothing.
     std::vector<ShardedAxis> sharded_axes = kept_.sharded_axes;
     std::ranges::stable_partition(sharded_axes, std::not_fn(&ShardedAxis::is_lopsided));
     for (const ShardedAxis& sharded : sharded_axes) {

@@ -12,16 +12,16 @@
 
 namespace topos::detail {
 
-/// What becomes of a cut of one axis of an operand.
+/// What becomes of the sharding of one axis of an operand.
 struct Fate {
   enum class Kind : std::uint8_t {
-    /// The axis may not be cut.
+    /// The axis may not be sharded.
     whole,
-    /// It cuts axis `label` of the result.
+    /// It shards axis `label` of the result.
     kept,
-    /// Each window gives a partial result. Axes with one `label` are cut alike.
+    /// Each window gives a partial result. Axes with one `label` are sharded alike.
     combined,
-    /// The axis lists the entries of the pattern that is operand 0, and is cut where its rows are.
+    /// The axis lists the entries of the pattern that is operand 0, and is sharded as its rows are.
     entries,
   };
 
@@ -38,7 +38,8 @@ struct Fate {
 struct AxisMap {
   /// For each operand, one for each axis. Those that are left out are whole.
   std::vector<std::vector<Fate>> fates;
-  /// For a reshape, in place of `fates`: a cut follows the row-major positions that it divides.
+  /// For a reshape, in place of `fates`: a sharding follows the row-major positions that it
+  /// divides.
   bool by_position = false;
   /// The result lists the entries of the pattern that is operand 0.
   bool gives_entries = false;
@@ -61,14 +62,14 @@ AxisMap reduction_sharding(const Attributes& attributes, const Form& operand, in
 /// How the devices of one set divide the work of an equation.
 class EquationSharding {
  public:
-  /// Joins the cuts of the operands, of which the committed ones lie on `devices`. Throws
+  /// Joins the shardings of the operands, of which the committed ones lie on `devices`. Throws
   /// InputError, with the call of `to` that mends it, if one of them disagrees.
   EquationSharding(const Primitive& primitive, const Attributes& attributes,
                    std::span<const Form> operands, Shape result, const DeviceSet& devices);
 
   /// Where the result lies, once any partial ones are combined.
   Sharding result() const;
-  /// The cuts that give partial results, on the mesh of `result`. Their axes are labels.
+  /// The sharded axes that give partial results, on the mesh of `result`. Their axes are labels.
   const std::vector<ShardedAxis>& combined() const { return combined_; }
   Sharding needed(std::size_t operand) const;
 
@@ -76,7 +77,7 @@ class EquationSharding {
   bool narrow_to(const Sharding& finer);
 
  private:
-  /// Gives false if the cut cannot be followed.
+  /// Gives false if the sharding cannot be followed.
   bool follow(std::size_t operand, const ShardedAxis& sharded);
   Fate fate(std::size_t operand, int axis) const;
 
@@ -99,7 +100,7 @@ std::vector<Form> placed_results(const Primitive& primitive, Attributes& attribu
 std::vector<Form> place_bodies(const Primitive& primitive, Attributes& attributes,
                                std::span<const Form> operands);
 
-/// A placement with the cuts of both, if there is one.
+/// A placement with the sharded axes of both, if there is one.
 std::optional<Placement> joined(const Placement& first, const Placement& second,
                                 const Shape& shape);
 

@@ -1,5 +1,5 @@
 // The placement rule of the constructs. A body keeps its equations, and its values are placed anew
-// from the operands. Which cuts a carry has is a fixed point, as with tangents and lanes.
+// from the operands. A carry's sharding is a fixed point, as are its tangent and its batch axis.
 
 #include <algorithm>
 
@@ -27,7 +27,7 @@ ProgramRef placed_body(Program body, std::span<const Form> parameters) {
   return std::make_shared<const Program>(std::move(body));
 }
 
-/// Gives `known` the cuts of `found` too. Throws InputError, about `what`, if they clash.
+/// Shards `known` as `found` is too. Throws InputError, about `what`, if they clash.
 void join_into(Form& known, const Form& found, const std::string& what, std::string_view when) {
   if (!found.placement) return;
   const std::optional<Placement> both =

@@ -111,7 +111,8 @@ struct Taps {
   bool operator==(const Taps&) const = default;
 };
 
-/// Folds ascending, distinct `axes` with add, multiply, maximum or minimum. None of them is empty.
+/// Reduces ascending, distinct `axes` with add, multiply, maximum or minimum. None of them is
+/// empty.
 struct Reduction {
   /// Null for `moments`.
   const Primitive* combine;
@@ -137,8 +138,8 @@ struct Message {
   std::string text;
   /// If the check is of indices: the operation that takes them.
   std::string operation;
-  /// If the check is of a construct's integer scalar, so that any axes are lanes: the words that
-  /// lead up to its value.
+  /// If the check is of a construct's integer scalar, so that any axes are batch axes: the words
+  /// that lead up to its value.
   std::string subject;
   /// If it is of a circuit's sources. Each index then has a source's bits in its lower half, and in
   /// its upper half the line of `text` that says what was declared.
@@ -225,6 +226,59 @@ struct Strides {
   static Strides row_major(const Shape& shape);
 };
 
+/// A set of dtypes that an operation takes.
+struct Accepts {
+  bool (*has)(DType dtype);
+  std::string_view description;
+
+  /// Throws InputError unless `dtype` is in the set.
+  void check(std::string_view operation, DType dtype) const;
+};
+
+inline constexpr Accepts kAnyDType{[](DType) { return true; }, "any dtype"};
+inline constexpr Accepts kNumbers{[](DType t) { return t != DType::boolean; },
+                                  "an integer or floating dtype"};
+inline constexpr Accepts kFloats{is_floating, "a floating dtype"};
+inline constexpr Accepts kIntegers{is_integer, "an integer dtype"};
+inline constexpr Accepts kBitFields{[](DType t) { return !is_floating(t); },
+                                    "an integer dtype or bool"};
+inline constexpr Accepts kBooleans{[](DType t) { return t == DType::boolean; }, "bool"};
+
+/// One kind of `Attributes`, as the bit of its position among them.
+template <class Kind, std::size_t kFrom = 0>
+inline constexpr std::uint64_t kKind = [] {
+  if constexpr (std::same_as<Kind, std::variant_alternative_t<kFrom, Attributes>>) {
+    return std::uint64_t{1} << kFrom;
+  } else {
+    return kKind<Kind, kFrom + 1>;
+  }
+}();
+
+/// For a primitive whose `check` counts its operands, any of which may be a sparse pattern.
+inline constexpr std::size_t kAnyArity = SIZE_MAX;
+
+/// The operands and attributes of a primitive.
+struct Takes {
+  std::size_t arity;
+  /// Those of the first dense operand.
+  Accepts dtypes = kAnyDType;
+  std::uint64_t attributes = kKind<std::monostate>;
+  /// So many of the first operands are sparse patterns. The others are dense.
+  std::size_t patterns = 0;
+};
+
+/// For a check: an equation that agrees with its primitive's `Takes`, and whose bodies are sound.
+struct Application {
+  const Primitive& primitive;
+  const Attributes& attributes;
+  std::span<const Form> x;
+
+  template <class T>
+  const T& attribute() const {
+    return std::get<T>(attributes);
+  }
+};
+
 /// A rule that a primitive cannot be declared without.
 template <class Function>
 struct Required {
@@ -235,21 +289,28 @@ struct Required {
   Function* rule;
 };
 
+/// Throws InputError unless the equation is well formed. A file can hold anything, so this checks
+/// all that the other rules and the backends rely on. See program/checks.hpp.
+using CheckRule = void(const Application& at);
 /// The result's tangent, which is linear in those of the operands.
 using JvpRule = Tangent(const Evaluated& at, std::span<const Tangent> dx);
 /// The cotangent of one operand that the equation is linear in.
 using TransposeRule = Tensor(const Transposing& at, std::size_t operand, const Tensor& dy);
-/// The result of every lane, along a new first axis.
+/// The result for every batch element, along a new first axis.
 using VmapRule = Tensor(const Batched& at);
-/// What becomes of a cut of each axis of each operand. See program/placing.hpp.
+/// What becomes of the sharding of each axis of each operand. See program/placing.hpp.
 using ShardingRule = AxisMap(const Primitive& self, const Attributes& attributes,
                              std::span<const Form> operands);
 
-/// One kind of equation. Each is a constant in ops/, known by its address.
+/// One kind of equation. Each is a constant, known by its address and listed in
+/// runtime/catalog.cpp.
 struct Primitive {
+  /// Files hold this name, so it never changes, and never comes to mean anything else.
   std::string_view name;
   Family family;
-  /// The results' dtypes and shapes. The operation that binds it has checked the operands.
+  Takes takes;
+  Required<CheckRule> check;
+  /// The results' dtypes and shapes, for a well-formed equation.
   std::vector<Form> (*forms)(const Primitive& self, const Attributes& attributes,
                              std::span<const Form> operands);
   /// For a view that moves elements; one without it keeps their row-major order. For `gather`, the
@@ -260,7 +321,7 @@ struct Primitive {
   /// Only a linear primitive has one.
   TransposeRule* transpose = nullptr;
   Required<VmapRule> vmap;
-  /// Without one, no operand may be cut.
+  /// Without one, no operand may be sharded.
   ShardingRule* sharding = nullptr;
   /// For elementwise work that a backward pass should read from memory rather than repeat.
   bool is_costly = false;

@@ -18,7 +18,7 @@ Returned vmap_call(const Call& call, const LeafCounts& counts,
   const auto name = [&](std::size_t leaf) { return "argument" + call.argument_paths()[leaf]; };
   Flags mapped(forms.size());
   std::optional<std::size_t> first;
-  std::int64_t lanes = 0;
+  std::int64_t batch_size = 0;
   for (std::size_t i = 0; i < forms.size(); ++i) {
     if (!leaf_axes[i]) continue;
     int& axis = *leaf_axes[i];
@@ -27,28 +27,29 @@ Returned vmap_call(const Call& call, const LeafCounts& counts,
     if (axis < -shape.rank() || axis >= shape.rank())
       fail("vmap: {} is {}, which has no axis {}", name(i), forms[i], axis);
     if (axis < 0) axis += shape.rank();
-    if (first && shape[axis] != lanes)
-      fail("vmap: {} has {} lanes, but {} has {}", name(i), shape[axis], name(*first), lanes);
+    if (first && shape[axis] != batch_size)
+      fail("vmap: {} has a batch size of {}, but {} has {}", name(i), shape[axis], name(*first),
+           batch_size);
     first = first.value_or(i);
-    lanes = shape[axis];
+    batch_size = shape[axis];
     mapped[i] = true;
     forms[i] = without_axis(forms[i], axis);
   }
-  if (!first) fail("vmap: no argument is mapped, so the number of lanes is unknown");
+  if (!first) fail("vmap: no argument is mapped, so the batch size is unknown");
 
   std::optional<OpenScope> scope;
-  if (map) scope.emplace(*map, Form{DType::i64, {lanes}});
+  if (map) scope.emplace(*map, Form{DType::i64, {batch_size}});
   const TracedCall traced = trace_call(call, forms);
   traced.check_dense_results("vmap");
-  const auto all_lanes = [&] {
+  const auto whole_batch = [&] {
     std::vector<Tensor> arguments = call.arguments.tensors;
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       if (mapped[i]) arguments[i] = move_axis(arguments[i], *leaf_axes[i], 0);
     }
     return map_lanes(with_one_emission_a_site(without_calls(traced.closed)), arguments, mapped,
-                     {lanes, map});
+                     {batch_size, map});
   };
-  return {as_one_operation_of_many(all_lanes), traced.skeleton};
+  return {as_one_operation_of_many(whole_batch), traced.skeleton};
 }
 
 }  // namespace topos::detail

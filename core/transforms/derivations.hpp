@@ -11,7 +11,9 @@
 
 #include "core/ops/rules.hpp"
 #include "core/program/construct_rules.hpp"
+#include "core/program/items.hpp"
 #include "core/program/trace.hpp"
+#include "core/program/verify.hpp"
 
 namespace topos::detail {
 
@@ -34,43 +36,44 @@ struct Duals {
 Duals push_forward(const ClosedProgram& closed, std::span<const Tensor> arguments,
                    Tangents tangents);
 
-/// Values, and for each whether it has lanes, or whether it is unknown.
+/// Values, and for each whether it is batched, or whether it is unknown.
 struct Marked {
   std::vector<Tensor> values;
   Flags flags;
 };
 
 /// The map that a program is being batched for.
-struct Lanes {
-  std::int64_t count;
+struct Batch {
+  std::int64_t size;
   std::optional<ScopeId> name;
 
-  /// Set where some lanes only copy another.
+  /// Set where some elements only copy another.
   struct Held {
-    /// bool [count]: the lanes that are really there.
+    /// bool [size]: the elements that are really there.
     Tensor running;
-    /// i64 [count]: the lane whose values each has.
+    /// i64 [size]: the element whose values each has.
     Tensor source;
   };
   std::optional<Held> held;
 
-  /// `value` with the lanes first, whether or not it has them yet.
-  Tensor broadcast(const Tensor& value, bool has_lanes) const;
+  /// `value` with the batch axis first, whether or not it has one yet.
+  Tensor broadcast(const Tensor& value, bool is_batched) const;
   std::vector<Tensor> broadcast(const Marked& marked) const;
 };
 
-/// vmap: the `mapped` arguments have the lanes as a new first axis, and so do the marked outputs.
-Marked batch(const ClosedProgram& closed, std::span<const Tensor> arguments, const Flags& mapped,
-             const Lanes& lanes);
+/// vmap: the `mapped` arguments have a new first axis, the batch axis, and so do the marked
+/// outputs.
+Marked batch_program(const ClosedProgram& closed, std::span<const Tensor> arguments,
+                     const Flags& mapped, const Batch& batch);
 
-/// The same, with the lanes on every output.
+/// The same, with the batch axis on every output.
 std::vector<Tensor> map_lanes(const ClosedProgram& closed, std::span<const Tensor> arguments,
-                              const Flags& mapped, const Lanes& lanes);
+                              const Flags& mapped, const Batch& batch);
 
 /// True if the equation has a `lanes` or a `lane_index` of this map, at any depth.
-bool reads_map(const Equation& equation, const Lanes& lanes);
+bool reads_map(const Equation& equation, const Batch& batch);
 
-/// A program cut in two.
+/// A program split in two.
 struct Stages {
   /// Takes the known arguments. Gives the known outputs, then the residuals that it computes.
   ClosedProgram known;
@@ -87,7 +90,7 @@ struct Stages {
   ClosedProgram rest(std::span<const Tensor> arguments, std::span<const Tensor> computed) const;
 };
 
-/// Records the program with each construct cut in a known and an unknown part.
+/// Records the program with each construct split into a known and an unknown part.
 Marked separate(const ClosedProgram& closed, std::span<const Tensor> arguments,
                 const Flags& unknown);
 
@@ -126,14 +129,6 @@ PerValue<Tensor> bound_parameters(const ClosedProgram& closed, std::span<const T
 /// The parameters that are not constants.
 inline std::span<const ValueId> arguments_of(const Program& program) {
   return std::span(program.parameters).subspan(program.constants);
-}
-
-template <class T>
-std::vector<T> items_of(const PerValue<T>& all, std::span<const ValueId> values) {
-  std::vector<T> items;
-  items.reserve(values.size());
-  for (const ValueId value : values) items.push_back(all[value]);
-  return items;
 }
 
 /// Enters `items` as those of `values`.

@@ -12,7 +12,7 @@ ClosedProgram trace_program(std::span<const Form> forms,
 }
 
 ClosedProgram without_calls(const ClosedProgram& closed) {
-  return prune({std::make_shared<const Program>(inline_calls(*closed.program)), closed.constants});
+  return prune({made_by("without_calls", inline_calls(*closed.program)), closed.constants});
 }
 
 PerValue<Tensor> bound_parameters(const ClosedProgram& closed, std::span<const Tensor> arguments) {

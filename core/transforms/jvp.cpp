@@ -7,9 +7,9 @@ namespace topos::detail {
 
 namespace {
 
-/// A tangent that came from a replicated operand alone is cut as its value is, so that no device
-/// goes on with all of it.
-Tangent cut_like(const Tensor& value, const Tangent& tangent) {
+/// A tangent that came from a replicated operand alone is sharded as its value is, so that no
+/// device goes on with all of it.
+Tangent sharded_like(const Tensor& value, const Tangent& tangent) {
   const Form& form = form_of(value);
   if (tangent.is_zero() || !form.is_sharded() || Sharding::of(form).sharded_axes.empty())
     return tangent;
@@ -50,7 +50,7 @@ Duals push_forward(const ClosedProgram& closed, std::span<const Tensor> argument
     }
     record_again(equation, values);
     const Evaluated at{{*equation.primitive, equation.attributes}, x, values[equation.results[0]]};
-    slopes[equation.results[0]] = cut_like(at.y, equation.primitive->jvp.rule(at, dx));
+    slopes[equation.results[0]] = sharded_like(at.y, equation.primitive->jvp.rule(at, dx));
   }
   return {items_of(values, program.outputs), items_of(slopes, program.outputs)};
 }

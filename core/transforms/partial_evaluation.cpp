@@ -126,7 +126,7 @@ class LateStage {
   }
 
   /// The copy that has been made of a value or, if it is not repeated, the value as a residual.
-  ValueId stand_in_for(ValueId known) {
+  ValueId late_value_of(ValueId known) {
     if (recomputation_.repeated(known) != nullptr) return copies_.at(known);
     is_residual_[known] = true;
     return known;
@@ -147,10 +147,10 @@ class LateStage {
       }
       if (waiting.size() > before) continue;
       Equation& copy = late_.equations.emplace_back(original);
-      for (ValueId& operand : copy.operands) operand = stand_in_for(operand);
+      for (ValueId& operand : copy.operands) operand = late_value_of(operand);
       copy.results = {copies_[value] = late_.forms.add(late_.forms[value])};
     }
-    return stand_in_for(known);
+    return late_value_of(known);
   }
 
   const PerValue<bool>& unknown_;
@@ -213,8 +213,8 @@ Stages in_two_stages(const ClosedProgram& closed, const Flags& unknown, const Fl
   for (const ValueId parameter : program.parameters) {
     if (is_unknown[parameter]) late.parameters.push_back(parameter);
   }
-  stages.known = {std::make_shared<const Program>(std::move(early)), closed.constants};
-  stages.unknown = std::make_shared<const Program>(std::move(late));
+  stages.known = {made_by("partially_evaluate", std::move(early)), closed.constants};
+  stages.unknown = made_by("partially_evaluate", std::move(late));
   return stages;
 }
 

@@ -1,5 +1,8 @@
 #include "topos/conformance.hpp"
 
+#include <stdexcept>
+
+#include "core/program/verify.hpp"
 #include "core/runtime/backend.hpp"
 #include "core/runtime/divergence.hpp"
 #include "core/tensor/fail.hpp"
@@ -56,6 +59,8 @@ std::optional<Problem> problem_of(const Case& subject, Passing passing, DeviceId
     return Problem{Problem::Kind::mismatch, comparison.first_mismatch};
   } catch (const Error& thrown) {
     return Problem{Problem::Kind::fault, thrown.what()};
+  } catch (const std::logic_error& malformed) {
+    return Problem{Problem::Kind::fault, malformed.what()};
   }
 }
 
@@ -69,6 +74,7 @@ Model random_model(std::uint64_t seed) { return model_of(conformance::Generator(
 
 std::optional<Counterexample> check_random(std::uint64_t seed, DeviceId device) {
   backend_of(device);  // An absent device is no counterexample.
+  const Verifying verifying;
   const NamedProgram named = conformance::Generator(seed).program();
   const Case whole{named.closed, by_names(named.examples, named.inputs)};
   Passing passing = Passing::of_seed(seed);

@@ -1,5 +1,6 @@
 #include <array>
 
+#include "core/ops/elementwise.hpp"
 #include "io/conformance/generator.hpp"
 
 namespace topos::io::conformance {
@@ -8,46 +9,61 @@ using namespace detail;
 
 namespace {
 
-using Unary = Tensor (*)(const Tensor&);
-using Binary = Tensor (*)(const Operand&, const Operand&);
+using Primitives = std::vector<const Primitive*>;
 
-Tensor play_unary(Generator& g, const Accepts& accepts, std::initializer_list<Unary> functions) {
-  const Tensor x = g.operand(accepts);
-  return g.among(functions)(x);
+/// The rows of an arity and a set of dtypes. The four of arithmetic have a move of their own, and
+/// the products with strong zeros come only from derivatives.
+Primitives rows_of(std::size_t arity, const Accepts& dtypes, bool compares = false) {
+  const std::array apart{&kAdd, &kSubtract, &kMultiply, &kDivide, &kStrongMultiply, &kStrongDivide};
+  Primitives found;
+  for (const auto& [primitive, kind, stablehlo] : elementwise_rows()) {
+    const Takes& takes = primitive->takes;
+    if (takes.arity == arity && takes.dtypes.description == dtypes.description &&
+        (kind == ElementwiseKind::comparison) == compares &&
+        !std::ranges::count(apart, primitive)) {
+      found.push_back(primitive);
+    }
+  }
+  return found;
 }
 
-Tensor play_binary(Generator& g, const Accepts& accepts, std::initializer_list<Binary> functions) {
-  const Tensor a = g.operand(accepts);
+Tensor play_unary(Generator& g, const Accepts& dtypes) {
+  const Tensor x = g.operand(dtypes);
+  return map(*g.among(rows_of(1, dtypes)), {x});
+}
+
+/// The primitives all take the same dtypes.
+Tensor play_binary(Generator& g, const Primitives& primitives) {
+  const Tensor a = g.operand(primitives[0]->takes.dtypes);
   const Tensor b = g.beside(a);
-  const Binary function = g.among(functions);
-  return g.one_in(2) ? function(a, b) : function(b, a);
+  const Primitive& primitive = *g.among(primitives);
+  return g.one_in(2) ? map(primitive, {a, b}) : map(primitive, {b, a});
 }
 
 Tensor play_arithmetic(Generator& g) {
-  return play_binary(g, kNumbers, {operator+, operator-, operator*, operator+, operator*, operator/});
+  return play_binary(g, {&kAdd, &kSubtract, &kMultiply, &kAdd, &kMultiply, &kDivide});
 }
 
 Tensor play_other_binary(Generator& g) {
-  if (g.one_in(2)) return play_binary(g, kAnyDType, {maximum, minimum});
-  return g.one_in(4) ? play_binary(g, kFloats, {atan2})
-                     : play_binary(g, kNumbers, {remainder, fmod, pow});
+  return play_binary(g, rows_of(2, g.one_in(2) ? kAnyDType : g.one_in(4) ? kFloats : kNumbers));
 }
 
 Tensor play_function(Generator& g) {
-  if (g.one_in(3)) return play_unary(g, kNumbers, {operator-, abs, sign, relu, relu, detach});
-  return play_unary(
-      g, kFloats,
-      {sqrt, floor, ceil, trunc, round, exp, expm1, log, log1p, tanh, sigmoid, erf, sin, cos, tan});
+  if (!g.one_in(3)) return play_unary(g, kFloats);
+  const Tensor x = g.operand(kNumbers);
+  const Primitives rows = rows_of(1, kNumbers);
+  const std::int64_t drawn = g.integer(0, std::ssize(rows) + 2);
+  if (drawn < std::ssize(rows)) return map(*rows[drawn], {x});
+  return drawn < std::ssize(rows) + 2 ? relu(x) : detach(x);
 }
 
 Tensor play_bits(Generator& g) {
-  if (g.one_in(4)) return play_unary(g, kBitFields, {operator~});
-  return g.one_in(2) ? play_binary(g, kIntegers, {left_shift, right_shift})
-                     : play_binary(g, kBitFields, {operator&, operator|, operator^});
+  if (g.one_in(4)) return play_unary(g, kBitFields);
+  return play_binary(g, rows_of(2, g.one_in(2) ? kIntegers : kBitFields));
 }
 
 Tensor play_choice(Generator& g) {
-  Tensor truths = play_binary(g, kAnyDType, {operator==, operator!=, (operator<), operator<=});
+  Tensor truths = play_binary(g, rows_of(2, kAnyDType, /*compares=*/true));
   if (g.one_in(4)) return truths;
   const Tensor a = g.operand(truths.shape(), g.dtype(kAnyDType));
   return where(truths, a, g.beside(a));
@@ -57,7 +73,9 @@ Tensor play_ternary(Generator& g) {
   const Tensor a = g.operand(kNumbers);
   const Tensor b = g.beside(a);
   const Tensor c = g.beside(a);
-  return g.one_in(2) ? fma(a, b, c) : clamp(a, b, c);
+  const Primitives rows = rows_of(3, kNumbers);
+  const std::int64_t drawn = g.integer(0, std::ssize(rows));
+  return drawn < std::ssize(rows) ? map(*rows[drawn], {a, b, c}) : clamp(a, b, c);
 }
 
 Tensor play_cast(Generator& g) {

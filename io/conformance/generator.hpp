@@ -111,7 +111,7 @@ class Generator {
   int depth_ = 0;
 };
 
-/// The elements of `x`, cut short or repeated, in another form.
+/// The elements of `x`, truncated or repeated, in another form.
 Tensor fitted(const Tensor& x, const Shape& shape, DType dtype);
 
 }  // namespace topos::io::conformance

@@ -189,7 +189,7 @@ Case with_sparse_arguments(const Case& plain) {
   program.constants = constants.size();
   program.parameters = std::move(constants);
   program.parameters.insert(program.parameters.end(), arguments.begin(), arguments.end());
-  result.closed.program = std::make_shared<const Program>(std::move(program));
+  result.closed.program = made_by("passing", std::move(program));
   return result;
 }
 

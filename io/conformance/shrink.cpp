@@ -14,12 +14,11 @@ namespace {
 
 /// Without the equations, constants and arguments that nothing needs.
 Case tidied(Program program, const Tensors& constants, const Tensors& arguments) {
-  const ClosedProgram pruned =
-      prune({std::make_shared<const Program>(std::move(program)), constants});
+  const ClosedProgram pruned = prune({made_by("shrink", std::move(program)), constants});
   Program kept = *pruned.program;
   const Flags is_read = parameters_read(kept);
   kept.parameters = flagged<ValueId>(kept.parameters, is_read);
-  return {{std::make_shared<const Program>(std::move(kept)), pruned.constants},
+  return {{made_by("shrink", std::move(kept)), pruned.constants},
           flagged<Tensor>(arguments, tail(is_read, pruned.constants.size()))};
 }
 
@@ -30,7 +29,7 @@ class Shrinker {
 
   Case run() && {
     do {
-      cut_the_end();
+      drop_the_end();
       keep_one_output();
       while (drop_an_equation()) {
       }
@@ -52,7 +51,7 @@ class Shrinker {
     return attempt(std::move(smaller), best_.closed.constants, best_.arguments);
   }
 
-  void cut_the_end() {
+  void drop_the_end() {
     const Case whole = best_;
     std::size_t passes = 0;
     for (std::size_t failing = program().equations.size(); failing - passes > 1;) {

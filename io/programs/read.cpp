@@ -1,5 +1,5 @@
 // Reads a header, trusting nothing in it. No form of a result is stored: each is worked out, once
-// the equation has passed its check.
+// the verifier has passed the equation.
 
 #include <algorithm>
 #include <limits>
@@ -288,18 +288,9 @@ class Decoder {
     members.finish();
 
     const std::vector<Form> operands = items_of(program.forms, equation.operands);
-    try {
-      operation.check({equation.attributes, operands});
-      for (Form& form :
-           operation.primitive->forms(*operation.primitive, equation.attributes, operands)) {
-        check_rank(form.shape.rank());
-        equation.results.push_back(program.forms.add(std::move(form)));
-      }
-    } catch (const InputError& error) {
-      constexpr std::size_t kMostShown = 8;
-      fail("{} of ({}{}): {}", operation.name,
-           fmt::join(std::span(operands).first(std::min(operands.size(), kMostShown)), ", "),
-           operands.size() > kMostShown ? ", ..." : "", error.what());
+    for (Form& form : verified_forms({*equation.primitive, equation.attributes, operands})) {
+      within(std::string(operation.name), [&] { check_rank(form.shape.rank()); });
+      equation.results.push_back(program.forms.add(std::move(form)));
     }
     program.equations.push_back(std::move(equation));
   }

@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "core/control/scan.hpp"
-#include "io/programs/operations.hpp"
 
 namespace topos::io {
 

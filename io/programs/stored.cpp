@@ -6,11 +6,11 @@
 #include <limits>
 
 #include "core/circuit/builder.hpp"
+#include "core/program/checks.hpp"
 #include "core/tensor/float_mode.hpp"
 #include "core/tensor/sparse.hpp"
 #include "io/formats/context.hpp"
 #include "io/models/networks.hpp"
-#include "io/programs/operations.hpp"
 
 namespace topos::io {
 

@@ -1,5 +1,7 @@
-// The functions of kernels/math/. Most have an operation of the same meaning; the rest are
-// composed.
+// The functions of kernels/math/. Most have an operation of the same meaning, which their row
+// names; the rest are composed.
+
+#include "core/ops/elementwise.hpp"
 
 #include <algorithm>
 #include <array>
@@ -11,46 +13,6 @@
 
 namespace topos::io::stablehlo {
 namespace {
-
-using Renaming = std::pair<std::string_view, std::string_view>;
-
-constexpr auto kOperations = std::to_array<Renaming>({
-    {"add", "add"},
-    {"subtract", "subtract"},
-    {"multiply", "multiply"},
-    {"divide", "divide"},
-    {"fmod", "remainder"},
-    {"maximum", "maximum"},
-    {"minimum", "minimum"},
-    {"negate", "negate"},
-    {"abs", "abs"},
-    {"sign", "sign"},
-    {"sqrt", "sqrt"},
-    {"floor", "floor"},
-    {"ceil", "ceil"},
-    {"round", "round_nearest_even"},
-    {"bit_and", "and"},
-    {"bit_or", "or"},
-    {"bit_xor", "xor"},
-    {"bit_not", "not"},
-    {"shift_left", "shift_left"},
-    {"shift_right", "shift_right_arithmetic"},
-    {"exp", "exponential"},
-    {"expm1", "exponential_minus_one"},
-    {"log", "log"},
-    {"log1p", "log_plus_one"},
-    {"tanh", "tanh"},
-    {"sigmoid", "logistic"},
-    {"sin", "sine"},
-    {"cos", "cosine"},
-    {"tan", "tan"},
-    {"atan2", "atan2"},
-    {"power", "power"},
-    {"select", "select"},
-});
-
-constexpr auto kComparisons = std::to_array<Renaming>(
-    {{"equal", "EQ"}, {"not_equal", "NE"}, {"less", "LT"}, {"less_equal", "LE"}});
 
 Value is_negative(const Value& x) { return compared(x, "LT", filled(x, 0)); }
 Value shifted_left(const Value& x, int by) { return emit("shift_left", {x, filled(x, by)}); }
@@ -136,6 +98,7 @@ Value elementwise(const detail::Primitive& primitive, const Values& x, const Typ
   const std::string_view name = primitive.name;
   if (name == "cast") return converted(x[0], result.dtype);
   if (name == "bitcast") return emit("bitcast_convert", x, result);
+  if (name == "select") return emit("select", x);
   if (name == "fma") return x[0] * x[1] + x[2];
   if (name == "strong_multiply")
     return with_strong_zeros(x[0] * x[1], x[0], compared(x[1], "EQ", filled(x[1], 0)));
@@ -154,14 +117,12 @@ Value elementwise(const detail::Primitive& primitive, const Values& x, const Typ
     if (name == "sign") return emit("minimum", {x[0], filled(x[0], 1)});
     if (name == "shift_right") return emit("shift_right_logical", x);
   }
-  if (const auto* found = std::ranges::find(kComparisons, name, &Renaming::first);
-      found != kComparisons.end()) {
-    return compared(x[0], found->second, x[1]);
-  }
-  const auto* found = std::ranges::find(kOperations, name, &Renaming::first);
-  if (found == kOperations.end())
+  const std::span rows = detail::elementwise_rows();
+  const auto row = std::ranges::find(rows, &primitive, &detail::ElementwiseRow::primitive);
+  if (row == rows.end() || row->stablehlo.empty())
     detail::fail("stablehlo: it cannot express the operation {}", name);
-  return emit(std::string(found->second), x);
+  if (row->kind == detail::ElementwiseKind::comparison) return compared(x[0], row->stablehlo, x[1]);
+  return emit(std::string(row->stablehlo), x);
 }
 
 }  // namespace topos::io::stablehlo

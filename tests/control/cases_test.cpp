@@ -28,7 +28,7 @@ TEST_P(ControlCases, AScannedLossHasItsValueAndSlope) {
       const Tensor error = sin(w * t) - sin(3 * t);
       return total + error * error;
     };
-    return fold_rows(add_square, scalar(0.0), iota(16, DType::f64) / 4);
+    return last_carry(add_square, scalar(0.0), iota(16, DType::f64) / 4);
   };
   const auto [value, slope] = value_and_grad(loss)(one(2.5));
   EXPECT_NEAR(value.item<double>(), 8.656353, 1e-6);
@@ -46,7 +46,7 @@ TEST_P(ControlCases, IterateHasTheDerivativeOfTheStepsTaken) {
   EXPECT_EQ(tangent_of(halved)(one(3)).item<double>(), 0.25);
 }
 
-TEST_P(ControlCases, AHeldLanePassesItsChecks) {
+TEST_P(ControlCases, AHeldElementPassesItsChecks) {
   const Unary doubled = mapped([](const Tensor& x) {
     const auto step = [](const Tensor& t) {
       require(t < 55, "too large");
@@ -55,12 +55,12 @@ TEST_P(ControlCases, AHeldLanePassesItsChecks) {
     return loop_until([](const Tensor& t) { return t >= 10; }, step, x, 4);
   });
   EXPECT_THAT(doubles(doubled(each({1, 60}))), ElementsAre(16, 60));
-  EXPECT_EQ(
-      failure_of([&] { return doubled(each({1, 0.5})); }),
-      "iterate: until is still false after step 4 in lane 1; raise max if the loop needs more");
+  EXPECT_EQ(failure_of([&] { return doubled(each({1, 0.5})); }),
+            "iterate: until is still false after step 4 in batch element 1; raise max if the loop "
+            "needs more");
 }
 
-TEST_P(ControlCases, AHeldLaneAddsNoNanToAGradient) {
+TEST_P(ControlCases, AHeldElementAddsNoNanToAGradient) {
   const Unary f = [](const Tensor& x) {
     return loop_until([](const Tensor& t) { return t >= 10; },
                       [](const Tensor& t) { return log(15 - t) + 2 * t; }, x);
@@ -74,7 +74,7 @@ TEST_P(ControlCases, AHeldLaneAddsNoNanToAGradient) {
   EXPECT_THAT(doubles(gradient_of(summed(mapped(f)))(each({1, 20}))), is_near({slope, 1}));
 }
 
-TEST_P(ControlCases, EachLaneHasTheGradientOfItsOwnSteps) {
+TEST_P(ControlCases, EachBatchElementHasTheGradientOfItsOwnSteps) {
   const Unary f = [](const Tensor& x) {
     return loop_until([](const Tensor& t) { return t >= 3; },
                       [](const Tensor& t) { return 1.5 * t + 1; }, x);
@@ -82,7 +82,7 @@ TEST_P(ControlCases, EachLaneHasTheGradientOfItsOwnSteps) {
   EXPECT_THAT(doubles(mapped(gradient_of(f))(each({0.5, 2, 4}))), ElementsAre(2.25, 1.5, 1));
 }
 
-TEST_P(ControlCases, ATotalCountsOnlyTheRunningLanes) {
+TEST_P(ControlCases, ATotalCountsOnlyTheRunningBatchElements) {
   const Total total;
   const Unary counted = [&](const Tensor& x) {
     const auto until = [&](const Tensor& t) {
@@ -107,11 +107,11 @@ TEST_P(ControlCases, ATotalCountsOnlyTheRunningLanes) {
   }
 }
 
-TEST_P(ControlCases, AScanReadsEveryLane) {
+TEST_P(ControlCases, AScanReadsEveryBatchElement) {
   const LaneAxis batch;
   const Unary f = [&](const Tensor& x) {
-    return fold_rows([&](const Tensor& t, const Tensor&) { return t + sum(lanes(batch, t)); }, x,
-                     iota(2));
+    return last_carry([&](const Tensor& t, const Tensor&) { return t + sum(lanes(batch, t)); }, x,
+                      iota(2));
   };
   EXPECT_THAT(doubles(vmap(batch, f)(each({1, 4}))), ElementsAre(21, 24));
 }
@@ -132,7 +132,7 @@ TEST_P(ControlCases, RowsSurviveAFailedCheck) {
     probe.emit(row);
     return carry + row;
   };
-  const auto run = [&] { return fold_rows(step, one(0), each({1, 2, NAN, 4})); };
+  const auto run = [&] { return last_carry(step, one(0), each({1, 2, NAN, 4})); };
   EXPECT_EQ(failure_of([&] { return probe.collect(run); }), "require: the row is NaN");
   ASSERT_EQ(probe.rows().size(), 2U);
   EXPECT_THAT(doubles(probe.rows()[0]), ElementsAre(1, 2, IsNan()));
@@ -145,7 +145,7 @@ TEST_P(ControlCases, ARootHasTheImplicitDerivativeInBothModes) {
     const auto newton = [&](const Tensor& t, const Tensor&) {
       return t - residual(t) / (3 * t * t + c);
     };
-    return root(residual, [&] { return fold_rows(newton, scalar(1.0), iota(8)); });
+    return root(residual, [&] { return last_carry(newton, scalar(1.0), iota(8)); });
   };
   const auto [value, slope] = value_and_grad(cubic_root)(one(0.7));
   const double x = value.item<double>();
@@ -168,7 +168,7 @@ TEST_P(ControlCases, APullbackUnderRematHoldsOnlyItsInput) {
             std::vector(kCount, 2.0F));
 }
 
-TEST_P(ControlCases, ALaneThatHasStoppedTakesNoMoreSteps) {
+TEST_P(ControlCases, ABatchElementThatHasStoppedTakesNoMoreSteps) {
   const Unary f = [](const Tensor& x) {
     return loop_until([](const Tensor& t) { return t > 0; }, [](const Tensor& t) { return t + 1; },
                       x);
@@ -176,7 +176,7 @@ TEST_P(ControlCases, ALaneThatHasStoppedTakesNoMoreSteps) {
   EXPECT_THAT(doubles(mapped(f)(each({0, 1, 2}))), ElementsAre(1, 1, 2));
 }
 
-TEST_P(ControlCases, ALaneDoesNotLoopInABranchThatItDoesNotTake) {
+TEST_P(ControlCases, ABatchElementDoesNotLoopInABranchThatItDoesNotTake) {
   const Unary f = mapped([](const Tensor& x) {
     const auto doubled = [&] {
       return loop_until([](const Tensor& t) { return t >= 10; },
@@ -188,7 +188,7 @@ TEST_P(ControlCases, ALaneDoesNotLoopInABranchThatItDoesNotTake) {
   EXPECT_THAT(doubles(f(each({-1, 0}))), ElementsAre(-1, 0));
 }
 
-TEST_P(ControlCases, ABranchThatALaneDoesNotTakeAddsNoNanToItsGradient) {
+TEST_P(ControlCases, ABranchThatABatchElementDoesNotTakeAddsNoNanToItsGradient) {
   const Unary f = [](const Tensor& x) {
     return either(x > 0, [&] { return sqrt(x); }, [] { return scalar(0.0); });
   };

@@ -66,7 +66,7 @@ TEST_F(Totals, AreDifferentiableThroughLoopsAndBranches) {
       either(row > 0, [&] { return adds_square_(t); }, [&] { return t; });
       return 2 * t;
     };
-    return fold_rows(step, x, f64s({1, -1, 1}));
+    return last_carry(step, x, f64s({1, -1, 1}));
   };
   EXPECT_EQ(added_by(f)(scalar(3.0)).item<double>(), 17 * 9);
   EXPECT_THAT(doubles(mapped(gradient_of(added_by(f)))(f64s({1, 3}))), ElementsAre(34, 102));
@@ -79,7 +79,7 @@ TEST_F(Totals, AddInProgramOrderFromMinusZero) {
     return carry;
   };
   const auto sum_of = [&](const std::vector<double>& rows) {
-    return total_.collect(scalar(-0.0), [&] { fold_rows(step, scalar(0), f64s(rows)); })
+    return total_.collect(scalar(-0.0), [&] { last_carry(step, scalar(0), f64s(rows)); })
         .item<double>();
   };
   EXPECT_EQ(sum_of({1e17, -1e17, 2}), 3);
@@ -93,8 +93,8 @@ TEST_F(Totals, GetNothingFromAConstructThatThrows) {
     return carry;
   };
   const Tensor sum = total_.collect(scalar(0.0), [&] {
-    fold_rows(step, scalar(0), f64s({1, 2}));
-    EXPECT_THROW(fold_rows(step, scalar(0), f64s({4, 8})), RequireError);
+    last_carry(step, scalar(0), f64s({1, 2}));
+    EXPECT_THROW(last_carry(step, scalar(0), f64s({4, 8})), RequireError);
   });
   EXPECT_EQ(sum.item<double>(), 3);
 }
@@ -150,7 +150,7 @@ class Probes : public testing::Test {
   };
 };
 
-TEST_F(Probes, GiveARowForEachExecutionWithTheOutermostLaneFirst) {
+TEST_F(Probes, GiveARowForEachExecutionWithTheOutermostBatchElementFirst) {
   EXPECT_EQ(rows_of(counts_up_, scalar(1.0)), (Rows{{1, 2, 3}, {10, 20}}));
   EXPECT_EQ(rows_of(counts_up_, scalar(5.0)), (Rows{{5}, {}}));
   EXPECT_EQ(rows_of(mapped(counts_up_), f64s({2, 5, 0.5})),
@@ -159,8 +159,8 @@ TEST_F(Probes, GiveARowForEachExecutionWithTheOutermostLaneFirst) {
 
 TEST_F(Probes, GiveTheOutermostLoopFirstInTheOrderThatItRuns) {
   const Unary f = [&](const Tensor& xs) {
-    return fold_rows([&](const Tensor&, const Tensor& row) { return mapped(counts_up_)(row); },
-                     f64s({0, 0}), xs, {.reverse = true, .count = scalar(2)});
+    return last_carry([&](const Tensor&, const Tensor& row) { return mapped(counts_up_)(row); },
+                      f64s({0, 0}), xs, {.reverse = true, .count = scalar(2)});
   };
   EXPECT_EQ(rows_of(f, reshape(f64s({2, 4, 5, 2.5, 0, 0}), {3, 2})),
             (Rows{{5, 2.5, 3.5, 2, 3, 4}, {25, 20}}));
@@ -244,7 +244,7 @@ TEST_F(Probes, KeepTheRowsOfASiteWithASparseAndADonatedArgument) {
       require(v < 5, "small");
       return matmul(a, v);
     };
-    return fold_rows(step, x, iota(9));
+    return last_carry(step, x, iota(9));
   });
   const SparseTensor twice = csr<double>({0, 1}, {0}, {2}, {1, 1});
   EXPECT_THROW(probe_.collect([&] { powers(twice, tensor<double>({1}, {1, 1})); }), RequireError);

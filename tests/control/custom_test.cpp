@@ -12,7 +12,7 @@ using Binary = std::function<Tensor(const Tensor&, const Tensor&)>;
 void expect_slopes(const Unary& f, const std::vector<double>& points,
                    const std::vector<double>& slopes) {
   const Unary looped = [&](const Tensor& x) {
-    return fold_rows([&](const Tensor& t, const Tensor&) { return f(t); }, x, iota(1));
+    return last_carry([&](const Tensor& t, const Tensor&) { return f(t); }, x, iota(1));
   };
   for (const Unary& g : {f, looped, Unary(remat(f)), jitted(f)}) {
     EXPECT_THAT(doubles(mapped(gradient_of(g))(f64s(points))), is_near(slopes));
@@ -86,7 +86,7 @@ TEST(CustomVjp, UsesItsResidualsAndSurvivesVmap) {
   EXPECT_THAT(doubles(mapped(hessian(clipped_gradient()))(f64s({1, 4}))), ElementsAre(2, 0));
 }
 
-TEST(CustomVjp, SumsTheCotangentsOfAnArgumentThatLanesShare) {
+TEST(CustomVjp, SumsTheCotangentsOfAnArgumentThatBatchElementsShare) {
   const Binary f = custom_vjp(
       [](const Tensor& x, const Tensor& w) { return std::pair{x * w, std::tuple{x, w}}; },
       [](const std::tuple<Tensor, Tensor>& kept, const Tensor& dy) {
@@ -110,14 +110,14 @@ TEST(CustomVjp, KeepsItsRuleUnderAnOuterDerivative) {
   EXPECT_THAT(thrown([&] { tangent_of(value)(scalar(1.2)); }), HasSubstr("forward mode"));
 }
 
-TEST(CustomVjp, AHeldLaneAddsNothingToTheGradientOfASharedValue) {
+TEST(CustomVjp, AHeldElementAddsNothingToTheGradientOfASharedValue) {
   const Unary normalised = custom_vjp([](const Tensor& x) { return std::pair{x, x}; },
                                       [](const Tensor&, const Tensor& dy) { return dy / abs(dy); });
   const Unary loss = [&](const Tensor& w) {
-    const Unary lane = [&](const Tensor& x) {
+    const Unary element = [&](const Tensor& x) {
       return either(x > 0, [&] { return normalised(w * x); }, [&] { return x; });
     };
-    return sum(mapped(lane)(f64s({2, -1})));
+    return sum(mapped(element)(f64s({2, -1})));
   };
   EXPECT_EQ(gradient_of(loss)(scalar(3.0)).item<double>(), 2);
 }
@@ -236,7 +236,7 @@ TEST(Root, SolvesForATreeOfSeveralDTypes) {
   EXPECT_EQ(gradient_of(f)(scalar(3.0)).item<double>(), 26);
 }
 
-TEST(Root, RefusesAResidualThatJoinsLanes) {
+TEST(Root, RefusesAResidualThatJoinsBatchElements) {
   const LaneAxis batch;
   const Unary f = [&](const Tensor& c) {
     return root([&](const Tensor& x) { return x + sum(lanes(batch, x)) - c; }, [&] { return c; });

@@ -54,7 +54,7 @@ TEST(Scan, CarriesTreesOfAnyDTypes) {
   EXPECT_THAT(doubles(ys[1]), ElementsAre(0, 1));
 }
 
-TEST(Scan, PassesTangentsAndLanesFromCarryToCarry) {
+TEST(Scan, PassesTangentsAndBatchAxesFromCarryToCarry) {
   // x reaches the third carry only in the third step.
   const Unary f = [](const Tensor& x) {
     const auto shift = [&](const std::array<Tensor, 3>& c, const Tensor&) {
@@ -77,24 +77,25 @@ TEST(Scan, GivesNoCotangentToACarryThatTheLossDoesNotRead) {
   EXPECT_EQ(value_and_grad(f)(scalar(0.0)).second.item<double>(), 4);
 }
 
-TEST(Scan, TakesACountInEachLane) {
+TEST(Scan, TakesACountInEachBatchElement) {
   const Unary f = [](const Tensor& x) {
-    return fold_rows([&](const Tensor& c, const Tensor& row) { return c * x + row; }, scalar(0.0),
-                     f64s({1, 2, 3}), {.reverse = true, .count = cast(x, DType::i32)});
+    return last_carry([&](const Tensor& c, const Tensor& row) { return c * x + row; }, scalar(0.0),
+                      f64s({1, 2, 3}), {.reverse = true, .count = cast(x, DType::i32)});
   };
   const Tensor x = f64s({2, 0, 3});
   EXPECT_THAT(doubles(mapped(f)(x)), ElementsAre(5, 0, 34));
   EXPECT_THAT(doubles(gradient_of(summed(mapped(f)))(x)), ElementsAre(2, 0, 20));
   EXPECT_THAT(doubles(mapped(gradient_of(f))(x)), ElementsAre(2, 0, 20));
   EXPECT_EQ(failure_of([&] { return mapped(f)(f64s({2, 4, 3})); }),
-            "scan: the count is 4 in lane 1; expected 0 to 3");
+            "scan: the count is 4 in batch element 1; expected 0 to 3");
 }
 
 TEST(Scan, IsDifferentiatedInACapturedSparseMatrix) {
   const SparseTensor w = csr<double>({0, 2, 3}, {1, 0, 1}, {2, 1, 3}, {2, 2});
   const Tensor x = reshape(f64s({1, -2}), {2, 1});
   const auto looped = [&](const SparseTensor& a) {
-    return sum(fold_rows([&](const Tensor& v, const Tensor&) { return matmul(a, v); }, x, iota(3)));
+    return sum(
+        last_carry([&](const Tensor& v, const Tensor&) { return matmul(a, v); }, x, iota(3)));
   };
   const auto unrolled = [&](const SparseTensor& a) {
     return sum(matmul(a, matmul(a, matmul(a, x))));
@@ -168,7 +169,7 @@ TEST(Iterate, TakesAnyMaxUnlessItMustStackRows) {
               HasSubstr("iterate: max is 9223372036854775807, but reverse mode"));
 }
 
-TEST(Iterate, NamesTheLaneThatFailsAndNeverOneThatIsHeld) {
+TEST(Iterate, NamesTheBatchElementThatFailsAndNeverOneThatIsHeld) {
   const Unary f = [](const Tensor& x) {
     const auto step = [](const Tensor& t) {
       require(t != 2, "two");
@@ -179,12 +180,12 @@ TEST(Iterate, NamesTheLaneThatFailsAndNeverOneThatIsHeld) {
   EXPECT_EQ(failure_of([&] { return mapped(f)(f64s({20, 1})); }),
             "require: two (false at [1] of [2])");
   EXPECT_THAT(failure_of([&] { return mapped(mapped(f))(reshape(f64s({20, 20, 3, 0}), {2, 2})); }),
-              HasSubstr("after step 20 in lane [1, 1];"));
+              HasSubstr("after step 20 in batch element [1, 1];"));
   const Unary guarded = [&](const Tensor& x) {
     return either(x >= 0, [&] { return f(x); }, [&] { return x; });
   };
   EXPECT_THAT(failure_of([&] { return mapped(guarded)(f64s({-1, 0, 3})); }),
-              HasSubstr("in lane 1;"));
+              HasSubstr("in batch element 1;"));
 }
 
 TEST(Iterate, NamesWhatIsWrongWithItsFunctions) {
@@ -213,10 +214,10 @@ TEST(SwitchOn, RunsOnlyTheTakenBranch) {
   EXPECT_EQ(failure_of([&] { return f(scalar(-1.0)); }),
             "switch_on: the index is -1; expected 0 to 2");
   EXPECT_EQ(failure_of([&] { return mapped(f)(f64s({0, 3})); }),
-            "switch_on: the index is 3 in lane 1; expected 0 to 2");
+            "switch_on: the index is 3 in batch element 1; expected 0 to 2");
 }
 
-TEST(SwitchOn, TakesAListOfBranchesAndAnIndexThatLanesShare) {
+TEST(SwitchOn, TakesAListOfBranchesAndAnIndexThatBatchElementsShare) {
   const auto f = [](int index) -> Unary {
     return [index](const Tensor& x) {
       return switch_on(scalar(index), {[] { return scalar(7.0); }, [&] { return -x; }});
@@ -252,7 +253,7 @@ TEST(SwitchOn, NamesTheBranchesThatDisagree) {
   EXPECT_EQ(thrown([&] { switch_on(scalar(0), {}); }), "switch_on: there is no branch");
 }
 
-TEST(Constructs, RunOverNoLanes) {
+TEST(Constructs, RunOverNoBatchElements) {
   const Unary f = [](const Tensor& x) {
     return loop_until([](const Tensor& t) { return t > 0; }, [](const Tensor& t) { return t + 1; },
                       x);
@@ -260,7 +261,7 @@ TEST(Constructs, RunOverNoLanes) {
   EXPECT_EQ(mapped(gradient_of(f))(f64s({})).shape(), Shape({0}));
 }
 
-TEST(Constructs, CarryEmptyAndNarrowTensorsInLanesThatPart) {
+TEST(Constructs, CarryEmptyAndNarrowTensorsInBatchElementsThatDiverge) {
   using Carry = std::array<Tensor, 3>;
   const Unary f = [](const Tensor& x) {
     const auto step = [](const Carry& c) { return Carry{c[0] * 2, c[1] * c[0], c[2] + 1}; };
@@ -289,7 +290,7 @@ TEST(Constructs, HaveJacobiansAndPassCheckGrads) {
 TEST(Constructs, CommitTheirResultsWhereWhatTheyCaptureLies) {
   const Tensor w = scalar(2.0).to("reference");
   const Tensor y =
-      fold_rows([&](const Tensor& c, const Tensor&) { return c * w; }, scalar(1.0), iota(3));
+      last_carry([&](const Tensor& c, const Tensor&) { return c * w; }, scalar(1.0), iota(3));
   EXPECT_EQ(y.placement(), Placement("reference"));
   EXPECT_EQ(y.item<double>(), 8);
 }
@@ -298,7 +299,7 @@ TEST(Programs, DoNotGrowWithTheirNumberOfSteps) {
   const auto lines = [](std::int64_t steps) {
     const Unary f = [steps](const Tensor& x) {
       const Tensor y =
-          fold_rows([&](const Tensor& c, const Tensor&) { return sin(c * x); }, x, iota(steps));
+          last_carry([&](const Tensor& c, const Tensor&) { return sin(c * x); }, x, iota(steps));
       return loop_until([](const Tensor& t) { return t > 1; },
                         [&](const Tensor& t) { return exp(t * x); }, y, steps);
     };
@@ -334,7 +335,7 @@ TEST(Programs, LoseTheCarriesAndStacksThatNothingReadsButKeepTheirChecks) {
             "return %3\n");
 }
 
-TEST(NamedMaps, GiveEveryLanesValueAndThisLanesNumber) {
+TEST(NamedMaps, GiveEveryBatchElementsValueAndThisBatchElementsNumber) {
   const LaneAxis rows;
   const LaneAxis columns;
   const Unary f = [&](const Tensor& x) {
@@ -348,7 +349,7 @@ TEST(NamedMaps, GiveEveryLanesValueAndThisLanesNumber) {
 
 TEST(NamedMaps, HaveOneGradientInsideAndOutside) {
   const LaneAxis batch;
-  // The lanes' losses add up to (a + b)(a + 3b).
+  // The batch elements' losses add up to (a + b)(a + 3b).
   const Unary loss = [&](const Tensor& x) { return x * sum(lanes(batch, x) * f64s({1, 3})); };
   EXPECT_THAT(doubles(gradient_of(summed(vmap(batch, loss)))(f64s({1, 2}))), ElementsAre(10, 16));
   EXPECT_THAT(doubles(vmap(batch, gradient_of(loss))(f64s({1, 2}))), ElementsAre(10, 16));
@@ -371,7 +372,7 @@ TEST(NamedMaps, RetraceASiteOnlyForTheSizesThatItReads) {
             "lanes: it is used outside the vmap that has this name");
 }
 
-TEST(NamedMaps, RefuseLanesWhereLanesPart) {
+TEST(NamedMaps, RefuseLanesWhereElementsDiverge) {
   const LaneAxis batch;
   const auto branching = [&](const Unary& predicate, const Unary& branch) {
     const Unary f = [&](const Tensor& x) {
@@ -379,13 +380,13 @@ TEST(NamedMaps, RefuseLanesWhereLanesPart) {
     };
     return doubles(vmap(batch, f)(f64s({-1, 3})));
   };
-  const Unary all_lanes = [&](const Tensor& x) { return sum(lanes(batch, x)); };
+  const Unary whole_batch = [&](const Tensor& x) { return sum(lanes(batch, x)); };
   const Unary positive = [](const Tensor& x) { return x > 0; };
-  EXPECT_THAT(thrown([&] { branching(positive, all_lanes); }),
-              HasSubstr("lanes of its map may part"));
-  EXPECT_THAT(branching([&](const Tensor& x) { return all_lanes(x) > 0; }, all_lanes),
+  EXPECT_THAT(thrown([&] { branching(positive, whole_batch); }),
+              HasSubstr("elements of its batch may diverge"));
+  EXPECT_THAT(branching([&](const Tensor& x) { return whole_batch(x) > 0; }, whole_batch),
               ElementsAre(2, 2));
-  // A held lane copies the number of the lane that runs, so lane 0 reads no position -1.
+  // A held element copies the number of the element that runs, so element 0 reads no position -1.
   const Unary previous = [&](const Tensor&) { return take(f64s({7, 8}), lane_index(batch) - 1); };
   EXPECT_THAT(branching(positive, previous), ElementsAre(-1, 7));
   EXPECT_EQ(thrown([&] { lane_index(batch); }),
@@ -395,7 +396,7 @@ TEST(NamedMaps, RefuseLanesWhereLanesPart) {
 TEST(ScanGradient, OfAHalfPrecisionWeightIsSummedInSinglePrecision) {
   const Unary loss = [](const Tensor& w) {
     const auto step = [&](const Tensor& t, const Tensor&) { return t + cast(w, DType::f32); };
-    return fold_rows(step, scalar(0.0F), iota(1000));
+    return last_carry(step, scalar(0.0F), iota(1000));
   };
   EXPECT_THAT(doubles(gradient_of(loss)(ones({}, DType::bf16))), ElementsAre(1000));
 }

@@ -12,8 +12,8 @@ Tensor on_cpu(float value) { return tensor(std::vector(kWidth, value), {kWidth})
 
 Unary repeated(std::int64_t steps, const Unary& step) {
   return [=](const Tensor& x) {
-    return fold_rows([&](const Tensor& carry, const Tensor&) { return step(carry); }, x,
-                     iota(steps));
+    return last_carry([&](const Tensor& carry, const Tensor&) { return step(carry); }, x,
+                      iota(steps));
   };
 }
 

@@ -54,8 +54,8 @@ Twins in_scan(const Twins& g) {
 Twins in_counted_reversed_scan(const Twins& g) {
   return {[=](In x, In w) {
             const Tensor count = cast(x > -0.4, DType::i32) + cast(x > 0.2, DType::i32);
-            return fold_rows([&](In c, In row) { return g.traced(c, w + row); }, x,
-                             f64s({0.25, 0.5, NAN}), {.reverse = true, .count = count});
+            return last_carry([&](In c, In row) { return g.traced(c, w + row); }, x,
+                              f64s({0.25, 0.5, NAN}), {.reverse = true, .count = count});
           },
           [=](double x, double w) {
             for (int row = int{exceeds(x, -0.4)} + int{exceeds(x, 0.2)}; row > 0; --row)
@@ -91,7 +91,7 @@ Twins in_cond(const Twins& g) {
           [=](double x, double w) { return exceeds(x, 0.1) ? g.plain(std::sqrt(x), w) : x * w; }};
 }
 
-/// The index depends on w alone, which the lanes of a map share.
+/// The index depends on w alone, which the elements of a batch share.
 Twins in_switch(const Twins& g) {
   return {[=](In x, In w) {
             return switch_on(cast(w > -0.8, DType::i32) + cast(w > 0, DType::i32),
@@ -141,11 +141,11 @@ Twins in_root(const Twins& g) {
 Twins in_named_map(const Twins& g) {
   return {[=](In x, In w) {
             const LaneAxis axis;
-            const Unary lane = [&](In t) {
+            const Unary element = [&](In t) {
               const Tensor y = g.traced(t, w);
               return y * take(lanes(axis, y), 1 - lane_index(axis)) + y;
             };
-            return sum(vmap(axis, lane)(stack({x, -x})));
+            return sum(vmap(axis, element)(stack({x, -x})));
           },
           [=](double x, double w) {
             const double first = g.plain(x, w);
@@ -159,7 +159,7 @@ Twins in_total(const Twins& g) {
   return {[=](In x, In w) {
             const Total total;
             const auto step = [&](In c, In) { return total.add(g.traced(c, w)), c / 2; };
-            return total.collect(w, [&] { fold_rows(step, x, iota(2)); });
+            return total.collect(w, [&] { last_carry(step, x, iota(2)); });
           },
           [=](double x, double w) { return w + (g.plain(x, w) + g.plain(x / 2, w)); }};
 }
@@ -240,7 +240,7 @@ Transformed under_grad(const Transformed& f) {
 
 Transformed under_vmap(const Transformed& f) {
   return {vmap(f.traced, {0, unmapped}), [=](Values x, double w) {
-            for (double& lane : x) lane = f.plain({lane}, w)[0];
+            for (double& element : x) element = f.plain({element}, w)[0];
             return x;
           }};
 }
@@ -294,10 +294,10 @@ void expect_plain_results(DeviceId device, std::size_t pair, std::size_t order) 
   Transformed::Results results;
   ASSERT_NO_THROW(results = f.traced(f64s(x).to(device), scalar(w)));
   const Values found = results.first.to_vector<double>();
-  for (std::size_t lane = 0; lane < x.size(); ++lane) {
-    EXPECT_NEAR(found[lane], expected[lane], 1e-5 * (1 + std::abs(expected[lane])))
-        << "lane " << lane;
-    x[lane] = nest.plain(x[lane], w);
+  for (std::size_t element = 0; element < x.size(); ++element) {
+    EXPECT_NEAR(found[element], expected[element], 1e-5 * (1 + std::abs(expected[element])))
+        << "element " << element;
+    x[element] = nest.plain(x[element], w);
   }
   EXPECT_EQ(results.second.to_bytes(), f64s(x).to_bytes());
 }

@@ -48,8 +48,8 @@ inline Tensor loop_until(const Unary& until, const Unary& step, const Tensor& in
 }
 
 /// The last carry of a scan with no `y`.
-inline Tensor fold_rows(const std::function<Tensor(const Tensor&, const Tensor&)>& step,
-                        const Tensor& init, const Tensor& xs, const ScanOptions& options = {}) {
+inline Tensor last_carry(const std::function<Tensor(const Tensor&, const Tensor&)>& step,
+                         const Tensor& init, const Tensor& xs, const ScanOptions& options = {}) {
   const auto with_nothing = [&](const Tensor& carry, const Tensor& row) {
     return std::pair{step(carry, row), std::tuple{}};
   };

@@ -6,7 +6,7 @@
 
 #include <gmock/gmock.h>
 
-#include "core/program/catalog.hpp"
+#include "core/runtime/catalog.hpp"
 #include "core/runtime/divergence.hpp"
 #include "core/runtime/views.hpp"
 #include "core/transforms/derivations.hpp"
@@ -40,9 +40,9 @@ TEST(RandomProgramGenerator, ReachesEveryPrimitiveAndDType) {
   std::set<std::string_view> unseen;
   for (const detail::Primitive* primitive : detail::all_primitives())
     unseen.insert(primitive->name);
-  // None of these reaches a backend as work.
+  // None of these reaches a backend as work of a trace.
   for (const char* name : {"add_to_total", "call", "emit", "lane_index", "lanes", "linear_solve",
-                           "place", "pullback", "unfailed"}) {
+                           "place", "pullback", "strided", "unfailed"}) {
     unseen.erase(name);
   }
   std::set<DType> dtypes;

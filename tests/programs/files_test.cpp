@@ -4,7 +4,8 @@
 
 #include <gmock/gmock.h>
 
-#include "core/program/catalog.hpp"
+#include "core/ops/elementwise.hpp"
+#include "core/runtime/catalog.hpp"
 #include "io/programs/operations.hpp"
 #include "tests/programs/samples.hpp"
 #include "tests/support/data.hpp"
@@ -53,23 +54,22 @@ class ProgramFiles : public testing::Test {
 };
 
 TEST_F(ProgramFiles, EveryPrimitiveHasAPlaceInFilesOrIsGoneBeforeSaving) {
-  // Calls are inlined, reports are dropped, and a map resolves its own lanes.
-  const std::set<std::string_view> resolved{"call",  "add_to_total", "emit", "unfailed",
-                                            "lanes", "lane_index",   "place"};
+  // Calls are inlined, reports are dropped, a map resolves its own readers, and only plans stride.
+  const std::set<std::string_view> resolved{"call",  "add_to_total", "emit",  "unfailed",
+                                            "lanes", "lane_index",   "place", "strided"};
   std::set<std::string_view> names;
   for (const detail::Primitive* primitive : detail::all_primitives()) {
     EXPECT_TRUE(names.insert(primitive->name).second) << "two are named " << primitive->name;
     const std::span held = io::file_operations();
     EXPECT_NE(std::ranges::count(held, primitive, &io::Operation::primitive) > 0,
               resolved.contains(primitive->name))
-        << primitive->name << " needs a line in io/programs/operations.cpp";
+        << primitive->name << " needs fields in io/programs/schema.hpp";
   }
   constexpr std::size_t kDefinedInSources =
 #include "primitives_defined.inc"
       ;
-  // The one more is "strided", which a plan adds and no trace records.
-  EXPECT_GE(names.size() + 1, kDefinedInSources)
-      << "a primitive is not in core/program/catalog.hpp";
+  EXPECT_EQ(names.size(), kDefinedInSources + detail::elementwise_rows().size())
+      << "a primitive is not in core/runtime/catalog.cpp";
 }
 
 TEST_F(ProgramFiles, AFunctionKeepsItsBitsAndItsDerivatives) {

@@ -109,14 +109,14 @@ TEST_P(Extremes, ALoopsStrongZerosHoldInEveryVectorOfLanes) {
   EXPECT_EQ(gradient_of(grown, here(std::vector<float>(kLanes, 1), {kLanes})), expected);
 }
 
-TEST_P(Extremes, AHeldLaneLeavesASharedInfiniteSlopeInfinite) {
-  const auto lanes = [&](const Tensor& shared) {
-    const auto lane = [&](const Tensor& x) {
+TEST_P(Extremes, AHeldElementLeavesASharedInfiniteSlopeInfinite) {
+  const auto batch = [&](const Tensor& shared) {
+    const auto element = [&](const Tensor& x) {
       return cond(x > 0, [&] { return sqrt(x * shared); }, [&] { return x; });
     };
-    return vmap(lane)(here({1, -1}, {2}));
+    return vmap(element)(here({1, -1}, {2}));
   };
-  EXPECT_THAT(gradient_of(lanes, here({0}, {})), ElementsAre(INFINITY));
+  EXPECT_THAT(gradient_of(batch, here({0}, {})), ElementsAre(INFINITY));
 }
 
 TEST_P(Extremes, AProductIsInRangeWhateverItsPartialProductsAre) {

@@ -211,7 +211,7 @@ TEST(Vmap, NeverRepeatsASharedTableOrFactor) {
 TEST(Vmap, NamesTheLeafThatDoesNotFit) {
   const auto same = [](const auto& x) { return x; };
   EXPECT_EQ(thrown([&] { vmap(same)(Affine{ones({2}), ones({3})}); }),
-            "vmap: argument[0].b has 3 lanes, but argument[0].w has 2");
+            "vmap: argument[0].b has a batch size of 3, but argument[0].w has 2");
   EXPECT_EQ(thrown([&] { vmap(same, {1})(ones({2})); }),
             "vmap: argument[0] is f32[2], which has no axis 1");
   EXPECT_EQ(thrown([&] { vmap(same, {0, 0})(ones({2})); }),

@@ -6,9 +6,9 @@
 
 #include <gmock/gmock.h>
 
+#include "core/ops/elementwise_rows.hpp"
 #include "core/ops/strong_zeros.hpp"
 #include "core/runtime/site.hpp"
-#include "kernels/math/functions.hpp"
 #include "tests/support/data.hpp"
 
 namespace topos::test {
@@ -304,18 +304,18 @@ TEST_P(Rules, VmapHasTheBitsOfALoopWhicheverOperandsAreMapped) {
     results.push_back(f_(x));
     return results;
   };
-  const std::vector lanes{x_, GetParam().draw(random_), GetParam().draw(random_)};
+  const std::vector batch{x_, GetParam().draw(random_), GetParam().draw(random_)};
   for (unsigned mapped = 1; mapped < 1U << x_.size(); ++mapped) {
-    const auto of_lane = [&](Operands x) {
+    const auto of_element = [&](Operands x) {
       for (std::size_t i = 0; i < x.size(); ++i) {
         if ((mapped >> i & 1U) == 0) x[i] = x_[i];
       }
       return with_gradient(x);
     };
     const auto stacked = [](const auto&... each) { return stack({each...}); };
-    const Comparison comparison =
-        compare(vmap(of_lane)(tree_map(stacked, lanes[0], lanes[1], lanes[2])),
-                tree_map(stacked, of_lane(lanes[0]), of_lane(lanes[1]), of_lane(lanes[2])));
+    const Comparison comparison = compare(
+        vmap(of_element)(tree_map(stacked, batch[0], batch[1], batch[2])),
+        tree_map(stacked, of_element(batch[0]), of_element(batch[1]), of_element(batch[2])));
     EXPECT_TRUE(comparison.ok()) << "mapped " << mapped << ": " << comparison.first_mismatch;
   }
 }
@@ -350,6 +350,7 @@ TEST(RuleTable, ReachesEveryFunctionFamilyAndView) {
 }
 
 static_assert(!std::is_default_constructible_v<decltype(detail::Primitive::jvp)> &&
+              !std::is_default_constructible_v<decltype(detail::Primitive::check)> &&
               !std::is_constructible_v<decltype(detail::Primitive::vmap), std::nullptr_t>);
 
 }  // namespace

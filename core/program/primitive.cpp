@@ -1,0 +1,19 @@
+#include "core/program/primitive.hpp"
+
+#include "core/tensor/fail.hpp"
+
+namespace topos::detail {
+
+Strides Strides::row_major(const Shape& shape) {
+  Strides view{std::vector<std::int64_t>(shape.rank(), 1)};
+  for (int axis = shape.rank() - 1; axis > 0; --axis) {
+    view.strides[axis - 1] = view.strides[axis] * shape[axis];
+  }
+  return view;
+}
+
+void Accepts::check(std::string_view operation, DType dtype) const {
+  if (!has(dtype)) fail("{}: found {}; expected {}", operation, dtype, description);
+}
+
+}  // namespace topos::detail
