@@ -1,4 +1,4 @@
-// The elementwise primitives. Each runs as the function of its name in kernels/math/.
+// Makes the elementwise primitives and operations of the rows in elementwise_rows.hpp.
 
 #include "core/ops/elementwise.hpp"
 

@@ -21,8 +21,7 @@ std::optional<ShardedAxis> reshaped_axis(const ShardedAxis& sharded, const Shape
         !std::ranges::all_of(sharded.bounds, is_aligned)) {
       continue;
     }
-    // Only a lopsided sharding suits several axes. It takes the first that is as long as its
-    // period.
+    // Only a lopsided sharding suits several axes. It takes the first as long as its period.
     if (found && found->period() == to[found->axis]) break;
     found = sharded.on_axis(axis);
     for (std::int64_t& bound : found->bounds) bound = bound * unit / strides[axis];

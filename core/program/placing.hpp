@@ -38,8 +38,7 @@ struct Fate {
 struct AxisMap {
   /// For each operand, one for each axis. Those that are left out are whole.
   std::vector<std::vector<Fate>> fates;
-  /// For a reshape, in place of `fates`: a sharding follows the row-major positions that it
-  /// divides.
+  /// For a reshape, in place of `fates`: shards follow the row-major positions that they hold.
   bool by_position = false;
   /// The result lists the entries of the pattern that is operand 0.
   bool gives_entries = false;

@@ -111,8 +111,7 @@ struct Taps {
   bool operator==(const Taps&) const = default;
 };
 
-/// Reduces ascending, distinct `axes` with add, multiply, maximum or minimum. None of them is
-/// empty.
+/// Reduces ascending, distinct `axes` with add, multiply, maximum or minimum. None is empty.
 struct Reduction {
   /// Null for `moments`.
   const Primitive* combine;
@@ -302,8 +301,7 @@ using VmapRule = Tensor(const Batched& at);
 using ShardingRule = AxisMap(const Primitive& self, const Attributes& attributes,
                              std::span<const Form> operands);
 
-/// One kind of equation. Each is a constant, known by its address and listed in
-/// runtime/catalog.cpp.
+/// One kind of equation. Each is a constant, known by its address. runtime/catalog.cpp lists them.
 struct Primitive {
   /// Files hold this name, so it never changes, and never comes to mean anything else.
   std::string_view name;

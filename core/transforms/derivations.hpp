@@ -61,8 +61,7 @@ struct Batch {
   std::vector<Tensor> broadcast(const Marked& marked) const;
 };
 
-/// vmap: the `mapped` arguments have a new first axis, the batch axis, and so do the marked
-/// outputs.
+/// vmap: the `mapped` arguments have the batch axis first, and so do the marked outputs.
 Marked batch_program(const ClosedProgram& closed, std::span<const Tensor> arguments,
                      const Flags& mapped, const Batch& batch);
 
