@@ -26,12 +26,11 @@ target_sources(topos_gpu PRIVATE
   circuit/tangent.cpp
   circuit/transpose.cpp
   circuit/worklist.cpp
-  control/catalog.cpp
   control/custom_jvp.cpp
   control/custom_transpose.cpp
   control/custom_vjp.cpp
   control/eliminate.cpp
-  control/held_lanes.cpp
+  control/held_elements.cpp
   control/iterate.cpp
   control/lanes.cpp
   control/probe.cpp
@@ -117,16 +116,19 @@ target_sources(topos_gpu PRIVATE
   program/inline.cpp
   program/placing.cpp
   program/placing_bodies.cpp
+  program/primitive.cpp
   program/print.cpp
   program/prune.cpp
   program/scopes.cpp
   program/trace.cpp
   program/trees.cpp
+  program/verify.cpp
   runtime/borrow.cpp
   runtime/caller_streams.cpp
   runtime/ceilings.cpp
   runtime/check.cpp
   runtime/compare.cpp
+  runtime/catalog.cpp
   runtime/compiled.cpp
   runtime/check_grads.cpp
   runtime/crowding.cpp

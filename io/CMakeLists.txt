@@ -43,7 +43,6 @@ add_library(topos_io
   models/radixnet.cpp
   models/random_network.cpp
   models/records.cpp
-  programs/construct_checks.cpp
   programs/container.cpp
   programs/named_program.cpp
   programs/operations.cpp

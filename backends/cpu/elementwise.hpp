@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "backends/cpu/loop.hpp"
+#include "core/ops/elementwise_rows.hpp"
 #include "core/tensor/dispatch.hpp"
 #include "core/tensor/fail.hpp"
 #include "kernels/math/functions.hpp"

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "core/program/placing.hpp"
+#include "core/program/verify.hpp"
 #include "core/tensor/fail.hpp"
 #include "core/tensor/float_mode.hpp"
 
@@ -87,7 +88,7 @@ ClosedProgram Trace::finish(std::span<const Tensor> outputs) {
   innermost = outer_;
   program_.constants = constants_.size();
   program_.parameters.insert(program_.parameters.end(), arguments_.begin(), arguments_.end());
-  return {std::make_shared<const Program>(std::move(program_)), std::move(constants_)};
+  return {made_by("a trace or a transform", std::move(program_)), std::move(constants_)};
 }
 
 std::vector<Tensor> bind_all(const Primitive& primitive, Attributes attributes,

@@ -8,6 +8,7 @@ target_sources(topos_tests PRIVATE
   samples.cpp
   seals_test.cpp
   stablehlo_test.cpp
+  verify_test.cpp
   witnesses_test.cpp)
 target_include_directories(topos_tests PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
