@@ -55,8 +55,11 @@ endfunction()
 
 instrument(formats -O1 io/formats/*.cpp)
 instrument(programs -O1 io/programs/*.cpp)
+instrument(operations -O0 core/ops/*.cpp)
+instrument(constructs -O0 core/control/*.cpp)
+instrument(verifier -O0 core/circuit/primitive.cpp core/program/verify.cpp)
 instrument(models -O0 io/models/*.cpp)
 instrument(onnx_reader -O0 io/onnx/*.cpp)
 instrument(onnx_operators -O0 io/onnx/operators/*.cpp)
 instrument(words -O0 cli/input_files.cpp cli/ports.cpp cli/shapes.cpp cli/workload.cpp
-  core/domains/padic_scalar.cpp core/ops/einsum.cpp core/tensor/names.cpp)
+  core/domains/padic_scalar.cpp core/tensor/names.cpp)

@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "core/dispatch/prepared.hpp"
+#include "core/program/verify.hpp"
 #include "core/runtime/views.hpp"
 #include "core/tensor/fail.hpp"
 #include "core/transforms/derivations.hpp"
@@ -20,7 +21,7 @@ ClosedProgram with_work(const ClosedProgram& closed, std::size_t equations,
   part.equations.erase(part.equations.begin() + static_cast<std::ptrdiff_t>(equations),
                        part.equations.end());
   part.outputs = std::move(outputs);
-  return {std::make_shared<const Program>(std::move(part)), closed.constants};
+  return {made_by("cropping", std::move(part)), closed.constants};
 }
 
 /// It reads views in place, as the plan of a jitted function does.

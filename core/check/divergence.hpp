@@ -9,7 +9,7 @@
 namespace topos::detail {
 
 /// The first `count` equations, giving all that the rest of the program needs of them, the latest
-/// first. Nothing else becomes an output, so the work before the cut is fused much as it was.
+/// first. Nothing else becomes an output, so the work before it is fused much as it was.
 ClosedProgram beginning(const ClosedProgram& closed, std::size_t count);
 
 /// The program's dense results, as one plan on `device`.

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/check/divergence.hpp"
+#include "core/program/verify.hpp"
 #include "core/tensor/dispatch.hpp"
 #include "core/tensor/fail.hpp"
 #include "core/tensor/float_mode.hpp"
@@ -130,7 +131,7 @@ std::optional<Witnesses> find_witnesses(const ClosedProgram& closed,
     }
   }
   if (names.empty()) return std::nullopt;
-  return Witnesses{prune({std::make_shared<const Program>(std::move(program)), flat.constants}),
+  return Witnesses{prune({made_by("choosing witnesses", std::move(program)), flat.constants}),
                    std::move(names)};
 }
 

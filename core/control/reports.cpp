@@ -10,7 +10,6 @@
 
 #include "core/control/scan.hpp"
 #include "core/control/switch.hpp"
-#include "core/dispatch/prepared.hpp"
 #include "core/program/scopes.hpp"
 
 namespace topos::detail {
@@ -30,7 +29,7 @@ Hoisted hoist_as_they_are(const ClosedProgram& closed) {
                            equation.operands.end());
   }
   std::erase_if(program.equations, is_report);
-  hoisted.closed = {std::make_shared<const Program>(std::move(program)), closed.constants};
+  hoisted.closed = {made_by("hoist_reports", std::move(program)), closed.constants};
   return hoisted;
 }
 
@@ -100,7 +99,7 @@ Tensors replay(const ClosedProgram& closed, TensorSpan arguments, Tensor& unfail
   return items_of(values, closed.program->outputs);
 }
 
-void deliver_rows_before_failure(const Hoisted& hoisted, TensorSpan arguments, Numerics numerics) {
+void deliver_rows_before_failure(const Hoisted& hoisted, Rerun rerun) {
   std::vector<Recipient> sites;
   const Program& program = *hoisted.closed.program;
   const ClosedProgram unchecked = trace_program(argument_forms(program), [&](const Tensors& x) {
@@ -115,7 +114,7 @@ void deliver_rows_before_failure(const Hoisted& hoisted, TensorSpan arguments, N
     return emitted;
   });
   if (sites.empty()) return;
-  const Tensors rows = Prepared(unchecked, numerics).run(chain(arguments));
+  const Tensors rows = rerun(unchecked);
   for (std::size_t i = 0; i < sites.size(); ++i) deliver(sites[i], part(rows, 2 * i, 2));
 }
 
@@ -195,15 +194,14 @@ ClosedProgram silenced(const ClosedProgram& closed) {
   if (!has_reports(*closed.program)) return closed;
   Program program = *closed.program;
   std::erase_if(program.equations, is_report);
-  return prune({std::make_shared<const Program>(std::move(program)), closed.constants});
+  return prune({made_by("silenced", std::move(program)), closed.constants});
 }
 
 void record_only_reports(const ClosedProgram& closed, TensorSpan arguments) {
   if (has_reports(*closed.program)) evaluate(closed, arguments);
 }
 
-Tensors run_and_report(const Hoisted& hoisted, TensorSpan arguments, Numerics numerics,
-                       FunctionRef<Tensors()> run) {
+Tensors run_and_report(const Hoisted& hoisted, FunctionRef<Tensors()> run, Rerun rerun) {
   Tensors outputs;
   try {
     outputs = run();
@@ -214,7 +212,7 @@ Tensors run_and_report(const Hoisted& hoisted, TensorSpan arguments, Numerics nu
     if (find_within(hoisted.closed.program->equations, is_check) != nullptr)
       host_buffer(outputs.back());
   } catch (const RequireError&) {
-    deliver_rows_before_failure(hoisted, arguments, numerics);
+    deliver_rows_before_failure(hoisted, rerun);
     throw;
   }
   return hoisted.for_each_report(std::move(outputs),

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "core/program/program.hpp"
-#include "topos/numerics.hpp"
 
 namespace topos::detail {
 
@@ -34,9 +33,12 @@ struct Hoisted {
 
 Hoisted hoist_reports(const ClosedProgram& closed);
 
-/// Takes the outputs for `arguments` from `run`, hands the reports to the open collects, and gives
-/// the results. If a check fails, only the rows that were emitted before it are handed over.
-std::vector<Tensor> run_and_report(const Hoisted& hoisted, std::span<const Tensor> arguments,
-                                   Numerics numerics, FunctionRef<std::vector<Tensor>()> run);
+/// Runs another program on the arguments of a call.
+using Rerun = FunctionRef<std::vector<Tensor>(const ClosedProgram&)>;
+
+/// Takes the outputs of a call from `run`, hands the reports to the open collects, and gives the
+/// results. If a check fails, `rerun` finds the rows that were emitted before it.
+std::vector<Tensor> run_and_report(const Hoisted& hoisted, FunctionRef<std::vector<Tensor>()> run,
+                                   Rerun rerun);
 
 }  // namespace topos::detail

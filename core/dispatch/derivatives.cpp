@@ -69,12 +69,12 @@ std::vector<Form> output_forms(const TracedCall& traced) {
   return items_of(traced.closed.program->forms, traced.closed.program->outputs);
 }
 
-/// Runs `body` as one plan, and cuts its results after the first `count`.
+/// Runs `body` as one plan, and divides its results after the first `count`.
 Differentiated both_at_once(const TracedCall& traced, std::size_t count,
                             FunctionRef<std::vector<Tensor>()> body) {
   std::vector<Tensor> all = as_one_operation_of_many(body);
-  const auto cut = all.begin() + static_cast<std::ptrdiff_t>(count);
-  return {{{all.begin(), cut}, traced.skeleton}, {cut, all.end()}};
+  const auto middle = all.begin() + static_cast<std::ptrdiff_t>(count);
+  return {{{all.begin(), middle}, traced.skeleton}, {middle, all.end()}};
 }
 
 void extend(std::vector<Tensor>& list, std::span<const Tensor> more) {
@@ -122,33 +122,32 @@ LeafMap as_leaf_map(std::string_view operation, Direction direction, LinearMap m
   };
 }
 
-/// A lane for each element of the flagged `forms`, in which that element is 1 and all others 0.
+/// A vector for each element of the flagged `forms`, in which that element is 1 and all others 0.
 struct Basis {
   Basis(std::span<const Form> forms, const Flags& flags) {
     for (std::size_t i = 0; i < forms.size(); ++i) {
-      starts.push_back(lanes);
-      if (flags[i]) lanes += forms[i].shape.elements();
+      starts.push_back(size);
+      if (flags[i]) size += forms[i].shape.elements();
     }
     for (std::size_t i = 0; i < forms.size(); ++i) {
       if (!flags[i]) continue;
       const Shape& shape = forms[i].shape;
-      const Tensor ones = along_axis(iota(lanes) - starts[i], 0, 2) == iota(shape.elements());
-      vectors.push_back(reshape(cast(ones, forms[i].dtype), with_first_axis(shape, lanes)));
+      const Tensor ones = along_axis(iota(size) - starts[i], 0, 2) == iota(shape.elements());
+      vectors.push_back(reshape(cast(ones, forms[i].dtype), with_first_axis(shape, size)));
     }
   }
 
-  std::int64_t lanes = 0;
+  std::int64_t size = 0;
   std::vector<std::int64_t> starts;
   /// One for each flag that is set.
   std::vector<Tensor> vectors;
 };
 
-/// The images of `basis` under the map or its transpose, with the lanes first.
+/// The images of `basis` under the map or its transpose, along a first axis.
 std::vector<Tangent> images(const LinearMap& map, Direction direction, const Basis& basis) {
   const Flags all(basis.vectors.size(), true);
   if (direction == Direction::forward)
-    return among_zeros<Tensor>(map_lanes(map.closed, basis.vectors, all, {basis.lanes}),
-                               map.writes);
+    return among_zeros<Tensor>(map_batch(map.closed, basis.vectors, all, {basis.size}), map.writes);
   const Program& program = *map.closed.program;
   Flags reached;
   const ClosedProgram transposed =
@@ -160,7 +159,7 @@ std::vector<Tangent> images(const LinearMap& map, Direction direction, const Bas
         }
         return cotangents;
       });
-  return among_zeros<Tensor>(map_lanes(transposed, basis.vectors, all, {basis.lanes}), reached);
+  return among_zeros<Tensor>(map_batch(transposed, basis.vectors, all, {basis.size}), reached);
 }
 
 }  // namespace
@@ -248,8 +247,8 @@ Returned jacobian_call(const Call& call, const LeafCounts& counts, std::size_t w
       if (image.is_zero() || !map.writes[out] || !map.reads[in])
         return zeros(shape, (forward ? outputs[out] : inputs[in]).dtype);
       const std::int64_t start = basis.starts[forward ? in : out];
-      const std::int64_t lanes = (forward ? inputs[in] : outputs[out]).shape.elements();
-      const Tensor own = slice(image.value(), 0, start, start + lanes);
+      const std::int64_t size = (forward ? inputs[in] : outputs[out]).shape.elements();
+      const Tensor own = slice(image.value(), 0, start, start + size);
       return reshape(forward ? move_axis(own, 0, own.rank() - 1) : own, shape);
     };
     std::vector<Tensor> blocks;

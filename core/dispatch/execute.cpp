@@ -8,6 +8,7 @@
 #include "core/dispatch/prepared.hpp"
 #include "core/dispatch/recent.hpp"
 #include "core/program/trace.hpp"
+#include "core/program/verify.hpp"
 #include "core/runtime/views.hpp"
 #include "core/tensor/float_mode.hpp"
 
@@ -132,14 +133,14 @@ std::vector<Tensor> execute(const ClosedProgram& closed, Results results) {
   }
   if (!has_reports(*closed.program)) return run(closed);
   const Hoisted hoisted = hoist_reports(closed);
-  return run_and_report(hoisted, {}, current_numerics(), [&] { return run(hoisted.closed); });
+  return run_and_report(hoisted, [&] { return run(hoisted.closed); }, run);
 }
 
 std::vector<Tensor> execute(const CallSignature& signature,
                             FunctionRef<std::vector<Tensor>()> body) {
   const PlanKey key(signature.bytes(), signature.program().get());
   if (const auto known = recent<Shortcut>().find(key)) {
-    if (false /*VERIFY*/ && !known->agrees(signature, traced(body)))
+    if (is_verifying() && !known->agrees(signature, traced(body)))
       throw std::logic_error("verify: an operation's signature leaves out one of its settings");
     return known->run(signature);
   }

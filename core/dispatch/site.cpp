@@ -147,8 +147,9 @@ class SiteEntry {
     if (!hoisted_) return plan.run(std::move(arguments), donation);
     // After a failed check, the arguments are read again for the rows that came before it.
     donation.spare.clear();
-    return run_and_report(*hoisted_, arguments, numerics_,
-                          [&] { return plan.run(arguments, donation); });
+    return run_and_report(
+        *hoisted_, [&] { return plan.run(arguments, donation); },
+        [&](const ClosedProgram& other) { return Prepared(other, numerics_).run(arguments); });
   }
 
   std::shared_ptr<const LinearizedCall> linearized() {

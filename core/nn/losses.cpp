@@ -49,7 +49,7 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels, double smoothin
   }
   if (!(smoothing >= 0 && smoothing <= 1))
     fail("cross_entropy: the smoothing is {}; expected 0 to 1", smoothing);
-  return as_one_operation([&] {
+  return as_one_operation({"cross_entropy", logits, labels, smoothing}, [&] {
     const std::int64_t classes = logits.shape()[axis];
     const Tensor wide = cast(labels, DType::i64);
     require_indices("cross_entropy", (wide >= 0) & (wide < classes), wide, classes);

@@ -71,7 +71,7 @@ LayerNorm LayerNorm::make(std::int64_t features, DType dtype) {
 
 Tensor LayerNorm::operator()(const Tensor& x, double epsilon) const {
   for (const Tensor& vector : {scale, shift}) check_vector("LayerNorm", x, -1, vector);
-  return as_one_operation([&] {
+  return as_one_operation({"LayerNorm", x, scale, shift, epsilon}, [&] {
     const Tensor normal = standardize(widened(x), {-1}, epsilon).values;
     return cast(normal * widened(scale) + widened(shift), x.dtype());
   });
@@ -81,7 +81,7 @@ RmsNorm RmsNorm::make(std::int64_t features, DType dtype) { return {ones({featur
 
 Tensor RmsNorm::operator()(const Tensor& x, double epsilon) const {
   check_vector("RmsNorm", x, -1, scale);
-  return as_one_operation([&] {
+  return as_one_operation({"RmsNorm", x, scale, epsilon}, [&] {
     const Tensor wide = widened(x);
     const Tensor factor = rescaling(wide, {-1}, std::sqrt(std::abs(epsilon)));
     const Tensor scaled = wide * factor;

@@ -51,7 +51,7 @@ Tensor depthwise(const Tensor& patches, const Tensor& weights, const Shape& resu
   return differentiated_as(total, sum(by_tap * weights_by_tap, {taps_axis}));
 }
 
-/// Cuts `padding` from the two ends of `axis`; a negative amount adds zeros.
+/// Crops `padding` from the two ends of `axis`; a negative amount adds zeros.
 Tensor cropped(const Tensor& x, int axis, Padding padding) {
   const std::int64_t length = x.shape()[axis];
   if (std::max(std::abs(padding.before), std::abs(padding.after)) > kLongestAxis ||
@@ -77,7 +77,7 @@ Tensor conv(const Tensor& x, const Tensor& weights, const ConvOptions& options) 
     fail("conv: the image {} has {} channels, but the weights {} take {} in each of {} groups",
          x.shape(), x.shape()[1], weights.shape(), channels, groups);
   }
-  return as_one_operation([&] {
+  return as_one_operation({"conv", x, weights, options.slides, options.padding, groups}, [&] {
     const DType dtype = accumulator_dtype(x.dtype());
     const Tensor patches = cast(image_patches(geometry, x), dtype);
     const Tensor wide_weights = cast(weights, dtype);
@@ -113,32 +113,33 @@ Tensor conv_transpose(const Tensor& x, const Tensor& weights, const ConvOptions&
   const std::int64_t channels = weights.shape()[0] / groups;
   const std::int64_t outputs = weights.shape()[1];
   const std::int64_t taps = geometry.window.elements();
-  return as_one_operation([&] {
-    const DType dtype = accumulator_dtype(x.dtype());
-    const Tensor image = cast(channels_last(x), dtype);
-    const std::int64_t positions = with_axis(x.shape(), 1, {}).elements();
-    const Tensor by_tap =
-        transpose(reshape(cast(weights, dtype), {groups, channels, outputs, taps}), {0, 1, 3, 2});
-    const Tensor left = transpose(reshape(image, {positions, groups, channels}), {1, 0, 2});
-    const Tensor right = reshape(by_tap, {groups, channels, taps * outputs});
-    // A sum of one term is elementwise work, which the folds compute as they read it.
-    const Tensor product =
-        channels == 1 && outputs == 1 ? fma(left, right, 0) : matmul(left, right);
-    // [batch, positions..., outputs, taps...], whose last axis each fold takes.
-    const Shape by_output = with_axis(image.shape(), x.rank() - 1, {groups * outputs, taps});
-    Tensor result =
-        reshape(transpose(reshape(product, {groups, positions, taps, outputs}), {1, 0, 3, 2}),
-                with_axis(by_output, x.rank(), geometry.window));
-    for (int axis = geometry.rank(); axis > 0; --axis) {
-      const Slide slide = geometry.slides[axis - 1];
-      const std::int64_t reach =
-          Shape{std::max<std::int64_t>(image.shape()[axis] - 1, 0), slide.stride}.elements();
-      result = fold(result, axis, reach + geometry.span(axis - 1), slide);
-    }
-    for (int axis = 1; axis <= geometry.rank(); ++axis)
-      result = cropped(result, axis, geometry.padding[axis - 1]);
-    return channels_first(cast(result, x.dtype()));
-  });
+  return as_one_operation(
+      {"conv_transpose", x, weights, options.slides, options.padding, groups}, [&] {
+        const DType dtype = accumulator_dtype(x.dtype());
+        const Tensor image = cast(channels_last(x), dtype);
+        const std::int64_t positions = with_axis(x.shape(), 1, {}).elements();
+        const Tensor by_tap = transpose(
+            reshape(cast(weights, dtype), {groups, channels, outputs, taps}), {0, 1, 3, 2});
+        const Tensor left = transpose(reshape(image, {positions, groups, channels}), {1, 0, 2});
+        const Tensor right = reshape(by_tap, {groups, channels, taps * outputs});
+        // A sum of one term is elementwise work, which the folds compute as they read it.
+        const Tensor product =
+            channels == 1 && outputs == 1 ? fma(left, right, 0) : matmul(left, right);
+        // [batch, positions..., outputs, taps...], whose last axis each fold takes.
+        const Shape by_output = with_axis(image.shape(), x.rank() - 1, {groups * outputs, taps});
+        Tensor result =
+            reshape(transpose(reshape(product, {groups, positions, taps, outputs}), {1, 0, 3, 2}),
+                    with_axis(by_output, x.rank(), geometry.window));
+        for (int axis = geometry.rank(); axis > 0; --axis) {
+          const Slide slide = geometry.slides[axis - 1];
+          const std::int64_t reach =
+              Shape{std::max<std::int64_t>(image.shape()[axis] - 1, 0), slide.stride}.elements();
+          result = fold(result, axis, reach + geometry.span(axis - 1), slide);
+        }
+        for (int axis = 1; axis <= geometry.rank(); ++axis)
+          result = cropped(result, axis, geometry.padding[axis - 1]);
+        return channels_first(cast(result, x.dtype()));
+      });
 }
 
 }  // namespace topos

@@ -1,7 +1,6 @@
 // Reading and writing by index. Every index is made safe before a primitive sees it.
 
 #include "core/ops/support.hpp"
-#include "core/program/catalog.hpp"
 
 namespace topos {
 
@@ -9,14 +8,9 @@ using namespace detail;
 
 namespace {
 
-constexpr Primitive kIota{
-    .name = "iota",
-    .family = Family::iota,
-    .forms = [](const Primitive&, const Attributes& attributes, std::span<const Form>)
-        -> std::vector<Form> { return {{DType::i64, std::get<ToShape>(attributes).shape}}; },
-    .jvp = zero_jvp,
-    .vmap = elementwise_vmap,
-};
+void check_iota(const Application& at) {
+  expect(at.attribute<ToShape>().shape.rank() == 1, "a shape of one axis");
+}
 
 Tensor gather_transpose(const Transposing& at, std::size_t, const Tensor& dy) {
   const auto [axis, whole_slices] = at.attribute<Along>();
@@ -40,37 +34,24 @@ Tensor gather_transpose(const Transposing& at, std::size_t, const Tensor& dy) {
                  table.shape);
 }
 
-/// The lanes join the indexed axis, so a table that they share is not repeated.
+/// The batch axis joins the indexed axis, so a table that the batch shares is not repeated.
 Tensor gather_vmap(const Batched& at) {
   const auto [axis, whole_slices] = at.attribute<Along>();
-  if (!at.has_lanes[1]) return at.again(Along{axis + 1, whole_slices}, at.all_with_lanes());
+  if (!at.is_batched[1]) return at.again(Along{axis + 1, whole_slices}, at.all_batched());
   const Tensor indices = at.merged(1, axis);
-  if (!at.has_lanes[0]) return at.parted(at.again({at.x[0], indices}), axis);
-  const Tensor lane = iota(indices.shape()[axis]) / at.x[1].shape()[axis + 1];
-  const Tensor start = along_axis(lane * at.x[0].shape()[axis + 1], axis, indices.rank());
+  if (!at.is_batched[0]) return at.parted(at.again({at.x[0], indices}), axis);
+  const Tensor element = iota(indices.shape()[axis]) / at.x[1].shape()[axis + 1];
+  const Tensor start = along_axis(element * at.x[0].shape()[axis + 1], axis, indices.rank());
   return at.parted(at.again({at.merged(0, axis), indices + start}), axis);
 }
 
-constexpr Primitive kGather{
-    .name = "gather",
-    .family = Family::gather,
-    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
-        -> std::vector<Form> { return {{operands[0].dtype, operands[1].shape}}; },
-    .strides = [](const Attributes& attributes, const Shape& table) -> Strides {
-      Strides view = Strides::row_major(table);
-      view.strides[std::get<Along>(attributes).axis] = 0;
-      return view;
-    },
-    .jvp = linear_jvp,
-    .transpose = gather_transpose,
-    .vmap = gather_vmap,
-    .sharding =
-        [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
-          AxisMap map = AxisMap::aligned(operands);
-          map.fates[0][std::get<Along>(attributes).axis] = Fate::combined();
-          return map;
-        },
-};
+void check_gather(const Application& at) {
+  expect_elements(at.x[0]);
+  const int axis = at.attribute<Along>().axis;
+  expect_axis(axis, at.x[0].shape.rank());
+  expect(at.x[1].dtype == DType::i64 && agree_but_on(axis, at.x[0].shape, at.x[1].shape),
+         "i64 indices with the table's other axes");
+}
 
 Tensor scatter_transpose(const Transposing& at, std::size_t operand, const Tensor& dy) {
   const Tensor& indices = at.known(1);
@@ -86,32 +67,24 @@ Tensor scatter_transpose(const Transposing& at, std::size_t operand, const Tenso
 }
 
 Tensor scatter_vmap(const Batched& at) {
-  if (!at.has_lanes[1]) return at.parted(at.again({at.merged(0, 0), at.x[1], at.merged(2, 0)}), 0);
+  if (!at.is_batched[1]) return at.parted(at.again({at.merged(0, 0), at.x[1], at.merged(2, 0)}), 0);
   const std::int64_t length = at.x[0].shape()[-2];
-  const Tensor start = along_axis(iota(at.lanes) * length, 0, 2);
-  const Tensor indices = where(at.x[1] < length, at.x[1] + start, at.lanes * length);
+  const Tensor start = along_axis(iota(at.batch_size) * length, 0, 2);
+  const Tensor indices = where(at.x[1] < length, at.x[1] + start, at.batch_size * length);
   return at.parted(
       at.again({at.merged(0, 1), reshape(indices, {indices.shape().elements()}), at.merged(2, 1)}),
       1);
 }
 
-constexpr Primitive kScatter{
-    .name = "scatter",
-    .family = Family::scatter,
-    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
-        -> std::vector<Form> { return {{operands[0].dtype, operands[0].shape}}; },
-    .jvp = linear_jvp,
-    .transpose = scatter_transpose,
-    .vmap = scatter_vmap,
-    .sharding =
-        [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
-          AxisMap map = AxisMap::all_but(1, operands.first(1));
-          const Fate count = std::get<Write>(attributes) == Write::add ? Fate::combined() : Fate();
-          map.fates.push_back({count});
-          map.fates.push_back({Fate::kept(0), count, Fate::kept(2)});
-          return map;
-        },
-};
+void check_scatter(const Application& at) {
+  const Form& base = at.x[0];
+  expect(base.shape.rank() == 3, "a base of three axes");
+  expect(at.x[1].dtype == DType::i64 && at.x[1].shape.rank() == 1, "a vector of i64 indices");
+  expect_elements(at.x[1]);
+  expect(same_type(at.x[2], {base.dtype, with_axis(base.shape, 1, at.x[1].shape)}),
+         "a slice of updates for each index");
+  if (at.attribute<Write>() == Write::add) expect_accumulator_dtype(base);
+}
 
 /// Indices under a policy.
 struct Indices {
@@ -148,7 +121,7 @@ Tensor write(std::string_view operation, Write how, const Tensor& x, const Tenso
     fail("{}: the updates have the shape {}; expected {}, for indices of {} on axis {} of {}",
          operation, updates.shape(), expected, given.shape(), axis, x.shape());
   }
-  return as_one_operation([&] {
+  return as_one_operation({operation, x, given, updates, axis, policy}, [&] {
     const AroundAxis around(x.shape(), axis);
     const Indices indices(operation, given, around.length, policy);
     const std::int64_t count = given.shape().elements();
@@ -178,13 +151,68 @@ Tensor checked_start(std::string_view operation, const Tensor& start, std::int64
 
 }  // namespace
 
+constexpr Primitive detail::kIota{
+    .name = "iota",
+    .family = Family::iota,
+    .takes = {0, kAnyDType, kKind<ToShape>},
+    .check = check_iota,
+    .forms = [](const Primitive&, const Attributes& attributes, std::span<const Form>)
+        -> std::vector<Form> { return {{DType::i64, std::get<ToShape>(attributes).shape}}; },
+    .jvp = zero_jvp,
+    .vmap = elementwise_vmap,
+};
+
+constexpr Primitive detail::kGather{
+    .name = "gather",
+    .family = Family::gather,
+    .takes = {2, kAnyDType, kKind<Along>},
+    .check = check_gather,
+    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
+        -> std::vector<Form> { return {{operands[0].dtype, operands[1].shape}}; },
+    .strides = [](const Attributes& attributes, const Shape& table) -> Strides {
+      Strides view = Strides::row_major(table);
+      view.strides[std::get<Along>(attributes).axis] = 0;
+      return view;
+    },
+    .jvp = linear_jvp,
+    .transpose = gather_transpose,
+    .vmap = gather_vmap,
+    .sharding =
+        [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
+          AxisMap map = AxisMap::aligned(operands);
+          map.fates[0][std::get<Along>(attributes).axis] = Fate::combined();
+          return map;
+        },
+};
+
+constexpr Primitive detail::kScatter{
+    .name = "scatter",
+    .family = Family::scatter,
+    .takes = {3, kAnyDType, kKind<Write>},
+    .check = check_scatter,
+    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
+        -> std::vector<Form> { return {{operands[0].dtype, operands[0].shape}}; },
+    .jvp = linear_jvp,
+    .transpose = scatter_transpose,
+    .vmap = scatter_vmap,
+    .sharding =
+        [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
+          AxisMap map = AxisMap::all_but(1, operands.first(1));
+          const Fate count = std::get<Write>(attributes) == Write::add ? Fate::combined() : Fate();
+          map.fates.push_back({count});
+          map.fates.push_back({Fate::kept(0), count, Fate::kept(2)});
+          return map;
+        },
+};
+
 Tensor iota(std::int64_t length, DType dtype) {
-  return as_one_operation([&] { return cast(bind(kIota, ToShape{{length}}, {}), dtype); });
+  return as_one_operation({"iota", length, dtype},
+                          [&] { return cast(bind(kIota, ToShape{{length}}, {}), dtype); });
 }
 
 Tensor take(const Tensor& x, const Tensor& indices, int axis, OutOfRange policy) {
   axis = resolve_axis("take", axis, x.shape());
-  return as_one_operation([&] {
+  return as_one_operation({"take", x, indices, axis, policy}, [&] {
     const AroundAxis around(x.shape(), axis);
     const std::int64_t count = indices.shape().elements();
     const Tensor read = gather(reshape(x, {around.outer, around.length, around.inner}), 1,
@@ -196,14 +224,13 @@ Tensor take(const Tensor& x, const Tensor& indices, int axis, OutOfRange policy)
 
 Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis, OutOfRange policy) {
   axis = resolve_axis("take_along_axis", axis, x.shape());
-  if (indices.rank() != x.rank() ||
-      with_axis(indices.shape(), axis, {}) != with_axis(x.shape(), axis, {})) {
+  if (!agree_but_on(axis, x.shape(), indices.shape())) {
     fail(
         "take_along_axis: the indices have the shape {}, which differs from {} on an axis other "
         "than {}",
         indices.shape(), x.shape(), axis);
   }
-  return as_one_operation([&] {
+  return as_one_operation({"take_along_axis", x, indices, axis, policy}, [&] {
     return gather(x, axis, Indices("take_along_axis", indices, x.shape()[axis], policy),
                   indices.shape(), indices.shape(), policy);
   });
@@ -222,7 +249,7 @@ Tensor scatter_add(const Tensor& x, const Tensor& indices, const Tensor& updates
 
 Tensor dynamic_slice(const Tensor& x, int axis, const Tensor& start, std::int64_t length) {
   axis = resolve_axis("dynamic_slice", axis, x.shape());
-  return as_one_operation([&] {
+  return as_one_operation({"dynamic_slice", x, axis, start, length}, [&] {
     const Tensor first = checked_start("dynamic_slice", start, length, x.shape()[axis]);
     return take(x, first + iota(length), axis, OutOfRange::clamp);
   });
@@ -231,14 +258,13 @@ Tensor dynamic_slice(const Tensor& x, int axis, const Tensor& start, std::int64_
 Tensor dynamic_update(const Tensor& x, int axis, const Tensor& start, const Tensor& update) {
   axis = resolve_axis("dynamic_update", axis, x.shape());
   check_same_dtype("dynamic_update", x.dtype(), update.dtype());
-  if (update.rank() != x.rank() ||
-      with_axis(update.shape(), axis, {}) != with_axis(x.shape(), axis, {})) {
+  if (!agree_but_on(axis, x.shape(), update.shape())) {
     fail(
         "dynamic_update: the update has the shape {}, which differs from {} on an axis other than "
         "{}",
         update.shape(), x.shape(), axis);
   }
-  return as_one_operation([&] {
+  return as_one_operation({"dynamic_update", x, axis, start, update}, [&] {
     const std::int64_t length = update.shape()[axis];
     const Tensor source =
         iota(x.shape()[axis]) - checked_start("dynamic_update", start, length, x.shape()[axis]);
@@ -247,7 +273,5 @@ Tensor dynamic_update(const Tensor& x, int axis, const Tensor& start, const Tens
                  take(update, source, axis, OutOfRange::clamp), x);
   });
 }
-
-const PrimitiveList detail::kIndexingPrimitives{&kIota, &kGather, &kScatter};
 
 }  // namespace topos

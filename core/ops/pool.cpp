@@ -102,32 +102,36 @@ std::optional<Tensor> operand_of_relu(const Tensor& x) {
 Tensor max_pool(const Tensor& x, const Shape& window, const PoolOptions& options) {
   kNumbers.check("max_pool", x.dtype());
   const Pooling pooling("max_pool", x, window, options);
-  return as_one_operation([&] {
-    // A relu keeps the order of values, so it can wait for the pool, with the same values and
-    // derivatives. It then sees fewer elements, and a backward pass needs none of the others.
-    if (const auto before = operand_of_relu(x); before && pooling.always_sees(x.shape()))
-      return relu(max_pool(*before, window, options));
-    // The cast saturates to the lowest value of an integer dtype.
-    const Tensor lowest = cast(scalar(-std::numeric_limits<float>::infinity()), x.dtype());
-    return pooling.reduce(x, lowest, [&](const Tensor& patches, const Axes& axes) {
-      return first_maximum(patches, axes, pooling.taps(x.shape()));
-    });
-  });
+  return as_one_operation(
+      {"max_pool", x, window, options.slides, options.padding, options.ceil_mode}, [&] {
+        // A relu keeps the order of values, so it can wait for the pool, with the same values and
+        // derivatives. It then sees fewer elements, and a backward pass needs none of the others.
+        if (const auto before = operand_of_relu(x); before && pooling.always_sees(x.shape()))
+          return relu(max_pool(*before, window, options));
+        // The cast saturates to the lowest value of an integer dtype.
+        const Tensor lowest = cast(scalar(-std::numeric_limits<float>::infinity()), x.dtype());
+        return pooling.reduce(x, lowest, [&](const Tensor& patches, const Axes& axes) {
+          return first_maximum(patches, axes, pooling.taps(x.shape()));
+        });
+      });
 }
 
 Tensor avg_pool(const Tensor& x, const Shape& window, const PoolOptions& options) {
   kFloats.check("avg_pool", x.dtype());
   const Pooling pooling("avg_pool", x, window, options);
-  return as_one_operation([&] {
-    const Tensor image = cast(x, compute_dtype(x.dtype()));
-    const Tensor counts = pooling.counts(image.shape(), image.dtype(), options.count_padding);
-    const Tensor plain = pooling.reduce(image, 0, Pooling::add_up) / counts;
-    if (x.dtype() == DType::f16) return cast(plain, x.dtype());
-    // In this unit no window's sum can overflow.
-    const auto unit = static_cast<double>(std::bit_ceil<std::uint64_t>(window.elements()));
-    const Tensor total = pooling.reduce(image * (1 / unit), 0, Pooling::add_up);
-    return cast(differentiated_as(total / (counts / unit), plain), x.dtype());
-  });
+  return as_one_operation(
+      {"avg_pool", x, window, options.slides, options.padding, options.ceil_mode,
+       options.count_padding},
+      [&] {
+        const Tensor image = cast(x, compute_dtype(x.dtype()));
+        const Tensor counts = pooling.counts(image.shape(), image.dtype(), options.count_padding);
+        const Tensor plain = pooling.reduce(image, 0, Pooling::add_up) / counts;
+        if (x.dtype() == DType::f16) return cast(plain, x.dtype());
+        // In this unit no window's sum can overflow.
+        const auto unit = static_cast<double>(std::bit_ceil<std::uint64_t>(window.elements()));
+        const Tensor total = pooling.reduce(image * (1 / unit), 0, Pooling::add_up);
+        return cast(differentiated_as(total / (counts / unit), plain), x.dtype());
+      });
 }
 
 }  // namespace topos

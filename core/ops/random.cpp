@@ -3,8 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/ops/elementwise.hpp"
 #include "core/ops/support.hpp"
-#include "core/program/catalog.hpp"
 #include "core/tensor/dispatch.hpp"
 
 namespace topos::random {
@@ -13,20 +13,10 @@ using namespace detail;
 
 namespace {
 
-constexpr Primitive kThreefry{
-    .name = "threefry",
-    .family = Family::elementwise,
-    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
-        -> std::vector<Form> { return {{DType::u64, operands[0].shape}}; },
-    .jvp = zero_jvp,
-    .vmap = elementwise_vmap,
-    .sharding = elementwise_sharding,
-};
-
 Tensor hashed(const Tensor& key, const Tensor& counters) {
   if (key.dtype() != DType::u64 || key.rank() != 0)
     fail("random: the key is {}; expected u64[]", form_of(key));
-  return bind(kThreefry, {}, {broadcast_to(key, counters.shape()), counters});
+  return threefry_bits(broadcast_to(key, counters.shape()), counters);
 }
 
 int significand_bits(DType dtype) {
@@ -52,7 +42,7 @@ std::vector<Tensor> split(const Tensor& key, std::int64_t count) {
     fail("random::split: the count is {}; expected 0 to {}. For more keys, map over random::bits",
          count, kMostKeys);
   }
-  return as_one_operation_of_many([&] {
+  return as_one_operation_of_many({"random::split", key, count}, [&] {
     std::vector<Tensor> keys;
     keys.reserve(count);
     for (std::int64_t i = 0; i < count; ++i) keys.push_back(hashed(key, scalar(kFirstCounter + i)));
@@ -61,14 +51,15 @@ std::vector<Tensor> split(const Tensor& key, std::int64_t count) {
 }
 
 Tensor bits(const Tensor& key, const Shape& shape) {
-  return as_one_operation(
-      [&] { return reshape(hashed(key, iota(shape.elements(), DType::u64)), shape); });
+  return as_one_operation({"random::bits", key, shape}, [&] {
+    return reshape(hashed(key, iota(shape.elements(), DType::u64)), shape);
+  });
 }
 
 Tensor uniform(const Tensor& key, const Shape& shape, DType dtype) {
   kFloats.check("random::uniform", dtype);
   const int precision = significand_bits(dtype);
-  return as_one_operation([&] {
+  return as_one_operation({"random::uniform", key, shape, dtype}, [&] {
     return cast(right_shift(bits(key, shape), 64 - precision), dtype) * std::ldexp(1.0, -precision);
   });
 }
@@ -76,7 +67,7 @@ Tensor uniform(const Tensor& key, const Shape& shape, DType dtype) {
 // The Box-Muller transform.
 Tensor normal(const Tensor& key, const Shape& shape, DType dtype) {
   kFloats.check("random::normal", dtype);
-  return as_one_operation([&] {
+  return as_one_operation({"random::normal", key, shape, dtype}, [&] {
     const std::vector<Tensor> keys = split(key);
     const Tensor radius = sqrt(-2 * log(1 - uniform(keys[0], shape, compute_dtype(dtype))));
     const Tensor angle = 2 * std::numbers::pi * uniform(keys[1], shape, compute_dtype(dtype));
@@ -85,5 +76,3 @@ Tensor normal(const Tensor& key, const Shape& shape, DType dtype) {
 }
 
 }  // namespace topos::random
-
-const topos::detail::PrimitiveList topos::detail::kRandomPrimitives{&random::kThreefry};

@@ -1,5 +1,4 @@
 #include "core/ops/support.hpp"
-#include "core/program/catalog.hpp"
 
 namespace topos {
 
@@ -7,15 +6,10 @@ using namespace detail;
 
 namespace {
 
-constexpr Primitive kArgsort{
-    .name = "argsort",
-    .family = Family::argsort,
-    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
-        -> std::vector<Form> { return {{DType::i64, operands[0].shape}}; },
-    .jvp = zero_jvp,
-    .vmap = rows_vmap,
-    .sharding = rows_sharding,
-};
+void check_argsort(const Application& at) {
+  expect(at.x[0].shape.rank() == 2 && (at.x[0].dtype == DType::u32 || at.x[0].dtype == DType::u64),
+         "a u32 or u64 matrix");
+}
 
 /// Unsigned integers that are in the order of the elements.
 Tensor sort_keys(const Tensor& x) {
@@ -36,9 +30,21 @@ Tensor at_positions(const Tensor& x, const Tensor& positions, int axis) {
 
 }  // namespace
 
+constexpr Primitive detail::kArgsort{
+    .name = "argsort",
+    .family = Family::argsort,
+    .takes = {1},
+    .check = check_argsort,
+    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
+        -> std::vector<Form> { return {{DType::i64, operands[0].shape}}; },
+    .jvp = zero_jvp,
+    .vmap = rows_vmap,
+    .sharding = rows_sharding,
+};
+
 Tensor argsort(const Tensor& x, int axis, SortOrder order) {
   axis = resolve_axis("argsort", axis, x.shape());
-  return as_one_operation([&] {
+  return as_one_operation({"argsort", x, axis, order}, [&] {
     const AroundAxis around(x.shape(), axis);
     const Tensor keys = sort_keys(move_axis(x, axis, x.rank() - 1));
     const Tensor rows = reshape(order == SortOrder::ascending ? keys : ~keys,
@@ -49,19 +55,18 @@ Tensor argsort(const Tensor& x, int axis, SortOrder order) {
 
 Tensor sort(const Tensor& x, int axis, SortOrder order) {
   axis = resolve_axis("sort", axis, x.shape());
-  return as_one_operation([&] { return at_positions(x, argsort(x, axis, order), axis); });
+  return as_one_operation({"sort", x, axis, order},
+                          [&] { return at_positions(x, argsort(x, axis, order), axis); });
 }
 
 TopK top_k(const Tensor& x, std::int64_t k, int axis, SortOrder order) {
   axis = resolve_axis("top_k", axis, x.shape());
   if (k < 0 || k > x.shape()[axis]) fail("top_k: k is {}; expected 0 to {}", k, x.shape()[axis]);
-  const std::vector<Tensor> both = as_one_operation_of_many([&] {
+  const std::vector<Tensor> both = as_one_operation_of_many({"top_k", x, k, axis, order}, [&] {
     const Tensor positions = slice(argsort(x, axis, order), axis, 0, k);
     return std::vector{at_positions(x, positions, axis), positions};
   });
   return {both[0], both[1]};
 }
-
-const PrimitiveList detail::kSortPrimitives{&kArgsort};
 
 }  // namespace topos

@@ -16,10 +16,11 @@ constexpr ReduceOptions kKeep{.keepdims = true};
 
 /// Runs `body` on floating `x` in its compute dtype, and rounds the result once.
 Tensor in_compute_dtype(std::string_view operation, const Tensor& x, const Axes& axes,
-                        FunctionRef<Tensor(const Tensor&)> body) {
+                        ReduceOptions options, FunctionRef<Tensor(const Tensor&)> body) {
   kFloats.check(operation, x.dtype());
   resolve_axes(operation, axes, x.shape());
-  return as_one_operation([&] { return cast(body(cast(x, compute_dtype(x.dtype()))), x.dtype()); });
+  return as_one_operation({operation, x, axes, options},
+                          [&] { return cast(body(cast(x, compute_dtype(x.dtype()))), x.dtype()); });
 }
 
 std::int64_t count_over(const Shape& shape, const Axes& axes) {
@@ -34,7 +35,7 @@ Tensor first_extreme(std::string_view operation, const Tensor& x, int axis, Redu
   const std::int64_t length = x.shape()[axis];
   if (length == 0)
     fail("{}: axis {} of {} is empty, so there is no position", operation, axis, x.shape());
-  return as_one_operation([&] {
+  return as_one_operation({operation, x, axis, options}, [&] {
     const Tensor extreme = highest ? max(x, {axis}, kKeep) : min(x, {axis}, kKeep);
     const Tensor is_nan = x != x;  // NOLINT(misc-redundant-expression)
     return min(where((x == extreme) | is_nan, along_axis(iota(length), axis, x.rank()), length),
@@ -70,7 +71,7 @@ Tensor normalised(const Tensor& x, int axis, const Tensor& mean, const Tensor& g
 /// The members of BatchNormTraining. `others` are the axes that are not the channels'.
 std::vector<Tensor> trained(const Tensor& x, const Tensor& scale, const Tensor& shift, int axis,
                             const Axes& others, double epsilon) {
-  const auto [centre, spread, unit, deviation] = dispersion(widened(x), others, epsilon);
+  const auto [centre, variances, unit, deviation] = dispersion(widened(x), others, epsilon);
   const Tensor gain = widened(scale) / deviation;
   // The mean moves the result as the shift does, so their gradients share one sum over `x`.
   const Tensor fixed = detach(centre);
@@ -79,8 +80,8 @@ std::vector<Tensor> trained(const Tensor& x, const Tensor& scale, const Tensor& 
   const Tensor scaled = widened(x) * along_axis(unit, axis, x.rank());
   const Tensor output = cast(normalised(scaled, axis, fixed * unit, gain, offset), x.dtype());
   const auto count = static_cast<double>(count_over(x.shape(), others));
-  return {output, cast(centre, scale.dtype()), cast(spread, scale.dtype()),
-          cast(spread * (count / (count - 1)), scale.dtype())};
+  return {output, cast(centre, scale.dtype()), cast(variances, scale.dtype()),
+          cast(variances * (count / (count - 1)), scale.dtype())};
 }
 
 /// Among halves, the greatest float is as good as infinity.
@@ -107,7 +108,7 @@ Tensor argmin(const Tensor& x, int axis, ReduceOptions options) {
 }
 
 Tensor logsumexp(const Tensor& x, const Axes& axes, ReduceOptions options) {
-  return in_compute_dtype("logsumexp", x, axes, [&](const Tensor& wide) {
+  return in_compute_dtype("logsumexp", x, axes, options, [&](const Tensor& wide) {
     if (count_over(x.shape(), axes) == 0) return log(sum(wide, axes, options));
     const Tensor largest = maximum(max(detach(wide), axes, kKeep), -largest_finite(wide.dtype()));
     const Tensor half = bounded_half(largest);
@@ -117,7 +118,7 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, ReduceOptions options) {
 }
 
 Tensor softmax(const Tensor& x, int axis) {
-  return in_compute_dtype("softmax", x, {axis}, [&](const Tensor& wide) {
+  return in_compute_dtype("softmax", x, {axis}, {}, [&](const Tensor& wide) {
     if (x.shape().elements() == 0) return wide;
     const Tensor weights = exp(below_largest(wide, max(detach(wide), {axis}, kKeep)));
     return weights / sum(weights, {axis}, kKeep);
@@ -125,7 +126,7 @@ Tensor softmax(const Tensor& x, int axis) {
 }
 
 Tensor log_softmax(const Tensor& x, int axis) {
-  return in_compute_dtype("log_softmax", x, {axis}, [&](const Tensor& wide) {
+  return in_compute_dtype("log_softmax", x, {axis}, {}, [&](const Tensor& wide) {
     if (x.shape().elements() == 0) return wide;
     const Tensor shifted = below_largest(wide, max(detach(wide), {axis}, kKeep));
     // The largest term is 1, beside which small ones would be lost, so it is left to `log1p`.
@@ -138,10 +139,11 @@ Tensor log_softmax(const Tensor& x, int axis) {
 Tensor batch_norm(const Tensor& x, const Tensor& scale, const Tensor& shift, const Tensor& mean,
                   const Tensor& variance, BatchNormOptions options) {
   const int axis = checked_channel_axis(x, {scale, shift, mean, variance}, options);
-  return as_one_operation([&] {
-    const Tensor gain = widened(scale) / sqrt(widened(variance) + options.epsilon);
-    return normalised(x, axis, mean, gain, shift);
-  });
+  return as_one_operation(
+      {"batch_norm", x, scale, shift, mean, variance, axis, options.epsilon}, [&] {
+        const Tensor gain = widened(scale) / sqrt(widened(variance) + options.epsilon);
+        return normalised(x, axis, mean, gain, shift);
+      });
 }
 
 BatchNormTraining batch_norm_training(const Tensor& x, const Tensor& scale, const Tensor& shift,

@@ -106,10 +106,10 @@ Work scan_step(const Graph& graph, const Equation& equation, const Enclosure& en
   ScanValues scan = parts_of(equation);
   if (scan.count) scan.count = graph.storage(*scan.count);
   if (scan.trip.extent != Extent::guarded && !equation.results.empty()) {
-    auto lanes = as_lane_loop(graph, scan);
-    if (auto* step = std::get_if<LaneLoopStep>(&lanes)) return std::move(*step);
+    auto loop = as_lane_loop(graph, scan);
+    if (auto* step = std::get_if<LaneLoopStep>(&loop)) return std::move(*step);
     notes.push_back(fmt::format("the scan that gives {} runs a row at a time: {}",
-                                value_name(equation.results[0]), std::get<std::string>(lanes)));
+                                value_name(equation.results[0]), std::get<std::string>(loop)));
   }
   return looping_step(graph, scan, enclosure);
 }

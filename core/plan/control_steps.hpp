@@ -57,8 +57,8 @@ struct ControlStep {
   Reads reads() const;
 };
 
-/// A scan in which each lane goes through all the rows by itself. Every access is over the lanes;
-/// a store whose access is uniform has the same value in all of them.
+/// A scan in which each column goes through all the rows on a lane of its own. Every access is over
+/// the columns; a store whose access is uniform has the same value in all of them.
 struct LaneLoopStep {
   struct Store {
     std::size_t node;
@@ -80,7 +80,7 @@ struct LaneLoopStep {
     std::int64_t pitch;
   };
 
-  std::int64_t lanes;
+  std::int64_t columns;
   /// It is not guarded.
   Trip trip;
   std::optional<ValueId> count;

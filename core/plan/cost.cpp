@@ -57,7 +57,7 @@ double operations_in(const Plan& plan, const Step& step) {
           [&](const SampledStep& s) { return multiply_adds(s.pattern) * s.depth; },
           [](const CircuitStep& s) { return 2.0 * s.circuit->layers().weights.size() * s.records; },
           [](const ControlStep&) { return 0.0; },
-          [](const LaneLoopStep& s) { return s.work.operations() * s.lanes * s.trip.length; },
+          [](const LaneLoopStep& s) { return s.work.operations() * s.columns * s.trip.length; },
           [](const RequireStep& s) { return s.condition.operations() * s.shape.elements(); },
           [&](const PatternStep auto& s) { return s.operations(*plan.program); },
       },

@@ -1,6 +1,6 @@
-// Writes a scan's body as scalar work for one lane. A value with a few elements in each lane, such
-// as a state of [lanes, 3], becomes a node for each of them, so the slices, stacks and short sums
-// that work across those elements cost nothing.
+// Writes a scan's body as scalar work for one column. A value with a few elements in each column,
+// such as a state of [columns, 3], becomes a node for each of them, so the slices, stacks and short
+// sums that work across those elements cost nothing.
 
 #include "core/plan/lane_loop.hpp"
 
@@ -16,21 +16,21 @@ namespace {
 
 // These bound a kernel's registers, its compile time and the size of its parameter.
 constexpr std::int64_t kMostComponents = 16;
-constexpr std::size_t kMostLaneCarries = 64;
-constexpr std::size_t kMostLaneNodes = 2048;
-constexpr std::size_t kMostLaneBuffers = 224;
+constexpr std::size_t kMostColumnCarries = 64;
+constexpr std::size_t kMostColumnNodes = 2048;
+constexpr std::size_t kMostLoopBuffers = 224;
 /// The longest chain of equations that is followed, which bounds the recursion.
-constexpr int kDeepestLaneWork = 512;
+constexpr int kDeepestColumnWork = 512;
 
-/// The lanes are the first axes of a value, or else its last.
-struct LaneAxes {
-  std::int64_t lanes;
+/// The columns are the first axes of a value, or else its last.
+struct ColumnAxes {
+  std::int64_t columns;
   bool lead;
 };
 
 /// The choices for a scan whose largest result has this shape, the widest first.
-std::vector<LaneAxes> lane_choices(const Shape& shape) {
-  std::vector<LaneAxes> choices;
+std::vector<ColumnAxes> column_choices(const Shape& shape) {
+  std::vector<ColumnAxes> choices;
   std::int64_t leading = 1;
   for (const std::int64_t length : shape) {
     choices.push_back({shape.elements() / leading, false});
@@ -38,30 +38,30 @@ std::vector<LaneAxes> lane_choices(const Shape& shape) {
     choices.push_back({leading, true});
   }
   choices.push_back({1, true});
-  std::ranges::stable_sort(choices, std::greater{}, &LaneAxes::lanes);
+  std::ranges::stable_sort(choices, std::greater{}, &ColumnAxes::columns);
   return choices;
 }
 
-/// Where each lane's elements lie in a value. One without the lanes is the same in all of them.
-std::optional<std::vector<Access>> components(const Shape& shape, LaneAxes axes) {
+/// Where each column's elements lie in a value. One without the columns is the same in all of them.
+std::optional<std::vector<Access>> components(const Shape& shape, ColumnAxes axes) {
   if (shape.elements() == 0) return std::vector<Access>();
-  bool leads = axes.lanes == 1;
+  bool leads = axes.columns == 1;
   bool trails = leads;
   std::int64_t leading = 1;
   for (const std::int64_t length : shape) {
-    trails |= shape.elements() / leading == axes.lanes;
+    trails |= shape.elements() / leading == axes.columns;
     leading *= length;
-    leads |= leading == axes.lanes;
+    leads |= leading == axes.columns;
   }
-  const std::int64_t count = leads || trails ? shape.elements() / axes.lanes : shape.elements();
+  const std::int64_t count = leads || trails ? shape.elements() / axes.columns : shape.elements();
   if (count > kMostComponents) return std::nullopt;
   std::vector<Access> all;
   all.reserve(count);
   for (std::int64_t i = 0; i < count; ++i) {
     if (trails && !(leads && axes.lead)) {
-      all.push_back(Access::of({{axes.lanes, 1}}, i * axes.lanes));
+      all.push_back(Access::of({{axes.columns, 1}}, i * axes.columns));
     } else {
-      all.push_back(Access::of({{axes.lanes, leads ? count : 0}}, i));
+      all.push_back(Access::of({{axes.columns, leads ? count : 0}}, i));
     }
   }
   return all;
@@ -80,14 +80,14 @@ std::optional<std::pair<std::int64_t, std::int64_t>> reach_along(const Access& a
   return reach;
 }
 
-class LaneWriter {
+class ColumnWriter {
  public:
-  LaneWriter(const Graph& outer, const ScanValues& scan, const Graph& body, LaneAxes axes)
+  ColumnWriter(const Graph& outer, const ScanValues& scan, const Graph& body, ColumnAxes axes)
       : outer_(outer),
         scan_(scan),
         body_(body),
         axes_(axes),
-        step_{axes.lanes, scan.trip, scan.count} {}
+        step_{axes.columns, scan.trip, scan.count} {}
 
   std::optional<LaneLoopStep> write() && {
     const Program& body = scan_.body;
@@ -104,7 +104,7 @@ class LaneWriter {
         carry_numbers.push_back(i);
       }
     }
-    if (step_.carries.size() > kMostLaneCarries) return std::nullopt;
+    if (step_.carries.size() > kMostColumnCarries) return std::nullopt;
     for (std::size_t i = 0; i < step_.carries.size(); ++i) {
       LaneLoopStep::Store& next = step_.carries[i].next;
       const Found node = add(body.outputs[carry_numbers[i]], next.access);
@@ -121,7 +121,7 @@ class LaneWriter {
         step_.outputs.push_back({{*node, scan_.outputs[i], access}, elements(row)});
       }
     }
-    if (step_.buffers().size() > kMostLaneBuffers) return std::nullopt;
+    if (step_.buffers().size() > kMostLoopBuffers) return std::nullopt;
     return std::move(step_);
   }
 
@@ -160,7 +160,7 @@ class LaneWriter {
     if (const auto [source, all] = source_of(input, Access::identity(scan_.trip.length * pitch));
         scan_.trip.length > 1 && all.is_uniform()) {
       return push(
-          {Node::Kind::load, node.dtype, source, Access::of({{axes_.lanes, 0}}, all.offset)});
+          {Node::Kind::load, node.dtype, source, Access::of({{axes_.columns, 0}}, all.offset)});
     }
     step_.inputs.push_back({push(std::move(node)), pitch});
     return step_.inputs.back().node;
@@ -171,7 +171,7 @@ class LaneWriter {
   }
 
   Found add(ValueId value, const std::optional<Access>& access) {
-    if (!access || step_.work.nodes.size() >= kMostLaneNodes || depth_ >= kDeepestLaneWork)
+    if (!access || step_.work.nodes.size() >= kMostColumnNodes || depth_ >= kDeepestColumnWork)
       return std::nullopt;
     for (const auto& [seen, node] : known_[value]) {
       if (seen == *access) return node;
@@ -188,7 +188,7 @@ class LaneWriter {
     const std::size_t position = position_of(parameter);
     const std::size_t first_row = scan_.captures.size() + scan_.initials.size();
     if (position < scan_.captures.size()) return load_outer(scan_.captures[position], access);
-    // A carry is known at its own components, so this reads another lane's.
+    // A carry is known at its own components, so this reads another column's.
     if (position < first_row) return std::nullopt;
     return load_row(scan_.inputs[position - first_row], elements(parameter), access);
   }
@@ -246,7 +246,7 @@ class LaneWriter {
       const auto reach = reach_along(access, shape, axis);
       if (!reach) return std::nullopt;
       if (reach->second < first || reach->first >= first + own[axis])
-        return add(pad.operands[1], Access::of({{axes_.lanes, 0}}));
+        return add(pad.operands[1], Access::of({{axes_.columns, 0}}));
       is_inside &= reach->first >= first && reach->second < first + own[axis];
       strides.offset -= first * strides.strides[axis];
     }
@@ -294,13 +294,13 @@ class LaneWriter {
   const Graph& outer_;
   const ScanValues& scan_;
   const Graph& body_;
-  LaneAxes axes_;
+  ColumnAxes axes_;
   LaneLoopStep step_;
   int depth_ = 0;
   std::map<ValueId, std::vector<std::pair<Access, std::size_t>>> known_;
 };
 
-bool can_be_in_lanes(Family family) {
+bool can_be_in_columns(Family family) {
   return family == Family::elementwise || family == Family::view || family == Family::iota ||
          family == Family::concatenate || family == Family::pad || family == Family::reduce;
 }
@@ -333,7 +333,7 @@ std::vector<ValueId> LaneLoopStep::buffers() const {
 
 std::variant<LaneLoopStep, std::string> as_lane_loop(const Graph& graph, const ScanValues& scan) {
   for (const Equation& equation : scan.body.equations) {
-    if (!can_be_in_lanes(equation.family()))
+    if (!can_be_in_columns(equation.family()))
       return fmt::format("its body has a {}", equation.primitive->name);
   }
   const Graph body(scan.body);
@@ -341,10 +341,10 @@ std::variant<LaneLoopStep, std::string> as_lane_loop(const Graph& graph, const S
       scan.body.outputs, {}, [&](ValueId value) { return body.form(value).shape.elements(); });
   if (largest == scan.body.outputs.end() || body.is_empty(*largest))
     return "it has nothing to compute";
-  for (const LaneAxes axes : lane_choices(body.form(*largest).shape)) {
-    if (auto step = LaneWriter(graph, scan, body, axes).write()) return std::move(*step);
+  for (const ColumnAxes axes : column_choices(body.form(*largest).shape)) {
+    if (auto step = ColumnWriter(graph, scan, body, axes).write()) return std::move(*step);
   }
-  return "its body mixes its lanes, or is too large for one kernel";
+  return "its body mixes its columns, or is too large for one kernel";
 }
 
 }  // namespace topos::detail

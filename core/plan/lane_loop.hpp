@@ -18,7 +18,7 @@ struct ScanValues {
   std::vector<ValueId> finals, outputs;
 };
 
-/// The scan as one kernel, or why its body is not elementwise in any lanes.
+/// The scan as one kernel, or why its body is not elementwise in any columns.
 std::variant<LaneLoopStep, std::string> as_lane_loop(const Graph& graph, const ScanValues& scan);
 
 }  // namespace topos::detail

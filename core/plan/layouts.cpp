@@ -1,7 +1,7 @@
 // A convolution computes with its channels last, and transposes its result for the caller. Moving
-// that transposition past the work that follows lets the work ride in the convolution's store, lets
-// pools and statistics read memory in its own order, and lets the transposition cancel against the
-// one that starts the next convolution.
+// that transposition past the work that follows lets the work ride in the convolution's epilogue,
+// lets pools and statistics read memory in its own order, and lets the transposition cancel against
+// the one that starts the next convolution.
 
 #include "core/plan/layouts.hpp"
 

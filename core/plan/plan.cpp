@@ -7,6 +7,8 @@
 
 #include "core/plan/control.hpp"
 #include "core/plan/view_chains.hpp"
+#include "core/program/verify.hpp"
+#include "core/tensor/fail.hpp"
 
 namespace topos::detail {
 
@@ -38,18 +40,42 @@ Discovery elect(const Graph& graph, Discovery discovery, const Repertoire& reper
 }
 
 Plan make_plan(ProgramRef program, const Repertoire& repertoire) {
-  program = std::make_shared<const Program>(
-      choose_layouts(shorten_view_chains(hoist_invariants(*program))));
+  Program rewritten = hoist_invariants(*program);
+  verify_after("hoisting invariants", rewritten);
+  rewritten = shorten_view_chains(std::move(rewritten));
+  verify_after("shortening chains of views", rewritten);
+  program = made_by("choosing layouts", choose_layouts(rewritten));
   const Graph graph(*program);
   Discovery elected = elect(graph, discover(graph), repertoire);
   std::map<EquationIndex, Work> control = control_steps(graph, repertoire, elected.notes);
   Plan plan{.program = std::move(program),
             .steps = fuse(graph, std::move(elected.candidates), std::move(control)),
             .notes = std::move(elected.notes)};
+  if (is_verifying()) verify(plan);
   assign_locations(plan);
   plan.checked_steps = count_checked_steps(plan);
   plan.loans = find_loans(plan);
   return plan;
+}
+
+void verify(const Plan& plan) {
+  const Program& program = *plan.program;
+  PerValue<bool> is_written(program.forms.size());
+  for (const ValueId parameter : program.parameters) is_written[parameter] = true;
+  const auto expect_written = [&](ValueId value, bool expected, std::string_view otherwise) {
+    if (is_written[value] == expected || plan.form(value).shape.elements() == 0) return;
+    fail<std::logic_error>("fusion made a malformed plan: {} {}", value_name(value), otherwise);
+  };
+  for (const Step& step : plan.steps) {
+    for (const ValueId value : reads(step))
+      expect_written(value, true, "is read before it is written");
+    for (const ValueId value : step.results) {
+      expect_written(value, false, "is written twice");
+      is_written[value] = true;
+    }
+  }
+  for (const ValueId output : program.outputs)
+    expect_written(output, true, "is an output that no step writes");
 }
 
 std::vector<const Expression*> expressions(const Step& step) {

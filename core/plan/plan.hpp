@@ -58,6 +58,10 @@ struct Plan {
 /// has a location but no step.
 Plan make_plan(ProgramRef program, const Repertoire& repertoire);
 
+/// Throws std::logic_error unless each value that a step reads, and each output, is written once
+/// and in time.
+void verify(const Plan& plan);
+
 /// Gives every value that the plan's steps touch a location, and sizes the arena.
 void assign_locations(Plan& plan);
 

@@ -69,7 +69,7 @@ std::string title(const Plan& plan, const Step& step) {
                                    : fmt::format("take one of {} branches", s.bodies.size());
           },
           [](const LaneLoopStep& s) {
-            return fmt::format("{} in one kernel of {} lanes", scan_title(s.trip), s.lanes);
+            return fmt::format("{} in one kernel of {} lanes", scan_title(s.trip), s.columns);
           },
           [&](const PatternStep auto& s) { return s.title(*plan.program); },
       },

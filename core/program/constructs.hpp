@@ -72,7 +72,7 @@ struct Bodies {
 /// The map that `lanes` or `lane_index` reads.
 struct NamedMap {
   ScopeId scope;
-  std::int64_t lanes;
+  std::int64_t batch_size;
   bool operator==(const NamedMap&) const = default;
 };
 

@@ -1,4 +1,5 @@
 #include "core/program/construct_rules.hpp"
+#include "core/program/verify.hpp"
 #include "core/tensor/fail.hpp"
 
 namespace topos::detail {
@@ -70,13 +71,14 @@ Program inlined(const Program& program, Inlining inlining) {
 }  // namespace
 
 Program inline_calls(const Program& program) {
-  return inlined(program, Inlining::jitted_functions);
+  Program flat = inlined(program, Inlining::jitted_functions);
+  verify_after("inlining", flat);
+  return flat;
 }
 
 ClosedProgram lowered(const ClosedProgram& closed) {
-  ClosedProgram flat =
-      prune({std::make_shared<const Program>(inlined(*closed.program, Inlining::everything)),
-             closed.constants});
+  ClosedProgram flat = prune(
+      {made_by("inlining", inlined(*closed.program, Inlining::everything)), closed.constants});
   const auto test = [](const Equation& equation) { return is_unresolved(equation); };
   if (const Equation* stray = find_within(flat.program->equations, test))
     fail("{}", stray->primitive->construct->if_planned);

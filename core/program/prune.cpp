@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/program/construct_rules.hpp"
+#include "core/program/verify.hpp"
 
 namespace topos::detail {
 
@@ -80,7 +81,7 @@ ClosedProgram prune(const ClosedProgram& closed) {
     pruned.parameters.push_back(program.parameters[i]);
   }
   pruned.constants = constants.size();
-  return {std::make_shared<const Program>(std::move(pruned)), std::move(constants)};
+  return {made_by("pruning", std::move(pruned)), std::move(constants)};
 }
 
 }  // namespace topos::detail

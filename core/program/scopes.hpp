@@ -20,7 +20,7 @@ using Receiver = std::function<void(const Recipient& to, std::span<const Tensor>
 /// Open while it lives. It hides any outer scope of the same name.
 class OpenScope {
  public:
-  /// The form is a total's, or that of a map's lane numbers. A scope inside a trace receives
+  /// The form is a total's, or that of a map's batch indices. A scope inside a trace receives
   /// nothing: it finds its equations in the program.
   OpenScope(ScopeId id, Form form, Receiver receiver = nullptr);
   ~OpenScope();

@@ -35,7 +35,7 @@ void check_strides(std::string_view operation, const Shape& shape,
     span += static_cast<double>(shape[axis] - 1) * std::abs(static_cast<double>(strides[axis]));
   constexpr double kWidestSpan = 0x1p56;
   if (span > kWidestSpan) {
-    fail("{}: the strides [{}] spread {} over more than 2^56 elements", operation,
+    fail("{}: the strides [{}] stretch {} over more than 2^56 elements", operation,
          fmt::join(strides, ", "), shape);
   }
 }

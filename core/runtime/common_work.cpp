@@ -12,6 +12,7 @@
 
 #include "core/plan/graph.hpp"
 #include "core/program/structure.hpp"
+#include "core/program/verify.hpp"
 #include "core/runtime/compiled.hpp"
 #include "core/tensor/hash.hpp"
 #include "core/transforms/buffered.hpp"
@@ -171,7 +172,7 @@ class Merger {
 ClosedProgram without_common_work(const ClosedProgram& closed, bool compares_constants) {
   const Aliases aliases = compares_constants ? equal_constants(closed.constants) : Aliases();
   Program merged = Merger(*closed.program, aliases).merged();
-  return prune({std::make_shared<const Program>(std::move(merged)), closed.constants});
+  return prune({made_by("merging common work", std::move(merged)), closed.constants});
 }
 
 }  // namespace topos::detail

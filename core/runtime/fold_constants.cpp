@@ -2,6 +2,7 @@
 
 #include "core/ops/primitives.hpp"
 #include "core/plan/graph.hpp"
+#include "core/program/verify.hpp"
 #include "core/runtime/compiled.hpp"
 
 namespace topos::detail {
@@ -85,9 +86,9 @@ ClosedProgram fold_constants(const ClosedProgram& closed, DeviceId device, Numer
   late.parameters.insert(late.parameters.end(), arguments, program.parameters.end());
 
   std::vector<Tensor> constants = closed.constants;
-  const Compiled once({std::make_shared<const Program>(std::move(early)), {}}, device, numerics);
+  const Compiled once({made_by("constant folding", std::move(early)), {}}, device, numerics);
   for (Tensor& folded : once.run(closed.constants)) constants.push_back(std::move(folded));
-  return prune({std::make_shared<const Program>(std::move(late)), std::move(constants)});
+  return prune({made_by("constant folding", std::move(late)), std::move(constants)});
 }
 
 }  // namespace topos::detail

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "core/plan/layouts.hpp"
+#include "core/program/verify.hpp"
 #include "core/shard/stages.hpp"
 #include "core/shard/stepping.hpp"
 #include "core/tensor/fail.hpp"
@@ -17,7 +18,7 @@ Staged::Staged(const DeviceProgram& program, Member self, DeviceId device, Numer
   // Both come before the split into stages, so that work on constants is constant in every stage
   // that reads it, and a value keeps its layout from one stage to the next.
   ClosedProgram closed = fold_constants(program.closed, device, numerics);
-  closed.program = std::make_shared<const Program>(settle_layouts(*closed.program));
+  closed.program = made_by("settling layouts", settle_layouts(*closed.program));
   const Program& whole = *closed.program;
   std::map<ValueId, Slot> numbers;
   const auto slot = [&](ValueId value) {

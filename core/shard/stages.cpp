@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "core/program/verify.hpp"
 #include "core/transforms/derivations.hpp"
 
 namespace topos::detail {
@@ -92,7 +93,7 @@ Stage extracted(const ClosedProgram& closed, const PerValue<Tensor>& constants,
   part.constants = part.parameters.size();
   part.parameters.insert(part.parameters.end(), arguments.begin(), arguments.end());
   for (const ValueId value : stage.writes) part.outputs.push_back(names.at(value));
-  stage.closed.program = std::make_shared<const Program>(std::move(part));
+  stage.closed.program = made_by("staging", std::move(part));
   return stage;
 }
 

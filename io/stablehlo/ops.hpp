@@ -48,7 +48,7 @@ Value broadcasted(const Value& x, const Shape& shape, const Axes& axes);
 Value reversed(const Value& x, const Axes& axes);
 /// The step is positive.
 Value sliced(const Value& x, const detail::Range& range);
-/// Negative padding cuts.
+/// Negative padding crops.
 Value padded(const Value& x, const Value& fill, const std::vector<Padding>& padding);
 /// The i64 coordinate on one axis.
 Value coordinates(Module& module, const Shape& shape, int axis);

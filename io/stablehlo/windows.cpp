@@ -178,7 +178,7 @@ std::int64_t extent_of(const Digits& digits) {
 }
 
 /// `image` is [batch, axes..., channels], and `kernel` [taps..., channels / groups, outputs].
-/// `spacing` spreads the image's positions apart.
+/// `spacing` moves the image's positions apart.
 Value convolution(const Value& image, const Value& kernel, const std::vector<WindowAxis>& axes,
                   const Numbers& spacing) {
   Numbers lengths{image.shape[0]};
@@ -283,7 +283,7 @@ std::optional<Value> fused(const Scope& scope, const Candidate& candidate,
                     form.shape);
 }
 
-/// A convolution with the taps reversed, over an image whose positions are spread apart.
+/// A convolution with the taps reversed, over an image whose positions are spaced apart.
 std::optional<Value> fused(const Scope& scope, const Candidate& candidate, const WindowFold& fold) {
   if (fold.product == nullptr) return std::nullopt;
   const FoldStep step = fold_step(scope.graph, fold.folds);

@@ -99,6 +99,27 @@ TEST_F(Planner, AMatrixThatIsAnArgumentIsInNoChain) {
   EXPECT_THAT(plan.text, HasSubstr("its pattern is an argument"));
 }
 
+TEST_F(Planner, APlanWhoseStepsAreOutOfOrderOrMissingIsCaught) {
+  detail::Trace trace;
+  const Tensor x = trace.add_argument(detail::form_of(x_));
+  const Tensor y = matmul(matmul(x, x), x);
+  const detail::Plan sound = make_plan(trace.finish({&y, 1}).program, {});
+  verify(sound);
+  for (const std::vector<int>& order : {std::vector{1, 0}, {0}, {0, 0, 1}}) {
+    detail::Plan plan = sound;
+    plan.steps.clear();
+    for (const int step : order) plan.steps.push_back(sound.steps.at(step));
+    EXPECT_THROW(verify(plan), std::logic_error);
+  }
+}
+
+TEST_F(Planner, APatternWithoutAKernelIsPassedOver) {
+  const detail::Candidate chain{.pattern = detail::SparseChain()};
+  const auto refuses_nothing = [] {};
+  EXPECT_EQ(refusal_of(chain, [](const detail::ChainStep&) {}, refuses_nothing), std::nullopt);
+  EXPECT_NE(refusal_of(chain, [](const detail::MapStep&) {}, refuses_nothing), std::nullopt);
+}
+
 TEST_F(Planner, ACandidateOutsideTheRepertoireClaimsNothing) {
   detail::Trace trace;
   const Tensor y = relu(matmul(relu(matmul(trace.add_argument(detail::form_of(x_)), w_)), w_));

@@ -117,18 +117,18 @@ class ColumnPrinter {
 
 void lower(ScheduleBuilder& builder, const LaneLoopStep& step, Reference /*no result*/) {
   const std::vector<ValueId> buffers = step.buffers();
-  std::int64_t largest = std::max(step.lanes, step.trip.length);
+  std::int64_t largest = std::max(step.columns, step.trip.length);
   for (const ValueId value : buffers)
     largest = std::max(largest, builder.plan().form(value).shape.elements());
   const BoundExpression work{step.work};
   Config config(kLoopThreads, builder.needs_wide_index({largest}, {&work}));
-  config.size("kColumns", step.lanes)
+  config.size("kColumns", step.columns)
       .flag("kIsReversed", step.trip.reversed)
       .flag("kIsCounted", step.count.has_value())
       .member(ColumnPrinter(step).text());
   for (const ValueId value : buffers) config.reference(builder.value(value));
   builder.launch(builder.instantiate(kLaneLoop, config),
-                 launch_over(builder.limits(), step.lanes, kLoopThreads, kLoopThreads),
+                 launch_over(builder.limits(), step.columns, kLoopThreads, kLoopThreads),
                  {step.trip.length, step.count ? builder.value(*step.count) : Reference{}});
 }
 
