@@ -11,6 +11,7 @@
 
 #include "core/tensor/buffer.hpp"
 #include "core/tensor/function_ref.hpp"
+#include "topos/api.hpp"
 #include "topos/layouts.hpp"
 
 namespace topos::abi {
@@ -46,7 +47,7 @@ DeviceId best_device();
 
 /// A dense tensor's elements on the host. Waits for its device, and throws the faults of the work
 /// that made it.
-HostBufferRef host_buffer(const Tensor& tensor);
+TOPOS_API HostBufferRef host_buffer(const Tensor& tensor);
 
 /// A dense tensor's elements on `device`, in row-major order, copied there at most once.
 BufferRef buffer_on(const Tensor& tensor, DeviceId device);

@@ -9,19 +9,20 @@
 #include <vector>
 
 #include "core/program/program.hpp"
+#include "topos/api.hpp"
 
 namespace topos::detail {
 
 // Why a check that finds no difference still fails.
 inline constexpr const char* kNothingToCompare =
-    "the results hold no finite number but zero, and no earlier value stands in for them";
+    "the results hold no finite number but zero, and no earlier value can be compared instead";
 inline constexpr const char* kOnlyTheReference = "the reference is compared only with itself";
 
 /// Whether any element is finite and not zero.
-bool any_says_something(std::span<const Tensor> results);
+TOPOS_API bool any_says_something(std::span<const Tensor> results);
 
 /// Whether none says anything, or one that has elements says nothing.
-bool needs_witnesses(std::span<const Tensor> results);
+TOPOS_API bool needs_witnesses(std::span<const Tensor> results);
 
 struct Witnesses {
   /// It takes the same arguments, and gives the witnesses.
@@ -34,7 +35,7 @@ struct Witnesses {
 /// all say something, so neither a view of an argument nor a bias that is added to zeros is one.
 /// In a program without arguments, the constants take their place. Values inside loops and branches
 /// are not searched.
-std::optional<Witnesses> find_witnesses(const ClosedProgram& closed,
-                                        const std::vector<Tensor>& arguments);
+TOPOS_API std::optional<Witnesses> find_witnesses(const ClosedProgram& closed,
+                                                  const std::vector<Tensor>& arguments);
 
 }  // namespace topos::detail

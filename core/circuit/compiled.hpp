@@ -6,12 +6,13 @@
 #include <string>
 
 #include "core/circuit/layers.hpp"
+#include "topos/api.hpp"
 
 namespace topos::detail::circuit {
 
 /// What the circuit primitive runs: a function from matrices with a row for each record to one
 /// more. Its sources are the columns of its operands in turn. Any thread may use it.
-class CompiledCircuit {
+class TOPOS_API CompiledCircuit {
  public:
   using Ref = std::shared_ptr<const CompiledCircuit>;
 

@@ -9,6 +9,7 @@
 
 #include "core/circuit/bounds.hpp"
 #include "kernels/circuit_format.hpp"
+#include "topos/api.hpp"
 #include "topos/circuit.hpp"
 
 namespace topos::detail::circuit {
@@ -58,7 +59,7 @@ enum class Slope : std::uint8_t {
   through,
 };
 
-struct Operation {
+struct TOPOS_API Operation {
   Kind kind;
   Slope slope = Slope::plain;
   Rounding rounding = Rounding::free;
@@ -80,7 +81,7 @@ struct Group {
   OneHot kind;
 };
 
-struct Netlist {
+struct TOPOS_API Netlist {
   std::vector<Operation> operations;
   /// One for each operation.
   std::vector<Bounds> bounds;
@@ -122,7 +123,7 @@ struct Pruned {
 };
 
 /// A group stays if all its members do.
-Pruned prune(const Netlist& netlist, std::span<const WireId> roots);
+TOPOS_API Pruned prune(const Netlist& netlist, std::span<const WireId> roots);
 
 /// The value of an operation that has a gate.
 inline float gated(Kind kind, float left, float gate) {

@@ -3,11 +3,12 @@
 #include "core/circuit/compiled.hpp"
 #include "core/circuit/group_check.hpp"
 #include "core/circuit/source_check.hpp"
+#include "topos/api.hpp"
 
 namespace topos::detail::circuit {
 
 /// What stands behind a LayerProgram.
-struct Runnable {
+struct TOPOS_API Runnable {
   static LayerProgram make(const Builder& builder, const std::vector<Wire>& roots,
                            const CircuitOptions& options);
   static const Runnable& of(const LayerProgram& program);

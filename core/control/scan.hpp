@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/control/support.hpp"
+#include "topos/api.hpp"
 
 namespace topos::detail {
 
@@ -14,10 +15,11 @@ struct Visits {
 /// Takes the carries and then the rows. Gives the next carries and then the rows to stack.
 using StepFunction = FunctionRef<Tensors(Tensors)>;
 
-ClosedProgram trace_step(TensorSpan init, TensorSpan xs, StepFunction step);
+TOPOS_API ClosedProgram trace_step(TensorSpan init, TensorSpan xs, StepFunction step);
 
 /// Records a scan, whose length may be 0, and gives the last carries and then the stacks.
-Tensors bind_scan(const Visits& visits, const ClosedProgram& step, TensorSpan init, TensorSpan xs);
+TOPOS_API Tensors bind_scan(const Visits& visits, const ClosedProgram& step, TensorSpan init,
+                            TensorSpan xs);
 
 inline Tensors record_scan(const Visits& visits, TensorSpan init, TensorSpan xs,
                            StepFunction step) {

@@ -13,6 +13,7 @@
 #include "core/ops/support.hpp"
 #include "core/program/traced_call.hpp"
 #include "core/transforms/linearize.hpp"
+#include "topos/api.hpp"
 #include "topos/detail/control_calls.hpp"
 
 namespace topos::detail {
@@ -66,9 +67,9 @@ auto tail(const List& list, std::size_t first) {
 }
 
 /// The items whose flag is not set.
-Tensors unflagged(TensorSpan items, const Flags& flags);
+TOPOS_API Tensors unflagged(TensorSpan items, const Flags& flags);
 /// Undoes `unflagged` and `flagged`.
-Tensors interleaved(TensorSpan clear, TensorSpan set, const Flags& flags);
+TOPOS_API Tensors interleaved(TensorSpan clear, TensorSpan set, const Flags& flags);
 
 /// Which tangents are not known to be zero, and their values.
 Flags presence(Tangents tangents);
@@ -95,8 +96,8 @@ struct BodyForms {
 Bodies share_constants(std::span<const ClosedProgram> programs, Tensors& captured);
 
 /// Records a construct of `Bodies`, whose operands are what they capture and then `arguments`.
-Tensors bind_bodies(const Primitive& primitive, std::span<const ClosedProgram> programs,
-                    TensorSpan arguments, std::optional<ScopeId> solve = std::nullopt);
+TOPOS_API Tensors bind_bodies(const Primitive& primitive, std::span<const ClosedProgram> programs,
+                              TensorSpan arguments, std::optional<ScopeId> solve = std::nullopt);
 
 /// The cotangent of each parameter of a body that is linear in those that are not `known`.
 std::vector<Tangent> pull_back_body(const Program& body,
@@ -110,7 +111,7 @@ Program with_outputs(const Program& body, const Flags& kept);
 void narrow_bodies(Equation& equation, const Flags& wanted);
 
 /// For work that has been checked once already.
-ClosedProgram without_checks(const ClosedProgram& closed);
+TOPOS_API ClosedProgram without_checks(const ClosedProgram& closed);
 
 /// The tangents that a construct's results get, through its `body`, from what that captures.
 /// `arguments` are the body's others.
@@ -135,7 +136,7 @@ Marked split_first_body(const Applied& at, const Flags& unknown);
 Tensors record_reports(const Hoisted& hoisted, Tensors outputs);
 
 /// The program without its reports.
-ClosedProgram silenced(const ClosedProgram& closed);
+TOPOS_API ClosedProgram silenced(const ClosedProgram& closed);
 
 /// Records only what the program reports, if anything, with the checks that come between.
 void record_only_reports(const ClosedProgram& closed, TensorSpan arguments);

@@ -2,13 +2,14 @@
 
 // Norms of f32 or f64 tensors, whose squares neither overflow nor underflow.
 
+#include "topos/api.hpp"
 #include "topos/ops.hpp"
 
 namespace topos::detail {
 
 /// The p-th root of the sum of the magnitudes' p-th powers, for p of 1 or more. Its slope at a zero
 /// vector is 0.
-Tensor p_norm(const Tensor& x, std::int64_t p, const Axes& axes, ReduceOptions options);
+TOPOS_API Tensor p_norm(const Tensor& x, std::int64_t p, const Axes& axes, ReduceOptions options);
 
 struct Standardized {
   /// (x - mean) * inverse_deviation
@@ -17,6 +18,6 @@ struct Standardized {
   Tensor mean, inverse_deviation;
 };
 
-Standardized standardize(const Tensor& x, const Axes& axes, double epsilon);
+TOPOS_API Standardized standardize(const Tensor& x, const Axes& axes, double epsilon);
 
 }  // namespace topos::detail

@@ -6,30 +6,25 @@
 #include <string>
 
 #include "core/program/primitive.hpp"
+#include "topos/api.hpp"
 
 namespace topos::detail {
 
-extern const Primitive kAdd;
+TOPOS_API extern const Primitive kAdd;
 extern const Primitive kSubtract;
-extern const Primitive kMultiply;
-extern const Primitive kDivide;
-extern const Primitive kMaximum;
-extern const Primitive kMinimum;
-extern const Primitive kSelect;
-extern const Primitive kCast;
+TOPOS_API extern const Primitive kMultiply, kDivide, kMaximum, kMinimum, kSelect, kCast;
 extern const Primitive kBitcast;
 extern const Primitive kReshape;
-extern const Primitive kBroadcast;
+TOPOS_API extern const Primitive kBroadcast;
 extern const Primitive kTranspose;
-extern const Primitive kPlace;
-extern const Primitive kCall;
+TOPOS_API extern const Primitive kPlace, kCall;
 /// See strong_zeros.hpp.
 extern const Primitive kStrongMultiply;
 extern const Primitive kStrongDivide;
 /// See moments.hpp.
-extern const Primitive kShrunkMoments;
+TOPOS_API extern const Primitive kShrunkMoments;
 /// The member of Family::sparse_matmul whose factor is the transposition of the stored matrix.
-extern const Primitive kTransposedSparseMatmul;
+TOPOS_API extern const Primitive kTransposedSparseMatmul;
 /// A view by `Strided`. It is added to a program on its way to a backend, after every derivation.
 extern const Primitive kStrided;
 

@@ -6,17 +6,18 @@
 
 #include <utility>
 
+#include "topos/api.hpp"
 #include "topos/ops.hpp"
 
 namespace topos::detail {
 
 /// The e for which 2^e is the least power of two that `dtype` cannot hold.
-int overflow_exponent(DType dtype);
+TOPOS_API int overflow_exponent(DType dtype);
 double largest_finite(DType dtype);
 double smallest_normal(DType dtype);
 
 /// False for an infinity or a NaN.
-Tensor is_finite(const Tensor& x);
+TOPOS_API Tensor is_finite(const Tensor& x);
 
 /// The floor of log2 |x|, in integers of the same size. It is 0 for a zero, an infinity or a NaN.
 Tensor exponent_of(const Tensor& x);
@@ -32,10 +33,10 @@ Tensor ldexp(const Tensor& x, const Tensor& exponent);
 
 /// The factor that takes `magnitude` to between 1 and 2. It stops 16 bits short of either end of
 /// the dtype's range, which is near enough to square and sum, and leaves room for derivatives.
-Tensor rescaling(const Tensor& magnitude);
+TOPOS_API Tensor rescaling(const Tensor& magnitude);
 
 /// The same for the sum of the magnitudes over `axes`, or for `least` if that is larger. Each axis
 /// is kept, with a length of 1.
-Tensor rescaling(const Tensor& x, const Axes& axes, double least = 0);
+TOPOS_API Tensor rescaling(const Tensor& x, const Axes& axes, double least = 0);
 
 }  // namespace topos::detail

@@ -3,12 +3,13 @@
 // Products in which a zero factor wins over an infinity or a NaN. The chain rule uses them, so that
 // neither a value that nothing depends on nor a flat function can put a NaN into a derivative.
 
+#include "topos/api.hpp"
 #include "topos/operand.hpp"
 
 namespace topos::detail {
 
 /// `a * b`, but 0 where that is NaN and either is zero.
-Tensor strong_multiply(const Operand& a, const Operand& b);
+TOPOS_API Tensor strong_multiply(const Operand& a, const Operand& b);
 /// The same for floats alone.
 Tensor strong_multiply_floats(const Operand& a, const Operand& b);
 

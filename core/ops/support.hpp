@@ -13,6 +13,7 @@
 #include "core/program/trace.hpp"
 #include "core/tensor/axes.hpp"
 #include "core/tensor/fail.hpp"
+#include "topos/api.hpp"
 #include "topos/windows.hpp"
 
 namespace topos::detail {
@@ -31,7 +32,7 @@ inline bool agree_but_on(int axis, const Shape& a, const Shape& b) {
 void check_same_dtype(std::string_view operation, DType first, DType second);
 
 /// `x` in its compute dtype.
-Tensor widened(const Tensor& x);
+TOPOS_API Tensor widened(const Tensor& x);
 
 /// Integers as i64. A u64 that is too large becomes the largest, and not a negative number.
 Tensor saturated_i64(const Tensor& integers);
@@ -64,13 +65,13 @@ void require_scalar(Message message, const Tensor& holds, const Tensor& value);
 Tensor first_maximum(const Tensor& windows, const Axes& axes, std::vector<Taps> taps);
 
 /// The operand's tensor, or its number as a scalar of `dtype`.
-Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype);
+TOPOS_API Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype);
 
 /// Whether one of `axes` is split among devices.
 bool is_split_along(const Tensor& x, const Axes& axes);
 
 /// The vector `x` as a tensor of `rank` that varies along `axis` alone.
-Tensor along_axis(const Tensor& x, int axis, int rank);
+TOPOS_API Tensor along_axis(const Tensor& x, int axis, int rank);
 
 /// `x` with axis `from` at `to`, and the others in their order.
 Tensor move_axis(const Tensor& x, int from, int to);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/program/primitive.hpp"
+#include "topos/api.hpp"
 
 namespace topos::detail {
 
@@ -118,6 +119,6 @@ struct SplitAccess {
   Access rows, columns;
 };
 
-std::optional<SplitAccess> split_at(const Access& access, std::int64_t width);
+TOPOS_API std::optional<SplitAccess> split_at(const Access& access, std::int64_t width);
 
 }  // namespace topos::detail

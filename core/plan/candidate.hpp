@@ -11,6 +11,7 @@
 
 #include "core/plan/graph.hpp"
 #include "core/plan/step.hpp"
+#include "topos/api.hpp"
 
 namespace topos::detail {
 
@@ -64,10 +65,10 @@ std::optional<std::string> refusal_of(const Candidate& candidate, const auto& ha
 Program choose_layouts(const Program& program);
 
 /// Runs every matcher. The result is the same for every backend and mode.
-Discovery discover(const Graph& graph);
+TOPOS_API Discovery discover(const Graph& graph);
 
 /// Keeps each candidate that the repertoire takes and that touches no earlier one.
-Discovery elect(const Graph& graph, Discovery discovery, const Repertoire& repertoire);
+TOPOS_API Discovery elect(const Graph& graph, Discovery discovery, const Repertoire& repertoire);
 
 /// The steps of a program: the elected candidates, the `control` steps as they are given, and the
 /// rest with elementwise work and views fused into their neighbours.

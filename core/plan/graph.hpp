@@ -6,6 +6,7 @@
 
 #include "core/plan/access.hpp"
 #include "core/program/program.hpp"
+#include "topos/api.hpp"
 
 namespace topos::detail {
 
@@ -13,7 +14,7 @@ namespace topos::detail {
 using EquationIndex = std::size_t;
 
 /// A program without calls, with its edges in both directions.
-class Graph {
+class TOPOS_API Graph {
  public:
   explicit Graph(const Program& program);
 

@@ -4,6 +4,7 @@
 
 #include "core/plan/graph.hpp"
 #include "core/plan/step.hpp"
+#include "topos/api.hpp"
 
 namespace topos::detail {
 
@@ -17,7 +18,7 @@ struct ReducedSpace {
 ReducedSpace reduced_space(const Graph& graph, const Equation& reduction, int inner_axes);
 
 /// Folds along neighbouring axes, the first to be applied last, as one step that lacks its terms.
-FoldStep fold_step(const Graph& graph, std::span<const Equation* const> folds);
+TOPOS_API FoldStep fold_step(const Graph& graph, std::span<const Equation* const> folds);
 
 /// How that step reads the operand of the last of `folds`.
 Access fold_access(const Graph& graph, std::span<const Equation* const> folds);

@@ -12,6 +12,7 @@
 
 #include "core/program/constructs.hpp"
 #include "core/tensor/form.hpp"
+#include "topos/api.hpp"
 #include "topos/tensor.hpp"
 
 namespace topos::detail {
@@ -217,7 +218,7 @@ enum class Family : std::uint8_t {
 
 /// Where each element of a view lies in its operand: at `offset`, plus its coordinate times the
 /// stride on each axis.
-struct Strides {
+struct TOPOS_API Strides {
   std::vector<std::int64_t> strides;
   std::int64_t offset = 0;
 
@@ -226,7 +227,7 @@ struct Strides {
 };
 
 /// A set of dtypes that an operation takes.
-struct Accepts {
+struct TOPOS_API Accepts {
   bool (*has)(DType dtype);
   std::string_view description;
 

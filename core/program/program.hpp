@@ -9,6 +9,7 @@
 #include "core/program/primitive.hpp"
 #include "core/tensor/function_ref.hpp"
 #include "core/tensor/state.hpp"
+#include "topos/api.hpp"
 
 namespace topos::detail {
 
@@ -70,8 +71,8 @@ struct ClosedProgram {
 using Flags = std::vector<bool>;
 
 /// The programs that an equation carries.
-std::span<const ProgramRef> bodies_of(const Attributes& attributes);
-std::span<ProgramRef> bodies_of(Attributes& attributes);
+TOPOS_API std::span<const ProgramRef> bodies_of(const Attributes& attributes);
+TOPOS_API std::span<ProgramRef> bodies_of(Attributes& attributes);
 
 /// The map, total, probe or linear solve that an equation names, or null.
 const ScopeId* scope_in(const Attributes& attributes);
@@ -82,23 +83,23 @@ const Equation* find_within(std::span<const Equation> equations,
                             FunctionRef<bool(const Equation&)> test);
 
 /// True if the equation must run even when nothing reads its results.
-bool has_effect(const Equation& equation);
+TOPOS_API bool has_effect(const Equation& equation);
 
 /// Leaves out the equations, and the parts of constructs, that no output and no effect needs.
 Program without_dead_equations(Program program);
 
 /// Also leaves out the constants that nothing then reads.
-ClosedProgram prune(const ClosedProgram& closed);
+TOPOS_API ClosedProgram prune(const ClosedProgram& closed);
 
 /// Which of its parameters an equation reads or the program returns.
-Flags parameters_read(const Program& program);
+TOPOS_API Flags parameters_read(const Program& program);
 
 /// Replaces each call of a jitted function, at any depth, by its callee's equations.
-Program inline_calls(const Program& program);
+TOPOS_API Program inline_calls(const Program& program);
 
 /// The program as a backend takes it: pruned, and with nothing of `Family::call` at any depth.
 /// Throws InputError if it needs a value that only a derivation could have given a meaning.
-ClosedProgram lowered(const ClosedProgram& closed);
+TOPOS_API ClosedProgram lowered(const ClosedProgram& closed);
 
 /// Paths in the argument and result trees, for people to read.
 struct LeafNames {
@@ -107,9 +108,9 @@ struct LeafNames {
 };
 
 /// The program as text, with its values numbered by first appearance.
-std::string to_string(const Program& program, const LeafNames& names = {});
+TOPOS_API std::string to_string(const Program& program, const LeafNames& names = {});
 
 /// An equation's primitive and attributes, such as "transpose{1, 0}".
-std::string describe(const Primitive& primitive, const Attributes& attributes);
+TOPOS_API std::string describe(const Primitive& primitive, const Attributes& attributes);
 
 }  // namespace topos::detail

@@ -9,11 +9,12 @@
 #include "core/program/program.hpp"
 #include "core/program/signature.hpp"
 #include "core/tensor/function_ref.hpp"
+#include "topos/api.hpp"
 
 namespace topos::detail {
 
 /// While it lives, `bind` records on this thread into its program. Traces nest.
-class Trace {
+class TOPOS_API Trace {
  public:
   Trace();
   ~Trace();
@@ -60,8 +61,8 @@ class Trace {
 };
 
 /// Records one equation in the open trace; with none open, runs it at once.
-std::vector<Tensor> bind_all(const Primitive& primitive, Attributes attributes,
-                             std::span<const Tensor> operands);
+TOPOS_API std::vector<Tensor> bind_all(const Primitive& primitive, Attributes attributes,
+                                       std::span<const Tensor> operands);
 
 /// The same for a primitive with one result.
 Tensor bind(const Primitive& primitive, Attributes attributes,

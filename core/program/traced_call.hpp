@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/program/program.hpp"
+#include "topos/api.hpp"
 #include "topos/jit.hpp"
 
 namespace topos::detail {
@@ -40,6 +41,6 @@ struct TracedCall {
 TracedCall trace_call(const Call& call, const std::vector<Form>& forms);
 
 /// The forms of tensors.
-std::vector<Form> forms_of(const std::vector<Tensor>& tensors);
+TOPOS_API std::vector<Form> forms_of(const std::vector<Tensor>& tensors);
 
 }  // namespace topos::detail

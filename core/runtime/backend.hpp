@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/program/program.hpp"
+#include "topos/api.hpp"
 #include "topos/inspect.hpp"
 #include "topos/numerics.hpp"
 
@@ -108,6 +109,6 @@ struct BackendFamily {
 const BackendFamily& family_of(DeviceKind kind);
 
 /// Opens the device on first use. Throws DeviceError, saying why, if it is absent.
-Backend& backend_of(DeviceId device);
+TOPOS_API Backend& backend_of(DeviceId device);
 
 }  // namespace topos::detail

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "core/tensor/function_ref.hpp"
+#include "topos/api.hpp"
 #include "topos/device.hpp"
 
 namespace topos::detail {
@@ -19,7 +20,7 @@ struct Ceilings {
 
 /// It keeps the device busy for a fraction of a second, within the limits on threads and memory.
 /// The reference and the offline devices have none. Defined in backends/.
-std::optional<Ceilings> measure_ceilings(DeviceId device);
+TOPOS_API std::optional<Ceilings> measure_ceilings(DeviceId device);
 
 /// The most rounds a second of any trial, since other work on the machine only ever lowers a rate.
 /// `seconds_of` does so many rounds, and gives the time that they took.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/runtime/backend.hpp"
+#include "topos/api.hpp"
 
 namespace topos::detail {
 
@@ -13,7 +14,7 @@ namespace topos::detail {
 enum class CommonWork : std::uint8_t { repeated, merged };
 
 /// Any program, ready to run on one device, wherever its forms say that its values lie.
-class Compiled {
+class TOPOS_API Compiled {
  public:
   /// The constants must be data.
   Compiled(const ClosedProgram& closed, DeviceId device, Numerics numerics,

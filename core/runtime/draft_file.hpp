@@ -8,6 +8,7 @@
 
 #include "core/runtime/descriptor.hpp"
 #include "core/runtime/sweeper.hpp"
+#include "topos/api.hpp"
 
 namespace topos::detail {
 
@@ -16,7 +17,7 @@ namespace topos::detail {
 ///
 /// It has no name until then. Where the file system has no such files, as on NFS, it has a hidden
 /// one and a Sweeper.
-class DraftFile {
+class TOPOS_API DraftFile {
  public:
   explicit DraftFile(std::filesystem::path target);
   ~DraftFile();

@@ -4,12 +4,13 @@
 
 #include "core/runtime/team.hpp"
 #include "core/tensor/function_ref.hpp"
+#include "topos/api.hpp"
 
 namespace topos::detail {
 
 /// How many threads this one may use, itself included: one inside shared work, or inside an OpenMP
 /// region. Another thread may change it at any time.
-int host_threads();
+TOPOS_API int host_threads();
 
 /// While it lives, `threads` stands for OpenMP's settings on this thread.
 class ThreadAllowance {
@@ -26,6 +27,6 @@ class ThreadAllowance {
 /// Calls `work(0)` here, and `work` with some of the other numbers below `threads` on this thread's
 /// team, each in IEEE mode. Any of those may be left out, so `work` takes tasks until none is left,
 /// and never waits for another call. Rethrows an exception of one of them.
-void share_work(int threads, Turnout turnout, FunctionRef<void(int)> work);
+TOPOS_API void share_work(int threads, Turnout turnout, FunctionRef<void(int)> work);
 
 }  // namespace topos::detail

@@ -13,6 +13,7 @@
 
 #include "core/plan/listing.hpp"
 #include "core/tensor/function_ref.hpp"
+#include "topos/api.hpp"
 #include "topos/device.hpp"
 
 namespace topos::detail {
@@ -40,7 +41,7 @@ struct StepRun {
 /// While one lives, every plan on every thread runs a step at a time and reports to it. A call on a
 /// card then replays no graph, and waits for its work. No call may be in progress when one is made
 /// or destroyed, and there is one at a time.
-class Profiler {
+class TOPOS_API Profiler {
  public:
   Profiler();
   ~Profiler();

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string_view>
 
+#include "topos/api.hpp"
 #include "topos/shape.hpp"
 
 namespace topos::detail {
@@ -20,19 +21,19 @@ struct AroundAxis {
 };
 
 /// `shape` with the axes of `lengths` in place of `axis`.
-Shape with_axis(const Shape& shape, int axis, const Shape& lengths);
+TOPOS_API Shape with_axis(const Shape& shape, int axis, const Shape& lengths);
 
 /// `shape` after a new axis of `length`.
-Shape with_first_axis(const Shape& shape, std::int64_t length);
+TOPOS_API Shape with_first_axis(const Shape& shape, std::int64_t length);
 
 /// `shape` without the ascending `axes`, or with a length of 1 for each.
-Shape reduced_shape(const Shape& shape, const Axes& axes, bool keepdims);
+TOPOS_API Shape reduced_shape(const Shape& shape, const Axes& axes, bool keepdims);
 
 /// The axes before the last two.
 Shape batch_of(const Shape& shape);
 
 /// The order that undoes a transposition.
-Axes inverse_of(const Axes& order);
+TOPOS_API Axes inverse_of(const Axes& order);
 
 /// NumPy's broadcast of two shapes, if they have one.
 std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);
@@ -41,6 +42,6 @@ std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);
 int resolve_axis(std::string_view operation, int axis, const Shape& shape);
 
 /// The same for each of `axes`, which must be distinct.
-Axes resolve_axes(std::string_view operation, const Axes& axes, const Shape& shape);
+TOPOS_API Axes resolve_axes(std::string_view operation, const Axes& axes, const Shape& shape);
 
 }  // namespace topos::detail

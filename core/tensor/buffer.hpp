@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "topos/api.hpp"
+
 namespace topos::detail {
 
 /// Memory on one device. Each backend has its own kind, and is handed no other.
@@ -40,7 +42,7 @@ using BufferRef = std::shared_ptr<const Buffer>;
 
 /// Uninitialised host memory, aligned to a cache line unless it is tiny. Large blocks are recycled,
 /// since the page faults of a fresh one cost more than most kernels do.
-class HostBuffer final : public Buffer {
+class TOPOS_API HostBuffer final : public Buffer {
  public:
   /// This many bytes past the end may be read, so that a row's last vector needs no mask.
   /// Borrowed memory has none.

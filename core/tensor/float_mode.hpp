@@ -2,6 +2,8 @@
 
 #if !defined(__x86_64__)
 #include <cfenv>
+
+#include "topos/api.hpp"
 #endif
 
 namespace topos::detail {
@@ -9,7 +11,7 @@ namespace topos::detail {
 /// While it lives, this thread rounds to nearest, keeps subnormals and traps nothing, whatever the
 /// caller has set. Compilers move arithmetic on registers across a change of mode, so what it
 /// covers must read its operands from memory and write its results there.
-class IeeeMode {
+class TOPOS_API IeeeMode {
  public:
   IeeeMode();
   ~IeeeMode();

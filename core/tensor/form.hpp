@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "topos/api.hpp"
 #include "topos/dtype.hpp"
 #include "topos/placement.hpp"
 #include "topos/shape.hpp"
@@ -40,6 +41,6 @@ struct Form {
 };
 
 /// For example "f32[2, 3]", "csr[4, 4; 16]" or "csr[4, 4; 16 in 2 x 2]".
-std::string to_string(const Form& form);
+TOPOS_API std::string to_string(const Form& form);
 
 }  // namespace topos::detail

@@ -5,13 +5,15 @@
 #include <cstdint>
 #include <mutex>
 
+#include "topos/api.hpp"
+
 namespace topos::detail {
 
 /// Is greater in a child of `fork` than in its parent, and changes at no other time.
 std::uint32_t fork_generation();
 
 /// While it lives, another thread's `fork` waits, so no child sees the work half done.
-class ForkDelay {
+class TOPOS_API ForkDelay {
  public:
   ForkDelay();
   ~ForkDelay();

@@ -11,6 +11,7 @@
 
 #include "core/tensor/buffer.hpp"
 #include "core/tensor/form.hpp"
+#include "topos/api.hpp"
 #include "topos/device.hpp"
 #include "topos/dtype.hpp"
 
@@ -24,7 +25,7 @@ using PatternRef = std::shared_ptr<const Pattern>;
 ///
 /// One that was built on a device, or from blocks, makes its host arrays when they are first asked
 /// for. The arrays that a constructor takes must be valid; `csr` checks what users give.
-class Pattern {
+class TOPOS_API Pattern {
  public:
   /// The i64 offsets and the i32 columns, in a device's own memory.
   struct Resident {

@@ -14,6 +14,7 @@
 #include "core/tensor/form.hpp"
 #include "core/tensor/pattern.hpp"
 #include "core/upcalls.hpp"
+#include "topos/api.hpp"
 #include "topos/operand.hpp"
 #include "topos/sparse.hpp"
 #include "topos/tensor.hpp"
@@ -94,7 +95,7 @@ struct TensorState {
 };
 
 /// The library's way into the public handles.
-struct Handles {
+struct TOPOS_API Handles {
   static Tensor make(Form form, Content content);
   /// Throws InputError for a tensor that holds nothing.
   static const TensorState& state(const Tensor& tensor);

@@ -14,18 +14,20 @@
 #include "core/program/items.hpp"
 #include "core/program/trace.hpp"
 #include "core/program/verify.hpp"
+#include "topos/api.hpp"
 
 namespace topos::detail {
 
 /// What `body` records on variables of these forms, pruned.
-ClosedProgram trace_program(std::span<const Form> forms,
-                            FunctionRef<std::vector<Tensor>(std::vector<Tensor>)> body);
+TOPOS_API ClosedProgram trace_program(std::span<const Form> forms,
+                                      FunctionRef<std::vector<Tensor>(std::vector<Tensor>)> body);
 
 /// The program with its calls inlined, and pruned.
-ClosedProgram without_calls(const ClosedProgram& closed);
+TOPOS_API ClosedProgram without_calls(const ClosedProgram& closed);
 
 /// Records the program as it is.
-std::vector<Tensor> evaluate(const ClosedProgram& closed, std::span<const Tensor> arguments);
+TOPOS_API std::vector<Tensor> evaluate(const ClosedProgram& closed,
+                                       std::span<const Tensor> arguments);
 
 struct Duals {
   std::vector<Tensor> primals;

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "io/formats/binary.hpp"
+#include "topos/api.hpp"
 #include "topos/io.hpp"
 
 namespace topos::io {
@@ -18,8 +19,8 @@ struct Origin {
 };
 
 /// As `save_tensors`.
-void save_results(const std::filesystem::path& path, const NamedTensors& results,
-                  const Origin& origin);
+TOPOS_API void save_results(const std::filesystem::path& path, const NamedTensors& results,
+                            const Origin& origin);
 
 struct SavedResults {
   TensorReaders readers;
@@ -28,6 +29,6 @@ struct SavedResults {
 
 /// Throws InputError if the file records another origin or another numerics version, or if it has
 /// been altered since.
-SavedResults open_results(const Source& source, const Origin& origin);
+TOPOS_API SavedResults open_results(const Source& source, const Origin& origin);
 
 }  // namespace topos::io

@@ -6,6 +6,7 @@
 
 #include "io/formats/binary.hpp"
 #include "io/formats/matrix.hpp"
+#include "topos/api.hpp"
 
 namespace topos::io {
 
@@ -17,7 +18,7 @@ std::optional<Format> read_format(const Source& source);
 [[noreturn]] void fail_extension(const std::filesystem::path& path, std::string_view expected);
 
 /// What `TensorFile` reads.
-TensorReaders open_tensors(const Source& source);
+TOPOS_API TensorReaders open_tensors(const Source& source);
 
 /// What `load_sparse` reads.
 FileMatrix read_matrix(const Source& source, const TextOptions& options);

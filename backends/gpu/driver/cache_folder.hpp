@@ -10,6 +10,8 @@
 #include <string>
 #include <string_view>
 
+#include "topos/api.hpp"
+
 namespace topos::detail::gpu {
 
 /// The length of a file's name, which is hexadecimal.
@@ -43,7 +45,7 @@ class CacheFolder {
 };
 
 /// Throws DeviceError, with the reason, unless the kernel cache can keep code in this folder.
-void check_cache_writable(const std::filesystem::path& path);
+TOPOS_API void check_cache_writable(const std::filesystem::path& path);
 
 /// The message for a cache that is passed over.
 std::string not_used(const std::filesystem::path& folder, std::string_view reason);
