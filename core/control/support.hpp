@@ -153,7 +153,7 @@ extern const Primitive kAddToTotal;
 /// Operands: rows, and a bool for each that says whether it was emitted.
 extern const Primitive kEmit;
 /// True, which is its operand, unless a check has failed by now.
-extern const Primitive kUnfailed;
+TOPOS_API extern const Primitive kUnfailed;
 
 // The user's functions
 

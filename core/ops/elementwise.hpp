@@ -3,6 +3,7 @@
 // What the rows of elementwise_rows.hpp give the rest of the library.
 
 #include "core/program/primitive.hpp"
+#include "topos/api.hpp"
 #include "topos/operand.hpp"
 
 namespace topos::detail {
@@ -24,12 +25,12 @@ struct ElementwiseRow {
   std::string_view stablehlo;
 };
 
-std::span<const ElementwiseRow> elementwise_rows();
+TOPOS_API std::span<const ElementwiseRow> elementwise_rows();
 
 /// Applies a row's primitive. Gives the operands one dtype and one shape, and rounds f16 and bf16
 /// results.
-Tensor map(const Primitive& primitive, std::initializer_list<Operand> operands,
-           const Attributes& attributes = {});
+TOPOS_API Tensor map(const Primitive& primitive, std::initializer_list<Operand> operands,
+                     const Attributes& attributes = {});
 
 /// `math::threefry` of u64 keys and counters.
 Tensor threefry_bits(const Operand& keys, const Operand& counters);

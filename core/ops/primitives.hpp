@@ -10,8 +10,7 @@
 
 namespace topos::detail {
 
-TOPOS_API extern const Primitive kAdd;
-extern const Primitive kSubtract;
+TOPOS_API extern const Primitive kAdd, kSubtract;
 TOPOS_API extern const Primitive kMultiply, kDivide, kMaximum, kMinimum, kSelect, kCast;
 extern const Primitive kBitcast;
 extern const Primitive kReshape;
@@ -19,8 +18,7 @@ TOPOS_API extern const Primitive kBroadcast;
 extern const Primitive kTranspose;
 TOPOS_API extern const Primitive kPlace, kCall;
 /// See strong_zeros.hpp.
-extern const Primitive kStrongMultiply;
-extern const Primitive kStrongDivide;
+TOPOS_API extern const Primitive kStrongMultiply, kStrongDivide;
 /// See moments.hpp.
 TOPOS_API extern const Primitive kShrunkMoments;
 /// The member of Family::sparse_matmul whose factor is the transposition of the stored matrix.

@@ -3,13 +3,12 @@
 // What convolutions and pools share.
 
 #include "core/ops/support.hpp"
-#include "topos/api.hpp"
 
 namespace topos::detail {
 
 /// The positions that one window spans. Throws InputError unless its size, stride and dilation
 /// are all at least 1.
-TOPOS_API std::int64_t window_span(std::string_view operation, std::int64_t size, Slide slide);
+std::int64_t window_span(std::string_view operation, std::int64_t size, Slide slide);
 
 /// How windows cover the spatial axes of an image.
 struct Geometry {

@@ -227,7 +227,7 @@ struct TOPOS_API Strides {
 };
 
 /// A set of dtypes that an operation takes.
-struct TOPOS_API Accepts {
+struct Accepts {
   bool (*has)(DType dtype);
   std::string_view description;
 

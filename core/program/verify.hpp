@@ -3,12 +3,13 @@
 // The verifier. It ignores placements, which say where a value lies and not what it is.
 
 #include "core/program/program.hpp"
+#include "topos/api.hpp"
 
 namespace topos::detail {
 
 /// The forms of an equation's results. Throws InputError unless its attributes and operands are
 /// those that the primitive takes, and pass its check. Its bodies must have been verified.
-std::vector<Form> verified_forms(const Application& at);
+TOPOS_API std::vector<Form> verified_forms(const Application& at);
 
 /// Throws InputError, naming the equation, unless each value is defined once and before it is read,
 /// and each equation is well formed and has the results that its primitive gives, at any depth.
@@ -21,10 +22,10 @@ bool is_verifying();
 void verify_after(std::string_view pass, const Program& program);
 
 /// Shares the program that `pass` has made, once it has been through `verify_after`.
-ProgramRef made_by(std::string_view pass, Program program);
+TOPOS_API ProgramRef made_by(std::string_view pass, Program program);
 
 /// Turns verification on, for every thread, while it lives.
-class Verifying {
+class TOPOS_API Verifying {
  public:
   Verifying();
   ~Verifying();

@@ -42,6 +42,6 @@ std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);
 int resolve_axis(std::string_view operation, int axis, const Shape& shape);
 
 /// The same for each of `axes`, which must be distinct.
-TOPOS_API Axes resolve_axes(std::string_view operation, const Axes& axes, const Shape& shape);
+Axes resolve_axes(std::string_view operation, const Axes& axes, const Shape& shape);
 
 }  // namespace topos::detail
