@@ -23,7 +23,7 @@ inline bool outgrows_cache(std::int64_t bytes, int threads) {
 }
 
 /// The size of HostBuffer to take for `bytes` that are read at random. Past the reach of the first
-/// TLB it is at least a huge page, which also spreads its lines evenly over the sets of L2.
+/// TLB it is at least a huge page, which also distributes its lines evenly over the sets of L2.
 inline std::size_t room_for_gathers(std::size_t bytes) {
   constexpr std::size_t kReachOfSmallPages = 256 << 10;
   constexpr std::size_t kHugePage = 2 << 20;

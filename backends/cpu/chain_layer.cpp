@@ -1,14 +1,12 @@
 #include "backends/cpu/chain_layer.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <map>
 
 #include "backends/common/chain_analysis.hpp"
 #include "backends/cpu/cache.hpp"
 #include "backends/cpu/parallel.hpp"
-#include "core/ops/primitives.hpp"
 #include "core/tensor/order.hpp"
 
 namespace topos::detail::cpu {
@@ -24,44 +22,52 @@ struct BiasAndClamp {
   T high = std::numeric_limits<T>::infinity();
 };
 
-/// Matches minimum(maximum(result + bias, low), high), any part of which may be missing.
+/// Matches the instructions of minimum(maximum(result + bias, low), high), any part of which may
+/// be missing.
 template <class T>
 std::optional<BiasAndClamp<T>> match_bias_and_clamp(const ChainLayer& layer,
                                                     const Context& context) {
-  const std::vector<Node>& nodes = layer.activation.nodes;
-  const Node* at = &nodes.back();
-  // If `at` applies `primitive` to a load and another node, moves to that node and gives the load.
-  const auto peel = [&](const Primitive& primitive) -> std::vector<T> {
-    if (at->primitive != &primitive) return {};
-    const Node* inner = &nodes[at->operands[0]];
-    const Node* load = &nodes[at->operands[1]];
-    if (inner->kind == Node::Kind::load && &primitive != &kSubtract) std::swap(inner, load);
-    if (load->kind != Node::Kind::load) return {};
-    at = inner;
-    const HostBufferRef values =
-        activation_parameter(context.plan, context.constants, *load, layer.outputs);
-    const std::size_t count = values->bytes() / sizeof(T);
-    return {values->data<T>(), values->data<T>() + count};
-  };
-  // One comparison cannot order the two zeros, so it serves only where the bound is the zero that
-  // wins.
-  const auto take_bound = [](const std::vector<T>& values, T losing_zero, T& bound) {
-    if (values.empty()) return true;
-    bound = values[0];
-    return values.size() == 1 && !std::isnan(bound) &&
-           !(bound == 0 && std::signbit(bound) == std::signbit(losing_zero));
-  };
-
+  using enum accumulator::Operation;
   BiasAndClamp<T> match;
-  if (!take_bound(peel(kMinimum), T{0.0}, match.high)) return std::nullopt;
-  if (!take_bound(peel(kMaximum), T{-0.0}, match.low)) return std::nullopt;
-  if (std::vector<T> added = peel(kAdd); !added.empty()) {
+  if (layer.activation.is_result()) return match;
+  std::vector<accumulator::Value> values(layer.activation.nodes.begin(),
+                                         layer.activation.nodes.end());
+  std::vector<std::size_t> order;
+  std::uint32_t slots = 0;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (values[i].is_accumulated) {
+      order.push_back(i);
+    } else if (values[i].operands.empty()) {
+      values[i].slot = slots++;
+    } else {
+      return std::nullopt;
+    }
+  }
+  const auto passes = accumulator::compile(values, order, slots, context.target);
+  if (passes.size() != 1) return std::nullopt;
+  auto next = passes[0].instructions.begin();
+  if (values[next++->place].kind != Node::Kind::result) return std::nullopt;
+
+  // If the next instruction applies `operation` to a load, passes it and gives what it loads.
+  const auto take = [&](accumulator::Operation operation) -> std::vector<T> {
+    if (next->operation != operation || values[next->place].kind != Node::Kind::load) return {};
+    const HostBufferRef loaded =
+        activation_parameter(context.plan, context.constants, values[next++->place], layer.outputs);
+    return {loaded->data<T>(), loaded->data<T>() + loaded->bytes() / sizeof(T)};
+  };
+  const auto take_bound = [&](accumulator::Operation operation, T& bound) {
+    const std::vector<T> bounds = take(operation);
+    if (!bounds.empty()) bound = bounds[0];
+    return bounds.size() <= 1 && allows_shortcut(operation, bound);
+  };
+  if (std::vector<T> added = take(add); !added.empty()) {
     match.biases = std::move(added);
-  } else if (std::vector<T> subtracted = peel(kSubtract); !subtracted.empty()) {
+  } else if (std::vector<T> subtracted = take(subtract); !subtracted.empty()) {
     for (T& bias : subtracted) bias = -bias;
     match.biases = std::move(subtracted);
   }
-  return at->kind == Node::Kind::result ? std::optional(match) : std::nullopt;
+  if (!take_bound(maximum, match.low) || !take_bound(minimum, match.high)) return std::nullopt;
+  return next + 1 == passes[0].instructions.end() ? std::optional(match) : std::nullopt;
 }
 
 /// The activation with each load repeated for the `stride` records of an output.

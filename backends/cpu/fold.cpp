@@ -41,13 +41,13 @@ class FoldKernel final : public Kernel {
       load_.emplace(std::get<Expression>(step.terms), context.target, cost_);
     }
     together_ = std::max<std::int64_t>(kGroupBytes / sizeof(T) / (levels_[0].rows * columns_), 1);
-    // Where tasks cut an image, both compute the windows that span the cut.
+    // Where tasks split an image, both compute the windows that span the split.
     const FoldedAxis& first = step.axes[0];
     const std::int64_t threads = available_threads();
-    const std::int64_t cuts = divide_up(kTasksAThread * threads, step.outer);
+    const std::int64_t parts = divide_up(kTasksAThread * threads, step.outer);
     task_ =
-        cuts > 1
-            ? std::max(divide_up(first.length, cuts), std::min(first.length, kLeastSpans * span()))
+        parts > 1
+            ? std::max(divide_up(first.length, parts), std::min(first.length, kLeastSpans * span()))
             : first.length *
                   std::clamp<std::int64_t>(together_ / first.windows, 1, step.outer / threads);
   }

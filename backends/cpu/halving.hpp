@@ -19,23 +19,23 @@ inline std::int64_t half_of(std::int64_t rows) {
 /// The lines that fill the widest vector of f32.
 inline constexpr std::int64_t kLinesOfAVector = 16;
 
-/// Whether innermost lines had better be turned, so that lanes are lines. The last levels of one
-/// line's tree leave most of a vector idle, which only a long line makes up for.
-inline bool pays_to_turn(std::int64_t lines, std::int64_t length) {
+/// Whether innermost lines had better be transposed, so that each SIMD lane takes one line. The
+/// last levels of one line's tree leave most of a vector idle, which only a long line makes up for.
+inline bool pays_to_transpose(std::int64_t lines, std::int64_t length) {
   constexpr std::int64_t kLongestOfFew = 64, kLongest = 512;
-  static_assert(kLongest <= kReduceBlock, "a turned line is one block");
+  static_assert(kLongest <= kReduceBlock, "a transposed line is one block");
   return length <= (lines < kLinesOfAVector ? kLongestOfFew : kLongest);
 }
 
-/// How many are turned at once: whole vectors of them, within L1 if that can be.
-inline std::int64_t lines_to_turn(std::int64_t length) {
+/// How many are transposed at once: whole vectors of them, within L1 if that can be.
+inline std::int64_t lines_to_transpose(std::int64_t length) {
   constexpr std::uint64_t kInL1 = 4096;
   return std::max<std::int64_t>(std::bit_floor(kInL1 / length), kLinesOfAVector);
 }
 
-/// Folds `rows` rows of `width` elements of `size` bytes, which lie side by side, into the first.
-inline void fold_rows(Loop combine, std::size_t size, std::byte* data, std::int64_t rows,
-                      std::int64_t width) {
+/// Reduces `rows` rows of `width` elements of `size` bytes, which lie side by side, into the first.
+inline void reduce_rows(Loop combine, std::size_t size, std::byte* data, std::int64_t rows,
+                        std::int64_t width) {
   for (; rows > 1; rows = half_of(rows)) {
     const std::int64_t half = half_of(rows);
     combine(data, {data, data + half * width * size}, (rows - half) * width);

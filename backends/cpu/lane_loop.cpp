@@ -1,5 +1,6 @@
-// A whole scan as one kernel. A thread takes a tile of lanes through every row, with the carries
-// and temporaries in L1. Rows whose lanes lie side by side are read and written where they lie.
+// A whole scan as one kernel, in which each column has one SIMD lane. A thread takes a tile of
+// columns through every row, with the carries and temporaries in L1. Rows whose columns lie side by
+// side are read and written where they lie.
 
 #include <algorithm>
 #include <cstring>
@@ -14,17 +15,21 @@
 namespace topos::detail::cpu {
 namespace {
 
-/// Copies `lanes` between a tile's place and the positions that `access` gives them in a buffer.
-/// The first lane writes what is the same in all.
+/// The accumulator machine is given a multiple of this many columns, which is whole vectors on
+/// every target and so takes the fewest blocks.
+constexpr std::int64_t kColumnGroup = 16;
+
+/// Copies `columns` between a tile's place and the positions that `access` gives them in a buffer.
+/// The first column writes what is the same in all.
 template <bool kWrites>
-void copy_lanes(std::byte* buffer, const Access& access, Piece lanes, std::byte* place,
-                std::size_t size) {
+void copy_columns(std::byte* buffer, const Access& access, Piece columns, std::byte* place,
+                  std::size_t size) {
   if (kWrites && access.is_uniform()) {
-    if (lanes.begin == 0) std::memcpy(buffer + access.offset * size, place, size);
+    if (columns.begin == 0) std::memcpy(buffer + access.offset * size, place, size);
     return;
   }
   dispatch_width(size, [&]<class Word>(Word) {
-    access.for_each_run(lanes.begin, lanes.count,
+    access.for_each_run(columns.begin, columns.count,
                         [&](std::int64_t done, std::int64_t first, Access::Axis run) {
                           Word* far = reinterpret_cast<Word*>(buffer) + first;
                           Word* near = reinterpret_cast<Word*>(place) + done;
@@ -42,7 +47,7 @@ void copy_lanes(std::byte* buffer, const Access& access, Piece lanes, std::byte*
 class LaneLoopKernel final : public Kernel {
  public:
   LaneLoopKernel(const LaneLoopStep& step, Target target)
-      : step_(step), code_(compile_lanes(step, target)) {
+      : step_(step), code_(compile_lane_loop(step, target)) {
     // A place is 16 of the widest vectors, or 8 if the busy ones would then overflow L1.
     constexpr std::size_t kPlaceBytes = 1024;
     constexpr std::size_t kL1Bytes = 32 << 10;
@@ -77,13 +82,15 @@ class LaneLoopKernel final : public Kernel {
   }
 
   std::string remark() const override {
-    return fmt::format("tiles of {} lanes, {} pass{} a step", tile_, code_.step.size(),
+    return fmt::format("tiles of {} columns, {} pass{} a step", tile_, code_.step.size(),
                        code_.step.size() == 1 ? "" : "es");
   }
 
  private:
-  static std::int64_t in_groups(std::int64_t lanes) {
-    return divide_up(lanes, kLaneGroup) * kLaneGroup;
+  using Place = accumulator::Place;
+
+  static std::int64_t in_groups(std::int64_t columns) {
+    return divide_up(columns, kColumnGroup) * kColumnGroup;
   }
 
   std::size_t node_size(std::size_t node) const { return size_of(step_.work.nodes[node].dtype); }
@@ -99,67 +106,67 @@ class LaneLoopKernel final : public Kernel {
           // One more line each, so that the first lines of the places fall in different sets.
           place_bytes_(divide_up(kernel.tile_ * kernel.widest_, kCacheLineBytes) * kCacheLineBytes +
                        kCacheLineBytes),
-          memory_(code_.places * place_bytes_),
-          places_(code_.places) {
-      // A run computes whole groups, so the lanes past the last must hold numbers.
+          memory_(code_.extents.size() * place_bytes_),
+          places_(code_.extents.size()) {
+      // The machine computes whole groups, so the columns past the last must hold numbers.
       std::memset(memory_.data(), 0, memory_.bytes());
     }
 
-    void run(Piece lanes, std::int64_t rows) {
-      start(lanes);
-      if (rows > 0) open_rows(lanes, step_.trip.reversed ? rows - 1 : 0);
+    void run(Piece columns, std::int64_t rows) {
+      start(columns);
+      if (rows > 0) open_rows(columns, step_.trip.reversed ? rows - 1 : 0);
       for (std::int64_t done = 0; done < rows; ++done) {
         if (done > 0) advance();
         for (const Staged& row : staged_inputs_)
-          copy_lanes<false>(row.far.data, *row.access, lanes, row.place, row.size);
-        run(code_.step, lanes.count);
+          copy_columns<false>(row.far.data, *row.access, columns, row.place, row.size);
+        run(code_.step, columns.count);
         for (const Staged& row : staged_outputs_)
-          copy_lanes<true>(row.far.data, *row.access, lanes, row.place, row.size);
+          copy_columns<true>(row.far.data, *row.access, columns, row.place, row.size);
       }
       for (const auto& [node, next] : step_.carries) {
-        copy_lanes<true>(frame_.target(next.value), next.access, lanes,
-                         places_[code_.of_node[node]].data, kernel_.node_size(node));
+        copy_columns<true>(frame_.target(next.value), next.access, columns,
+                           places_[code_.of_node[node]].data, kernel_.node_size(node));
       }
     }
 
    private:
     /// A row that is copied to or from its place at each step.
     struct Staged {
-      LanePlace far;
+      Place far;
       const Access* access;
       std::byte* place;
       std::size_t size;
     };
 
-    void start(Piece lanes) {
+    void start(Piece columns) {
       for (std::size_t i = 0; i < places_.size(); ++i)
-        places_[i] = {memory_.data() + i * place_bytes_, 0};
+        places_[i] = {memory_.data() + i * place_bytes_, code_.extents[i], 0};
       for (std::size_t i = 0; i < step_.work.nodes.size(); ++i) {
         const Expression::Node& node = step_.work.nodes[i];
         std::byte* place = places_[code_.of_node[i]].data;
         if (node.kind == Expression::Node::Kind::index) {
-          node.access.positions(lanes.begin, {reinterpret_cast<std::int64_t*>(place),
-                                              static_cast<std::size_t>(lanes.count)});
+          node.access.positions(columns.begin, {reinterpret_cast<std::int64_t*>(place),
+                                                static_cast<std::size_t>(columns.count)});
         } else if (node.reads_value()) {
-          copy_lanes<false>(frame_.target(node.value), node.access, lanes, place,
-                            kernel_.node_size(i));
+          copy_columns<false>(frame_.target(node.value), node.access, columns, place,
+                              kernel_.node_size(i));
         }
       }
-      run(code_.start, lanes.count);
+      run(code_.start, columns.count);
     }
 
-    void open_rows(Piece lanes, std::int64_t first_row) {
+    void open_rows(Piece columns, std::int64_t first_row) {
       moving_.clear();
       staged_inputs_.clear();
       staged_outputs_.clear();
       const auto open = [&](std::size_t node, ValueId value, const Access& access,
-                            std::int64_t pitch, LanePlace& place, std::vector<Staged>& staged) {
+                            std::int64_t pitch, Place& place, std::vector<Staged>& staged) {
         const auto size = static_cast<std::int64_t>(kernel_.node_size(node));
-        const LanePlace far{frame_.target(value) + first_row * pitch * size,
-                            (step_.trip.reversed ? -pitch : pitch) * size};
-        if (lanes.count % kLaneGroup == 0 && access.axes.size() == 1 &&
+        const Place far{frame_.target(value) + first_row * pitch * size, place.extent,
+                        (step_.trip.reversed ? -pitch : pitch) * size};
+        if (columns.count % kColumnGroup == 0 && access.axes.size() == 1 &&
             access.axes[0].stride == 1) {
-          place = {far.data + (access.offset + lanes.begin) * size, far.pace};
+          place = {far.data + (access.offset + columns.begin) * size, far.extent, far.pace};
           moving_.push_back(&place);
         } else {
           staged.push_back({far, &access, place.data, static_cast<std::size_t>(size)});
@@ -176,26 +183,14 @@ class LaneLoopKernel final : public Kernel {
     }
 
     void advance() {
-      for (LanePlace* place : moving_) place->data += place->pace;
+      for (Place* place : moving_) place->data += place->pace;
       for (Staged& row : staged_inputs_) row.far.data += row.far.pace;
       for (Staged& row : staged_outputs_) row.far.data += row.far.pace;
     }
 
-    void run(const std::vector<LanePass>& passes, std::int64_t lanes) {
-      for (const LanePass& pass : passes) {
-        if (pass.run != nullptr) {
-          pass.run(pass.instructions, places_.data(), in_groups(lanes));
-          continue;
-        }
-        LoopOperands operands{};
-        for (std::size_t k = 0; k < pass.operands.size(); ++k)
-          operands[k] = places_[pass.operands[k]].data;
-        if (pass.loop != nullptr) {
-          pass.loop(places_[pass.result].data, operands, lanes);
-        } else {
-          std::memcpy(places_[pass.result].data, operands[0], lanes * pass.size);
-        }
-      }
+    void run(const std::vector<accumulator::Pass>& passes, std::int64_t columns) {
+      for (const accumulator::Pass& pass : passes)
+        pass.run(places_.data(), pass.interpreter != nullptr ? in_groups(columns) : columns);
     }
 
     const LaneLoopKernel& kernel_;
@@ -204,8 +199,8 @@ class LaneLoopKernel final : public Kernel {
     const Frame& frame_;
     std::size_t place_bytes_;
     HostBuffer memory_;
-    std::vector<LanePlace> places_;
-    std::vector<LanePlace*> moving_;
+    std::vector<Place> places_;
+    std::vector<Place*> moving_;
     std::vector<Staged> staged_inputs_, staged_outputs_;
   };
 

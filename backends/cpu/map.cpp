@@ -29,7 +29,7 @@ class MapKernel final : public Kernel {
 };
 
 /// A map that only copies matrices with their rows and columns swapped.
-class TurnKernel final : public Kernel {
+class TransposeKernel final : public Kernel {
  public:
   static bool suits(const Expression& value) {
     constexpr std::int64_t kLeastSide = 4;
@@ -40,7 +40,7 @@ class TurnKernel final : public Kernel {
            std::min(columns.length, load->access.axes.back().length) >= kLeastSide;
   }
 
-  TurnKernel(const MapStep& step, Target target)
+  TransposeKernel(const MapStep& step, Target target)
       : elements_(step.elements),
         load_(*step.value.only_load()),
         transpose_(transposer(target, size_of(load_.dtype))) {}
@@ -78,7 +78,7 @@ class TurnKernel final : public Kernel {
     });
   }
 
-  std::string remark() const override { return "squares, turned in registers"; }
+  std::string remark() const override { return "squares, transposed in registers"; }
 
  private:
   std::int64_t elements_;
@@ -128,7 +128,8 @@ class RequireKernel final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_kernel(const MapStep& step, const Context& context) {
-  if (TurnKernel::suits(step.value)) return std::make_unique<TurnKernel>(step, context.target);
+  if (TransposeKernel::suits(step.value))
+    return std::make_unique<TransposeKernel>(step, context.target);
   return std::make_unique<MapKernel>(step, context.target);
 }
 

@@ -18,14 +18,14 @@ class MomentsKernel final : public Kernel {
  public:
   MomentsKernel(const MomentsStep& step, Target target)
       : step_(step),
-        fold_(std::get<MomentsFold<T>>(moments_folds(target))),
+        tree_(std::get<MomentsTree<T>>(moments_trees(target))),
         transpose_(transposer(target, sizeof(T))),
         load_(step.load, target, step.outer * step.length * step.inner),
         blocks_(divide_up(step.length, kReduceBlock)),
         rows_(std::min(step.length, kReduceBlock)),
-        turned_(step.inner == 1 && pays_to_turn(step.outer, step.length)),
-        width_(turned_ ? std::min(step.outer, lines_to_turn(rows_))
-                       : std::min(step.inner, std::max(kLeastWidth, kTile / rows_))) {}
+        is_transposed_(step.inner == 1 && pays_to_transpose(step.outer, step.length)),
+        width_(is_transposed_ ? std::min(step.outer, lines_to_transpose(rows_))
+                              : std::min(step.inner, std::max(kLeastWidth, kTile / rows_))) {}
 
   void run(const Frame& frame, std::byte* result) const override {
     const std::int64_t lines = step_.outer * step_.inner;
@@ -34,8 +34,9 @@ class MomentsKernel final : public Kernel {
       reinterpret_cast<T*>(result)[line] = whole.mean;
       reinterpret_cast<T*>(result)[lines + line] = whole.variance(step_.stays_shrunk);
     };
-    const std::int64_t tiles = turned_ ? divide_up(step_.outer, width_)
-                                       : step_.outer * blocks_ * divide_up(step_.inner, width_);
+    const std::int64_t tiles = is_transposed_
+                                   ? divide_up(step_.outer, width_)
+                                   : step_.outer * blocks_ * divide_up(step_.inner, width_);
     const std::int64_t together = divide_up(kTask, rows_ * width_);
     parallel(divide_up(tiles, together), lines * step_.length * (load_.cost() + kMergeCost),
              [&](Tasks& tasks) {
@@ -47,7 +48,7 @@ class MomentsKernel final : public Kernel {
                  const Piece some(*task, together, tiles);
                  for (std::int64_t index = some.begin; index < some.end(); ++index) {
                    const Tile tile = read_tile(load, index, leaves.data<T>(), means.data<T>());
-                   fold_(tile.leaves, tile.rows, tile.width, means.data<T>(), squares.data<T>(),
+                   tree_(tile.leaves, tile.rows, tile.width, means.data<T>(), squares.data<T>(),
                          tile.next);
                    for (std::int64_t i = 0; i < tile.width; ++i) {
                      const Part part{static_cast<T>(tile.rows), means.data<T>()[i],
@@ -74,7 +75,7 @@ class MomentsKernel final : public Kernel {
  private:
   using Part = math::Moments<T>;
 
-  /// In elements. A tile fits L1 unless that would cut its rows to less than four cache lines.
+  /// In elements. A tile fits L1 unless that would shorten its rows to less than four cache lines.
   static constexpr std::int64_t kTile = 4096, kLeastWidth = 256 / sizeof(T), kTask = 65536;
   /// How far past its end a tile fetches, in elements: a short one is done before memory answers.
   static constexpr std::int64_t kAhead = 2048;
@@ -88,7 +89,7 @@ class MomentsKernel final : public Kernel {
   };
 
   Tile read_tile(Strips::Evaluator& load, std::int64_t index, T* leaves, T* spare) const {
-    if (turned_) {
+    if (is_transposed_) {
       const Piece lines(index, width_, step_.outer);
       const auto* read =
           static_cast<const T*>(load.read(lines.begin * rows_, lines.count * rows_, spare));
@@ -137,11 +138,11 @@ class MomentsKernel final : public Kernel {
   }
 
   const MomentsStep& step_;
-  MomentsFold<T> fold_;
+  MomentsTree<T> tree_;
   Transposer transpose_;
   Strips load_;
   std::int64_t blocks_, rows_;
-  bool turned_;
+  bool is_transposed_;
   std::int64_t width_;
 };
 

@@ -12,9 +12,9 @@
 namespace topos::detail::cpu {
 
 /// One thread's way through the numbers from 0 up to a count, each of which goes to one thread.
-/// They are cut into a share for each thread. A thread takes its own share first, so that from step
-/// to step it meets the data that it wrote itself, and then helps with the others in turn. Within a
-/// share, and for the first thread throughout, the numbers ascend.
+/// They are divided into a share for each thread. A thread takes its own share first, so that from
+/// step to step it meets the data that it wrote itself, and then helps with the others in turn.
+/// Within a share, and for the first thread throughout, the numbers ascend.
 class Tasks {
  public:
   /// Processors fetch cache lines in pairs.
@@ -53,7 +53,7 @@ constexpr std::int64_t divide_up(std::int64_t total, std::int64_t part) {
   return (total + part - 1) / part;
 }
 
-/// Piece number `index` of a range that is cut every `size` elements.
+/// Piece number `index` of a range that is split every `size` elements.
 struct Piece {
   Piece(std::int64_t index, std::int64_t size, std::int64_t total)
       : begin(index * size), count(std::min(size, total - begin)) {}

@@ -24,7 +24,7 @@ constexpr std::int64_t kFarApart = 512;
 /// In a weight gradient the terms range over this many times more of the image than the rows do.
 constexpr std::int64_t kDeep = 4;
 
-/// Cuts `total` into even blocks of whole tiles.
+/// Divides `total` into even blocks of whole tiles.
 std::int64_t block_length(std::int64_t total, std::int64_t most, std::int64_t tile) {
   return divide_up(divide_up(total, divide_up(total, most)), tile) * tile;
 }
@@ -85,7 +85,7 @@ Product<T>::Product(const MatmulStep& step, const Context& context)
     if (std::abs(last_stride(places_.columns)) < kFarApart / std::int64_t{sizeof(T)}) {
       reading_ = Left::in_place;
     } else if (last_stride(places_.rows) == 1) {
-      reading_ = Left::turned;
+      reading_ = Left::transposed;
     }
   }
 
@@ -106,7 +106,7 @@ Product<T>::Product(const MatmulStep& step, const Context& context)
 template <class T>
 std::string Product<T>::remark() const {
   constexpr std::array kReadings{"in place", "in bands", "in a band for each chunk", "copied",
-                                 "turned"};
+                                 "transposed"};
   constexpr std::array kPackings{"once", "at each call", "by each block"};
   return fmt::format("register tiles of {} x {}; left {}, right packed {}", kTileRows,
                      tile_columns_, kReadings.at(static_cast<std::size_t>(reading_)),
@@ -216,8 +216,8 @@ const T* Product<T>::Worker::right_chunk(std::int64_t panel, Piece terms) {
 }
 
 template <class T>
-const T* Product<T>::Worker::turn(std::int64_t terms) {
-  // An odd number of cache lines apart, the terms of a tile spread over every set.
+const T* Product<T>::Worker::transpose_left(std::int64_t terms) {
+  // An odd number of cache lines apart, the terms of a tile fall in every set.
   constexpr std::int64_t kLine = kCacheLineBytes / sizeof(T);
   const std::int64_t rows = std::ssize(starts_);
   const std::int64_t pitch = (divide_up(rows, kLine) | 1) * kLine;
@@ -269,9 +269,9 @@ void Product<T>::Worker::multiply(std::int64_t panel, Piece rows, Piece chunks, 
     if (reading != Left::copied)
       product_.places_.columns.positions(terms.begin, std::span(offsets_).first(terms.count));
     if (reading == Left::in_chunk_bands) read_band(offsets_[0], offsets_[terms.count - 1]);
-    const T* left = reading == Left::turned ? turn(terms.count) : source;
+    const T* left = reading == Left::transposed ? transpose_left(terms.count) : source;
     const auto left_row = [&](std::int64_t row, int i) -> const T* {
-      if (reading == Left::turned) return left + row;
+      if (reading == Left::transposed) return left + row;
       if (reading != Left::copied) return left + (starts_[row] - origin);
       T* copy = left_room_->data<T>() + i * kDotChunk;
       left_.write((first_row + row) * step_.depth + terms.begin, terms.count, copy);

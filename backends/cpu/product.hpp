@@ -21,7 +21,7 @@ namespace topos::detail::cpu {
 template <class T>
 class Product {
  public:
-  /// The step outlives this. Its store is left to the caller.
+  /// The step outlives this. Its epilogue is left to the caller.
   Product(const MatmulStep& step, const Context& context);
 
   /// A panel is one block of columns of one matrix of the batch.
@@ -56,7 +56,7 @@ class Product {
    private:
     const T* right_chunk(std::int64_t panel, Piece terms);
     /// Copies a chunk of the left factor with its rows side by side, and moves `offsets_` there.
-    const T* turn(std::int64_t terms);
+    const T* transpose_left(std::int64_t terms);
     /// Whether it pays to take only `live_`.
     bool finds_zeros(const DenseTile<T>& tile);
 
@@ -85,7 +85,7 @@ class Product {
     /// A register tile's rows at a time.
     copied,
     /// Its rows lie side by side and its terms far apart, so a chunk is copied term by term.
-    turned,
+    transposed,
   };
 
   void pack(const Frame& frame, Strips::Evaluator& right, std::int64_t panel, Piece terms,
@@ -101,7 +101,7 @@ class Product {
   ProductLoops<T> loops_;
   std::int64_t tile_columns_, stride_, across_;
   Strips left_, right_;
-  /// Set if the right factor is packed by turning it.
+  /// Set if the right factor is packed by transposing it.
   std::optional<std::int64_t> column_stride_;
   Transposer transpose_;
   Left reading_ = Left::copied;

@@ -89,7 +89,7 @@ struct ProductLoops {
   /// `dense_tile`.
   void (*find_live_terms)(const DenseTile<T>& tile, LiveTerms& live);
   void (*live_tile)(const DenseTile<T>& tile, const LiveTerms& live, int vectors);
-  /// Cuts a row of the right factor into tiles of `width`, `pitch` apart, and ends the last with
+  /// Splits a row of the right factor into tiles of `width`, `pitch` apart, and ends the last with
   /// zeros.
   void (*pack_row)(const T* row, std::int64_t columns, std::int64_t width, T* out,
                    std::int64_t pitch);

@@ -1,5 +1,5 @@
-// A pass folds each block of kReduceBlock rows to one, and passes repeat until one row is left.
-// Every fold is the elementwise loop of the combining primitive, over whole strips.
+// A pass reduces each block of kReduceBlock rows to one, and passes repeat until one row is left.
+// Every level is the elementwise loop of the combining primitive, over whole strips.
 
 #include <algorithm>
 #include <bit>
@@ -18,10 +18,10 @@ namespace {
 constexpr std::int64_t kWideRow = 128;
 /// A block of up to this many elements is loaded whole however wide its rows.
 constexpr std::int64_t kSmallBlock = 4096;
-/// The temporaries of a wide fold are one strip for each level of its tree.
+/// The temporaries of a wide reduction are one strip for each level of its tree.
 constexpr int kLevels = std::bit_width(static_cast<std::uint64_t>(kReduceBlock));
 
-/// What a pass folds: the step's load expression, or the partial results of the pass before.
+/// What a pass reduces: the step's load expression, or the partial results of the pass before.
 class Source {
  public:
   Source(const Strips& load, const Frame& frame, const std::byte* partials)
@@ -63,17 +63,18 @@ struct Pass {
 
   std::int64_t blocks() const { return divide_up(length, kReduceBlock); }
 
-  /// Folds `rows` rows that lie `pitch` apart, from the one at index `begin`, into `sums`. The last
-  /// halving joins the even rows with the odd, and so on down. `spare` has a strip for each level.
-  void fold_strided(Source& source, std::int64_t begin, std::int64_t rows, std::int64_t pitch,
-                    std::int64_t width, std::byte* sums, std::byte* spare) const {
+  /// Reduces `rows` rows that lie `pitch` apart, from the one at index `begin`, into `sums`. The
+  /// last halving joins the even rows with the odd, and so on down. `spare` has a strip for each
+  /// level.
+  void reduce_strided(Source& source, std::int64_t begin, std::int64_t rows, std::int64_t pitch,
+                      std::int64_t width, std::byte* sums, std::byte* spare) const {
     const std::int64_t odd = begin + pitch;
     if (rows == 1) return source.write(begin, width, sums);
     if (rows == 2)
       return combine(sums, {source.read(begin, width, sums), source.read(odd, width)}, width);
-    fold_strided(source, begin, (rows + 1) / 2, 2 * pitch, width, sums, spare);
+    reduce_strided(source, begin, (rows + 1) / 2, 2 * pitch, width, sums, spare);
     if (rows / 2 == 1) return combine(sums, {sums, source.read(odd, width)}, width);
-    fold_strided(source, odd, rows / 2, 2 * pitch, width, spare, spare + width * size);
+    reduce_strided(source, odd, rows / 2, 2 * pitch, width, spare, spare + width * size);
     combine(sums, {sums, spare}, width);
   }
 
@@ -84,9 +85,9 @@ struct Pass {
       const std::int64_t block = *task / strips;
       const Piece rows(block % blocks(), kReduceBlock, length);
       const Piece columns(*task % strips, kStrip, inner);
-      fold_strided(source, (block / blocks() * length + rows.begin) * inner + columns.begin,
-                   rows.count, inner, columns.count, out + (block * inner + columns.begin) * size,
-                   spare.data());
+      reduce_strided(source, (block / blocks() * length + rows.begin) * inner + columns.begin,
+                     rows.count, inner, columns.count, out + (block * inner + columns.begin) * size,
+                     spare.data());
     }
   }
 
@@ -113,45 +114,46 @@ struct Pass {
             rows.count * inner > kStrip && rows.count > 1 ? half_of(rows.count) : rows.count;
         halve(source, (block / blocks() * length + rows.begin) * inner, rows.count * inner,
               left * inner, data.data());
-        fold_rows(combine, size, data.data(), left, inner);
+        reduce_rows(combine, size, data.data(), left, inner);
         std::memcpy(out + block * inner * size, data.data(), inner * size);
       }
     }
   }
 
-  void turned(Source& source, Tasks& tasks) const {
-    const std::int64_t together = lines_to_turn(length);
+  void transposed(Source& source, Tasks& tasks) const {
+    const std::int64_t together = lines_to_transpose(length);
     HostBuffer room(std::min(outer, together) * length * size);
     HostBuffer data(room.bytes());
     while (const auto task = tasks.next()) {
-      const Piece mine(*task, kTurnsInATask * together, outer);
+      const Piece mine(*task, kTransposesInATask * together, outer);
       for (std::int64_t first = mine.begin; first < mine.end(); first += together) {
         const std::int64_t results = std::min(together, mine.end() - first);
         const void* lines = source.read(first * length, results * length, room.data());
         source.prefetch((first + results) * length, results * length);
         transpose({results, length, lines, length, data.data(), results});
-        fold_rows(combine, size, data.data(), length, results);
+        reduce_rows(combine, size, data.data(), length, results);
         std::memcpy(out + first * size, data.data(), results * size);
       }
     }
   }
 
   void run(const Strips& load, const Frame& frame, const std::byte* partials) const {
-    const auto each = [&](std::int64_t count, void (Pass::*fold)(Source&, Tasks&) const) {
+    const auto each = [&](std::int64_t count, void (Pass::*reduce)(Source&, Tasks&) const) {
       parallel(count, outer * length * inner * load.cost(), [&](Tasks& tasks) {
         Source source(load, frame, partials);
-        (this->*fold)(source, tasks);
+        (this->*reduce)(source, tasks);
       });
     };
     if (inner >= kWideRow && length * inner > kSmallBlock)
       return each(outer * blocks() * divide_up(inner, kStrip), &Pass::wide);
-    if (inner == 1 && pays_to_turn(outer, length))
-      return each(divide_up(outer, kTurnsInATask * lines_to_turn(length)), &Pass::turned);
+    if (inner == 1 && pays_to_transpose(outer, length))
+      return each(divide_up(outer, kTransposesInATask * lines_to_transpose(length)),
+                  &Pass::transposed);
     each(divide_up(outer * blocks(), kBlocksInATask), &Pass::narrow);
   }
 
   static constexpr std::int64_t kBlocksInATask = 16;
-  static constexpr std::int64_t kTurnsInATask = 2;
+  static constexpr std::int64_t kTransposesInATask = 2;
 };
 
 class ReduceKernel final : public Kernel {
@@ -180,7 +182,7 @@ class ReduceKernel final : public Kernel {
     if (partials) epilogue_.write_all(frame, step_.outer * step_.inner, result, partials->data());
   }
 
-  std::string remark() const override { return "strips, folded in halves"; }
+  std::string remark() const override { return "strips, reduced in halves"; }
 
  private:
   const ReduceStep& step_;

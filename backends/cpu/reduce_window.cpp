@@ -17,19 +17,21 @@
 namespace topos::detail::cpu {
 namespace {
 
-/// Whether a cascade's greatest result comes from its greatest input or its least, if it is
-/// monotone. Its other operands are single elements. Rounding keeps an order, -0 stays below +0,
-/// and finite operands make no NaN unless they scale by zero.
-std::optional<Extreme> source_of_greatest(std::span<const Link> links) {
+/// Whether a run's greatest result comes from its greatest input or its least, if it is monotone.
+/// Its other operands are single elements. Rounding keeps an order, -0 stays below +0, and finite
+/// operands make no NaN unless they scale by zero.
+std::optional<Extreme> source_of_greatest(const Strips::Evaluator::Run& run) {
   bool reverses = false;
-  for (const Link& link : links.subspan(1)) {
-    const float operand = *link.operand;
-    using enum Link::Kind;
-    const bool scales = link.kind == multiply || link.kind == divide ||
-                        link.kind == strong_multiply || link.kind == strong_divide;
-    const bool inverts = link.kind == divide_into || link.kind == strong_divide_into;
+  for (const auto [operation, place] : run.instructions) {
+    using enum accumulator::Operation;
+    reverses ^= operation == negate || operation == subtract_from;
+    if (!is_binary(operation)) continue;
+    const float operand = *reinterpret_cast<const float*>(run.places[place].data);
+    const bool scales = operation == multiply || operation == divide ||
+                        operation == strong_multiply || operation == strong_divide;
+    const bool inverts = operation == divide_into || operation == strong_divide_into;
     if (!std::isfinite(operand) || (scales && operand == 0) || inverts) return std::nullopt;
-    reverses ^= (scales && operand < 0) || link.kind == subtract_from;
+    reverses ^= scales && operand < 0;
   }
   return reverses ? Extreme::least : Extreme::greatest;
 }
@@ -40,7 +42,6 @@ class ReduceWindowKernel final : public Kernel {
       : step_(step),
         size_(size_of(step.image.dtype())),
         combine_(loop_finder(target)(step.combine->name, step.image.dtype(), step.image.dtype())),
-        cascade_(cascade_loop(target)),
         read_tap_(view_reader(target, size_)),
         bands_(step.image, step.patches, step.taps, target),
         epilogue_(step.epilogue, target, step.outputs),
@@ -79,14 +80,13 @@ class ReduceWindowKernel final : public Kernel {
       HostBuffer lanes((max_pool_ != nullptr ? 1 : step_.taps) * strip_ * size_);
       const Access& rows = step_.patches.padded.rows;
       Access starts = starts_;
-      Links room;
       while (const auto task = tasks.next()) {
         const Piece mine(*task, task_, step_.outputs);
         for (std::int64_t first = mine.begin, end = 0; first < mine.end(); first = end) {
           end = std::min(end_of_band(first), mine.end());
           const std::int64_t low = rows.position(first);
           const std::int64_t high = rows.position(end - 1) + bands_.reach();
-          const std::optional<Deferred> deferred = defer(bands.image(), low, high, room);
+          const std::optional<Deferred> deferred = defer(bands.image(), low, high);
           const Bands::Band band =
               deferred ? Bands::Band{deferred->input, low} : bands.read(low, high);
           starts.offset = rows.offset - band.origin;
@@ -95,10 +95,7 @@ class ReduceWindowKernel final : public Kernel {
             std::byte* out = result + begin * epilogue_.size();
             std::byte* pooled = max_pool_ != nullptr && epilogue_.is_result() ? out : lanes.data();
             pool(deferred ? deferred->loop : max_pool_, band.data, starts, begin, count, pooled);
-            if (deferred) {
-              deferred->links[0].operand = reinterpret_cast<const float*>(pooled);
-              cascade_(deferred->links, count, reinterpret_cast<float*>(pooled));
-            }
+            if (deferred) bands.image().apply_run(pooled, count);
             if (pooled != out) epilogue.write(begin, count, out, pooled);
           }
         }
@@ -117,22 +114,20 @@ class ReduceWindowKernel final : public Kernel {
   /// Neighbouring bands overlap by up to a window's reach, which is computed twice.
   static constexpr std::int64_t kWindowsInABand = 8;
 
-  /// The image's cascade, to be run on what `loop` finds in its input.
+  /// The image's function is still to be applied to what `loop` finds in its input.
   struct Deferred {
-    std::span<Link> links;
     const std::byte* input;
     PoolLoop loop;
   };
 
-  /// For the band between two positions, if the cascade is one monotone function there.
-  std::optional<Deferred> defer(Strips::Evaluator& image, std::int64_t low, std::int64_t high,
-                                Links& room) const {
+  /// For the band between two positions, if the image is one monotone function there.
+  std::optional<Deferred> defer(Strips::Evaluator& image, std::int64_t low,
+                                std::int64_t high) const {
     if (!run_ || divided(low, *run_).remainder + high - low > *run_) return std::nullopt;
-    const std::span<Link> links = image.links(low, room);
-    const std::optional<Extreme> source = source_of_greatest(links);
+    const Strips::Evaluator::Run run = image.run_at(low);
+    const std::optional<Extreme> source = source_of_greatest(run);
     if (!source) return std::nullopt;
-    return Deferred{links, reinterpret_cast<const std::byte*>(links[0].operand),
-                    *source == Extreme::greatest ? max_pool_ : min_pool_};
+    return Deferred{run.input, *source == Extreme::greatest ? max_pool_ : min_pool_};
   }
 
   /// A band keeps to one run, if each run has the same windows.
@@ -151,13 +146,12 @@ class ReduceWindowKernel final : public Kernel {
       const void* read = read_tap_(band + taps_[tap] * size_, starts, begin, count, lane);
       if (read != lane) std::memcpy(lane, read, count * size_);
     }
-    fold_rows(combine_, size_, out, step_.taps, count);
+    reduce_rows(combine_, size_, out, step_.taps, count);
   }
 
   const ReduceWindowStep& step_;
   std::size_t size_;
   Loop combine_;
-  Cascade cascade_;
   ViewReader read_tap_;
   PoolLoop max_pool_ = nullptr, min_pool_ = nullptr;
   Bands bands_;

@@ -14,13 +14,13 @@ namespace topos::detail::cpu::HWY_NAMESPACE {
 
 /// Adds the upper half of a vector to the lower, until one lane is left.
 template <class D>
-HWY_INLINE hn::TFromD<D> fold_lanes(D /*tag*/, hn::Vec<D> lanes) {
+HWY_INLINE hn::TFromD<D> sum_of_lanes(D /*tag*/, hn::Vec<D> lanes) {
   if constexpr (kLanes<D> == 1) {
     return hn::GetLane(lanes);
 #if HWY_TARGET != HWY_SCALAR
   } else {
     const hn::Half<D> half;
-    return fold_lanes(half, hn::Add(hn::LowerHalf(half, lanes), hn::UpperHalf(half, lanes)));
+    return sum_of_lanes(half, hn::Add(hn::LowerHalf(half, lanes), hn::UpperHalf(half, lanes)));
 #endif
   }
 }
@@ -67,7 +67,7 @@ HWY_INLINE void sampled_dots(std::int64_t depth, Left left, Right right, Out out
     for (int half = kVectors / 2; half > 0; half /= 2) {
       for (int v = 0; v < half; ++v) chains[v] = hn::Add(chains[v], chains[v + half]);
     }
-    *out(e) = fold_lanes(kTag, chains[0]);
+    *out(e) = sum_of_lanes(kTag, chains[0]);
   }
 }
 

@@ -12,7 +12,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd_chain.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/sums-inl.hpp"
+#include "backends/cpu/accumulator-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace topos::detail::cpu::HWY_NAMESPACE {
@@ -30,16 +30,12 @@ constexpr int kPrefetchDistance = 1024;
 /// have loads to spare for the records instead.
 constexpr bool kFetchesWeights = kLanes<Tag<std::uint8_t>> >= kCacheLineBytes;
 
+/// The usual activation is compiled in, since a bundle is too little work to repay interpreting it.
 template <class D, int kVectors, class T>
 HWY_INLINE void finish(Sums<D, kVectors> sums, const Run<T>& run, std::int64_t output, T* out) {
-  const hn::Vec<D> low = hn::Set(D{}, run.low);
-  const hn::Vec<D> high = hn::Set(D{}, run.high);
-  TOPOS_UNROLL
-  for (hn::Vec<D>& sum : sums.vectors) {
-    sum = hn::Add(sum, hn::Set(D{}, run.biases[output]));
-    sum = hn::IfThenElse(hn::Le(sum, low), low, sum);
-    sum = hn::IfThenElse(hn::Ge(sum, high), high, sum);
-  }
+  operate<Operation::add>(sums, run.biases[output]);
+  operate<Operation::at_least>(sums, run.low);
+  operate<Operation::at_most>(sums, run.high);
   sums.store(out + run.targets[output] * run.stride);
 }
 

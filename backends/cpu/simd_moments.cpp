@@ -144,8 +144,8 @@ void merge_block(const T* leaves, std::int64_t rows, std::int64_t width, T* mean
 }
 
 template <class T>
-void fold_moments(const T* leaves, std::int64_t rows, std::int64_t width, T* means, T* squares,
-                  Lookahead next) {
+void reduce_moments(const T* leaves, std::int64_t rows, std::int64_t width, T* means, T* squares,
+                    Lookahead next) {
   merge_block<false>(leaves, rows, width, means, squares, next);
   if (std::count_if(squares, squares + width, [](T sum) { return sum < math::kInfinity<T>; }) <
       width)
@@ -154,17 +154,17 @@ void fold_moments(const T* leaves, std::int64_t rows, std::int64_t width, T* mea
 
 }  // namespace
 
-void get_moments_folds(AllMomentsFolds& folds) {
-  folds = {fold_moments<float>, fold_moments<double>};
+void get_moments_trees(AllMomentsTrees& trees) {
+  trees = {reduce_moments<float>, reduce_moments<double>};
 }
 
 }  // namespace topos::detail::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-topos::detail::cpu::AllMomentsFolds topos::detail::cpu::moments_folds(Target target) {
-  AllMomentsFolds folds;
-  TOPOS_FOR_TARGET(target, get_moments_folds)(folds);
-  return folds;
+topos::detail::cpu::AllMomentsTrees topos::detail::cpu::moments_trees(Target target) {
+  AllMomentsTrees trees;
+  TOPOS_FOR_TARGET(target, get_moments_trees)(trees);
+  return trees;
 }
 #endif

@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd_pool.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/maximum-inl.hpp"
+#include "backends/cpu/accumulator-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace topos::detail::cpu::HWY_NAMESPACE {

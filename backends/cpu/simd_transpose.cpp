@@ -1,5 +1,5 @@
-// Transposition by squares that are a vector wide. Each is turned in registers, so both sides are
-// touched in whole vectors, and rows may lie any distance apart.
+// Transposition by squares that are a vector wide. Each is transposed in registers, so both sides
+// are touched in whole vectors, and rows may lie any distance apart.
 
 #include <utility>
 

@@ -1,4 +1,4 @@
-// The general sparse product. The records are cut into panels of a few vectors, and the outputs
+// The general sparse product. The records are divided into panels of a few vectors, and the outputs
 // into ranges of about equal work, so that both one record and very uneven rows keep every thread
 // busy. A panel is packed, records innermost, when the layout or its reuse calls for it.
 
@@ -102,14 +102,15 @@ class SparseKernel final : public Kernel {
       explicit Scratch(const Product& product)
           : epilogue(product.kernel_.epilogue_, product.frame_),
             sums(std::min(product.block_, product.step_.outputs) * product.width_ * sizeof(T)),
-            turned(sums.bytes()) {}
+            transposed(sums.bytes()) {}
 
       Strips::Evaluator epilogue;
-      HostBuffer sums, turned;
+      HostBuffer sums, transposed;
     };
 
-    /// Records that are rows must be turned. Records that are columns are gathered if each input is
-    /// read often enough to repay it, since rows that lie far apart crowd into few cache sets.
+    /// Records that are rows must be transposed. Records that are columns are gathered if each
+    /// input is read often enough to repay it, since rows that lie far apart crowd into few cache
+    /// sets.
     bool packs() const {
       constexpr std::int64_t kLeastReuse = 4;
       if (step_.side == SparseSide::right) return step_.records > 1;
@@ -245,12 +246,12 @@ class SparseKernel final : public Kernel {
                                      .to_stride = step_.outputs,
                                      .streams = kernel_.streams_});
         }
-        T* turned = scratch.turned.template data<T>();
+        T* transposed = scratch.transposed.template data<T>();
         kernel_.transpose_(
-            {outputs.count, records.count, panel.out, panel.out_stride, turned, outputs.count});
+            {outputs.count, records.count, panel.out, panel.out_stride, transposed, outputs.count});
         for (std::int64_t i = 0; i < records.count; ++i) {
           write((records.begin + i) * step_.outputs + first, outputs.count,
-                turned + i * outputs.count);
+                transposed + i * outputs.count);
         }
       } else if (records.count == step_.records) {
         write(first * step_.records, outputs.count * step_.records, panel.out);

@@ -67,12 +67,14 @@ class BlockLines final : public SparseLines<T> {
   BlockLines(const Pattern& pattern, const T* values, SparseSide side, const BlockLoops<T>& loops)
       : blocks_(*pattern.blocks()),
         sides_(*pattern.block()),
-        turned_(side == SparseSide::left ? nullptr : &by_columns(blocks_)),
-        lines_(turned_ != nullptr ? *turned_->pattern : blocks_),
+        transposed_(side == SparseSide::left ? nullptr : &by_columns(blocks_)),
+        lines_(transposed_ != nullptr ? *transposed_->pattern : blocks_),
         values_(values),
         loops_(loops) {}
 
-  std::int64_t bundle() const override { return turned_ != nullptr ? sides_.columns : sides_.rows; }
+  std::int64_t bundle() const override {
+    return transposed_ != nullptr ? sides_.columns : sides_.rows;
+  }
 
   std::int64_t terms_before(std::int64_t output) const override {
     return lines_.offsets()[output / bundle()] * sides_.entries();
@@ -83,7 +85,7 @@ class BlockLines final : public SparseLines<T> {
     for (std::int64_t output = outputs.begin; output < outputs.end();) {
       const std::int64_t skipped = output % bundle();
       const std::int64_t terms = list_runs(output / bundle(), panel.dense_stride, runs);
-      const std::int64_t weight_stride = turned_ != nullptr ? 1 : terms;
+      const std::int64_t weight_stride = transposed_ != nullptr ? 1 : terms;
       const BlockLine<T> line{.runs = runs,
                               .outputs = std::min(bundle() - skipped, outputs.end() - output),
                               .weights = values_ + skipped * weight_stride,
@@ -107,10 +109,10 @@ class BlockLines final : public SparseLines<T> {
     runs.clear();
     for (std::int64_t place = bounds[0]; place < bounds[1]; ++place) {
       const std::int64_t input = lines_.columns()[place];
-      const BlockPlace block = turned_ != nullptr
-                                   ? place_of_block(blocks_, sides_, input, turned_->order[place])
-                                   : place_of_block(blocks_, sides_, line, place);
-      const std::int64_t step = turned_ != nullptr ? block.row_stride : 1;
+      const BlockPlace block =
+          transposed_ != nullptr ? place_of_block(blocks_, sides_, input, transposed_->order[place])
+                                 : place_of_block(blocks_, sides_, line, place);
+      const std::int64_t step = transposed_ != nullptr ? block.row_stride : 1;
       for (std::int64_t k = 0; k < depth;) {
         const std::int64_t count =
             std::min({depth - k, kLongestRun, kDotChunk - terms % kDotChunk});
@@ -119,7 +121,7 @@ class BlockLines final : public SparseLines<T> {
         terms += count;
       }
       // A column's weights lie far apart, and are all asked for at once.
-      for (std::int64_t k = 0; turned_ != nullptr && k < depth; ++k)
+      for (std::int64_t k = 0; transposed_ != nullptr && k < depth; ++k)
         __builtin_prefetch(values_ + block.first + k * step, 0, 2);
     }
     return terms;
@@ -128,7 +130,7 @@ class BlockLines final : public SparseLines<T> {
   const Pattern& blocks_;
   BlockSides sides_;
   /// Null if the lines are rows.
-  const Transposed* turned_;
+  const Transposed* transposed_;
   const Pattern& lines_;
   const T* values_;
   const BlockLoops<T>& loops_;

@@ -1,7 +1,7 @@
 #pragma once
 
-// Runs an expression with no compiler: one SIMD loop for each node or cascade, over strips that fit
-// L1.
+// Runs an expression with no compiler, as passes of SIMD loops over strips that fit L1. A pass is
+// one node, or consecutive arithmetic on the accumulator machine.
 
 #include <array>
 #include <cstddef>
@@ -9,13 +9,13 @@
 #include <optional>
 #include <vector>
 
-#include "backends/cpu/cascade.hpp"
+#include "backends/cpu/accumulator_code.hpp"
 #include "backends/cpu/kernel.hpp"
 #include "backends/cpu/lookahead.hpp"
 
 namespace topos::detail::cpu {
 
-/// The most elements that one pass over the nodes takes.
+/// The most elements that go through the passes at once.
 inline constexpr std::int64_t kStrip = 1024;
 
 /// An expression with its loops found and its temporaries numbered.
@@ -25,11 +25,12 @@ class Strips {
   Strips(const Expression& expression, Target target, std::int64_t longest);
 
   /// The bytes of one element of the expression's value.
-  std::size_t size() const { return nodes_.back().size; }
+  std::size_t size() const { return size_; }
   std::int64_t cost() const { return std::ssize(nodes_); }
   bool is_result() const { return nodes_.back().kind == Kind::result; }
-  /// Where the expression is one cascade over a value in place, and its other operands stay the
-  /// same for long runs of indices, as those of a batch norm do for a plane: the length of a run.
+  /// Where the expression is one pass of the machine over a value in place, and its other operands
+  /// stay the same for long runs of indices, as those of a batch norm do for a plane: the length of
+  /// a run.
   std::optional<std::int64_t> uniform_run() const;
 
   /// Evaluator::write for the indices from 0 up to `elements`, on all threads.
@@ -51,8 +52,16 @@ class Strips {
     /// The same for any count. What must be computed or copied goes to `room`.
     const void* read(std::int64_t begin, std::int64_t count, void* room);
 
-    /// The links of an expression that has a uniform run, from `begin` to the end of its run.
-    std::span<Link> links(std::int64_t begin, Links& room);
+    /// For an expression that has a uniform run: its instructions and their places, from `begin`
+    /// to the end of that run. The value in place is at `input`.
+    struct Run {
+      std::span<const accumulator::Instruction> instructions;
+      const accumulator::Place* places;
+      const std::byte* input;
+    };
+    Run run_at(std::int64_t begin);
+    /// Applies the last such run to `values` instead, in place.
+    void apply_run(std::byte* values, std::int64_t count);
 
     /// What `count` indices from `begin` will read, if the expression is one load of runs.
     /// They may lie past its end.
@@ -66,53 +75,48 @@ class Strips {
    private:
     const void* evaluate(std::int64_t begin, std::int64_t count, const std::byte* results,
                          void* out);
-    void load(std::size_t node, std::int64_t begin, std::int64_t count, void* target);
-    std::span<Link> links_of(std::size_t node, Links& room) const;
+    void load(const accumulator::Pass& pass, std::int64_t begin, std::int64_t count, void* target);
     std::byte* slot(std::size_t node);
+    accumulator::Place& input();
 
     const Strips& strips_;
     std::optional<HostBuffer> slots_;
-    struct Place {
-      const std::byte* source;
-      const void* strip;
-      Link::Extent extent;
-    };
-    std::array<Place, kMostNodes> places_;
+    /// For each node: the value that it reads, and its present strip.
+    std::array<const std::byte*, kMostNodes> sources_;
+    std::array<accumulator::Place, kMostNodes> places_;
   };
 
  private:
   using Kind = Expression::Node::Kind;
 
-  struct Node : Expression::Node {
-    std::size_t size;
-    Loop loop = nullptr;
+  /// How a node that is a load is read.
+  struct Reading {
     ViewReader reader = nullptr;
-    std::size_t slot = 0;
-    /// For a load whose values soon repeat, such as a scalar or a bias: after how many indices. It
-    /// is then written out once, and each strip is a window on that. Otherwise 0.
+    /// For values that soon repeat, such as a scalar or a bias: after how many indices. The load is
+    /// then written out once, and each strip is a window on that. Otherwise 0.
     std::int64_t period = 0;
-    /// For a cascade: what it does with each operand.
-    std::vector<Link::Kind> links;
-    /// Whether it is part of a later cascade, and whether cascades are its only readers.
-    bool is_absorbed = false, feeds_cascades = false;
+    /// Whether only the machine reads it, so that one element may serve for a strip.
+    bool feeds_machine = false;
   };
 
   /// Whether a load is uniform in each run.
-  bool has_runs(const Node& load) const {
-    return load.period == 0 && load.access.axes.back() == Access::Axis{run_, 0};
+  bool has_runs(std::size_t load) const {
+    return readings_[load].period == 0 && nodes_[load].access.axes.back() == Access::Axis{run_, 0};
   }
-  void form_cascades();
-  void assign_slots();
+  void compile(Target target);
+  /// Whether the expression is one pass of the machine that stores only its value, after loads.
+  bool is_one_cascade() const;
 
-  std::vector<Node> nodes_;
-  Cascade cascade_;
+  std::vector<accumulator::Value> nodes_;
+  std::vector<Reading> readings_;
+  std::vector<accumulator::Pass> passes_;
   /// Strips end at multiples of this, if it is not 0, so that some loads are uniform in each.
   std::int64_t run_ = 0;
   /// One cascade that reads everything in place has no limit.
-  std::int64_t longest_pass_ = kStrip;
-  std::size_t slots_ = 0;
+  std::int64_t longest_strip_ = kStrip;
+  std::uint32_t slots_ = 0;
   std::int64_t length_;
-  std::size_t slot_bytes_ = 0;
+  std::size_t size_, slot_bytes_ = 0;
   /// The bytes of one of the step's own values, or 0 if the expression reads none.
   std::size_t result_size_ = 0;
 };

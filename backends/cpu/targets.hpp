@@ -25,7 +25,7 @@
 
 namespace topos::detail::cpu {
 
-/// A target that the compiler's own flags exceed is not built, and the baseline stands for it.
+/// A target that the compiler's own flags exceed is not built, and the baseline replaces it.
 template <class Function>
 Function pick_for_target(Target target, Function baseline, std::type_identity_t<Function> avx2,
                          std::type_identity_t<Function> avx512) {

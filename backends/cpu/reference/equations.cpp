@@ -51,7 +51,7 @@ void dot(const T* weights, std::int64_t length, Row row, std::int64_t width, T* 
 }
 
 /// Reduces `count` elements of `size` bytes in place, and leaves the result in the first.
-void fold_in_halves(Loop combine, std::byte* elements, std::size_t size, std::int64_t count) {
+void reduce_in_halves(Loop combine, std::byte* elements, std::size_t size, std::int64_t count) {
   while (count > 1) {
     std::int64_t blocks = 0;
     for (std::int64_t start = 0; start < count; start += kReduceBlock) {
@@ -104,7 +104,7 @@ void moments_of(Lines& lines, bool stays_shrunk, T* out) {
     const T* elements = lines.elements.data<T>() + line * lines.length;
     std::transform(elements, elements + lines.length, parts.begin(),
                    [](T x) { return Part::of(x); });
-    fold_in_halves(merge, reinterpret_cast<std::byte*>(parts.data()), sizeof(Part), lines.length);
+    reduce_in_halves(merge, reinterpret_cast<std::byte*>(parts.data()), sizeof(Part), lines.length);
     out[line] = parts[0].mean;
     out[lines.count + line] = parts[0].variance(stays_shrunk);
   }
@@ -145,7 +145,7 @@ void reduce(const Reduction& reduction, const Array& operand, void* out) {
   const Loop combine = scalar_loop(reduction.combine->name, operand.dtype, operand.dtype);
   for (std::int64_t line = 0; line < lines.count; ++line) {
     std::byte* elements = lines.elements.data() + line * lines.length * size;
-    fold_in_halves(combine, elements, size, lines.length);
+    reduce_in_halves(combine, elements, size, lines.length);
     std::memcpy(static_cast<std::byte*>(out) + line * size, elements, size);
   }
 }
