@@ -75,6 +75,7 @@ HWY_INLINE V combined([[maybe_unused]] D tag, [[maybe_unused]] V x, V y) {
   if constexpr (kOperation == maximum) return HWY_NAMESPACE::maximum(tag, x, y);
   if constexpr (kOperation == minimum) return HWY_NAMESPACE::minimum(x, y);
   if constexpr (kOperation == negate) return hn::Neg(x);
+  if constexpr (kOperation == square) return hn::Mul(x, x);
   if constexpr (kOperation == at_least) return hn::IfThenElse(hn::Le(x, y), y, x);
   if constexpr (kOperation == at_most) return hn::IfThenElse(hn::Ge(x, y), y, x);
   return y;

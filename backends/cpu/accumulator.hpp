@@ -38,11 +38,13 @@ enum class Operation : std::uint8_t {
   minimum,
   /// -x
   negate,
+  /// x * x
+  square,
   /// y = x, whatever the extent of y.
   store,
-  /// Fetches what follows y into L1, so that memory is busy while other work runs.
-  prefetch,
-  /// Fetches into L2 the row that y will be a few steps on.
+  /// A load that also fetches what follows y into L1, so that memory is busy while other work runs.
+  load_stream,
+  /// Fetches into L2 what y will be two rows on.
   prefetch_row,
   /// x <= y ? y : x. This and the next only come from `shortcut`.
   at_least,
@@ -69,24 +71,34 @@ bool allows_shortcut(Operation operation, T y) {
   return y == 0 ? std::signbit(y) == (operation == Operation::minimum) : !std::isnan(y);
 }
 
+/// How much of an operand is read, as a mask on the index. Less than the whole is read repeatedly.
+enum class Extent : std::int16_t { element = 0, block = kBlock - 1, whole = -1 };
+
 struct Instruction {
+  Instruction() = default;
+  Instruction(Operation what, std::uint32_t operand, Extent part = Extent::whole)
+      : operation(what),
+        opcode(2 * static_cast<int>(what) + (part == Extent::element ? 1 : 0)),
+        extent(part),
+        place(operand) {}
+
   Operation operation;
+  /// Each operation has two: for an array, and for one element.
+  std::uint8_t opcode;
+  Extent extent;
   /// The operand, as an index into the places.
   std::uint32_t place;
 };
 
-/// How much of an operand is read, as a mask on the index. Less than the whole is read repeatedly.
-enum class Extent : std::int64_t { element = 0, block = kBlock - 1, whole = -1 };
-
 /// Where a value lies.
 struct Place {
   std::byte* data;
-  Extent extent;
-  /// For a row of a stacked value, the bytes to the next step's row.
+  /// For `prefetch_row`: the bytes to the next row.
   std::ptrdiff_t pace;
 };
 
-/// Runs the instructions over `count` elements. Places that are read whole may also be stored to.
+/// Runs the instructions, of which the last is a store, over `count` elements. Places that are read
+/// whole may also be stored to.
 using Interpreter = void (*)(std::span<const Instruction> instructions, const Place* places,
                              std::int64_t count);
 

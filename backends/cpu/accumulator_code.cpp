@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <string_view>
 #include <utility>
 
@@ -33,11 +32,15 @@ auto translation_of(const Primitive& primitive) {
   return std::ranges::find(kTranslations, primitive.name, &Translation::primitive);
 }
 
+bool is_square(const Value& value) {
+  return value.primitive != nullptr && value.primitive->name == "multiply" &&
+         value.operands[0] == value.operands[1];
+}
+
 /// Spaces prefetches evenly. Several in a row would wait for each other's cache misses.
 void space_prefetches(std::vector<Instruction>& all) {
-  const auto tail = std::ranges::stable_partition(all, [](Instruction each) {
-    return each.operation != Operation::prefetch && each.operation != Operation::prefetch_row;
-  });
+  const auto tail = std::ranges::stable_partition(
+      all, [](Instruction each) { return each.operation != Operation::prefetch_row; });
   const std::ptrdiff_t gap = std::ssize(all) / std::max<std::ptrdiff_t>(std::ssize(tail), 1);
   for (std::ptrdiff_t i = 0; i < std::ssize(tail); ++i)
     std::rotate(all.begin() + i * gap, tail.begin() + i, tail.begin() + i + 1);
@@ -48,26 +51,27 @@ void extend(std::vector<Instruction>& instructions, std::span<Value> values, std
             std::vector<std::size_t>& held) {
   const auto emit = [&](Operation operation, std::size_t operand) {
     const auto place = static_cast<std::uint32_t>(operand);
-    if (const auto prefetch = std::exchange(values[operand].prefetch, std::nullopt))
-      instructions.push_back({*prefetch, place});
-    instructions.push_back({operation, place});
+    if (std::exchange(values[operand].is_row, false) && operation != Operation::load_stream)
+      instructions.emplace_back(Operation::prefetch_row, place);
+    instructions.emplace_back(operation, place);
   };
-  // The accumulator takes the operand that is in no slot, else one that it holds already, else the
-  // step's own result. A scalar makes the cheapest operand.
+  // The accumulator takes the operand that is in no slot, else one that it holds already, else a
+  // stream. A scalar makes the cheapest operand.
   const auto claim = [&](std::size_t operand) {
     const Value& value = values[operand];
-    return std::array{!value.slot, std::ranges::count(held, operand) > 0,
-                      value.kind == Kind::result,
+    return std::array{!value.slot, std::ranges::count(held, operand) > 0, value.is_stream,
                       value.kind != Kind::load || !value.access.is_uniform()};
   };
   const Value& value = values[number];
   const std::size_t side = claim(value.operands.back()) > claim(value.operands.front()) ? 1 : 0;
   if (const std::size_t taken = value.operands[side]; std::ranges::count(held, taken) == 0) {
-    emit(Operation::load, taken);
+    emit(std::exchange(values[taken].is_stream, false) ? Operation::load_stream : Operation::load,
+         taken);
     held = {taken};
   }
   if (value.primitive != nullptr) {
-    Operation operation = translation_of(*value.primitive)->operations[side];
+    Operation operation =
+        is_square(value) ? Operation::square : translation_of(*value.primitive)->operations[side];
     if (operation == Operation::add && instructions.back().operation == Operation::negate) {
       // -x + y, of which derivatives are full, has the bits of y - x.
       instructions.pop_back();
@@ -98,14 +102,6 @@ Value::Value(Expression::Node node)
     : Node(std::move(node)),
       is_accumulated(kind == Kind::apply && (dtype == DType::f32 || dtype == DType::f64) &&
                      (primitive == nullptr || translation_of(*primitive) != kTranslations.end())) {}
-
-void Pass::run(const Place* places, std::int64_t count) const {
-  if (interpreter != nullptr) return interpreter(instructions, places, count);
-  LoopOperands inputs{};
-  for (std::size_t k = 0; k < operands.size(); ++k) inputs[k] = places[operands[k]].data;
-  if (loop != nullptr) return loop(places[result].data, inputs, count);
-  std::memcpy(places[result].data, places[operands[0]].data, count * size);
-}
 
 std::vector<std::size_t> in_cascades(std::span<const Value> values,
                                      std::span<const std::size_t> order) {
@@ -147,9 +143,10 @@ std::vector<Pass> compile(std::span<Value> values, std::span<const std::size_t> 
   for (std::size_t at = 0; at < order.size(); ++at) {
     const std::size_t number = order[at];
     Value& value = values[number];
-    const bool only_feeds_next = value.is_accumulated && last_reader[number] == at + 1 &&
-                                 values[order[at + 1]].is_accumulated &&
-                                 std::ranges::count(values[order[at + 1]].operands, number) == 1;
+    const Value* next = last_reader[number] == at + 1 ? &values[order[at + 1]] : nullptr;
+    const bool only_feeds_next =
+        value.is_accumulated && next != nullptr && next->is_accumulated &&
+        (std::ranges::count(next->operands, number) == 1 || is_square(*next));
     if (!value.slot && !only_feeds_next) {
       if (free_slots.empty()) free_slots.push_back(slots++);
       value.slot = free_slots.back();

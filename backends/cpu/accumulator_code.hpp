@@ -3,6 +3,7 @@
 // Compiles elementwise work into passes over a strip of elements. Consecutive arithmetic in one
 // dtype is one pass of the accumulator machine, and any other node is a pass of its own.
 
+#include <cstring>
 #include <optional>
 #include <vector>
 
@@ -20,11 +21,13 @@ struct Value : Expression::Node {
   /// The buffer that holds it. Compiling gives a shared one to each value that has none, unless
   /// that value never leaves the accumulator.
   std::optional<std::uint32_t> slot;
-  /// The kind of prefetch that goes with the first instruction to name it.
-  std::optional<Operation> prefetch;
+  /// Whether it is read from memory in order, so that its first load fetches what follows.
+  bool is_stream = false;
+  /// Whether its first use, unless that is such a load, fetches a later row of its place.
+  bool is_row = false;
 };
 
-/// Its places are indices of values.
+/// Its places are indices of values, and its instructions read them whole.
 struct Pass {
   /// Set for a pass of the machine.
   Interpreter interpreter = nullptr;
@@ -38,16 +41,22 @@ struct Pass {
   std::size_t size = 0;
 
   /// For any pass but that of a load, an index or a gather.
-  void run(const Place* places, std::int64_t count) const;
+  void run(const Place* places, std::int64_t count) const {
+    if (interpreter != nullptr) return interpreter(instructions, places, count);
+    LoopOperands inputs{};
+    for (std::size_t k = 0; k < operands.size(); ++k) inputs[k] = places[operands[k]].data;
+    if (loop != nullptr) return loop(places[result].data, inputs, count);
+    std::memcpy(places[result].data, places[operands[0]].data, count * size);
+  }
 };
 
-/// Moves each accumulated value whose one reader is accumulated too to just before that reader, so
-/// that it need not be stored.
+/// A cascade is a series of accumulated values, each read only by the next. This moves the values
+/// of each cascade together, to where its last one stands in `order`, so that only that is stored.
 std::vector<std::size_t> in_cascades(std::span<const Value> values,
                                      std::span<const std::size_t> order);
 
-/// The passes that compute the values of `order`, which ends with any that must outlast them or has
-/// given those slots. New slots are numbered from `slots` on, which counts them.
+/// The passes that compute the values of `order`. Operands that are not in it must have slots, and
+/// so must values that are read after the passes, except the last. `slots` counts the slots.
 std::vector<Pass> compile(std::span<Value> values, std::span<const std::size_t> order,
                           std::uint32_t& slots, Target target);
 

@@ -39,6 +39,7 @@ std::optional<BiasAndClamp<T>> match_bias_and_clamp(const ChainLayer& layer,
       order.push_back(i);
     } else if (values[i].operands.empty()) {
       values[i].slot = slots++;
+      values[i].is_stream = values[i].kind == Node::Kind::result;
     } else {
       return std::nullopt;
     }

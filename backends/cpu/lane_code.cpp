@@ -4,6 +4,8 @@
 #include <optional>
 #include <set>
 
+#include "core/ops/primitives.hpp"
+
 namespace topos::detail::cpu {
 namespace {
 
@@ -12,22 +14,25 @@ class LaneLoopCompiler {
   LaneLoopCompiler(const LaneLoopStep& step, Target target)
       : step_(step), target_(target), varies_(step.varying()) {
     const auto is_uniform = [&](std::size_t node) {
-      return code_.extents[code_.of_node[node]] == Extent::element;
+      return extents_[code_.of_node[node]] == Extent::element;
     };
     for (const Expression::Node& node : step.work.nodes) {
       const bool varies = varies_[values_.size()];
       accumulator::Value& value = values_.emplace_back(node);
+      // The baseline's machine may have no vectors, and then these are faster as their own loops.
+      if (target == Target::baseline &&
+          (node.primitive == &kMaximum || node.primitive == &kMinimum))
+        value.is_accumulated = false;
       if (node.primitive == nullptr || !varies) {
         const bool is_same =
             !varies && (node.primitive == nullptr ? node.access.is_uniform()
                                                   : std::ranges::all_of(node.operands, is_uniform));
-        value.slot = slots_++;
-        code_.extents.push_back(is_same ? Extent::element : Extent::whole);
+        value.slot = code_.places++;
+        extents_.push_back(is_same ? Extent::element : Extent::whole);
       }
       code_.of_node.push_back(value.slot.value_or(0));
     }
-    for (const LaneLoopStep::Input& input : step.inputs)
-      values_[input.node].prefetch = accumulator::Operation::prefetch_row;
+    for (const LaneLoopStep::Input& input : step.inputs) values_[input.node].is_row = true;
   }
 
   LaneCode compile() && {
@@ -46,7 +51,7 @@ class LaneLoopCompiler {
     for (std::size_t node = 0; node < varies_.size(); ++node) {
       if (varies_[node] == varying && !values_[node].operands.empty()) nodes.push_back(node);
     }
-    return accumulator::in_cascades(values_, nodes);
+    return nodes;
   }
 
   std::size_t add_copy(std::size_t of, std::optional<std::uint32_t> slot) {
@@ -64,9 +69,9 @@ class LaneLoopCompiler {
       return std::find_if(order.rbegin(), order.rend(), holds).base();
     };
     for (const LaneLoopStep::Output& output : step_.outputs) {
-      code_.of_output.push_back(slots_++);
+      code_.of_output.push_back(code_.places++);
       const std::size_t copy = add_copy(output.row.node, code_.of_output.back());
-      values_[copy].prefetch = accumulator::Operation::prefetch_row;
+      values_[copy].is_row = true;
       order.insert(after_last([&](std::size_t i) { return i == output.row.node; }), copy);
     }
     // One that passes to another carry is put aside first, since they may pass in a circle.
@@ -93,17 +98,22 @@ class LaneLoopCompiler {
 
   /// Values that share a slot share a place, which keeps the table of places small in L1.
   std::vector<accumulator::Pass> passes(const std::vector<std::size_t>& order) {
-    std::vector<accumulator::Pass> all = accumulator::compile(values_, order, slots_, target_);
-    code_.extents.resize(slots_, Extent::whole);
-    const auto renumber = [&](std::uint32_t& place, bool takes_any_extent) {
-      // Only the unread operand of a negation has no slot.
-      place = values_[place].slot.value_or(0);
-      if (!takes_any_extent || code_.extents[place] == Extent::whole) busy_.insert(place);
+    std::vector<accumulator::Pass> all =
+        accumulator::compile(values_, order, code_.places, target_);
+    extents_.resize(code_.places, Extent::whole);
+    const auto renumber = [&](std::uint32_t& place) {
+      place = *values_[place].slot;
+      busy_.insert(place);
     };
     for (accumulator::Pass& pass : all) {
-      for (accumulator::Instruction& each : pass.instructions) renumber(each.place, true);
-      for (std::uint32_t& operand : pass.operands) renumber(operand, false);
-      if (pass.interpreter == nullptr) renumber(pass.result, false);
+      for (accumulator::Instruction& each : pass.instructions) {
+        // An operation that reads no operand may name one that has no slot.
+        const std::uint32_t place = values_[each.place].slot.value_or(0);
+        each = {each.operation, place, extents_[place]};
+        if (each.extent == Extent::whole) busy_.insert(place);
+      }
+      std::ranges::for_each(pass.operands, renumber);
+      if (pass.interpreter == nullptr) renumber(pass.result);
     }
     return all;
   }
@@ -112,7 +122,8 @@ class LaneLoopCompiler {
   Target target_;
   std::vector<bool> varies_;
   std::vector<accumulator::Value> values_;
-  std::uint32_t slots_ = 0;
+  /// For each place. One element serves where all the columns have the same value.
+  std::vector<Extent> extents_;
   LaneCode code_;
   std::set<std::uint32_t> busy_;
 };

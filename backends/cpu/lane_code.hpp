@@ -13,8 +13,7 @@ namespace topos::detail::cpu {
 struct LaneCode {
   /// What no row changes, and then one step. That leaves each carry's next value in its place.
   std::vector<accumulator::Pass> start, step;
-  /// For each place. One element serves where all the columns have the same value.
-  std::vector<accumulator::Extent> extents;
+  std::uint32_t places = 0;
   /// The place of each node that is a load or an index, and of each output. None is shared.
   std::vector<std::uint32_t> of_node, of_output;
   /// How many places a step reads or writes in every column.

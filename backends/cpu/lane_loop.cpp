@@ -106,8 +106,8 @@ class LaneLoopKernel final : public Kernel {
           // One more line each, so that the first lines of the places fall in different sets.
           place_bytes_(divide_up(kernel.tile_ * kernel.widest_, kCacheLineBytes) * kCacheLineBytes +
                        kCacheLineBytes),
-          memory_(code_.extents.size() * place_bytes_),
-          places_(code_.extents.size()) {
+          memory_(code_.places * place_bytes_),
+          places_(code_.places) {
       // The machine computes whole groups, so the columns past the last must hold numbers.
       std::memset(memory_.data(), 0, memory_.bytes());
     }
@@ -140,7 +140,7 @@ class LaneLoopKernel final : public Kernel {
 
     void start(Piece columns) {
       for (std::size_t i = 0; i < places_.size(); ++i)
-        places_[i] = {memory_.data() + i * place_bytes_, code_.extents[i], 0};
+        places_[i] = {memory_.data() + i * place_bytes_, 0};
       for (std::size_t i = 0; i < step_.work.nodes.size(); ++i) {
         const Expression::Node& node = step_.work.nodes[i];
         std::byte* place = places_[code_.of_node[i]].data;
@@ -162,11 +162,11 @@ class LaneLoopKernel final : public Kernel {
       const auto open = [&](std::size_t node, ValueId value, const Access& access,
                             std::int64_t pitch, Place& place, std::vector<Staged>& staged) {
         const auto size = static_cast<std::int64_t>(kernel_.node_size(node));
-        const Place far{frame_.target(value) + first_row * pitch * size, place.extent,
+        const Place far{frame_.target(value) + first_row * pitch * size,
                         (step_.trip.reversed ? -pitch : pitch) * size};
         if (columns.count % kColumnGroup == 0 && access.axes.size() == 1 &&
             access.axes[0].stride == 1) {
-          place = {far.data + (access.offset + columns.begin) * size, far.extent, far.pace};
+          place = {far.data + (access.offset + columns.begin) * size, far.pace};
           moving_.push_back(&place);
         } else {
           staged.push_back({far, &access, place.data, static_cast<std::size_t>(size)});

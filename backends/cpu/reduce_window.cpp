@@ -22,11 +22,13 @@ namespace {
 /// operands make no NaN unless they scale by zero.
 std::optional<Extreme> source_of_greatest(const Strips::Evaluator::Run& run) {
   bool reverses = false;
-  for (const auto [operation, place] : run.instructions) {
+  for (const accumulator::Instruction& instruction : run.instructions) {
+    const accumulator::Operation operation = instruction.operation;
     using enum accumulator::Operation;
     reverses ^= operation == negate || operation == subtract_from;
+    if (operation == square) return std::nullopt;
     if (!is_binary(operation)) continue;
-    const float operand = *reinterpret_cast<const float*>(run.places[place].data);
+    const float operand = *reinterpret_cast<const float*>(run.places[instruction.place].data);
     const bool scales = operation == multiply || operation == divide ||
                         operation == strong_multiply || operation == strong_divide;
     const bool inverts = operation == divide_into || operation == strong_divide_into;
@@ -127,7 +129,8 @@ class ReduceWindowKernel final : public Kernel {
     const Strips::Evaluator::Run run = image.run_at(low);
     const std::optional<Extreme> source = source_of_greatest(run);
     if (!source) return std::nullopt;
-    return Deferred{run.input, *source == Extreme::greatest ? max_pool_ : min_pool_};
+    return Deferred{run.places[run.instructions[0].place].data,
+                    *source == Extreme::greatest ? max_pool_ : min_pool_};
   }
 
   /// A band keeps to one run, if each run has the same windows.

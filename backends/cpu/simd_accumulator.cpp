@@ -12,6 +12,13 @@
 
 #include "backends/cpu/accumulator-inl.hpp"
 
+// clang-format off
+/// The operations that read their operand, in the order of Operation.
+#define TOPOS_WITH_OPERAND(X)                                                           \
+  X(load) X(add) X(subtract) X(subtract_from) X(multiply) X(divide) X(divide_into)      \
+  X(strong_multiply) X(strong_divide) X(strong_divide_into) X(maximum) X(minimum)
+// clang-format on
+
 HWY_BEFORE_NAMESPACE();
 namespace topos::detail::cpu::HWY_NAMESPACE {
 namespace {
@@ -19,20 +26,26 @@ namespace {
 using accumulator::Instruction;
 using accumulator::Place;
 
-/// How far the two kinds of prefetch look: one strip, and so many rows.
-constexpr std::ptrdiff_t kElementsAhead = 1024, kRowsAhead = 2;
+/// How far `load_stream` and `prefetch_row` look: one strip of f32, and so many rows.
+constexpr std::ptrdiff_t kBytesAhead = 4096, kRowsAhead = 2;
 
-/// One jump chooses both the operation and whether its operand is more than one element.
-constexpr int opcode(Operation operation, bool is_array) {
-  return 2 * static_cast<int>(operation) + (is_array ? 1 : 0);
+/// The optimiser cannot see through this, so a block's loads share one base register. They are
+/// slower with an index register too.
+template <class T>
+HWY_INLINE T* at(const Place& place, std::int64_t i) {
+  T* address = reinterpret_cast<T*>(place.data) + i;
+  asm volatile("" : "+r"(address));
+  return address;
 }
 
-template <Operation kOperation, class Accumulator, class T>
-HWY_INLINE void operate_with_shortcut(Accumulator& x, T y) {
+/// Each branch reads the element for itself, or else their arithmetic is hoisted and spilled.
+template <Operation kOperation, class D, int kVectors, class T = hn::TFromD<D>>
+HWY_INLINE void operate_on_element(Sums<D, kVectors>& x, const Place& place) {
   if constexpr (shortcut(kOperation) != kOperation) {
+    const T y = *at<T>(place, 0);
     if (HWY_LIKELY(allows_shortcut(kOperation, y))) return operate<shortcut(kOperation)>(x, y);
   }
-  operate<kOperation>(x, y);
+  operate<kOperation>(x, *at<T>(place, 0));
 }
 
 /// The address may be past the end of a value, so it is made as a number.
@@ -46,70 +59,69 @@ HWY_INLINE void fetch(const void* from, std::ptrdiff_t ahead) {
   }
 }
 
-/// Takes as many whole blocks of `kSize` elements as there are from `i` on, and the rest in blocks
-/// of half the size, and so on.
+/// Takes as many whole blocks of `kSize` elements as there are from `i` on, which is at least one,
+/// and gives their end. Each instruction jumps straight to the next: a loop around a switch takes
+/// three jumps, which cost as much as the arithmetic of 8 vectors.
 template <class T, int kSize>
-void run_blocks(std::span<const Instruction> instructions, const Place* places, std::int64_t i,
-                std::int64_t count) {
+std::int64_t run_blocks(std::span<const Instruction> instructions, const Place* places,
+                        std::int64_t i, std::int64_t count) {
   static_assert(accumulator::kBlock % kSize == 0);
   using D = std::conditional_t<(kSize < kLanes<Tag<T>>), hn::CappedTag<T, kSize>, Tag<T>>;
+  // clang-format off
+#define TOPOS_LABELS(name) &&name, &&name##_element,
+  static const void* const kLabels[]{  // In the order of the opcodes.
+      TOPOS_WITH_OPERAND(TOPOS_LABELS) &&negate, &&negate, &&square, &&square, &&store, &&store,
+      &&load_stream, &&load_element, &&prefetch_row, &&prefetch_row};
+  static_assert(std::size(kLabels) == 2 * static_cast<std::size_t>(Operation::at_least));
+
   Sums<D, kSize / kLanes<D>> x;
-  for (; i + kSize <= count; i += kSize) {
-    for (const Instruction instruction : instructions) {
-      const Place& place = places[instruction.place];
-      const auto mask = static_cast<std::int64_t>(place.extent);
-      T* const data = reinterpret_cast<T*>(place.data);
-#define TOPOS_ARITHMETIC(name)                        \
-  case opcode(Operation::name, false):                \
-    operate_with_shortcut<Operation::name>(x, *data); \
-    break;                                            \
-  case opcode(Operation::name, true):                 \
-    operate<Operation::name>(x, data + (i & mask));   \
-    break
-      switch (opcode(instruction.operation, (mask & 1) != 0)) {
-        TOPOS_ARITHMETIC(load);
-        TOPOS_ARITHMETIC(add);
-        TOPOS_ARITHMETIC(subtract);
-        TOPOS_ARITHMETIC(subtract_from);
-        TOPOS_ARITHMETIC(multiply);
-        TOPOS_ARITHMETIC(divide);
-        TOPOS_ARITHMETIC(divide_into);
-        TOPOS_ARITHMETIC(strong_multiply);
-        TOPOS_ARITHMETIC(strong_divide);
-        TOPOS_ARITHMETIC(strong_divide_into);
-        TOPOS_ARITHMETIC(maximum);
-        TOPOS_ARITHMETIC(minimum);
-        case opcode(Operation::negate, false):
-        case opcode(Operation::negate, true):
-          operate<Operation::negate>(x, T{});
-          break;
-        case opcode(Operation::store, false):
-        case opcode(Operation::store, true):
-          x.store(data + i);
-          break;
-        case opcode(Operation::prefetch, false):
-        case opcode(Operation::prefetch, true):
-          fetch<kSize * sizeof(T), 3>(data + i, kElementsAhead * sizeof(T));
-          break;
-        case opcode(Operation::prefetch_row, false):
-        case opcode(Operation::prefetch_row, true):
-          fetch<kSize * sizeof(T), 2>(data + i, kRowsAhead * place.pace);
-          break;
-        default:
-          __builtin_unreachable();
-      }
-#undef TOPOS_ARITHMETIC
-    }
-  }
+  const Instruction* now = instructions.data();
+#define TOPOS_JUMP(instruction) goto* kLabels[(instruction)->opcode]
+#define TOPOS_HANDLERS(name)                                                                 \
+name:                                                                                        \
+  operate<Operation::name>(x, at<T>(places[now->place], i & static_cast<int>(now->extent))); \
+  TOPOS_JUMP(++now);                                                                         \
+name##_element:                                                                              \
+  operate_on_element<Operation::name>(x, places[now->place]);                                \
+  TOPOS_JUMP(++now);
+  // clang-format on
+  TOPOS_JUMP(now);
+load_stream:  // It runs on into `load`.
+  fetch<kSize * sizeof(T), 3>(at<T>(places[now->place], i), kBytesAhead);
+  TOPOS_WITH_OPERAND(TOPOS_HANDLERS)
+negate:
+  operate<Operation::negate>(x, T{});
+  TOPOS_JUMP(++now);
+square:
+  operate<Operation::square>(x, T{});
+  TOPOS_JUMP(++now);
+prefetch_row:
+  fetch<kSize * sizeof(T), 2>(at<T>(places[now->place], i), kRowsAhead * places[now->place].pace);
+  TOPOS_JUMP(++now);
+store:
+  x.store(at<T>(places[now->place], i));
+  if (++now != std::to_address(instructions.end())) TOPOS_JUMP(now);
+  i += kSize;
+  if (i + kSize <= count) TOPOS_JUMP(now = instructions.data());
+  return i;
+#undef TOPOS_HANDLERS
+#undef TOPOS_JUMP
+#undef TOPOS_LABELS
+}
+
+/// What does not fill a block goes in blocks of half the size, and so on.
+template <class T, int kSize>
+HWY_INLINE void run_from(std::span<const Instruction> instructions, const Place* places,
+                         std::int64_t i, std::int64_t count) {
+  if (i + kSize <= count) i = run_blocks<T, kSize>(instructions, places, i, count);
   if constexpr (kSize > 1) {
-    if (i < count) run_blocks<T, kSize / 2>(instructions, places, i, count);
+    if (i < count) run_from<T, kSize / 2>(instructions, places, i, count);
   }
 }
 
 template <class T>
 void interpret(std::span<const Instruction> instructions, const Place* places, std::int64_t count) {
-  constexpr int kSize = std::min<int>(kRegisters / 2 * kLanes<Tag<T>>, accumulator::kBlock);
-  run_blocks<T, kSize>(instructions, places, 0, count);
+  run_from<T, kRegisters / 2 * kLanes<Tag<T>>>(instructions, places, 0, count);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // The general sparse product. The records are divided into panels of a few vectors, and the outputs
 // into ranges of about equal work, so that both one record and very uneven rows keep every thread
 // busy. A panel is packed, records innermost, when the layout or its reuse calls for it.
+// Panels narrow if they then stay in L2. No row is split among threads, so its sum keeps its order.
 
 #include <algorithm>
 #include <bit>

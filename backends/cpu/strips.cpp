@@ -32,10 +32,39 @@ std::int64_t period_of(const Access& access, std::int64_t longest) {
   return period <= kStrip ? period : 0;
 }
 
+/// Whether a strip is mostly read where it lies, just before the next one.
+bool lies_in_order(const Access& access) {
+  return access.axes.back().stride == 1 &&
+         (access.axes.size() == 1 || access.axes.back().length >= kStrip);
+}
+
 bool divides_block(std::int64_t period) {
   static_assert(std::has_single_bit(static_cast<std::uint64_t>(accumulator::kBlock)));
   return period <= accumulator::kBlock && std::has_single_bit(static_cast<std::uint64_t>(period));
 }
+
+/// The machine pays where it keeps a value in registers, spares writing out a broadcast, or
+/// prefetches for two f32 arrays that outgrow L2. Any other operation is faster as its own loop. So
+/// are all on the baseline, where the machine may have no vectors but the compiler's loops do.
+void keep_accumulated_where_it_pays(std::span<accumulator::Value> nodes, Target target,
+                                    std::int64_t longest) {
+  const bool is_large = outgrows_cache(longest * 3 * std::int64_t{sizeof(float)}, 1);
+  std::bitset<kMostNodes> pays;
+  for (std::size_t i = 0; i < nodes.size() && target != Target::baseline; ++i) {
+    if (!nodes[i].is_accumulated) continue;
+    pays[i] = is_large && nodes[i].dtype == DType::f32 && nodes[i].operands.size() == 2;
+    for (const std::size_t k : nodes[i].operands) {
+      const accumulator::Value& operand = nodes[k];
+      const bool is_broadcast = operand.kind == Expression::Node::Kind::load &&
+                                (operand.access.is_uniform() || operand.access.repeats());
+      if (operand.is_accumulated || is_broadcast) pays.set(i).set(k);
+    }
+  }
+  for (std::size_t i = 0; i < nodes.size(); ++i) nodes[i].is_accumulated &= pays[i];
+}
+
+/// To `prefetch_row`, a stream is rows of so many bytes.
+constexpr std::ptrdiff_t kPace = 2048;
 
 /// The machine stores only to slots and to `out`, so the other places may be constant.
 std::byte* as_place(const void* data) { return static_cast<std::byte*>(const_cast<void*>(data)); }
@@ -47,22 +76,21 @@ Strips::Strips(const Expression& expression, Target target, std::int64_t longest
       readings_(nodes_.size()),
       length_(std::min(longest, kStrip)),
       size_(size_of(expression.dtype())) {
+  keep_accumulated_where_it_pays(nodes_, target, longest);
   for (std::size_t i = 0; i < nodes_.size(); ++i) {
-    accumulator::Value& node = nodes_[i];
+    const accumulator::Value& node = nodes_[i];
     const std::size_t size = size_of(node.dtype);
     if (node.kind == Kind::load)
       readings_[i] = {view_reader(target, size), period_of(node.access, longest),
                       i + 1 < nodes_.size()};
     if (node.kind == Kind::result) result_size_ = size;
-    // The baseline's machine may have no vectors, where the compiler's own loops do.
-    node.is_accumulated &= target != Target::baseline;
     for (const std::size_t operand : node.operands)
       readings_[operand].feeds_machine &= node.is_accumulated;
     slot_bytes_ = std::max<std::size_t>(
         slot_bytes_,
         divide_up((length_ + readings_[i].period) * size, kCacheLineBytes) * kCacheLineBytes);
   }
-  compile(target);
+  compile(target, longest);
 
   for (std::size_t i = 0; i < nodes_.size(); ++i) {
     if (nodes_[i].kind != Kind::load || !readings_[i].feeds_machine || readings_[i].period > 0)
@@ -79,7 +107,7 @@ Strips::Strips(const Expression& expression, Target target, std::int64_t longest
     longest_strip_ = std::numeric_limits<std::int64_t>::max();
 }
 
-void Strips::compile(Target target) {
+void Strips::compile(Target target, std::int64_t longest) {
   // What needs no shared slot comes first, where it interrupts no pass of the machine.
   std::vector<std::size_t> order, rest;
   for (std::size_t i = 0; i < nodes_.size(); ++i) {
@@ -90,17 +118,30 @@ void Strips::compile(Target target) {
                (node.kind == Kind::load && node.access.is_identity())) {
       node.slot = 0;  // It is read in place.
     }
-    (node.slot ? order : rest).push_back(i);
-    if (!node.is_accumulated) continue;
-    const std::size_t first = node.operands[0];
-    if (nodes_[first].kind == Kind::result ||
-        (nodes_[first].kind == Kind::load && readings_[first].period == 0 &&
-         nodes_[first].access.axes.back().stride == 1)) {
-      nodes_[first].prefetch = accumulator::Operation::prefetch;
-    }
+    // A scalar is found once for all strips.
+    if (readings_[i].period != 1 || i + 1 == nodes_.size()) (node.slot ? order : rest).push_back(i);
+    node.is_stream =
+        node.kind == Kind::result ||
+        (node.kind == Kind::load && readings_[i].period == 0 && lies_in_order(node.access));
+    node.is_row = node.is_stream && node.kind == Kind::load &&
+                  outgrows_cache(longest * size_of(node.dtype), 1);
   }
   std::ranges::copy(accumulator::in_cascades(nodes_, rest), std::back_inserter(order));
   passes_ = accumulator::compile(nodes_, order, slots_, target);
+  if (is_one_cascade()) {
+    // It leaves memory no idle time, so the processor's own prefetcher serves its other streams.
+    std::erase_if(passes_.back().instructions, [](accumulator::Instruction each) {
+      return each.operation == accumulator::Operation::prefetch_row;
+    });
+  }
+  for (accumulator::Pass& pass : passes_) {
+    for (accumulator::Instruction& each : pass.instructions) {
+      const std::int64_t period = readings_[each.place].period;
+      if (!divides_block(period)) continue;
+      each = {each.operation, each.place,
+              period == 1 ? accumulator::Extent::element : accumulator::Extent::block};
+    }
+  }
 }
 
 bool Strips::is_one_cascade() const {
@@ -115,20 +156,18 @@ bool Strips::is_one_cascade() const {
 
 std::optional<std::int64_t> Strips::uniform_run() const {
   if (!is_one_cascade()) return std::nullopt;
-  std::int64_t length = 0;
-  for (const auto [operation, place] : passes_.back().instructions) {
-    const bool is_input = operation == accumulator::Operation::load;
-    if (!is_input && !is_binary(operation)) continue;
-    const accumulator::Value& node = nodes_[place];
-    if (node.kind != Kind::load) return std::nullopt;
-    if (is_input) {
-      if (readings_[place].period > 0 || !node.access.is_identity()) return std::nullopt;
-      length = node.access.axes[0].length;
-    } else if (readings_[place].period != 1 && !has_runs(place)) {
-      return std::nullopt;
-    }
+  const std::vector<accumulator::Instruction>& instructions = passes_.back().instructions;
+  const accumulator::Value& input = nodes_[instructions[0].place];
+  const auto has_uniform_operand = [&](accumulator::Instruction each) {
+    return !is_binary(each.operation) ||
+           (nodes_[each.place].kind == Kind::load &&
+            (readings_[each.place].period == 1 || has_runs(each.place)));
+  };
+  if (input.kind != Kind::load || input.access.is_uniform() || !input.access.is_identity() ||
+      !std::ranges::all_of(instructions, has_uniform_operand)) {
+    return std::nullopt;
   }
-  return run_ > 0 ? run_ : length;
+  return run_ > 0 ? run_ : input.access.axes[0].length;
 }
 
 void Strips::write_all(const Frame& frame, std::int64_t elements, std::byte* out,
@@ -151,15 +190,14 @@ Strips::Evaluator::Evaluator(const Strips& strips, const Frame& frame) : strips_
     slots_.emplace(strips.slots_ * strips.slot_bytes_, HostBuffer::Limit::waived);
   for (std::size_t i = 0; i < strips.nodes_.size(); ++i) {
     const accumulator::Value& node = strips.nodes_[i];
-    places_[i] = {slots_ && node.slot ? slot(i) : nullptr, accumulator::Extent::whole, 0};
+    places_[i] = {slots_ && node.slot ? slot(i) : nullptr, kPace};
     if (!node.reads_value()) continue;
     sources_[i] = frame.address(node.value);
     const auto [reader, period, feeds_machine] = strips.readings_[i];
     if (period == 0) continue;
-    if (divides_block(period))
-      places_[i].extent = period == 1 ? accumulator::Extent::element : accumulator::Extent::block;
     const std::int64_t count = period == 1 && feeds_machine ? 1 : strips.length_ + period - 1;
     sources_[i] = as_place(reader(sources_[i], node.access, 0, count, slot(i)));
+    places_[i].data = as_place(sources_[i]);
   }
 }
 
@@ -179,32 +217,37 @@ void Strips::Evaluator::load(const accumulator::Pass& pass, std::int64_t begin, 
     return;
   }
   const Access::Axis inner = access.axes.back();
-  if (feeds_machine && inner.stride == 0 &&
-      divided(begin, inner.length).remainder + count <= inner.length) {
-    place.extent = accumulator::Extent::element;
-    place.data = as_place(source + access.position(begin) * pass.size);
-    return;
+  const bool is_element = feeds_machine && inner.stride == 0 &&
+                          divided(begin, inner.length).remainder + count <= inner.length;
+  is_element_[pass.result] = is_element;
+  place.data = as_place(is_element ? source + access.position(begin) * pass.size
+                                   : reader(source, access, begin, count, target));
+}
+
+void Strips::Evaluator::accumulate(const accumulator::Pass& pass, std::int64_t count) {
+  if (is_element_.none()) return pass.run(places_.data(), count);
+  // A node takes at most a load, its operation and a store.
+  std::array<accumulator::Instruction, 3 * kMostNodes> room;
+  auto* end = room.data();
+  for (const accumulator::Instruction& each : pass.instructions) {
+    *end++ = is_element_[each.place] ? accumulator::Instruction(each.operation, each.place,
+                                                                accumulator::Extent::element)
+                                     : each;
   }
-  place.extent = accumulator::Extent::whole;
-  place.data = as_place(reader(source, access, begin, count, target));
+  pass.interpreter({room.data(), end}, places_.data(), count);
 }
 
 Strips::Evaluator::Run Strips::Evaluator::run_at(std::int64_t begin) {
   for (const accumulator::Pass& pass : std::span(strips_.passes_).first(strips_.passes_.size() - 1))
     load(pass, begin, 1, nullptr);
-  return {strips_.passes_.back().instructions, places_.data(), input().data};
+  return {strips_.passes_.back().instructions, places_.data()};
 }
 
 void Strips::Evaluator::apply_run(std::byte* values, std::int64_t count) {
-  input().data = places_[strips_.nodes_.size() - 1].data = values;
-  strips_.passes_.back().run(places_.data(), count);
-}
-
-accumulator::Place& Strips::Evaluator::input() {
-  return places_[std::ranges::find(strips_.passes_.back().instructions,
-                                   accumulator::Operation::load,
-                                   &accumulator::Instruction::operation)
-                     ->place];
+  const accumulator::Pass& pass = strips_.passes_.back();
+  places_[pass.instructions.front().place].data = values;
+  places_[pass.instructions.back().place].data = values;
+  accumulate(pass, count);
 }
 
 const void* Strips::Evaluator::evaluate(std::int64_t begin, std::int64_t count,
@@ -215,7 +258,9 @@ const void* Strips::Evaluator::evaluate(std::int64_t begin, std::int64_t count,
   for (const accumulator::Pass& pass : strips_.passes_) {
     const std::size_t i = pass.result;
     const accumulator::Value& node = strips_.nodes_[i];
-    if (pass.interpreter != nullptr || pass.loop != nullptr) {
+    if (pass.interpreter != nullptr) {
+      accumulate(pass, count);
+    } else if (pass.loop != nullptr) {
       pass.run(places_.data(), count);
     } else if (node.kind == Kind::load) {
       load(pass, begin, count, i == last ? places_[i].data : slot(i));

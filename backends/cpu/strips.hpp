@@ -1,9 +1,10 @@
 #pragma once
 
-// Runs an expression with no compiler, as passes of SIMD loops over strips that fit L1. A pass is
-// one node, or consecutive arithmetic on the accumulator machine.
+// Runs an expression with no run-time code generation, as passes of SIMD loops over strips that fit
+// L1. A pass is one node, or consecutive arithmetic on the accumulator machine.
 
 #include <array>
+#include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -53,11 +54,10 @@ class Strips {
     const void* read(std::int64_t begin, std::int64_t count, void* room);
 
     /// For an expression that has a uniform run: its instructions and their places, from `begin`
-    /// to the end of that run. The value in place is at `input`.
+    /// to the end of that run. The first instruction loads the value in place.
     struct Run {
       std::span<const accumulator::Instruction> instructions;
       const accumulator::Place* places;
-      const std::byte* input;
     };
     Run run_at(std::int64_t begin);
     /// Applies the last such run to `values` instead, in place.
@@ -76,14 +76,16 @@ class Strips {
     const void* evaluate(std::int64_t begin, std::int64_t count, const std::byte* results,
                          void* out);
     void load(const accumulator::Pass& pass, std::int64_t begin, std::int64_t count, void* target);
+    void accumulate(const accumulator::Pass& pass, std::int64_t count);
     std::byte* slot(std::size_t node);
-    accumulator::Place& input();
 
     const Strips& strips_;
     std::optional<HostBuffer> slots_;
-    /// For each node: the value that it reads, and its present strip.
+    /// For each node: the value that it reads, its present strip, and whether one element serves
+    /// for that.
     std::array<const std::byte*, kMostNodes> sources_;
     std::array<accumulator::Place, kMostNodes> places_;
+    std::bitset<kMostNodes> is_element_;
   };
 
  private:
@@ -103,7 +105,7 @@ class Strips {
   bool has_runs(std::size_t load) const {
     return readings_[load].period == 0 && nodes_[load].access.axes.back() == Access::Axis{run_, 0};
   }
-  void compile(Target target);
+  void compile(Target target, std::int64_t longest);
   /// Whether the expression is one pass of the machine that stores only its value, after loads.
   bool is_one_cascade() const;
 

@@ -1,0 +1,1 @@
+target_sources(topos_tests PRIVATE accumulator_test.cpp)
