@@ -20,7 +20,7 @@ namespace topos::detail::cpu::accumulator {
 /// The most elements that the accumulator holds.
 inline constexpr std::int64_t kBlock = 256;
 
-/// What becomes of the accumulator x, given the operand y.
+/// What becomes of the accumulator x, given the operand y. The order is the interpreter's.
 enum class Operation : std::uint8_t {
   load,
   add,

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <string_view>
 #include <utility>
 
 namespace topos::detail::cpu::accumulator {
@@ -10,26 +9,19 @@ namespace {
 
 using Kind = Expression::Node::Kind;
 
-struct Translation {
-  std::string_view primitive;
-  /// With the first operand in the accumulator, and with the second.
-  std::array<Operation, 2> operations;
-};
-
-constexpr std::array<Translation, 9> kTranslations{{
-    {"add", {Operation::add, Operation::add}},
-    {"subtract", {Operation::subtract, Operation::subtract_from}},
-    {"multiply", {Operation::multiply, Operation::multiply}},
-    {"divide", {Operation::divide, Operation::divide_into}},
-    {"strong_multiply", {Operation::strong_multiply, Operation::strong_multiply}},
-    {"strong_divide", {Operation::strong_divide, Operation::strong_divide_into}},
-    {"maximum", {Operation::maximum, Operation::maximum}},
-    {"minimum", {Operation::minimum, Operation::minimum}},
-    {"negate", {Operation::negate, Operation::negate}},
-}};
-
-auto translation_of(const Primitive& primitive) {
-  return std::ranges::find(kTranslations, primitive.name, &Translation::primitive);
+/// The operation with the first operand in the accumulator, and with the second.
+std::optional<std::array<Operation, 2>> operations_of(const Primitive& primitive) {
+  using enum Operation;
+  if (primitive.name == "add") return std::array{add, add};
+  if (primitive.name == "subtract") return std::array{subtract, subtract_from};
+  if (primitive.name == "multiply") return std::array{multiply, multiply};
+  if (primitive.name == "divide") return std::array{divide, divide_into};
+  if (primitive.name == "strong_multiply") return std::array{strong_multiply, strong_multiply};
+  if (primitive.name == "strong_divide") return std::array{strong_divide, strong_divide_into};
+  if (primitive.name == "maximum") return std::array{maximum, maximum};
+  if (primitive.name == "minimum") return std::array{minimum, minimum};
+  if (primitive.name == "negate") return std::array{negate, negate};
+  return std::nullopt;
 }
 
 bool is_square(const Value& value) {
@@ -71,7 +63,7 @@ void extend(std::vector<Instruction>& instructions, std::span<Value> values, std
   }
   if (value.primitive != nullptr) {
     Operation operation =
-        is_square(value) ? Operation::square : translation_of(*value.primitive)->operations[side];
+        is_square(value) ? Operation::square : (*operations_of(*value.primitive))[side];
     if (operation == Operation::add && instructions.back().operation == Operation::negate) {
       // -x + y, of which derivatives are full, has the bits of y - x.
       instructions.pop_back();
@@ -101,7 +93,7 @@ Pass own_pass(std::span<const Value> values, std::size_t number, Target target) 
 Value::Value(Expression::Node node)
     : Node(std::move(node)),
       is_accumulated(kind == Kind::apply && (dtype == DType::f32 || dtype == DType::f64) &&
-                     (primitive == nullptr || translation_of(*primitive) != kTranslations.end())) {}
+                     (primitive == nullptr || operations_of(*primitive))) {}
 
 std::vector<std::size_t> in_cascades(std::span<const Value> values,
                                      std::span<const std::size_t> order) {

@@ -35,17 +35,12 @@ std::optional<BiasAndClamp<T>> match_bias_and_clamp(const ChainLayer& layer,
   std::vector<std::size_t> order;
   std::uint32_t slots = 0;
   for (std::size_t i = 0; i < values.size(); ++i) {
-    if (values[i].is_accumulated) {
-      order.push_back(i);
-    } else if (values[i].operands.empty()) {
-      values[i].slot = slots++;
-      values[i].is_stream = values[i].kind == Node::Kind::result;
-    } else {
-      return std::nullopt;
-    }
+    if (values[i].operands.empty()) values[i].slot = slots++;
+    if (!values[i].slot) order.push_back(i);
+    values[i].is_stream = values[i].kind == Node::Kind::result;
   }
   const auto passes = accumulator::compile(values, order, slots, context.target);
-  if (passes.size() != 1) return std::nullopt;
+  if (passes.size() != 1 || passes[0].interpreter == nullptr) return std::nullopt;
   auto next = passes[0].instructions.begin();
   if (values[next++->place].kind != Node::Kind::result) return std::nullopt;
 

@@ -11,13 +11,13 @@ namespace {
 
 class LaneLoopCompiler {
  public:
-  LaneLoopCompiler(const LaneLoopStep& step, Target target)
-      : step_(step), target_(target), varies_(step.varying()) {
+  LaneLoopCompiler(const LaneLoopStep& step, Target target) : step_(step), target_(target) {
+    const std::vector<bool> varying = step.varying();
     const auto is_uniform = [&](std::size_t node) {
       return extents_[code_.of_node[node]] == Extent::element;
     };
     for (const Expression::Node& node : step.work.nodes) {
-      const bool varies = varies_[values_.size()];
+      const bool varies = varying[values_.size()];
       accumulator::Value& value = values_.emplace_back(node);
       // The baseline's machine may have no vectors, and then these are faster as their own loops.
       if (target == Target::baseline &&
@@ -30,13 +30,14 @@ class LaneLoopCompiler {
         value.slot = code_.places++;
         extents_.push_back(is_same ? Extent::element : Extent::whole);
       }
+      if (!node.operands.empty()) (varies ? varying_ : invariant_).push_back(values_.size() - 1);
       code_.of_node.push_back(value.slot.value_or(0));
     }
     for (const LaneLoopStep::Input& input : step.inputs) values_[input.node].is_row = true;
   }
 
   LaneCode compile() && {
-    code_.start = passes(computed_nodes(false));
+    code_.start = passes(invariant_);
     busy_.clear();
     code_.step = passes(step_order());
     code_.busy_places = busy_.size();
@@ -46,14 +47,6 @@ class LaneLoopCompiler {
  private:
   using Extent = accumulator::Extent;
 
-  std::vector<std::size_t> computed_nodes(bool varying) const {
-    std::vector<std::size_t> nodes;
-    for (std::size_t node = 0; node < varies_.size(); ++node) {
-      if (varies_[node] == varying && !values_[node].operands.empty()) nodes.push_back(node);
-    }
-    return nodes;
-  }
-
   std::size_t add_copy(std::size_t of, std::optional<std::uint32_t> slot) {
     Expression::Node copy{
         .kind = Expression::Node::Kind::apply, .dtype = values_[of].dtype, .operands = {of}};
@@ -61,10 +54,10 @@ class LaneLoopCompiler {
     return values_.size() - 1;
   }
 
-  /// The varying nodes, each output as soon as it is known, and each carry as soon as
-  /// nothing more reads its present value.
+  /// The varying nodes, each output as soon as it is known, and each carry as soon as nothing more
+  /// reads its present value.
   std::vector<std::size_t> step_order() {
-    std::vector<std::size_t> order = computed_nodes(true);
+    std::vector<std::size_t> order = varying_;
     const auto after_last = [&](const auto& holds) {
       return std::find_if(order.rbegin(), order.rend(), holds).base();
     };
@@ -120,7 +113,8 @@ class LaneLoopCompiler {
 
   const LaneLoopStep& step_;
   Target target_;
-  std::vector<bool> varies_;
+  /// The nodes that are computed once, and those computed for each row.
+  std::vector<std::size_t> invariant_, varying_;
   std::vector<accumulator::Value> values_;
   /// For each place. One element serves where all the columns have the same value.
   std::vector<Extent> extents_;

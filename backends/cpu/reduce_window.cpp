@@ -1,7 +1,7 @@
-// Pooling. A thread computes a band of the image, and then the windows that it covers: lanes are
-// windows, and each tap is one strided read of the band. Where the image is a monotone function of
-// a value, as after a batch norm and a ReLU, the value is pooled first and the function then
-// applied to one element of each window.
+// Pooling. A thread computes a band of the image, and then the windows that it covers: SIMD lanes
+// are windows, and each tap is one strided read of the band. Where the image is a monotone function
+// of a value, as after a batch norm and a ReLU, the value is pooled first and the function then
+// applied to one element of each window. That is decided for each plane, from its operands.
 
 #include <cmath>
 #include <cstring>

@@ -109,13 +109,17 @@ store:
 #undef TOPOS_LABELS
 }
 
-/// What does not fill a block goes in blocks of half the size, and so on.
+/// What does not fill a block goes in blocks of half the size, and so on. Below one vector the
+/// sizes fall faster, since each one costs build time.
 template <class T, int kSize>
 HWY_INLINE void run_from(std::span<const Instruction> instructions, const Place* places,
                          std::int64_t i, std::int64_t count) {
   if (i + kSize <= count) i = run_blocks<T, kSize>(instructions, places, i, count);
   if constexpr (kSize > 1) {
-    if (i < count) run_from<T, kSize / 2>(instructions, places, i, count);
+    constexpr int kNext = kLanes<Tag<T>> == 1      ? 1
+                          : kSize > kLanes<Tag<T>> ? kSize / 2
+                                                   : (kSize + 3) / 4;
+    if (i < count) run_from<T, kNext>(instructions, places, i, count);
   }
 }
 
@@ -134,11 +138,7 @@ accumulator::Interpreter get_interpreter(DType dtype) {
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace topos::detail::cpu {
-
-accumulator::Interpreter accumulator::interpreter(Target target, DType dtype) {
+auto topos::detail::cpu::accumulator::interpreter(Target target, DType dtype) -> Interpreter {
   return TOPOS_FOR_TARGET(target, get_interpreter)(dtype);
 }
-
-}  // namespace topos::detail::cpu
 #endif

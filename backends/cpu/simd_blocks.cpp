@@ -1,6 +1,7 @@
 // The inner loops of block CSR. Both keep a tile of sums in registers, so that each load from a
 // dense factor serves several of them, and they are bound by their multiply-adds. Each sum is still
-// the reference's own chain.
+// the reference's own chain. The tiles of a line of blocks take kStretchTerms terms each in turn,
+// so they share those records in L1. Sampled blocks go in tiles of up to 4 by 4 entries.
 
 #include "backends/cpu/block_loops.hpp"
 #include "backends/cpu/cache.hpp"
