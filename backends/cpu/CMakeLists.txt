@@ -9,6 +9,7 @@ if(BUILD_SHARED_LIBS)
   target_link_options(topos_gpu PRIVATE LINKER:-z,nodelete)
 endif()
 target_sources(topos_gpu PRIVATE
+  accumulator_code.cpp
   band.cpp
   ceilings.cpp
   chain.cpp
@@ -39,13 +40,12 @@ target_sources(topos_gpu PRIVATE
   sampled.cpp
   scatter.cpp
   simd.cpp
+  simd_accumulator.cpp
   simd_blocks.cpp
-  simd_cascade.cpp
   simd_ceilings.cpp
   simd_chain.cpp
   simd_circuit.cpp
   simd_elementwise.cpp
-  simd_lanes.cpp
   simd_moments.cpp
   simd_pool.cpp
   simd_products.cpp
@@ -59,8 +59,8 @@ target_sources(topos_gpu PRIVATE
 
 # Highway includes each of these again for each instruction set.
 set_source_files_properties(
-  simd_blocks.cpp simd_cascade.cpp simd_ceilings.cpp simd_chain.cpp simd_circuit.cpp
-  simd_elementwise.cpp simd_lanes.cpp simd_moments.cpp simd_pool.cpp simd_products.cpp
+  simd_accumulator.cpp simd_blocks.cpp simd_ceilings.cpp simd_chain.cpp simd_circuit.cpp
+  simd_elementwise.cpp simd_moments.cpp simd_pool.cpp simd_products.cpp
   simd_transpose.cpp simd_views.cpp
   TARGET_DIRECTORY topos_gpu PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
