@@ -38,14 +38,17 @@ LAYERS = (
     "cli/",
 )
 UPCALLS = "core/upcalls.hpp"
+# These belong to another folder's layer. The vendors' shared code is part of their plug-ins.
+LODGERS = {UPCALLS: "core/tensor/", "backends/gpu/driver/vendor/": "backends/"}
 INCLUDE_FOLDERS = ("", "core/include", "io/include")
 INCLUDE = re.compile(r'(?m)^#include "([^"]+)"')
 
 
 def layer_of(path: str) -> int | None:
     """None for what stands above all the layers, such as a test."""
-    if path == UPCALLS:
-        return LAYERS.index("core/tensor/")
+    for prefix, layer in LODGERS.items():
+        if path.startswith(prefix):
+            return LAYERS.index(layer)
     folders = [folder for folder in LAYERS if path.startswith(folder)]
     return LAYERS.index(max(folders, key=len)) if folders else None
 
