@@ -72,7 +72,8 @@ class LaneLoopKernel final : public Kernel {
     parallel(divide_up(step_.columns, tile), static_cast<std::int64_t>(std::min(cost, 1e18)),
              [&](Tasks& tasks) {
                Tile worker(*this, frame);
-               while (const auto task = tasks.next()) worker.run({*task, tile, step_.columns}, rows);
+               while (const auto task = tasks.next())
+                 worker.run({*task, tile, step_.columns}, rows);
              });
     for (const auto& [row, pitch] : step_.outputs) {
       if (row.access.offset != 0) continue;
