@@ -1,4 +1,4 @@
-target_sources(topos_gpu PRIVATE backends.cpp common/chain_analysis.cpp)
+topos_sources(topos_gpu *.cpp common/*.cpp)
 
 add_subdirectory(cpu)
 add_subdirectory(gpu)

@@ -4,22 +4,8 @@
 find_package(benchmark REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
-add_library(topos_bench_common STATIC
-  common/blocks.cpp
-  common/circuit_growth.cpp
-  common/circuits.cpp
-  common/dense.cpp
-  common/eager.cpp
-  common/harness.cpp
-  common/lorenz.cpp
-  common/memory.cpp
-  common/models.cpp
-  common/networks.cpp
-  common/padic.cpp
-  common/problems.cpp
-  common/products.cpp
-  common/training.cpp
-  common/trial.cpp)
+add_library(topos_bench_common STATIC)
+topos_sources(topos_bench_common common/*.cpp)
 topos_target(topos_bench_common)
 target_link_libraries(topos_bench_common
   PUBLIC topos::io fmt::fmt

@@ -9,6 +9,12 @@ if(TOPOS_CCACHE AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
       ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${TOPOS_CCACHE})
 endif()
 
+# Adds the files that match some patterns, so that a new source needs no edit to a list.
+function(topos_sources target)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  target_sources(${target} PRIVATE ${sources})
+endfunction()
+
 # The build tree has the layout of an installed tree: bin/, lib/ and the plug-ins in lib/topos/.
 function(topos_target target)
   target_compile_features(${target} PUBLIC cxx_std_20)

@@ -1,5 +1,5 @@
 # Compiles the sources of each folder as one unit. Most of a file's time goes to the headers and
-# templates that its neighbours use too, so this cuts a cold build and its lint to a third. Names
+# templates that its neighbours use too, so this shortens a cold build and its lint to a third. Names
 # in anonymous namespaces must be unique within a folder. A source with options of its own, or with
 # SKIP_UNITY_BUILD_INCLUSION, stays apart.
 
@@ -22,7 +22,7 @@ set(TOPOS_TEST_FOLDERS_UNDER_SANITIZERS
 # ThreadSanitizer watches the folders whose data threads share. The others are compiled as in a
 # release build, and come from ccache. One instruction set shows the same races as three.
 set(TOPOS_FOLDERS_UNDER_THREAD_SANITIZER
-  backends/cpu backends/gpu/driver backends/gpu/runtime core/dispatch core/program core/runtime core/shard
+  backends/cpu backends/gpu/driver backends/gpu/runtime core/check core/dispatch core/program core/runtime core/shard
   core/tensor core/transport io/models tests/threads CACHE INTERNAL "")
 set(TOPOS_THREAD_SANITIZER_OPTIONS
   -O0 -g1 -fsanitize=thread $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan> -DHWY_COMPILE_ONLY_STATIC

@@ -2,7 +2,7 @@
 
 // The only calls that go from a lower layer of the library to a higher one. An operation must be
 // able to run, and a tensor to be read, though both stand below the code that dispatches to
-// devices. scripts/lib/layers.py has the order of the layers, and fails on any other such call.
+// devices. tests/layers/layers.py has the order of the layers, and fails on any other such call.
 
 #include <cstdint>
 #include <span>
@@ -34,8 +34,8 @@ enum class Results : std::uint8_t { may_be_views, stored };
 std::vector<Tensor> execute(const ClosedProgram& closed, Results results = Results::may_be_views);
 
 /// Runs what `body` records, and traces it only if no plan is cached for `signature`.
-std::vector<Tensor> execute(const CallSignature& signature,
-                            FunctionRef<std::vector<Tensor>()> body);
+std::vector<Tensor> execute(const CallSignature& signature, FunctionRef<std::vector<Tensor>()> body,
+                            Results results = Results::may_be_views);
 
 // In runtime/.
 

@@ -3,7 +3,6 @@
 // wait there until enough have gathered to fill a tile again, so that no layer runs on dead lanes.
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 #include <fmt/format.h>

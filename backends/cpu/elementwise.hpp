@@ -3,7 +3,6 @@
 // Finds the function of kernels/math/ behind an elementwise primitive, as a loop over arrays. The
 // reference and each SIMD target bring their own way of looping.
 
-#include <cstdint>
 #include <string_view>
 #include <utility>
 

@@ -4,7 +4,6 @@
 #include <bit>
 #include <cstring>
 #include <limits>
-#include <utility>
 
 #include "backends/cpu/cache.hpp"
 #include "backends/cpu/parallel.hpp"

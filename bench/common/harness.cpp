@@ -1,6 +1,5 @@
 #include "bench/common/harness.hpp"
 
-#include <algorithm>
 #include <cstdlib>
 #include <map>
 

@@ -76,7 +76,7 @@ Marked root_vmap(const Applied& at, const Flags& is_batched, const Batch& batch)
     return equation.primitive == &kLanes && reads_map(equation, batch);
   };
   if (find_within(bodies_of(at.attributes)[1]->equations, joins_elements) != nullptr)
-    fail("root: the residual reads lanes of a map around the root; take the root outside the map");
+    fail("root: the residual calls lanes on a map around the root; take the root outside the map");
   return batch_every_body(at, is_batched, batch);
 }
 

@@ -45,6 +45,10 @@ ClosedProgram traced(FunctionRef<std::vector<Tensor>()> body) {
   return trace.finish(body());
 }
 
+std::optional<std::vector<Tensor>> views_if_allowed(const ClosedProgram& closed, Results results) {
+  return results == Results::may_be_views ? as_views(closed) : std::nullopt;
+}
+
 /// A C++ number that the trace made a tensor of, and that nothing else can know.
 bool is_own_number(const Tensor& constant) {
   const auto* data = std::get_if<Data>(&Handles::state(constant).content);
@@ -55,7 +59,7 @@ bool is_own_number(const Tensor& constant) {
 /// How to run the calls of one signature without tracing them.
 class Shortcut {
  public:
-  /// Null if what was traced depends on more than the signature, or is not run by a plan alone.
+  /// Null if what was traced depends on more than the signature, or reports.
   static std::shared_ptr<const Shortcut> of(const CallSignature& signature,
                                             const ClosedProgram& closed) {
     const auto operands = signature.operands();
@@ -68,8 +72,7 @@ class Shortcut {
     const auto is_known = [&](const Tensor& constant) {
       return position(constant) < operands.size() || is_own_number(constant);
     };
-    if (!std::ranges::all_of(closed.constants, is_known) || has_reports(*closed.program) ||
-        as_views(closed))
+    if (!std::ranges::all_of(closed.constants, is_known) || has_reports(*closed.program))
       return nullptr;
     const ClosedProgram in_place = reading_in_place(closed);
     auto made = std::make_shared<Shortcut>();
@@ -128,16 +131,14 @@ std::vector<Tensor> execute(const ClosedProgram& closed, Results results) {
     return run_plan(*plan_of(in_place.program), std::move(in_place.constants),
                     in_place.program != given.program);
   };
-  if (results == Results::may_be_views) {
-    if (auto views = as_views(closed)) return std::move(*views);
-  }
+  if (auto views = views_if_allowed(closed, results)) return std::move(*views);
   if (!has_reports(*closed.program)) return run(closed);
   const Hoisted hoisted = hoist_reports(closed);
   return run_and_report(hoisted, [&] { return run(hoisted.closed); }, run);
 }
 
-std::vector<Tensor> execute(const CallSignature& signature,
-                            FunctionRef<std::vector<Tensor>()> body) {
+std::vector<Tensor> execute(const CallSignature& signature, FunctionRef<std::vector<Tensor>()> body,
+                            Results results) {
   const PlanKey key(signature.bytes(), signature.program().get());
   if (const auto known = recent<Shortcut>().find(key)) {
     if (is_verifying() && !known->agrees(signature, traced(body)))
@@ -145,8 +146,9 @@ std::vector<Tensor> execute(const CallSignature& signature,
     return known->run(signature);
   }
   const ClosedProgram closed = traced(body);
+  if (auto views = views_if_allowed(closed, results)) return std::move(*views);
   const std::shared_ptr<const Shortcut> made = Shortcut::of(signature, closed);
-  if (!made) return execute(closed);
+  if (!made) return execute(closed, Results::stored);
   recent<Shortcut>().add(key, signature.program(), made);
   return made->run(signature);
 }

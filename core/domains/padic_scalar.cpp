@@ -1,6 +1,5 @@
 // One number on the host, by the schoolbook methods.
 
-#include <algorithm>
 #include <ostream>
 
 #include "core/domains/padic.hpp"

@@ -3,7 +3,6 @@
 // The primitives that planners and backends look for by name.
 
 #include <cstdint>
-#include <string>
 
 #include "core/program/primitive.hpp"
 #include "topos/api.hpp"

@@ -1,6 +1,5 @@
 #include "core/ops/support.hpp"
 
-#include <algorithm>
 #include <limits>
 #include <numeric>
 

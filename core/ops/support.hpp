@@ -2,8 +2,6 @@
 
 // What the operations share.
 
-#include <optional>
-#include <span>
 #include <string_view>
 
 #include "core/ops/primitives.hpp"

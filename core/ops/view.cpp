@@ -272,7 +272,12 @@ Tensor detach(const Tensor& x) { return is_traced(x) ? bind(kDetach, {}, {x}) : 
 
 Tensor full(const Shape& shape, const Operand& value, DType dtype) {
   // Not a view, so that a loop whose state starts as zeros has one plan.
-  return contiguous(broadcast_to(to_tensor("full", value, dtype), shape));
+  const Tensor given = to_tensor("full", value, dtype);
+  const CallSignature signature("full", given, shape);
+  if (Trace::current() != nullptr || !signature.is_complete())
+    return contiguous(broadcast_to(given, shape));
+  const auto filled = [&] { return std::vector{broadcast_to(given, shape)}; };
+  return contiguous(execute(signature, filled, Results::stored).front());
 }
 
 Tensor zeros(const Shape& shape, DType dtype) { return full(shape, 0, dtype); }

@@ -253,7 +253,7 @@ class ColumnWriter {
     return is_inside ? add(pad.operands[0], through_view(access, shape, strides)) : std::nullopt;
   }
 
-  /// Folds the terms in half, as core/tensor/order.hpp says.
+  /// Reduces the terms by halving, as core/tensor/order.hpp says.
   Found reduced(const Equation& equation, const Access& access) {
     const auto& reduction = std::get<Reduction>(equation.attributes);
     const Form& operand = body_.form(equation.operands[0]);

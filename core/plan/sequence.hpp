@@ -4,7 +4,6 @@
 // the same on every backend.
 
 #include <cstddef>
-#include <cstdint>
 #include <optional>
 #include <span>
 

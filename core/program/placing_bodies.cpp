@@ -1,8 +1,6 @@
 // The placement rule of the constructs. A body keeps its equations, and its values are placed anew
 // from the operands. A carry's sharding is a fixed point, as are its tangent and its batch axis.
 
-#include <algorithm>
-
 #include "core/program/construct_rules.hpp"
 #include "core/program/placing.hpp"
 #include "core/tensor/fail.hpp"

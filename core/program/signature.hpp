@@ -4,7 +4,6 @@
 #include <ranges>
 #include <string_view>
 #include <type_traits>
-#include <vector>
 
 #include <fmt/format.h>
 

@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "core/tensor/fail.hpp"
 #include "topos/tree.hpp"

@@ -53,6 +53,7 @@ class Merger {
  public:
   Merger(const Program& program, const Aliases& aliases)
       : program_(program),
+        graph_(program),
         merged_{program.forms, program.parameters, program.constants},
         buffered_(buffered_values(program)),
         values_(program.forms.size()) {
@@ -63,11 +64,6 @@ class Merger {
                       .name = own,
                       .is_scalar_parameter = program.forms[own].shape.rank() == 0};
     }
-    for (std::size_t i = 0; i < program.equations.size(); ++i) {
-      for (const ValueId operand : program.equations[i].operands) values_[operand].last_reader = i;
-    }
-    for (const ValueId output : program.outputs)
-      values_[output].last_reader = program.equations.size();
   }
 
   Program merged() && {
@@ -82,18 +78,21 @@ class Merger {
     ValueId number{}, name{};
     /// Or a view of one.
     bool is_scalar_parameter = false;
-    std::size_t last_reader = 0;
+    bool follows_merge = false;
   };
 
   void add(std::size_t index) {
     Equation equation = with_merged_bodies(program_.equations[index]);
     const Equation* const first = first_like(equation);
-    const bool merges = first != nullptr && pays_to_merge(index, *first);
+    const bool is_cheap = (is_light(equation.family()) && !equation.primitive->is_costly) ||
+                          equation.family() == Family::pad;
+    const bool merges = first != nullptr && (!is_cheap || pays_to_merge(index, *first));
     const bool is_view = equation.family() == Family::view;
     for (std::size_t k = 0; k < equation.results.size(); ++k) {
       Known& value = values_[equation.results[k]];
       value.number = (first != nullptr ? *first : equation).results[k];
       value.name = merges ? value.number : equation.results[k];
+      value.follows_merge = first != nullptr && (!is_cheap || follows_merge(equation));
       value.is_scalar_parameter = is_view && values_[equation.operands[0]].is_scalar_parameter;
     }
     if (merges) return;
@@ -139,27 +138,35 @@ class Merger {
     return nullptr;
   }
 
+  /// Whether the equation carries on from costly work that has been merged. A backward pass repeats
+  /// no such work.
+  bool follows_merge(const Equation& equation) const {
+    const auto elements = [&](ValueId value) { return program_.forms[value].shape.elements(); };
+    return std::ranges::any_of(equation.operands, [&](ValueId operand) {
+      return values_[operand].follows_merge && elements(operand) >= elements(equation.results[0]);
+    });
+  }
+
+  /// For cheap work: whether one buffer would do for two, or one that lives on for a repetition.
   bool pays_to_merge(std::size_t index, const Equation& first) const {
     const Equation& equation = program_.equations[index];
-    const bool is_cheap = (is_light(equation.family()) && !equation.primitive->is_costly) ||
-                          equation.family() == Family::pad;
-    if (!is_cheap) return true;
-    const ValueId result = equation.results[0];
-    const auto elements = [&](ValueId value) { return program_.forms[value].shape.elements(); };
-    // If this stayed, the operand that was merged would need a buffer instead.
-    const auto was_merged = [&](ValueId operand) {
-      return values_[operand].name != operand && elements(operand) >= elements(result) &&
-             elements(operand) > 1;
-    };
-    if (std::ranges::any_of(equation.operands, was_merged)) return true;
-    const std::size_t end = program_.equations.size();
     const ValueId earlier = first.results[0];
+    const ValueId later = equation.results[0];
     if (only_rearranges(equation, program_.forms))
-      return values_[earlier].last_reader == end && values_[result].last_reader == end;
-    return buffered_[earlier] && (buffered_[result] || values_[earlier].last_reader > index);
+      return graph_.is_output(earlier) && graph_.is_output(later);
+    if (follows_merge(equation)) {
+      const auto is_stored = [&](ValueId value) {
+        return buffered_[value] || !graph_.is_private(value);
+      };
+      return is_stored(earlier) || is_stored(later);
+    }
+    const std::vector<EquationIndex>& readers = graph_.readers(earlier);
+    return buffered_[earlier] && (buffered_[later] || graph_.is_output(earlier) ||
+                                  (!readers.empty() && readers.back() > index));
   }
 
   const Program& program_;
+  Graph graph_;
   Program merged_;
   PerValue<bool> buffered_;
   PerValue<Known> values_;

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <span>
-#include <variant>
 #include <vector>
 
 #include "core/runtime/backend.hpp"

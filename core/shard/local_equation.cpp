@@ -1,6 +1,5 @@
 #include "core/shard/local_equation.hpp"
 
-#include <algorithm>
 #include <limits>
 
 #include "core/control/support.hpp"

@@ -2,7 +2,6 @@
 
 // Splits a device's program at its rounds.
 
-#include <cstddef>
 #include <vector>
 
 #include "core/shard/device_program.hpp"

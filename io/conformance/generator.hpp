@@ -5,7 +5,6 @@
 // draw is a statement of its own.
 
 #include <cstdint>
-#include <functional>
 #include <initializer_list>
 #include <span>
 #include <vector>

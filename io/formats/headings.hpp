@@ -3,7 +3,6 @@
 // The titles, comments and headings above the data of a TSV or CSV file.
 
 #include <cstdint>
-#include <optional>
 #include <string_view>
 #include <vector>
 

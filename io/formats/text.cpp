@@ -1,7 +1,6 @@
 #include "io/formats/text.hpp"
 
 #include <algorithm>
-#include <array>
 #include <memory>
 #include <type_traits>
 

@@ -3,7 +3,6 @@
 // Reading .topos files.
 
 #include <filesystem>
-#include <span>
 #include <string>
 #include <variant>
 

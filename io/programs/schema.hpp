@@ -4,7 +4,6 @@
 // and to read it. Every text here is part of the format, so it may be added to but never changed:
 // a member that is added is `optional`, and means what the format meant before when it is absent.
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <limits>
 
 #include "core/circuit/builder.hpp"
 #include "core/program/checks.hpp"

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <numeric>
 
 #include "core/ops/support.hpp"
 #include "io/formats/on_host.hpp"

@@ -3,7 +3,6 @@
 // StableHLO's operations as functions of values.
 
 #include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>

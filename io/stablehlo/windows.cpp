@@ -3,7 +3,6 @@
 // them it sums over: a weight's gradient is one too.
 
 #include <algorithm>
-#include <numeric>
 
 #include "core/ops/support.hpp"
 #include "core/plan/heavy.hpp"
@@ -100,12 +99,13 @@ class Windows {
   /// The image in the dtype that is read. The padding that `axes` then have is never negative, and
   /// is of `neutral`: any other has been applied.
   Value image(double neutral) {
-    const bool is_cut = std::ranges::any_of(axes_, [](const WindowAxis& axis) {
+    const bool is_cropped = std::ranges::any_of(axes_, [](const WindowAxis& axis) {
       return std::min(axis.padding.before, axis.padding.after) < 0;
     });
     const bool keeps_fill = neutral == 0 || unfolded_.casts.empty();
     Value x = image_;
-    if (is_cut || (unfolded_.fill && !(keeps_fill && scope_.number(*unfolded_.fill) == neutral))) {
+    if (is_cropped ||
+        (unfolded_.fill && !(keeps_fill && scope_.number(*unfolded_.fill) == neutral))) {
       std::vector<Padding> padding;
       padding.reserve(axes_.size());
       for (WindowAxis& axis : axes_) padding.push_back(std::exchange(axis.padding, {}));

@@ -242,7 +242,7 @@ TEST(Root, RefusesAResidualThatJoinsBatchElements) {
     return root([&](const Tensor& x) { return x + sum(lanes(batch, x)) - c; }, [&] { return c; });
   };
   EXPECT_THAT(thrown([&] { vmap(batch, f)(f64s({1, 2})); }),
-              HasSubstr("root: the residual reads lanes"));
+              HasSubstr("root: the residual calls lanes"));
 }
 
 }  // namespace

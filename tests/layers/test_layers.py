@@ -7,7 +7,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-CHECK = Path(__file__).resolve().parents[2] / "scripts/lib/layers.py"
+CHECK = Path(__file__).resolve().with_name("layers.py")
 SOUND = {
     "core/upcalls.hpp": "namespace topos { void run(); }\n",
     "core/tensor/low.hpp": "namespace topos { void low(); }\n",
@@ -45,7 +45,8 @@ class Layers(unittest.TestCase):
         self.assertEqual(check(SOUND).returncode, 0)
 
     def test_an_upward_include_fails(self):
-        self.assert_fails("core/ops/a.hpp", '#include "core/plan/high.hpp"', "stands above it")
+        for name in ('"core/plan/high.hpp"', "<core/plan/high.hpp>", '"../plan/high.hpp"'):
+            self.assert_fails("core/ops/a.hpp", f"#  include {name}", "stands above it")
 
     def test_an_upward_symbol_fails(self):
         text = "namespace topos { void high(); void op() { high(); } }"

@@ -91,22 +91,22 @@ TEST_P(Extremes, ALoopsGradientHasStrongZerosToo) {
   EXPECT_THAT(gradient_of(decayed, here({0, 2, INFINITY, 4}, {2, 2})), testing::Each(0));
 }
 
-TEST_P(Extremes, ALoopsStrongZerosHoldInEveryVectorOfLanes) {
-  constexpr int kLanes = 512;
-  std::vector<float> rates(kLanes, 2);
-  std::vector<double> expected(kLanes, 4);
-  for (int lane = 0; lane < kLanes; lane += 83) {
-    rates[lane] = INFINITY;
-    expected[lane] = 0;
+TEST_P(Extremes, ALoopsStrongZerosHoldInEveryVectorOfColumns) {
+  constexpr int kColumns = 512;
+  std::vector<float> rates(kColumns, 2);
+  std::vector<double> expected(kColumns, 4);
+  for (int column = 0; column < kColumns; column += 83) {
+    rates[column] = INFINITY;
+    expected[column] = 0;
   }
-  const Tensor rate = here(rates, {kLanes});
+  const Tensor rate = here(rates, {kColumns});
   const auto grown = [&](const Tensor& start) {
     const auto step = [&](const Tensor& carry, const Tensor& /*row*/) {
       return std::pair{carry * rate, std::tuple{}};
     };
     return minimum(scan(step, start, iota(2)).first, 5);
   };
-  EXPECT_EQ(gradient_of(grown, here(std::vector<float>(kLanes, 1), {kLanes})), expected);
+  EXPECT_EQ(gradient_of(grown, here(std::vector<float>(kColumns, 1), {kColumns})), expected);
 }
 
 TEST_P(Extremes, AHeldElementLeavesASharedInfiniteSlopeInfinite) {
@@ -241,10 +241,10 @@ TEST_P(Extremes, PlainBatchNormsOfOneShapeKeepTheirOwnAxisAndEpsilon) {
 }
 
 TEST_P(Extremes, TheVarianceOfAConstantChannelHasItsCurvature) {
-  const auto spread = [](const Tensor& x) {
+  const auto dispersion = [](const Tensor& x) {
     return sum(batch_norm_training(x, ones({1}), zeros({1})).variance);
   };
-  EXPECT_THAT(doubles(jit(hessian(spread))(here({2, 2}, {2, 1}))),
+  EXPECT_THAT(doubles(jit(hessian(dispersion))(here({2, 2}, {2, 1}))),
               ElementsAre(0.5, -0.5, -0.5, 0.5));
 }
 

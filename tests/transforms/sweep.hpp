@@ -69,7 +69,7 @@ enum class Scale : std::uint8_t {
   relative,
   /// 1, for a function whose tails cancel.
   unit,
-  /// 1 for the value, and for a slope the reciprocal of the arguments' spread or largest magnitude.
+  /// 1 for the value, and for a slope the reciprocal of the arguments' range or largest magnitude.
   normalised,
   /// As `unit` for a function of products of the arguments, whose slopes have one as a factor.
   bilinear,

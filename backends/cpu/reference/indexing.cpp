@@ -1,7 +1,6 @@
 // The equations that join, pick and reorder elements.
 
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 
 #include "backends/cpu/reference/equations.hpp"

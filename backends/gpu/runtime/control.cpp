@@ -1,8 +1,6 @@
 // A body's kernels find their carries and rows through the table, so a step of a scan is one small
 // launch that rewrites those slots, and one replay of the body's graph.
 
-#include <algorithm>
-
 #include "backends/gpu/runtime/frame.hpp"
 #include "core/plan/sequence.hpp"
 

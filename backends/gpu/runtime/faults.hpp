@@ -9,7 +9,6 @@
 #include <map>
 #include <mutex>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "backends/gpu/lower/schedule.hpp"

@@ -4,8 +4,6 @@
 
 #include "backends/gpu/runtime/pattern_builder.hpp"
 
-#include <array>
-
 #include "backends/gpu/lower/config.hpp"
 #include "backends/gpu/runtime/device_pattern.hpp"
 #include "kernels/pattern_operands.hpp"

@@ -41,7 +41,7 @@ UPCALLS = "core/upcalls.hpp"
 # These belong to another folder's layer. The vendors' shared code is part of their plug-ins.
 LODGERS = {UPCALLS: "core/tensor/", "backends/gpu/driver/vendor/": "backends/"}
 INCLUDE_FOLDERS = ("", "core/include", "io/include")
-INCLUDE = re.compile(r'(?m)^#include "([^"]+)"')
+INCLUDE = re.compile(r'(?m)^\s*#\s*include\s*["<]([^">]+)')
 
 
 def layer_of(path: str) -> int | None:
@@ -64,9 +64,12 @@ def upward_includes(root: Path) -> Iterator[str]:
                 yield f"{path}: it is in no layer; add its folder to LAYERS"
                 continue
             for name in INCLUDE.findall(file.read_text("utf-8")):
-                for folder in INCLUDE_FOLDERS:
-                    other = layer_of(Path(folder, name).as_posix())
-                    if (root / folder / name).is_file() and (other is None or other > own):
+                for folder in (file.parent, *(root / inner for inner in INCLUDE_FOLDERS)):
+                    found = (folder / name).resolve()
+                    if not found.is_file() or not found.is_relative_to(root):
+                        continue
+                    other = layer_of(found.relative_to(root).as_posix())
+                    if other is None or other > own:
                         yield f"{path}: it includes {name}, which stands above it"
 
 
