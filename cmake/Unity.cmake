@@ -7,7 +7,7 @@ option(TOPOS_UNITY "Compile each folder as one unit" ON)
 
 # These folders run once for each program, not for each element, so they are optimised less.
 set(TOPOS_COLD_FOLDERS
-  backends/common backends/gpu/lower cli core/check core/control core/domains core/nn core/ops core/plan core/plan/patterns core/program core/solve
+  backends/common backends/gpu/lower cli core/check core/control core/domains core/nn core/ops core/plan core/plan/patterns core/solve
   core/shard core/transforms examples io/onnx io/onnx/operators
   io/conformance io/programs io/stablehlo CACHE INTERNAL "")
 set(TOPOS_SANITIZER_OPTIONS

@@ -55,6 +55,7 @@ class Walk {
 
 Access Access::of(const std::vector<Axis>& axes, std::int64_t offset) {
   Access access{{}, offset};
+  access.axes.reserve(axes.size());
   for (const Axis& axis : axes) {
     if (axis.length == 1) continue;
     if (!access.axes.empty() && access.axes.back().stride == axis.length * axis.stride) {

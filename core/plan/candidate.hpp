@@ -3,7 +3,6 @@
 // Fusion is an offer: matchers find candidates in a program, and each backend elects among them.
 
 #include <functional>
-#include <map>
 #include <optional>
 #include <string>
 #include <variant>
@@ -70,10 +69,17 @@ TOPOS_API Discovery discover(const Graph& graph);
 /// Keeps each candidate that the repertoire takes and that touches no earlier one.
 TOPOS_API Discovery elect(const Graph& graph, Discovery discovery, const Repertoire& repertoire);
 
-/// The steps of a program: the elected candidates, the `control` steps as they are given, and the
-/// rest with elementwise work and views fused into their neighbours.
-std::vector<Step> fuse(const Graph& graph, std::vector<Candidate> elected,
-                       std::map<EquationIndex, Work> control);
+/// Equations that run in a way of their own: an elected candidate, a scan or a branch. It has one
+/// of the two functions, which pattern.hpp describes.
+struct Claim {
+  std::string_view name;
+  std::vector<EquationIndex> equations;
+  std::function<Work(StepBuilder&)> work;
+  std::function<bool(const Equation&)> is_recomputed;
+};
+
+/// The steps of a program, with elementwise work and views fused into their neighbours.
+std::vector<Step> fuse(const Graph& graph, std::span<const Claim> claims);
 
 /// How plans name a value, such as "v12".
 std::string value_name(ValueId value);

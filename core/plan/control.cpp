@@ -129,20 +129,24 @@ ControlStep branch_step(const Graph& graph, const Equation& equation, const Encl
 
 }  // namespace
 
-std::map<EquationIndex, Work> control_steps(const Graph& graph, const Repertoire& repertoire,
-                                            std::vector<std::string>& notes) {
+std::vector<Claim> control_steps(const Graph& graph, const Repertoire& repertoire,
+                                 std::vector<std::string>& notes) {
   const Program& program = graph.program();
   Enclosure enclosure{repertoire, PerValue<std::size_t>(program.forms.size())};
   for (std::size_t i = 0; i < program.constants; ++i) enclosure.numbers[program.parameters[i]] = i;
-  std::map<EquationIndex, Work> steps;
+  std::vector<Claim> claims;
   for (const Equation& equation : program.equations) {
-    if (equation.family() == Family::scan) {
-      steps[graph.index_of(equation)] = scan_step(graph, equation, enclosure, notes);
-    } else if (equation.family() == Family::branch) {
-      steps[graph.index_of(equation)] = branch_step(graph, equation, enclosure);
-    }
+    if (equation.family() != Family::scan && equation.family() != Family::branch) continue;
+    const Step step{equation.family() == Family::scan ? scan_step(graph, equation, enclosure, notes)
+                                                      : branch_step(graph, equation, enclosure)};
+    const auto work = [step, &equation](StepBuilder& builder) {
+      for (const ValueId value : reads(step)) builder.buffer(value);
+      for (const ValueId value : equation.results) builder.also_gives(value);
+      return step.work;
+    };
+    claims.push_back({.equations = {graph.index_of(equation)}, .work = work});
   }
-  return steps;
+  return claims;
 }
 
 Reads ControlStep::reads() const {

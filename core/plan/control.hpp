@@ -2,7 +2,6 @@
 
 // Plans the equations that have bodies.
 
-#include <map>
 #include <string>
 #include <vector>
 
@@ -14,7 +13,7 @@ namespace topos::detail {
 Program hoist_invariants(Program program);
 
 /// The step of each scan and branch. `notes` learns why a scan is not one kernel.
-std::map<EquationIndex, Work> control_steps(const Graph& graph, const Repertoire& repertoire,
-                                            std::vector<std::string>& notes);
+std::vector<Claim> control_steps(const Graph& graph, const Repertoire& repertoire,
+                                 std::vector<std::string>& notes);
 
 }  // namespace topos::detail

@@ -34,39 +34,16 @@ struct Use {
   bool operator==(const Use&) const = default;
 };
 
-template <class Pattern>
-concept HasWork = requires(const Pattern& pattern, StepBuilder& builder) { pattern.work(builder); };
-
-/// Whether one step replaces all the candidate's equations.
-bool is_one_step(const Candidate* candidate) {
-  return candidate != nullptr &&
-         std::visit([]<class Pattern>(const Pattern&) { return HasWork<Pattern>; },
-                    candidate->pattern);
-}
-
-bool is_recomputed(const Candidate* candidate, const Equation& equation) {
-  const auto ask = [&]<class Pattern>(const Pattern& pattern) {
-    if constexpr (HasWork<Pattern>) {
-      return false;
-    } else {
-      return pattern.is_recomputed(equation);
-    }
-  };
-  return candidate != nullptr && std::visit(ask, candidate->pattern);
-}
-
 class Fuser {
  public:
-  Fuser(const Graph& graph, std::vector<Candidate> elected, std::map<EquationIndex, Work> control)
+  Fuser(const Graph& graph, std::span<const Claim> claims)
       : graph_(graph),
-        elected_(std::move(elected)),
-        control_(std::move(control)),
         claimant_(graph.program().equations.size()),
         uses_(graph.program().forms.size()),
         stored_(graph.program().forms.size()),
         filler_(graph.program().forms.size()) {
-    for (const Candidate& candidate : elected_) {
-      for (const EquationIndex index : candidate.equations) claimant_[index] = &candidate;
+    for (const Claim& claim : claims) {
+      for (const EquationIndex index : claim.equations) claimant_[index] = &claim;
     }
     for (const ValueId parameter : graph.program().parameters) stored_[parameter] = true;
     for (const ValueId output : graph.program().outputs) stored_[output] = true;
@@ -89,8 +66,15 @@ class Fuser {
     return elements(value) > 0 && (stored_[value] || !uses_[value].empty());
   }
 
-  const Candidate* claimant(const Equation& equation) const {
-    return claimant_[graph_.index_of(equation)];
+  const Claim& claim_of(const Equation& equation) const {
+    static const Claim none;
+    const Claim* claim = claimant_[graph_.index_of(equation)];
+    return claim != nullptr ? *claim : none;
+  }
+
+  bool ends_claim(const Equation& equation) const {
+    const std::vector<EquationIndex>& claimed = claim_of(equation).equations;
+    return !claimed.empty() && claimed.back() == graph_.index_of(equation);
   }
 
   void demand(ValueId value, Use use) { uses_[value].push_back(std::move(use)); }
@@ -112,23 +96,13 @@ class Fuser {
   /// Checks, scans and branches are steps whatever reads them, and have no epilogue.
   bool always_runs(const Equation& equation) const {
     if (equation.family() == Family::require) return elements(equation.operands[0]) > 0;
-    return control_.contains(graph_.index_of(equation));
+    return equation.family() == Family::scan || equation.family() == Family::branch;
   }
 
   /// The step of an equation that cannot be part of an expression.
   Work work_of(const Equation& equation, StepBuilder& builder) const {
-    if (const auto control = control_.find(graph_.index_of(equation)); control != control_.end()) {
-      for (const ValueId value : reads({control->second})) builder.buffer(value);
-      for (const ValueId value : equation.results) builder.also_gives(value);
-      return control->second;
-    }
-    const auto of_pattern = [&]<class Pattern>(const Pattern& pattern) -> Work {
-      if constexpr (HasWork<Pattern>) return pattern.work(builder);
-      return ordinary_work(equation, builder);
-    };
-    const Candidate* candidate = claimant(equation);
-    return candidate != nullptr ? std::visit(of_pattern, candidate->pattern)
-                                : ordinary_work(equation, builder);
+    const Claim& claim = claim_of(equation);
+    return claim.work ? claim.work(builder) : ordinary_work(equation, builder);
   }
 
   /// Notes what a step demands.
@@ -145,29 +119,29 @@ class Fuser {
       return graph().storage(value);
     }
     Expression epilogue() override {
-      takes_epilogue_ = true;
+      asks_epilogue_ = true;
       return {};
     }
-    void also_gives(ValueId value) override { fuser_.stored_[value] = true; }
+    void also_gives(ValueId value) override { fuser_.stored_[value] = gives_more_ = true; }
 
-    bool takes_epilogue() const { return takes_epilogue_; }
+    /// An epilogue moves its step to where it ends, which may be after a reader of another result.
+    bool takes_epilogue() const { return asks_epilogue_ && !gives_more_; }
 
    private:
     Fuser& fuser_;
-    bool takes_epilogue_ = false;
+    bool asks_epilogue_ = false, gives_more_ = false;
   };
 
   void decide(const Equation& equation) {
-    const Candidate* candidate = claimant(equation);
+    const Claim& claim = claim_of(equation);
     const auto gives_wanted = [&](EquationIndex index) {
       return wanted(graph_.equation(index).results[0]);
     };
     if (always_runs(equation)) {
       Demands demands(*this);
       work_of(equation, demands);
-    } else if (is_one_step(candidate)) {
-      if (equation.results[0] == candidate->root &&
-          std::ranges::any_of(candidate->equations, gives_wanted))
+    } else if (claim.work) {
+      if (ends_claim(equation) && std::ranges::any_of(claim.equations, gives_wanted))
         decide_heavy(equation);
     } else if (equation.results.empty() || !wanted(equation.results[0])) {
       return;
@@ -216,7 +190,8 @@ class Fuser {
     // A cast or an index costs less to repeat than to store. All else is computed once an element.
     if (equation.primitive == &kCast && !narrows_own_work(equation)) return true;
     if (!all([](const Use& use) { return !use.sink->is_factor; })) return false;
-    if (equation.family() == Family::iota || is_recomputed(claimant(equation), equation))
+    const auto& is_recomputed = claim_of(equation).is_recomputed;
+    if (equation.family() == Family::iota || (is_recomputed && is_recomputed(equation)))
       return true;
     return all([](const Use& use) { return !use.access.repeats(); }) &&
            (uses.size() == 1 || scales_shared_value(equation));
@@ -298,12 +273,11 @@ class Fuser {
         node = {Node::Kind::load, node.dtype, value, access};
       } else {
         const Equation& equation = *graph.producer(value);
-        const Candidate* candidate = fuser_.claimant(equation);
-        if (!is_one_step(candidate)) compute(equation, access, node);
-        if (candidate != nullptr && candidate->root == value)
-          step_.patterns.push_back(candidate->name);
+        const Claim& claim = fuser_.claim_of(equation);
+        if (!claim.work) compute(equation, access, node);
+        if (fuser_.ends_claim(equation)) step_.patterns.push_back(claim.name);
       }
-      // Cheap work that was written twice meets here.
+      // Work that was written twice meets here.
       std::vector<Node>& nodes = expression_.nodes;
       const std::size_t place = std::ranges::find(nodes, node) - nodes.begin();
       if (place == nodes.size()) nodes.push_back(std::move(node));
@@ -380,9 +354,7 @@ class Fuser {
   }
 
   const Graph& graph_;
-  std::vector<Candidate> elected_;
-  std::map<EquationIndex, Work> control_;
-  std::vector<const Candidate*> claimant_;
+  std::vector<const Claim*> claimant_;
   std::deque<Sink> sinks_;
   PerValue<std::vector<Use>> uses_;
   /// Whether the value has a buffer, and the expression that fills it.
@@ -392,9 +364,8 @@ class Fuser {
 
 }  // namespace
 
-std::vector<Step> fuse(const Graph& graph, std::vector<Candidate> elected,
-                       std::map<EquationIndex, Work> control) {
-  return Fuser(graph, std::move(elected), std::move(control)).steps();
+std::vector<Step> fuse(const Graph& graph, std::span<const Claim> claims) {
+  return Fuser(graph, claims).steps();
 }
 
 }  // namespace topos::detail

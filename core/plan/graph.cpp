@@ -26,10 +26,11 @@ ValueId Graph::storage(ValueId value) const {
   return value;
 }
 
-std::optional<Access> Graph::through(const Equation& view, const Access& access) const {
+std::optional<Access> through(const Equation& view, const PerValue<Form>& forms,
+                              const Access& access) {
   if (keeps_order(view)) return access;
-  return through_view(access, form(view.results[0]).shape,
-                      view.primitive->strides(view.attributes, form(view.operands[0]).shape));
+  return through_view(access, forms[view.results[0]].shape,
+                      view.primitive->strides(view.attributes, forms[view.operands[0]].shape));
 }
 
 std::optional<std::vector<std::int64_t>> Graph::source_strides(ValueId value) const {

@@ -13,6 +13,10 @@ namespace topos::detail {
 /// The position of an equation in its program.
 using EquationIndex = std::size_t;
 
+/// Given `access` to the result of `view`, the access to its operand, if strides can say it.
+TOPOS_API std::optional<Access> through(const Equation& view, const PerValue<Form>& forms,
+                                        const Access& access);
+
 /// A program without calls, with its edges in both directions.
 class TOPOS_API Graph {
  public:
@@ -39,8 +43,9 @@ class TOPOS_API Graph {
   /// The value whose bytes `value` shares, behind any views that keep the order.
   ValueId storage(ValueId value) const;
 
-  /// Given `access` to the result of `view`, the access to its operand, if strides can say it.
-  std::optional<Access> through(const Equation& view, const Access& access) const;
+  std::optional<Access> through(const Equation& view, const Access& access) const {
+    return detail::through(view, program_.forms, access);
+  }
 
   /// The stride along each axis of `value` in whatever it is a view of, if each has one. An axis of
   /// length 1 has the stride 0.

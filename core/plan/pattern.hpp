@@ -49,7 +49,8 @@ class StepBuilder {
   virtual ValueId buffer(ValueId value) = 0;
   /// The elementwise work that follows the step's result. Unless the step asks, there is none.
   virtual Expression epilogue() = 0;
-  /// Declares that the step also writes `value`, which only later equations may read.
+  /// Declares that the step also writes `value`, which only equations after the pattern's last may
+  /// read. The step's epilogue then changes nothing.
   virtual void also_gives(ValueId value) = 0;
 
  private:

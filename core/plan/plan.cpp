@@ -11,6 +11,19 @@
 #include "core/tensor/fail.hpp"
 
 namespace topos::detail {
+namespace {
+
+/// The pattern must outlive the claim.
+template <class Pattern>
+void set_way(Claim& claim, const Pattern& pattern) {
+  if constexpr (requires { &Pattern::work; }) {
+    claim.work = std::bind_front(&Pattern::work, &pattern);
+  } else {
+    claim.is_recomputed = std::bind_front(&Pattern::is_recomputed, &pattern);
+  }
+}
+
+}  // namespace
 
 std::string value_name(ValueId value) { return fmt::format("v{}", index_of(value)); }
 
@@ -47,9 +60,13 @@ Plan make_plan(ProgramRef program, const Repertoire& repertoire) {
   program = made_by("choosing layouts", choose_layouts(rewritten));
   const Graph graph(*program);
   Discovery elected = elect(graph, discover(graph), repertoire);
-  std::map<EquationIndex, Work> control = control_steps(graph, repertoire, elected.notes);
+  std::vector<Claim> claims = control_steps(graph, repertoire, elected.notes);
+  for (Candidate& candidate : elected.candidates) {
+    Claim& claim = claims.emplace_back(candidate.name, std::move(candidate.equations));
+    std::visit([&](const auto& pattern) { set_way(claim, pattern); }, candidate.pattern);
+  }
   Plan plan{.program = std::move(program),
-            .steps = fuse(graph, std::move(elected.candidates), std::move(control)),
+            .steps = fuse(graph, claims),
             .notes = std::move(elected.notes)};
   if (is_verifying()) verify(plan);
   assign_locations(plan);

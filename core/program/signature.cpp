@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/tensor/sharding.hpp"
 #include "core/tensor/view.hpp"
 
 namespace topos::detail {
@@ -9,28 +10,27 @@ namespace topos::detail {
 void CallSignature::add(const Tensor& tensor) {
   const Form& form = form_of(tensor);
   const Tensor& base = base_of(tensor);
-  const Content& content = Handles::state(base).content;
+  // Finding each operand among the others takes quadratic time.
+  constexpr std::size_t kMostOperands = 128;
   is_complete_ =
-      is_complete_ && !form.is_sharded() &&
-      (std::holds_alternative<Data>(content) || std::holds_alternative<PatternRef>(content));
+      is_complete_ && operands_.size() < kMostOperands && !is_traced(base) && !is_symbolic(base);
   if (!is_complete_) return;
 
-  add(form.dtype);
-  add(form.shape);
-  add(form.capacity);
-  add(form.block);
-  add(form.placement.has_value());
-  if (form.placement) {
-    add(form.placement->device().kind());
-    add(form.placement->device().index());
+  add_all(form.dtype, form.shape, form.capacity, form.block, form.placement.has_value(),
+          form.is_sharded());
+  if (form.is_sharded()) {
+    const Sharding sharding = Sharding::as_given(*form.placement);
+    add(to_string(*form.placement));
+    for (const auto& [axis, over, bounds, repeats, entries] : sharding.sharded_axes)
+      add_all(axis, over, bounds, repeats, entries);
+  } else if (form.placement) {
+    add_all(form.placement->device().kind(), form.placement->device().index());
   }
   const View* const view = view_of(tensor);
   add(view != nullptr);
   if (view != nullptr) {
-    add(form_of(base).shape);
-    add(view->arrangement.strides);
-    add(view->arrangement.offset);
-    add(view->arrangement.tile);
+    const auto& [strides, offset, tile] = view->arrangement;
+    add_all(form_of(base).shape, strides, offset, tile);
   }
   // A trace takes a tensor once, however often it is given.
   const auto is_same = [&](const Tensor* earlier) { return Handles::same(*earlier, base); };

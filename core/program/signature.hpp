@@ -19,8 +19,7 @@ class CallSignature {
   /// The tensors must outlive it.
   template <class... Parts>
   CallSignature(std::string_view name, const Parts&... parts) {
-    add(name);
-    (add(parts), ...);
+    add_all(name, parts...);
   }
 
   std::string_view bytes() const { return {bytes_.data(), bytes_.size()}; }
@@ -28,10 +27,12 @@ class CallSignature {
   const ProgramRef& program() const { return program_; }
   /// For each tensor, the one that holds its memory.
   std::span<const Tensor* const> operands() const { return {operands_.data(), operands_.size()}; }
-  /// False if a tensor is sharded, symbolic or traced, so that `bytes` does not say all.
+  /// False if a tensor is symbolic or traced, or there are too many, so that `bytes` does not say
+  /// all.
   bool is_complete() const { return is_complete_; }
 
  private:
+  void add_all(const auto&... parts) { (add(parts), ...); }
   void add(const Tensor& tensor);
   void add(const ProgramRef& program) { program_ = program; }
   void add(std::string_view text) {

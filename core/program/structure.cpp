@@ -79,9 +79,11 @@ std::uint64_t hash_of_operation(const Equation& equation, const PerValue<Form>& 
   Hasher hasher;
   hasher.add(reinterpret_cast<std::uintptr_t>(equation.primitive));
   for (const ValueId result : equation.results) hasher.add(forms[result]);
-  // Many slices of one value differ in nothing else.
+  // Many slices or checks of one value may differ in nothing else.
   if (const auto* range = std::get_if<Range>(&equation.attributes)) hasher.add(range->start);
   if (const auto* view = std::get_if<Strided>(&equation.attributes)) hasher.add(view->offset);
+  if (const auto* message = std::get_if<Message>(&equation.attributes))
+    hasher.add(std::hash<std::string>()(message->text));
   for (const ProgramRef& body : bodies_of(equation.attributes))
     hasher.add(hash_of_structure(*body));
   return hasher.value();

@@ -57,13 +57,15 @@ std::vector<Tensor> Trace::record(const Primitive& primitive, Attributes attribu
                                   std::span<const Tensor> operands) {
   Equation equation{&primitive, std::move(attributes)};
   std::vector<Form> forms;
+  forms.reserve(operands.size());
+  equation.operands.reserve(operands.size());
   for (const Tensor& operand : operands) {
     equation.operands.push_back(value_of(operand));
     forms.push_back(form_of(operand));
   }
   std::vector<Tensor> results;
-  for (const Form& form : placed_results(primitive, equation.attributes, forms)) {
-    equation.results.push_back(program_.forms.add(form));
+  for (Form& form : placed_results(primitive, equation.attributes, forms)) {
+    equation.results.push_back(program_.forms.add(std::move(form)));
     results.push_back(variable(equation.results.back()));
   }
   program_.equations.push_back(std::move(equation));

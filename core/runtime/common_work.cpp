@@ -1,10 +1,9 @@
 // Common-subexpression elimination, by value numbering. Every value gets the number of the first
 // that is computed in the same way from values of the same numbers.
 //
-// Merging two values has a price: the survivor may need a buffer, and for longer. So cheap
-// elementwise work and views are left to be fused into each reader, unless a buffer holds them in
-// any case. A backward pass repeats just such work, to save memory, and that is not undone. Nor is
-// a `remat`.
+// Merging two values has a price: the survivor may need a buffer, and for longer. So elementwise
+// work and views are left to be fused into each reader, unless a buffer holds them in any case. A
+// backward pass repeats cheap work to save memory, and that is not undone. Nor is a `remat`.
 
 #include <algorithm>
 #include <map>
@@ -78,21 +77,22 @@ class Merger {
     ValueId number{}, name{};
     /// Or a view of one.
     bool is_scalar_parameter = false;
-    bool follows_merge = false;
+    /// Whether it repeats costly work, or what follows that. No backward pass does so on purpose.
+    bool is_costly_copy = false;
   };
 
   void add(std::size_t index) {
     Equation equation = with_merged_bodies(program_.equations[index]);
     const Equation* const first = first_like(equation);
-    const bool is_cheap = (is_light(equation.family()) && !equation.primitive->is_costly) ||
-                          equation.family() == Family::pad;
-    const bool merges = first != nullptr && (!is_cheap || pays_to_merge(index, *first));
+    const bool can_fuse = is_light(equation.family()) || equation.family() == Family::pad;
+    const bool is_costly_copy = first != nullptr && (!can_fuse || follows_costly_copy(equation));
+    const bool merges = first != nullptr && (!can_fuse || pays_to_merge(equation, *first, index));
     const bool is_view = equation.family() == Family::view;
     for (std::size_t k = 0; k < equation.results.size(); ++k) {
       Known& value = values_[equation.results[k]];
       value.number = (first != nullptr ? *first : equation).results[k];
       value.name = merges ? value.number : equation.results[k];
-      value.follows_merge = first != nullptr && (!is_cheap || follows_merge(equation));
+      value.is_costly_copy = is_costly_copy;
       value.is_scalar_parameter = is_view && values_[equation.operands[0]].is_scalar_parameter;
     }
     if (merges) return;
@@ -138,23 +138,22 @@ class Merger {
     return nullptr;
   }
 
-  /// Whether the equation carries on from costly work that has been merged. A backward pass repeats
-  /// no such work.
-  bool follows_merge(const Equation& equation) const {
+  bool follows_costly_copy(const Equation& equation) const {
     const auto elements = [&](ValueId value) { return program_.forms[value].shape.elements(); };
-    return std::ranges::any_of(equation.operands, [&](ValueId operand) {
-      return values_[operand].follows_merge && elements(operand) >= elements(equation.results[0]);
-    });
+    return equation.primitive->is_costly ||
+           std::ranges::any_of(equation.operands, [&](ValueId operand) {
+             return values_[operand].is_costly_copy &&
+                    elements(operand) >= elements(equation.results[0]);
+           });
   }
 
-  /// For cheap work: whether one buffer would do for two, or one that lives on for a repetition.
-  bool pays_to_merge(std::size_t index, const Equation& first) const {
-    const Equation& equation = program_.equations[index];
+  /// Whether one buffer would do for two, or one that lives on in any case for a repetition.
+  bool pays_to_merge(const Equation& equation, const Equation& first, EquationIndex index) const {
     const ValueId earlier = first.results[0];
     const ValueId later = equation.results[0];
     if (only_rearranges(equation, program_.forms))
       return graph_.is_output(earlier) && graph_.is_output(later);
-    if (follows_merge(equation)) {
+    if (follows_costly_copy(equation)) {
       const auto is_stored = [&](ValueId value) {
         return buffered_[value] || !graph_.is_private(value);
       };

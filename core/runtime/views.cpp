@@ -38,13 +38,14 @@ std::optional<Tensor> part_of(const Tensor& base, const Form& form, Arrangement 
   return arranged(form, Data{device, std::move(buffer)}, elements, std::move(arrangement));
 }
 
-std::optional<Tensor> as_view(const ClosedProgram& closed, const Graph& graph, ValueId value) {
-  const Form& form = graph.form(value);
-  if (graph.is_empty(value)) return std::nullopt;
+std::optional<Tensor> as_view(const ClosedProgram& closed,
+                              const PerValue<const Equation*>& producers, ValueId value) {
+  const PerValue<Form>& forms = closed.program->forms;
+  const Form& form = forms[value];
+  if (form.shape.elements() == 0) return std::nullopt;
   std::optional<Access> access = Access::identity(form.shape.elements());
-  for (const Equation* view = graph.producer(value); view != nullptr;
-       view = graph.producer(value)) {
-    access = graph.through(*view, *access);
+  for (const Equation* view = producers[value]; view != nullptr; view = producers[value]) {
+    access = through(*view, forms, *access);
     if (!access) return std::nullopt;
     value = view->operands[0];
   }
@@ -96,10 +97,11 @@ std::optional<std::vector<Tensor>> as_views(const ClosedProgram& closed) {
   const auto is_view = [](const Equation& equation) { return equation.family() == Family::view; };
   if (program.equations.empty() || !std::ranges::all_of(program.equations, is_view))
     return std::nullopt;
-  const Graph graph(program);
+  PerValue<const Equation*> producers(program.forms.size());
+  for (const Equation& view : program.equations) producers[view.results[0]] = &view;
   std::vector<Tensor> results;
   for (const ValueId output : program.outputs) {
-    std::optional<Tensor> result = as_view(closed, graph, output);
+    std::optional<Tensor> result = as_view(closed, producers, output);
     if (!result) return std::nullopt;
     results.push_back(std::move(*result));
   }

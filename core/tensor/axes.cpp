@@ -62,6 +62,7 @@ int resolve_axis(std::string_view operation, int axis, const Shape& shape) {
 
 Axes resolve_axes(std::string_view operation, const Axes& axes, const Shape& shape) {
   Axes resolved;
+  resolved.reserve(axes.size());
   for (const int given : axes) {
     const int axis = resolve_axis(operation, given, shape);
     if (std::ranges::count(resolved, axis) > 0) {

@@ -113,6 +113,27 @@ TEST_F(Planner, APlanWhoseStepsAreOutOfOrderOrMissingIsCaught) {
   }
 }
 
+TEST_F(Planner, AStepWithTwoResultsComesBeforeTheReadersOfBoth) {
+  detail::Trace trace;
+  const Tensor x = trace.add_argument(detail::form_of(x_));
+  const Tensor second = exp(x);
+  const Tensor first = log(x);
+  const std::array outputs{sin(second), first * second};
+  const detail::ProgramRef program = trace.finish(outputs).program;
+  const detail::Graph graph(*program);
+  const detail::ValueId given = graph.equation(0).results[0];
+  const auto work = [&](detail::StepBuilder& builder) -> detail::Work {
+    builder.also_gives(given);
+    return detail::ReduceStep{nullptr,           1, 1, 64, builder.load(program->parameters[0]),
+                              builder.epilogue()};
+  };
+  const detail::Plan plan{program, fuse(graph, std::array{detail::Claim{"two", {0, 1}, work}})};
+  verify(plan);
+  ASSERT_EQ(plan.steps.size(), 3);
+  EXPECT_THAT(plan.steps[0].results, testing::ElementsAre(graph.equation(1).results[0], given));
+  EXPECT_THAT(plan.steps[0].patterns, testing::ElementsAre("two"));
+}
+
 TEST_F(Planner, APatternWithoutAKernelIsPassedOver) {
   const detail::Candidate chain{.pattern = detail::SparseChain()};
   const auto refuses_nothing = [] {};

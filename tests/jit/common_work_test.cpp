@@ -61,9 +61,19 @@ TEST_F(CommonWork, CheapWorkIsDoneOnceWithinAStep) {
   EXPECT_THAT(plan.text, testing::HasSubstr("absorbs  multiply, add, divide\n"));
 }
 
-TEST_F(CommonWork, CheapWorkIsNotStoredToSaveItsRepetition) {
+TEST_F(CommonWork, ElementwiseWorkIsNotStoredToSaveItsRepetition) {
   const auto twice = [](const Tensor& x) { return std::pair{sum(x * x, {0}), max(x * x, {1})}; };
   EXPECT_EQ(checked_plan(twice).arena_bytes, 0);
+  const auto costly = [](const Tensor& x) { return std::pair{sum(exp(x)), sum(exp(x) * x)}; };
+  EXPECT_EQ(checked_plan(costly).arena_bytes, 0);
+}
+
+TEST_F(CommonWork, WorkThatHasABufferIsReadFromIt) {
+  const auto twice = [](const Tensor& x) {
+    const Tensor e = exp(x);
+    return std::tuple{sum(e, {0}), max(e, {1}), min(exp(x), {1})};
+  };
+  EXPECT_EQ(count(checked_plan(twice), "exp"), 1);
 }
 
 TEST_F(CommonWork, ValuesThatHappenToBeEqualChangeNoPlan) {

@@ -40,6 +40,17 @@ TEST(EagerCalls, AResultLiesWhereItsOperandDoes) {
   EXPECT_FALSE(exp(x).committed());
 }
 
+TEST(EagerCalls, ShardsOfOtherBoundsAreToldApart) {
+  const Tensor x = tensor<float>({1, 2, 3, 4}, {4});
+  const DeviceSet devices{DeviceId("cpu:0"), DeviceId("cpu:1")};
+  for (const std::int64_t middle : {1, 3, 1}) {
+    const Placement placement = Placement::split(devices, 0, {0, middle, 4});
+    const Tensor y = x.to(placement) * 2;
+    EXPECT_EQ(y.placement(), placement);
+    EXPECT_THAT(doubles(y), ElementsAre(2, 4, 6, 8));
+  }
+}
+
 TEST(EagerCalls, ATensorThatTheSignatureLacksIsNotKept) {
   const Tensor x = scalar(1.0F);
   for (const float hidden : {1.0F, 2.0F}) {
