@@ -3,6 +3,7 @@
 #include "core/circuit/builder.hpp"
 #include "core/circuit/runnable.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/map_to_vector.hpp"
 
 namespace topos {
 
@@ -54,10 +55,7 @@ std::vector<float> Circuit::evaluate(const std::vector<Wire>& wires,
                  sources.size(), built.sources().size());
   }
   const std::vector<float> values = detail::circuit::evaluate(built.netlist(), sources);
-  std::vector<float> wanted;
-  wanted.reserve(wires.size());
-  for (const Wire wire : wires) wanted.push_back(values[built.id(wire)]);
-  return wanted;
+  return detail::map_to_vector(wires, [&](Wire wire) { return values[built.id(wire)]; });
 }
 
 LayerProgram Circuit::compile(const std::vector<Wire>& roots, CircuitOptions options) const {

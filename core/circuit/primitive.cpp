@@ -5,10 +5,9 @@
 namespace topos::detail::circuit {
 namespace {
 
-std::vector<Form> circuit_forms(const Primitive& /*self*/, const Attributes& attributes,
-                                std::span<const Form> operands) {
-  const Layers& layers = std::get<Layered>(attributes).circuit->layers();
-  return {{DType::f32, {operands[0].shape[0], std::ssize(layers.roots)}}};
+std::vector<Form> circuit_forms(const Application& at) {
+  const Layers& layers = at.attribute<Layered>().circuit->layers();
+  return {{DType::f32, {at.x[0].shape[0], std::ssize(layers.roots)}}};
 }
 
 Tangent circuit_jvp(const Evaluated& at, Tangents dx) {
@@ -37,10 +36,8 @@ Tensor circuit_transpose(const Transposing& at, std::size_t operand, const Tenso
 }
 
 Tensor circuit_vmap(const Batched& at) {
-  std::vector<Tensor> operands;
-  operands.reserve(at.x.size());
-  for (std::size_t i = 0; i < at.x.size(); ++i) operands.push_back(at.merged(i, 0));
-  return at.parted(at.again(operands), 0);
+  const auto merged = [&](std::size_t i) { return at.merged(i, 0); };
+  return at.parted(at.again(tabulate(at.x.size(), merged)), 0);
 }
 
 void check_circuit(const Application& at) {

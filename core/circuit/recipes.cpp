@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "core/circuit/builder.hpp"
+#include "core/tensor/map_to_vector.hpp"
 
 namespace topos {
 namespace {
@@ -290,10 +291,8 @@ Wire Circuit::logical_and(const std::vector<Wire>& bits) {
 
 Wire Circuit::logical_or(const std::vector<Wire>& bits) {
   const Call call(builder(), "logical_or");
-  std::vector<Wire> opposites;
-  opposites.reserve(bits.size());
-  for (const Wire bit : bits) opposites.push_back(logical_not(bit));
-  return logical_not(logical_and(opposites));
+  return logical_not(
+      logical_and(detail::map_to_vector(bits, [&](Wire bit) { return logical_not(bit); })));
 }
 
 Wire Circuit::logical_xor(Wire a, Wire b) {
@@ -390,9 +389,8 @@ std::vector<Wire> Circuit::one_hot(const LinearForm& index, int count) {
   if (count < 1) call->refuse(fmt::format("the count is {}; expected 1 or more", count));
   const Bounds bounds = integer(*call, "the index", index);
   const Wire position = affine(index);
-  std::vector<Wire> members;
-  members.reserve(count);
-  for (int i = 0; i < count; ++i) members.push_back(equal(position, i));
+  const auto members =
+      detail::map_to_vector(std::views::iota(0, count), [&](int i) { return equal(position, i); });
   // The members of a constant are constants, which are not distinct.
   if (std::ranges::none_of(members, [&](Wire member) { return call->is_constant(member); })) {
     const bool is_inside = bounds.min >= 0 && bounds.max < static_cast<float>(count);

@@ -11,9 +11,7 @@ namespace {
 
 template <class Get>
 Tensor for_each_source(std::span<const Bounds> sources, Get get) {
-  std::vector<decltype(get(sources[0]))> values;
-  values.reserve(sources.size());
-  for (const Bounds& source : sources) values.push_back(get(source));
+  const auto values = map_to_vector(sources, get);
   if (std::ranges::count(values, values[0]) < std::ssize(values))
     return tensor(values, {std::ssize(values)});
   return scalar(get(sources[0]));
@@ -56,7 +54,9 @@ void SourceCheck::operator()(const Tensor& records) const {
     const Tensor below = grid_ ? topos::floor(x / *grid_) * *grid_ : topos::floor(x);
     holds = holds & passes(grid_test_, below == x);
   }
-  require_sources(holds, cast(bitcast(x, DType::u32), DType::i64) | lines_, expectations_);
+  const Tensor found = cast(bitcast(x, DType::u32), DType::i64) | lines_;
+  bind_all(kRequire, Message{.text = expectations_, .operation = "circuit", .of_sources = true},
+           std::array{holds, found});
 }
 
 }  // namespace topos::detail::circuit

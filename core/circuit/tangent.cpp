@@ -2,6 +2,7 @@
 
 #include "core/circuit/derivation.hpp"
 #include "core/circuit/derivatives.hpp"
+#include "core/tensor/map_to_vector.hpp"
 
 namespace topos::detail::circuit {
 namespace {
@@ -23,10 +24,7 @@ class TangentWriter {
     }
     if (std::ranges::all_of(roots, [&](WireId root) { return tangents_[root] == kNoWire; }))
       return nullptr;
-    std::vector<WireId> results;
-    results.reserve(roots.size());
-    for (const WireId root : roots) results.push_back(tangent_or_zero(root));
-    return out_.finish(results);
+    return out_.finish(map_to_vector(roots, [&](WireId root) { return tangent_or_zero(root); }));
   }
 
  private:

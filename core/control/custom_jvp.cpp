@@ -51,12 +51,8 @@ Returned custom_jvp_call(const Call& call, const RuleCall& rule) {
   function.results.check_dense("custom_jvp", "the result");
   const UserBody tangent(rule(function.returned));
   function.results.check("custom_jvp", tangent.results, "the rule's tangent", "the result");
-  const auto run = [&] {
-    record_only_reports(function.closed, call.arguments.tensors);
-    return bind_bodies(kCustomJvp, std::array{silenced(function.closed), silenced(tangent.closed)},
-                       call.arguments.tensors);
-  };
-  return {as_one_operation_of_many(run), function.returned.skeleton};
+  return {bind_custom(kCustomJvp, function.closed, {function.closed, tangent.closed}, call),
+          function.returned.skeleton};
 }
 
 }  // namespace topos::detail

@@ -1,4 +1,4 @@
-#include "core/control/custom_transpose.hpp"
+#include "core/control/support.hpp"
 
 namespace topos::detail {
 namespace {
@@ -22,9 +22,16 @@ std::vector<Tangent> custom_transpose_transpose(const Transposing& at, Tangents 
   return apply_transposed(at, std::move(swapped), dy);
 }
 
+/// It stays whole, unless what it captures is unknown.
+Marked custom_transpose_split(const Applied& at, const Flags& unknown) {
+  const auto& bodies = at.attribute<Bodies>();
+  if (any_set(part(unknown, 0, bodies.captured))) return split_first_body(at, unknown);
+  return {at.on(at.x), Flags(bodies.programs[0]->outputs.size(), true)};
+}
+
 constexpr ConstructRules kCustomTransposeRules{.jvp = custom_transpose_jvp,
                                                .vmap = batch_every_body,
-                                               .split = split_linear_map,
+                                               .split = custom_transpose_split,
                                                .transpose = custom_transpose_transpose};
 
 void check_custom_transpose(const Application& at) {
@@ -42,17 +49,9 @@ void check_custom_transpose(const Application& at) {
 constexpr Primitive kCustomTranspose = construct("custom_transpose", Family::call, kTakesBodies,
                                                  check_custom_transpose, kCustomTransposeRules);
 
-Marked split_linear_map(const Applied& at, const Flags& unknown) {
-  const auto& bodies = at.attribute<Bodies>();
-  if (any_set(part(unknown, 0, bodies.captured))) return split_first_body(at, unknown);
-  return {at.on(at.x), Flags(bodies.programs[0]->outputs.size(), true)};
-}
-
 std::vector<Tangent> apply_transposed(const Transposing& at, Bodies transposed, Tangents dy) {
   const std::size_t captured = transposed.captured;
-  Tensors operands;
-  operands.reserve(captured + dy.size());
-  for (std::size_t i = 0; i < captured; ++i) operands.push_back(at.known(i));
+  Tensors operands = tabulate(captured, [&](std::size_t i) { return at.known(i); });
   const std::vector<Form> forms = output_forms(*bodies_of(at.attributes).front());
   for (std::size_t i = 0; i < dy.size(); ++i) operands.push_back(dy[i].or_zeros(forms[i]));
   return chain<Tangent>(std::vector<Tangent>(captured),
@@ -66,13 +65,8 @@ Returned custom_transpose_call(const Call& call, const RuleCall& transpose) {
   function.results.check_floating("custom_transpose", "the result");
   const UserBody rule(transpose(function.returned));
   x.check("custom_transpose", rule.results, "the transpose's result", "the last argument");
-  const auto run = [&] {
-    record_only_reports(function.closed, call.arguments.tensors);
-    return bind_bodies(kCustomTranspose,
-                       std::array{silenced(function.closed), silenced(rule.closed)},
-                       call.arguments.tensors);
-  };
-  return {as_one_operation_of_many(run), function.returned.skeleton};
+  return {bind_custom(kCustomTranspose, function.closed, {function.closed, rule.closed}, call),
+          function.returned.skeleton};
 }
 
 }  // namespace topos::detail

@@ -15,23 +15,18 @@ constexpr std::string_view kNoForwardMode =
 
 // The one body of that map is its transpose.
 
-std::vector<Form> pullback_forms(const Primitive&, const Attributes& attributes,
-                                 std::span<const Form>) {
-  const auto& bodies = std::get<Bodies>(attributes);
-  const Program& backward = *bodies.programs[0];
-  return tail(items_of(backward.forms, backward.parameters), bodies.captured);
+std::vector<Form> pullback_forms(const Application& at) {
+  const auto& bodies = at.attribute<Bodies>();
+  return tail(parameter_forms(*bodies.programs[0]), bodies.captured);
 }
 
 std::vector<Tangent> pullback_transpose(const Transposing& at, Tangents dy) {
   const auto& bodies = at.attribute<Bodies>();
   const Program& backward = *bodies.programs[0];
-  Tensors arguments;
-  arguments.reserve(backward.parameters.size());
-  for (std::size_t i = 0; i < backward.parameters.size(); ++i) {
-    arguments.push_back(i < bodies.captured ? at.known(i)
-                                            : dy[i - bodies.captured].or_zeros(
-                                                  backward.forms[backward.parameters[i]]));
-  }
+  const Tensors arguments = tabulate(backward.parameters.size(), [&](std::size_t i) {
+    if (i < bodies.captured) return at.known(i);
+    return dy[i - bodies.captured].or_zeros(backward.forms[backward.parameters[i]]);
+  });
   return chain<Tangent>(std::vector<Tangent>(bodies.captured),
                         evaluate({bodies.programs[0]}, arguments));
 }
@@ -159,11 +154,7 @@ Returned custom_vjp_call(const Call& forward, const RuleCall& backward) {
   const ClosedProgram quiet = silenced(both.closed);
   const ClosedProgram function{made_by("custom_vjp", with_outputs(*quiet.program, is_result)),
                                quiet.constants};
-  Tensors leaves = as_one_operation_of_many([&] {
-    record_only_reports(both.closed, forward.arguments.tensors);
-    return bind_bodies(kCustomVjp, std::array{function, quiet, silenced(rule.closed)},
-                       forward.arguments.tensors);
-  });
+  Tensors leaves = bind_custom(kCustomVjp, both.closed, {function, quiet, rule.closed}, forward);
   leaves.resize(is_result.size());
   return {std::move(leaves), both.returned.skeleton};
 }

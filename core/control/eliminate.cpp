@@ -104,7 +104,7 @@ Elimination eliminated(const Tensor& a, const Tensor& b,
 /// What rounding leaves of each row's residual.
 Tensor stable_residual(const Tensor& a, const Tensor& x) {
   const double share = 16 * std::sqrt(static_cast<double>(x.shape()[0])) * epsilon_of(x.dtype());
-  return share * sizes_of_terms(a, x) + least_normal_of(x.dtype());
+  return share * sizes_of_terms(a, x) + smallest_normal(x.dtype());
 }
 
 /// Whether x is stable, and the worst that rounding can have done to the factors is too little to

@@ -52,16 +52,13 @@ NamedMap open_map(const Primitive& reader, const LaneAxis& name) {
 
 constexpr Primitive kLanes =
     construct("lanes", Family::call, {1, kAnyDType, kKind<NamedMap>}, check_alike, kLanesRules,
-              [](const Primitive&, const Attributes& attributes,
-                 std::span<const Form> operands) -> std::vector<Form> {
-                const std::int64_t size = std::get<NamedMap>(attributes).batch_size;
-                return {{operands[0].dtype, with_first_axis(operands[0].shape, size)}};
+              [](const Application& at) -> std::vector<Form> {
+                const std::int64_t size = at.attribute<NamedMap>().batch_size;
+                return {{at.x[0].dtype, with_first_axis(at.x[0].shape, size)}};
               });
 constexpr Primitive kLaneIndex = construct(
     "lane_index", Family::call, {0, kAnyDType, kKind<NamedMap>}, check_alike, kLaneIndexRules,
-    [](const Primitive&, const Attributes&, std::span<const Form>) -> std::vector<Form> {
-      return {{DType::i64, {}}};
-    });
+    [](const Application&) -> std::vector<Form> { return {{DType::i64, {}}}; });
 
 }  // namespace topos::detail
 

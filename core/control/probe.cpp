@@ -50,12 +50,9 @@ class Transcript {
   }
 
   Tensors stacks() const {
-    Tensors all;
-    all.reserve(sites_.size());
-    for (const Site& site : sites_)
-      all.push_back(
-          from_bytes(site.bytes, site.row.dtype, with_first_axis(site.row.shape, site.count)));
-    return all;
+    return map_to_vector(sites_, [](const Site& site) {
+      return from_bytes(site.bytes, site.row.dtype, with_first_axis(site.row.shape, site.count));
+    });
   }
 
  private:
@@ -80,9 +77,7 @@ constexpr Primitive kEmit = construct("emit", Family::call, {2, kAnyDType, kKind
                                       check_emit, kEmitRules, no_forms);
 constexpr Primitive kUnfailed =
     construct("unfailed", Family::call, {1, kBooleans}, check_alike, kUnfailedRules,
-              [](const Primitive&, const Attributes&, std::span<const Form> operands) {
-                return chain<Form>(operands);
-              });
+              [](const Application& at) { return chain<Form>(at.x); });
 
 }  // namespace topos::detail
 

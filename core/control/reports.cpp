@@ -120,10 +120,6 @@ void deliver_rows_before_failure(const Hoisted& hoisted, Rerun rerun) {
 
 }  // namespace
 
-std::vector<Form> no_forms(const Primitive&, const Attributes&, std::span<const Form>) {
-  return {};
-}
-
 Duals resultless_jvp(const Applied& at, Tangents) { return {at.on(at.x)}; }
 
 bool has_reports(const Program& program) {
@@ -197,8 +193,12 @@ ClosedProgram silenced(const ClosedProgram& closed) {
   return prune({made_by("silenced", std::move(program)), closed.constants});
 }
 
-void record_only_reports(const ClosedProgram& closed, TensorSpan arguments) {
-  if (has_reports(*closed.program)) evaluate(closed, arguments);
+Tensors bind_custom(const Primitive& primitive, const ClosedProgram& function,
+                    const std::vector<ClosedProgram>& bodies, const Call& call) {
+  return as_one_operation_of_many([&] {
+    if (has_reports(*function.program)) evaluate(function, call.arguments.tensors);
+    return bind_bodies(primitive, map_to_vector(bodies, silenced), call.arguments.tensors);
+  });
 }
 
 Tensors run_and_report(const Hoisted& hoisted, FunctionRef<Tensors()> run, Rerun rerun) {

@@ -4,8 +4,8 @@
 // The user's linear solve is traced once. Each use of its operator is a custom_transpose of J and
 // its transpose that bears the solve's mark, so swapping the bodies of those transposes the solve.
 
-#include "core/control/custom_transpose.hpp"
 #include "core/control/eliminate.hpp"
+#include "core/control/support.hpp"
 
 namespace topos::detail {
 namespace {

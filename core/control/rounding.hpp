@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "core/ops/scaling.hpp"
 #include "topos/ops.hpp"
 #include "topos/random.hpp"
 
@@ -16,14 +17,7 @@ constexpr double epsilon_of(DType dtype) {
                              : std::numeric_limits<float>::epsilon();
 }
 
-constexpr double least_normal_of(DType dtype) {
-  return dtype == DType::f64 ? std::numeric_limits<double>::min()
-                             : std::numeric_limits<float>::min();
-}
-
-inline Tensor all_finite(const Tensor& x) {
-  return all(abs(x) < std::numeric_limits<double>::infinity());
-}
+inline Tensor all_finite(const Tensor& x) { return all(is_finite(x)); }
 
 /// The power of two that brings each magnitude to between 1 and 2, as far as a finite one can, or 1
 /// for a magnitude of 0. Multiplying by it rounds nothing.
@@ -32,7 +26,7 @@ inline Tensor normalizer_of(const Tensor& magnitude) {
   const Tensor exponent = dtype == DType::f64
                               ? bitcast(magnitude, DType::i64) & 0x7ff0'0000'0000'0000
                               : bitcast(magnitude, DType::i32) & 0x7f80'0000;
-  const double least = least_normal_of(dtype);
+  const double least = smallest_normal(dtype);
   return where(magnitude == 0, 1, 1 / clamp(bitcast(exponent, dtype), least, 1 / least));
 }
 

@@ -15,9 +15,8 @@ std::vector<Form> stacked_forms(const Program& body, std::size_t carries, std::i
   return forms;
 }
 
-std::vector<Form> scan_forms(const Primitive&, const Attributes& attributes,
-                             std::span<const Form>) {
-  const Scan& scan = std::get<Scan>(attributes);
+std::vector<Form> scan_forms(const Application& at) {
+  const Scan& scan = at.attribute<Scan>();
   return stacked_forms(*scan.body, scan.carries, scan.trip.length);
 }
 
@@ -120,8 +119,7 @@ Tensors bind_scan(const Visits& visits, const ClosedProgram& step, TensorSpan in
   Flags fixed(body.outputs.size());
   for (std::size_t i = guarded ? 1 : 0; i < init.size(); ++i)
     fixed[i] = body.outputs[i] == arguments_of(body)[i];
-  Flags changes = fixed;
-  changes.flip();
+  const Flags changes = map_to_vector(fixed, std::logical_not());
   body.outputs = flagged<ValueId>(body.outputs, changes);
 
   const Flags read = parameters_read(body);

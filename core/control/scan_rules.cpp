@@ -99,10 +99,9 @@ class StepResiduals {
   /// The captured values, the number of carries and the sliced tensors are the known ones.
   StepResiduals(const Stages& stages, TensorSpan captured, std::size_t carries, TensorSpan xs)
       : step_(*stages.known.program) {
-    std::vector<ValueId> residuals;
-    residuals.reserve(stages.forwarded.size());
-    for (const std::size_t i : stages.forwarded) residuals.push_back(step_.parameters[i]);
-    residuals = chain<ValueId>(residuals, tail(step_.outputs, stages.known_outputs()));
+    const auto forwarded =
+        map_to_vector(stages.forwarded, [&](std::size_t i) { return step_.parameters[i]; });
+    const auto residuals = chain<ValueId>(forwarded, tail(step_.outputs, stages.known_outputs()));
     step_.outputs.resize(stages.known_outputs());
 
     const PerValue<Tensor> invariant = invariants(chain(stages.known.constants, captured));
@@ -135,12 +134,10 @@ class StepResiduals {
 
   /// Every residual, given a row of each of `stacks`.
   Tensors all(TensorSpan rows) const {
-    Tensors residuals;
-    residuals.reserve(sources_.size());
     auto row = rows.begin();
-    for (const Source& source : sources_)
-      residuals.push_back(source.invariant ? *source.invariant : *row++);
-    return residuals;
+    return map_to_vector(sources_, [&](const Source& source) {
+      return source.invariant ? *source.invariant : *row++;
+    });
   }
 
  private:

@@ -21,30 +21,22 @@ Program checks_removed(Program program) {
 
 }  // namespace
 
-std::vector<Form> first_body_forms(const Primitive&, const Attributes& attributes,
-                                   std::span<const Form>) {
-  return output_forms(*bodies_of(attributes).front());
+std::vector<Form> first_body_forms(const Application& at) {
+  return output_forms(*bodies_of(at.attributes).front());
 }
 
 Tensors unflagged(TensorSpan items, const Flags& flags) {
-  Flags clear = flags;
-  clear.flip();
-  return flagged(items, clear);
+  return flagged(items, map_to_vector(flags, std::logical_not()));
 }
 
 Tensors interleaved(TensorSpan clear, TensorSpan set, const Flags& flags) {
-  Tensors all;
-  all.reserve(flags.size());
   auto next_clear = clear.begin();
   auto next_set = set.begin();
-  for (const bool flag : flags) all.push_back(flag ? *next_set++ : *next_clear++);
-  return all;
+  return map_to_vector(flags, [&](bool flag) { return flag ? *next_set++ : *next_clear++; });
 }
 
 Flags presence(Tangents tangents) {
-  Flags flags;
-  for (const Tangent& tangent : tangents) flags.push_back(!tangent.is_zero());
-  return flags;
+  return map_to_vector(tangents, std::not_fn(&Tangent::is_zero));
 }
 
 Tensors present_values(Tangents tangents) {
@@ -64,9 +56,7 @@ Tensors or_zeros(Tangents tangents, TensorSpan like) {
 }
 
 std::vector<Tangent> added(Tangents first, Tangents second) {
-  std::vector<Tangent> sums(first.begin(), first.end());
-  for (std::size_t i = 0; i < sums.size(); ++i) sums[i] = sums[i] + second[i];
-  return sums;
+  return tabulate(first.size(), [&](std::size_t i) { return first[i] + second[i]; });
 }
 
 BodyForms::BodyForms(const Application& at, std::size_t count, SolveMark mark)
@@ -95,10 +85,9 @@ Bodies share_constants(std::span<const ClosedProgram> programs, Tensors& capture
     std::vector<std::optional<ValueId>> own(captured.size());
     for (std::size_t i = 0; i < body.constants; ++i)
       own[positions.at(&Handles::state(closed.constants[i]))] = body.parameters[i];
-    std::vector<ValueId> first;
-    first.reserve(captured.size());
-    for (std::size_t i = 0; i < captured.size(); ++i)
-      first.push_back(own[i] ? *own[i] : body.forms.add(form_of(captured[i])));
+    const std::vector<ValueId> first = tabulate(captured.size(), [&](std::size_t i) {
+      return own[i] ? *own[i] : body.forms.add(form_of(captured[i]));
+    });
     body.parameters = chain<ValueId>(first, arguments_of(body));
     body.constants = 0;
     bodies.programs.push_back(made_by("share_constants", std::move(body)));

@@ -22,14 +22,12 @@ using Tensors = std::vector<Tensor>;
 using TensorSpan = std::span<const Tensor>;
 
 /// The forms of the outputs of the first body.
-std::vector<Form> first_body_forms(const Primitive& self, const Attributes& attributes,
-                                   std::span<const Form> operands);
+std::vector<Form> first_body_forms(const Application& at);
 
 inline constexpr Takes kTakesBodies{kAnyArity, kAnyDType, kKind<Bodies>};
 
 constexpr Primitive construct(std::string_view name, Family family, Takes takes, CheckRule* check,
-                              const ConstructRules& rules,
-                              decltype(Primitive::forms) forms = first_body_forms) {
+                              const ConstructRules& rules, FormsRule* forms = first_body_forms) {
   return {.name = name,
           .family = family,
           .takes = takes,
@@ -127,6 +125,10 @@ ClosedProgram batched_body(const Applied& at, std::size_t which, const Flags& is
 /// The vmap rule of a construct of `Bodies` that batches all that is not captured.
 Marked batch_every_body(const Applied& at, const Flags& is_batched, const Batch& batch);
 
+/// The transpose rule of a construct whose first body is linear in all that it does not capture,
+/// given the bodies of its transpose.
+std::vector<Tangent> apply_transposed(const Transposing& at, Bodies transposed, Tangents dy);
+
 /// A `split` rule that replaces the construct by its first body.
 Marked split_first_body(const Applied& at, const Flags& unknown);
 
@@ -138,15 +140,15 @@ Tensors record_reports(const Hoisted& hoisted, Tensors outputs);
 /// The program without its reports.
 TOPOS_API ClosedProgram silenced(const ClosedProgram& closed);
 
-/// Records only what the program reports, if anything, with the checks that come between.
-void record_only_reports(const ClosedProgram& closed, TensorSpan arguments);
+/// Records what `function` reports, with the checks that come between, and then a construct of the
+/// silenced `bodies`, both on the arguments of `call`.
+Tensors bind_custom(const Primitive& primitive, const ClosedProgram& function,
+                    const std::vector<ClosedProgram>& bodies, const Call& call);
 
 /// What adds nothing to any sum, not even to -0.
 Tensor additive_identity(const Form& form);
 
-/// The rules of a report, which has no results.
-std::vector<Form> no_forms(const Primitive& self, const Attributes& attributes,
-                           std::span<const Form> operands);
+/// The jvp rule of a report, which has no results.
 Duals resultless_jvp(const Applied& at, Tangents dx);
 
 extern const Primitive kAddToTotal;

@@ -129,10 +129,9 @@ Marked switch_vmap(const Applied& at, const Flags& is_batched, const Batch& batc
 }
 
 /// A result is committed if any branch commits it.
-std::vector<Form> switch_forms(const Primitive&, const Attributes& attributes,
-                               std::span<const Form>) {
-  std::vector<Form> forms = output_forms(*bodies_of(attributes).front());
-  for (const ProgramRef& branch : bodies_of(attributes)) {
+std::vector<Form> switch_forms(const Application& at) {
+  std::vector<Form> forms = output_forms(*bodies_of(at.attributes).front());
+  for (const ProgramRef& branch : bodies_of(at.attributes)) {
     for (std::size_t i = 0; i < forms.size(); ++i) {
       if (!forms[i].placement) forms[i].placement = branch->forms[branch->outputs[i]].placement;
     }
@@ -157,9 +156,8 @@ void check_switch(const Application& at) {
 
 /// The switch gives what each of its branches reports, and those not taken report nothing.
 Tensors record_reporting_switch(const Tensor& index, const std::vector<UserBody>& branches) {
-  std::vector<Hoisted> hoisted;
-  hoisted.reserve(branches.size());
-  for (const UserBody& branch : branches) hoisted.push_back(hoist_reports(branch.closed));
+  const std::vector<Hoisted> hoisted =
+      map_to_vector(branches, [](const UserBody& branch) { return hoist_reports(branch.closed); });
   const std::size_t results = hoisted.front().results;
   const auto one = [&](std::size_t taken) {
     const Tensors y = evaluate(hoisted[taken].closed, {});
@@ -209,9 +207,7 @@ std::vector<Tangent> record_switch(const Tensor& index, std::size_t count,
     }));
   }
 
-  Flags in_any;
-  in_any.reserve(forms.size());
-  for (const std::optional<Form>& form : forms) in_any.push_back(form.has_value());
+  const Flags in_any = map_to_vector(forms, [](const auto& form) { return form.has_value(); });
   for (std::size_t i = 0; i < count; ++i) {
     gives[i].resize(forms.size());
     if (gives[i] == in_any) continue;

@@ -14,9 +14,8 @@ namespace {
 Tensor partners(const Tensor& right, std::int64_t first, std::int64_t end) {
   const Tensor falling = flip(slice(right, 0, 0, end), 0);
   if (end - first == 1) return reshape(falling, with_first_axis(falling.shape(), 1));
-  std::vector<Padding> padding(right.rank());
-  padding[0].after = end - first - 1;
-  return move_axis(flip(unfold(pad(falling, padding), 0, end), 0), right.rank(), 1);
+  const Tensor padded = pad_axis(falling, 0, {0, end - first - 1});
+  return move_axis(flip(unfold(padded, 0, end), 0), right.rank(), 1);
 }
 
 /// The limbs of the product before any carry. Those past the last vanish, and are not computed.

@@ -167,15 +167,13 @@ PadicTensor inverse(const PadicTensor& x) {
     const Tensor digit = divided(first, ring.prime()).remainder;
     require(reshape(digit, x.shape()) != 0,
             fmt::format("only a unit has an inverse, so {} must not divide it", ring.prime()));
-    std::vector<Padding> padding(digit.rank());
-    padding[0].after = ring.limbs() - 1;
     const auto step = [&](const Tensor& y, const Tensor& /*turn*/) {
       const Tensor square = multiplied(ring, multiplied(ring, y, y), unit.limbs);
       return std::pair{subtracted(ring, added(ring, y, y), square), std::tuple{}};
     };
     const Tensor turns = iota(std::bit_width(ring.precision() - 1U));
-    return Planar{scan(step, pad(first_digit_inverse(ring.prime(), digit), padding), turns).first,
-                  unit.known};
+    const Tensor lowest = first_digit_inverse(ring.prime(), digit);
+    return Planar{scan(step, pad_axis(lowest, 0, {0, ring.limbs() - 1}), turns).first, unit.known};
   });
 }
 

@@ -103,10 +103,8 @@ class SparseFactor {
                         take(of_dense, tensor(left ? column : row, {entries}), axis);
     const Tensor keys = along_axis(tensor(left ? row : column, {entries}) * gap, axis, 2) +
                         cast(minimum(sums, limit), DType::i64);
-    std::vector<Padding> end(2);
-    end[axis].after = 1;
-    const Tensor firsts =
-        take(pad(sort(keys, axis), end, outputs() * gap), tensor(starts, {outputs()}), axis);
+    const Tensor sorted = pad_axis(sort(keys, axis), axis, {0, 1}, outputs() * gap);
+    const Tensor firsts = take(sorted, tensor(starts, {outputs()}), axis);
     return cast(minimum(firsts - along_axis(iota(outputs()) * gap, axis, 2), limit), DType::i32);
   }
 

@@ -102,10 +102,8 @@ PadicScalar PadicTensor::item() const {
 PadicTensor padic(const Tensor& integers, const PadicRing& ring) {
   kIntegers.check("padic", integers.dtype());
   return computed(ring, [&] {
-    std::vector<Padding> padding(integers.rank() + 1);
-    padding[0].after = ring.limbs() - 1;
-    return from_integers(ring,
-                         pad(reshape(integers, with_first_axis(integers.shape(), 1)), padding));
+    const Tensor lowest = reshape(integers, with_first_axis(integers.shape(), 1));
+    return from_integers(ring, pad_axis(lowest, 0, {0, ring.limbs() - 1}));
   });
 }
 

@@ -19,9 +19,8 @@ Tensor of_pairs(std::string_view operation, const Tensor& found, const Tensor& t
   if (found.shape() != targets.shape())
     fail("{}: the targets have the shape {}; expected {}", operation, targets.shape(),
          found.shape());
-  const DType wide = compute_dtype(found.dtype());
   return as_one_operation(
-      [&] { return cast(loss(cast(found, wide), cast(targets, wide)), found.dtype()); });
+      [&] { return cast(loss(widened(found), widened(targets)), found.dtype()); });
 }
 
 /// The log-probability of targets that divide the share `smoothing` among all the classes. It sums

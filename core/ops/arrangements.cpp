@@ -11,10 +11,9 @@ namespace {
 void check_strided(const Application& at) {
   const auto& [shape, strides, offset] = at.attribute<Strided>();
   expect(std::ssize(strides) == shape.rank(), "a stride for each axis");
-  std::int64_t first = offset, last = offset;
-  for (int axis = 0; axis < shape.rank(); ++axis)
-    (strides[axis] < 0 ? first : last) += (shape[axis] - 1) * strides[axis];
-  expect(shape.elements() == 0 || (first >= 0 && last < at.x[0].shape.elements()),
+  const auto [lowest, highest] = reach_of(shape, strides);
+  expect(shape.elements() == 0 ||
+             (offset + lowest >= 0 && offset + highest < at.x[0].shape.elements()),
          "positions within the operand");
 }
 
@@ -25,8 +24,9 @@ constexpr Primitive kStrided{
     .family = Family::view,
     .takes = {1, kAnyDType, kKind<Strided>},
     .check = check_strided,
-    .forms = [](const Primitive&, const Attributes& attributes, std::span<const Form> operands)
-        -> std::vector<Form> { return {{operands[0].dtype, std::get<Strided>(attributes).shape}}; },
+    .forms = [](const Application& at) -> std::vector<Form> {
+      return {{at.x[0].dtype, at.attribute<Strided>().shape}};
+    },
     .strides = [](const Attributes& attributes, const Shape&) -> Strides {
       const auto& strided = std::get<Strided>(attributes);
       return {strided.strides, strided.offset};

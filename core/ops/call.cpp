@@ -16,8 +16,9 @@ constexpr Primitive kCall{
     .family = Family::call,
     .takes = {kAnyArity, kAnyDType, kKind<Callee>},
     .check = check_call,
-    .forms = [](const Primitive&, const Attributes& attributes, std::span<const Form>)
-        -> std::vector<Form> { return output_forms(*std::get<Callee>(attributes).program); },
+    .forms = [](const Application& at) -> std::vector<Form> {
+      return output_forms(*at.attribute<Callee>().program);
+    },
     .jvp = [](const Evaluated&, Tangents) -> Tangent { fail<Error>("jvp: a call is not inlined"); },
     .vmap = [](const Batched&) -> Tensor { fail<Error>("vmap: a call is not inlined"); },
 };

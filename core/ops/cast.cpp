@@ -4,9 +4,8 @@ namespace topos {
 namespace detail {
 namespace {
 
-std::vector<Form> retyped(const Primitive&, const Attributes& attributes,
-                          std::span<const Form> operands) {
-  return {{std::get<ToDType>(attributes).dtype, operands[0].shape}};
+std::vector<Form> retyped(const Application& at) {
+  return {{at.attribute<ToDType>().dtype, at.x[0].shape}};
 }
 
 void check_cast(const Application& at) {

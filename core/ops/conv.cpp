@@ -59,11 +59,11 @@ Tensor cropped(const Tensor& x, int axis, Padding padding) {
     fail("conv_transpose: the padding ({}, {}) does not fit a result of {}", padding.before,
          padding.after, length);
   }
-  std::vector<Padding> added(x.rank());
-  added[axis] = {std::max<std::int64_t>(-padding.before, 0),
-                 std::max<std::int64_t>(-padding.after, 0)};
-  const std::int64_t start = padding.before + added[axis].before;
-  return slice(pad(x, added), axis, start, start + length - padding.before - padding.after);
+  const Padding added{std::max<std::int64_t>(-padding.before, 0),
+                      std::max<std::int64_t>(-padding.after, 0)};
+  const std::int64_t start = padding.before + added.before;
+  return slice(pad_axis(x, axis, added), axis, start,
+               start + length - padding.before - padding.after);
 }
 
 }  // namespace

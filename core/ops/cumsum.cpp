@@ -37,8 +37,7 @@ constexpr Primitive detail::kRunningSum{
     .family = Family::running_sum,
     .takes = {1, kNumbers},
     .check = check_running_sum,
-    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
-        -> std::vector<Form> { return {{operands[0].dtype, operands[0].shape}}; },
+    .forms = like_first,
     .jvp = linear_jvp,
     .transpose = [](const Transposing& at, std::size_t,
                     const Tensor& dy) { return flip(at.again({flip(dy, 1)}), 1); },

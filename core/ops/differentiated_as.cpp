@@ -10,8 +10,7 @@ constexpr Primitive kDifferentiatedAs{
     .family = Family::call,
     .takes = {2},
     .check = check_alike,
-    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
-        -> std::vector<Form> { return {{operands[0].dtype, operands[0].shape}}; },
+    .forms = like_first,
     .jvp = [](const Evaluated&, Tangents dx) { return dx[1]; },
     .transpose = [](const Transposing&, std::size_t operand,
                     const Tensor& dy) { return operand == 1 ? dy : Tensor(); },

@@ -155,10 +155,7 @@ class Einsum {
   }
 
   Shape shape_of(const Labels& labels) const {
-    std::vector<std::int64_t> lengths;
-    lengths.reserve(labels.size());
-    for (const Label label : labels) lengths.push_back(lengths_.at(label));
-    return lengths;
+    return map_to_vector(labels, [&](Label label) { return lengths_.at(label); });
   }
 
   /// The operand with its axes of length 1 broadcast, and the diagonal of each repeated label.

@@ -14,13 +14,11 @@ namespace topos {
 namespace detail {
 namespace {
 
-std::vector<Form> like_last(const Primitive&, const Attributes&, std::span<const Form> operands) {
-  return {{operands.back().dtype, operands.back().shape}};
+std::vector<Form> like_last(const Application& at) {
+  return {{at.x.back().dtype, at.x.back().shape}};
 }
 
-std::vector<Form> truths(const Primitive&, const Attributes&, std::span<const Form> operands) {
-  return {{DType::boolean, operands.back().shape}};
-}
+std::vector<Form> truths(const Application& at) { return {{DType::boolean, at.x.back().shape}}; }
 
 void check_function(const Application& at) {
   check_alike(at);
@@ -166,14 +164,11 @@ Tensor map(const Primitive& primitive, std::initializer_list<Operand> operands,
   const DType dtype = dtype_of_first_tensor(primitive.name, {operands.begin(), operands.size()});
   primitive.takes.dtypes.check(primitive.name, dtype);
   // A number is an operand like any other, so that one plan serves every value.
-  std::vector<Tensor> given;
-  given.reserve(operands.size());
-  for (const Operand& operand : operands)
-    given.push_back(to_tensor(primitive.name, operand, dtype));
+  const std::vector<Tensor> given = map_to_vector(
+      operands, [&](const Operand& operand) { return to_tensor(primitive.name, operand, dtype); });
   const auto* ties = std::get_if<Ties>(&attributes);
   return as_one_operation({primitive.name, given, ties != nullptr ? *ties : Ties::split}, [&] {
-    std::vector<Tensor> tensors = given;
-    for (Tensor& tensor : tensors) tensor = widened(tensor);
+    std::vector<Tensor> tensors = map_to_vector(given, widened);
     broadcast_together(primitive.name, tensors);
     const Tensor result = bind_all(primitive, attributes, tensors).front();
     return result.dtype() == DType::boolean ? result : cast(result, dtype);

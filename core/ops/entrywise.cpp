@@ -143,10 +143,7 @@ std::vector<Tensor> on_entries(std::string_view operation, const Tensor& pattern
   std::vector<ValueId> made;
   {
     const PatternWatch watch(traced);
-    std::vector<Tensor> exact;
-    exact.reserve(given.size());
-    for (const ValueId value : given) exact.push_back(trace.variable(value));
-    results = function(exact);
+    results = function(map_to_vector(given, [&](ValueId value) { return trace.variable(value); }));
     for (const Tensor& result : results) made.push_back(trace.value_of(result));
   }
   check_like_values(operation, results, {entries});

@@ -156,8 +156,9 @@ constexpr Primitive detail::kIota{
     .family = Family::iota,
     .takes = {0, kAnyDType, kKind<ToShape>},
     .check = check_iota,
-    .forms = [](const Primitive&, const Attributes& attributes, std::span<const Form>)
-        -> std::vector<Form> { return {{DType::i64, std::get<ToShape>(attributes).shape}}; },
+    .forms = [](const Application& at) -> std::vector<Form> {
+      return {{DType::i64, at.attribute<ToShape>().shape}};
+    },
     .jvp = zero_jvp,
     .vmap = elementwise_vmap,
 };
@@ -167,8 +168,9 @@ constexpr Primitive detail::kGather{
     .family = Family::gather,
     .takes = {2, kAnyDType, kKind<Along>},
     .check = check_gather,
-    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
-        -> std::vector<Form> { return {{operands[0].dtype, operands[1].shape}}; },
+    .forms = [](const Application& at) -> std::vector<Form> {
+      return {{at.x[0].dtype, at.x[1].shape}};
+    },
     .strides = [](const Attributes& attributes, const Shape& table) -> Strides {
       Strides view = Strides::row_major(table);
       view.strides[std::get<Along>(attributes).axis] = 0;
@@ -178,9 +180,9 @@ constexpr Primitive detail::kGather{
     .transpose = gather_transpose,
     .vmap = gather_vmap,
     .sharding =
-        [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
-          AxisMap map = AxisMap::aligned(operands);
-          map.fates[0][std::get<Along>(attributes).axis] = Fate::combined();
+        [](const Application& at) {
+          AxisMap map = AxisMap::aligned(at.x);
+          map.fates[0][at.attribute<Along>().axis] = Fate::combined();
           return map;
         },
 };
@@ -190,15 +192,14 @@ constexpr Primitive detail::kScatter{
     .family = Family::scatter,
     .takes = {3, kAnyDType, kKind<Write>},
     .check = check_scatter,
-    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
-        -> std::vector<Form> { return {{operands[0].dtype, operands[0].shape}}; },
+    .forms = like_first,
     .jvp = linear_jvp,
     .transpose = scatter_transpose,
     .vmap = scatter_vmap,
     .sharding =
-        [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
-          AxisMap map = AxisMap::all_but(1, operands.first(1));
-          const Fate count = std::get<Write>(attributes) == Write::add ? Fate::combined() : Fate();
+        [](const Application& at) {
+          AxisMap map = AxisMap::all_but(1, at.x.first(1));
+          const Fate count = at.attribute<Write>() == Write::add ? Fate::combined() : Fate();
           map.fates.push_back({count});
           map.fates.push_back({Fate::kept(0), count, Fate::kept(2)});
           return map;

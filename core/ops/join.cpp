@@ -53,13 +53,12 @@ constexpr Primitive detail::kConcatenate{
     .family = Family::concatenate,
     .takes = {kAnyArity, kAnyDType, kKind<Along>},
     .check = check_concatenate,
-    .forms = [](const Primitive&, const Attributes& attributes,
-                std::span<const Form> operands) -> std::vector<Form> {
-      const int axis = std::get<Along>(attributes).axis;
-      Shape shape = with_axis(operands[0].shape, axis, {0});
-      for (const Form& operand : operands)
+    .forms = [](const Application& at) -> std::vector<Form> {
+      const int axis = at.attribute<Along>().axis;
+      Shape shape = with_axis(at.x[0].shape, axis, {0});
+      for (const Form& operand : at.x)
         shape = with_axis(shape, axis, {shape[axis] + operand.shape[axis]});
-      return {{operands[0].dtype, shape}};
+      return {{at.x[0].dtype, shape}};
     },
     .jvp = linear_jvp,
     .transpose =
@@ -69,14 +68,8 @@ constexpr Primitive detail::kConcatenate{
           for (const Form& before : at.forms.first(operand)) start += before.shape[axis];
           return slice(dy, axis, start, start + at.forms[operand].shape[axis]);
         },
-    .vmap =
-        [](const Batched& at) {
-          return concatenate(at.all_batched(), at.attribute<Along>().axis + 1);
-        },
-    .sharding =
-        [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
-          return AxisMap::all_but(std::get<Along>(attributes).axis, operands);
-        },
+    .vmap = next_axis_vmap<Along>,
+    .sharding = whole_axis_sharding<Along>,
 };
 
 constexpr Primitive detail::kPad{
@@ -84,10 +77,8 @@ constexpr Primitive detail::kPad{
     .family = Family::pad,
     .takes = {2, kAnyDType, kKind<Borders>},
     .check = check_pad,
-    .forms = [](const Primitive&, const Attributes& attributes,
-                std::span<const Form> operands) -> std::vector<Form> {
-      return {{operands[0].dtype,
-               padded_shape(operands[0].shape, std::get<Borders>(attributes).padding)}};
+    .forms = [](const Application& at) -> std::vector<Form> {
+      return {{at.x[0].dtype, padded_shape(at.x[0].shape, at.attribute<Borders>().padding)}};
     },
     .jvp = linear_jvp,
     .transpose =
@@ -110,10 +101,10 @@ constexpr Primitive detail::kPad{
                        pad(x, padding));
         },
     .sharding =
-        [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
-          AxisMap map = AxisMap::aligned(operands);
-          for (int axis = 0; axis < operands[0].shape.rank(); ++axis) {
-            const auto [before, after] = std::get<Borders>(attributes).padding[axis];
+        [](const Application& at) {
+          AxisMap map = AxisMap::aligned(at.x);
+          for (int axis = 0; axis < at.x[0].shape.rank(); ++axis) {
+            const auto [before, after] = at.attribute<Borders>().padding[axis];
             if (before + after > 0) map.fates[0][axis] = {};
           }
           return map;

@@ -31,10 +31,9 @@ constexpr Primitive detail::kMatmul{
     .family = Family::matmul,
     .takes = {2, kNumbers},
     .check = check_matmul,
-    .forms = [](const Primitive&, const Attributes&,
-                std::span<const Form> operands) -> std::vector<Form> {
-      const Shape& left = operands[0].shape;
-      return {{operands[0].dtype, {left[0], left[1], operands[1].shape[2]}}};
+    .forms = [](const Application& at) -> std::vector<Form> {
+      const Shape& left = at.x[0].shape;
+      return {{at.x[0].dtype, {left[0], left[1], at.x[1].shape[2]}}};
     },
     .jvp = product_jvp,
     .transpose =
@@ -50,7 +49,7 @@ constexpr Primitive detail::kMatmul{
           return at.parted(at.again({at.merged(0, 0), at.merged(1, 0)}), 0);
         },
     .sharding =
-        [](const Primitive&, const Attributes&, std::span<const Form>) {
+        [](const Application&) {
           return AxisMap{{{Fate::kept(0), Fate::kept(1), Fate::combined()},
                           {Fate::kept(0), Fate::combined(), Fate::kept(2)}}};
         },

@@ -14,21 +14,9 @@ using namespace detail;
 
 namespace {
 
-std::vector<Form> moment_forms(const Primitive&, const Attributes& attributes,
-                               std::span<const Form> operands) {
-  const Shape kept = reduced_shape(operands[0].shape, std::get<Reduction>(attributes).axes, false);
-  return {{operands[0].dtype, with_first_axis(kept, 2)}};
-}
-
-Tensor moments_vmap(const Batched& at) {
-  Reduction reduction = at.attribute<Reduction>();
-  for (int& axis : reduction.axes) ++axis;
-  return move_axis(at.again(reduction, {at.x[0]}), 1, 0);
-}
-
-AxisMap moments_sharding(const Primitive&, const Attributes& attributes,
-                         std::span<const Form> operands) {
-  return reduction_sharding(attributes, operands[0], 1);
+std::vector<Form> moment_forms(const Application& at) {
+  const Shape kept = reduced_shape(at.x[0].shape, at.attribute<Reduction>().axes, false);
+  return {{at.x[0].dtype, with_first_axis(kept, 2)}};
 }
 
 /// The first row of `both`, with a length of 1 for each axis that was reduced from `shape`.
@@ -82,7 +70,11 @@ Tangent moments_jvp(const Evaluated& at, Tangents dx) {
          sample_size(at.y, shape);
 }
 
-constexpr Takes kTakesSample{1, kFloats, kKind<Reduction>};
+Tensor means_transpose(const Transposing& at, std::size_t, const Tensor& dy) {
+  const Shape& shape = at.forms[0].shape;
+  const Tensor means = kept_means(dy, shape, at.attribute<Reduction>().axes);
+  return broadcast_to(means / sample_size(dy, shape), shape);
+}
 
 void check_moments(const Application& at) {
   const auto& [combine, axes, ties, taps] = at.attribute<Reduction>();
@@ -90,6 +82,19 @@ void check_moments(const Application& at) {
   expect_elements(at.x[0]);
   expect_compute_dtype(at.x[0]);
   expect(combine == nullptr && taps.empty(), "axes and nothing else");
+}
+
+constexpr Primitive moments_primitive(std::string_view name, JvpRule* jvp,
+                                      TransposeRule* transpose = nullptr) {
+  return {.name = name,
+          .family = Family::moments,
+          .takes = {1, kFloats, kKind<Reduction>},
+          .check = check_moments,
+          .forms = moment_forms,
+          .jvp = jvp,
+          .transpose = transpose,
+          .vmap = [](const Batched& at) { return move_axis(reduction_vmap(at), 1, 0); },
+          .sharding = reduction_sharding};
 }
 
 /// `moments` along a first axis, for a split `x`. The variance of one device's window may be out of
@@ -108,7 +113,7 @@ enum class Moment : std::uint8_t { mean, variance };
 /// The `wanted` moments, from one reading of `x`.
 std::vector<Tensor> some_moments(std::string_view operation, const Tensor& x, const Axes& given,
                                  ReduceOptions options, std::initializer_list<Moment> wanted) {
-  kTakesSample.dtypes.check(operation, x.dtype());
+  kMoments.takes.dtypes.check(operation, x.dtype());
   Axes axes = resolve_axes(operation, given, x.shape());
   std::ranges::sort(axes);
   const Shape shape = reduced_shape(x.shape(), axes, options.keepdims);
@@ -126,56 +131,19 @@ std::vector<Tensor> some_moments(std::string_view operation, const Tensor& x, co
     const Tensor both = !only_mean && is_split_along(wide, axes)
                             ? split_moments(wide, axes)
                             : bind(only_mean ? kMeans : kMoments, Reduction{nullptr, axes}, {wide});
-    std::vector<Tensor> results;
-    for (const Moment moment : wanted) {
+    return map_to_vector(wanted, [&](Moment moment) {
       const auto row = static_cast<std::int64_t>(moment);
-      results.push_back(cast(reshape(slice(both, 0, row, row + 1), shape), x.dtype()));
-    }
-    return results;
+      return cast(reshape(slice(both, 0, row, row + 1), shape), x.dtype());
+    });
   });
 }
 
 }  // namespace
 
-constexpr Primitive detail::kShrunkMoments{
-    .name = "shrunk_moments",
-    .family = Family::moments,
-    .takes = kTakesSample,
-    .check = check_moments,
-    .forms = moment_forms,
-    .jvp = moments_jvp<true>,
-    .vmap = moments_vmap,
-    .sharding = moments_sharding,
-};
-
-constexpr Primitive detail::kMoments{
-    .name = "moments",
-    .family = Family::moments,
-    .takes = kTakesSample,
-    .check = check_moments,
-    .forms = moment_forms,
-    .jvp = moments_jvp<false>,
-    .vmap = moments_vmap,
-    .sharding = moments_sharding,
-};
-
+constexpr Primitive detail::kShrunkMoments = moments_primitive("shrunk_moments", moments_jvp<true>);
+constexpr Primitive detail::kMoments = moments_primitive("moments", moments_jvp<false>);
 /// The same where nothing reads the variance. It is then linear, so its gradient reads no element.
-constexpr Primitive detail::kMeans{
-    .name = "means",
-    .family = Family::moments,
-    .takes = kTakesSample,
-    .check = check_moments,
-    .forms = moment_forms,
-    .jvp = linear_jvp,
-    .transpose =
-        [](const Transposing& at, std::size_t, const Tensor& dy) {
-          const Shape& shape = at.forms[0].shape;
-          const Tensor means = kept_means(dy, shape, at.attribute<Reduction>().axes);
-          return broadcast_to(means / sample_size(dy, shape), shape);
-        },
-    .vmap = moments_vmap,
-    .sharding = moments_sharding,
-};
+constexpr Primitive detail::kMeans = moments_primitive("means", linear_jvp, means_transpose);
 
 double detail::shrink_of(DType dtype) {
   return dtype == DType::f32 ? math::kShrink<float> : math::kShrink<double>;

@@ -39,9 +39,8 @@ constexpr Primitive detail::kPlace{
     .family = Family::view,
     .takes = {1, kAnyDType, kKind<Placement>},
     .check = check_alike,
-    .forms = [](const Primitive&, const Attributes& attributes,
-                std::span<const Form> operands) -> std::vector<Form> {
-      return {{operands[0].dtype, operands[0].shape, std::get<Placement>(attributes)}};
+    .forms = [](const Application& at) -> std::vector<Form> {
+      return {{at.x[0].dtype, at.x[0].shape, at.attribute<Placement>()}};
     },
     .jvp = linear_jvp,
     .transpose = identity_transpose,

@@ -46,9 +46,7 @@ Tensor as_lines(const Tensor& x, const Axes& axes) {
 }
 
 Tensor lengthened(const Tensor& lines, std::int64_t length, int fill) {
-  std::vector<Padding> padding(lines.rank());
-  padding.back().after = length - lines.shape()[-1];
-  return pad(lines, padding, fill);
+  return pad_axis(lines, lines.rank() - 1, {0, length - lines.shape()[-1]}, fill);
 }
 
 /// For each element, the product of the others in its line.

@@ -43,10 +43,7 @@ std::vector<Tensor> split(const Tensor& key, std::int64_t count) {
          count, kMostKeys);
   }
   return as_one_operation_of_many({"random::split", key, count}, [&] {
-    std::vector<Tensor> keys;
-    keys.reserve(count);
-    for (std::int64_t i = 0; i < count; ++i) keys.push_back(hashed(key, scalar(kFirstCounter + i)));
-    return keys;
+    return tabulate(count, [&](std::size_t i) { return hashed(key, scalar(kFirstCounter + i)); });
   });
 }
 

@@ -121,10 +121,9 @@ constexpr Primitive detail::kReduce{
     .family = Family::reduce,
     .takes = {1, kAnyDType, kKind<Reduction>},
     .check = check_reduce,
-    .forms = [](const Primitive&, const Attributes& attributes,
-                std::span<const Form> operands) -> std::vector<Form> {
-      const Axes& axes = std::get<Reduction>(attributes).axes;
-      return {{operands[0].dtype, reduced_shape(operands[0].shape, axes, false)}};
+    .forms = [](const Application& at) -> std::vector<Form> {
+      const Axes& axes = at.attribute<Reduction>().axes;
+      return {{at.x[0].dtype, reduced_shape(at.x[0].shape, axes, false)}};
     },
     .jvp = reduce_jvp,
     .transpose =
@@ -134,22 +133,13 @@ constexpr Primitive detail::kReduce{
           const Shape& shape = at.forms[0].shape;
           return broadcast_to(reshape(dy, reduced_shape(shape, reduction.axes, true)), shape);
         },
-    .vmap =
-        [](const Batched& at) {
-          Reduction reduction = at.attribute<Reduction>();
-          for (int& axis : reduction.axes) ++axis;
-          return at.again(reduction, {at.x[0]});
-        },
-    .sharding =
-        [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
-          return reduction_sharding(attributes, operands[0], 0);
-        },
+    .vmap = reduction_vmap,
+    .sharding = reduction_sharding,
 };
 
 Tensor detail::first_maximum(const Tensor& windows, const Axes& axes, std::vector<Taps> taps) {
   const Reduction reduction{&kMaximum, axes, Ties::first, std::move(taps)};
-  const DType dtype = windows.dtype();
-  return cast(bind(kReduce, reduction, {cast(windows, compute_dtype(dtype))}), dtype);
+  return cast(bind(kReduce, reduction, {widened(windows)}), windows.dtype());
 }
 
 Tensor sum(const Tensor& x) { return kSum(x); }

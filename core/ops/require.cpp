@@ -40,9 +40,7 @@ constexpr Primitive detail::kRequire{
     .family = Family::require,
     .takes = {kAnyArity, kBooleans, kKind<Message>},
     .check = check_require,
-    .forms = [](const Primitive&, const Attributes&, std::span<const Form>) -> std::vector<Form> {
-      return {};
-    },
+    .forms = no_forms,
     .jvp = zero_jvp,
     .vmap = elementwise_vmap,
     .sharding = elementwise_sharding,
@@ -85,12 +83,6 @@ void detail::require_indices(std::string_view operation, const Tensor& inside,
 
 void detail::require_scalar(Message message, const Tensor& holds, const Tensor& value) {
   bind_all(kRequire, std::move(message), std::array{holds, value});
-}
-
-void detail::require_sources(const Tensor& inside, const Tensor& found, std::string declarations) {
-  const Message message{
-      .text = std::move(declarations), .operation = "circuit", .of_sources = true};
-  bind_all(kRequire, message, std::array{inside, found});
 }
 
 void require(const Tensor& condition, std::string_view message) {

@@ -28,10 +28,7 @@ Tensor Batched::batched(std::size_t operand) const {
 }
 
 std::vector<Tensor> Batched::all_batched() const {
-  std::vector<Tensor> operands;
-  operands.reserve(x.size());
-  for (std::size_t i = 0; i < x.size(); ++i) operands.push_back(batched(i));
-  return operands;
+  return tabulate(x.size(), [&](std::size_t i) { return batched(i); });
 }
 
 Tensor Batched::merged(std::size_t operand, int axis) const {
@@ -45,6 +42,10 @@ Tensor Batched::parted(const Tensor& merged, int axis) const {
   return move_axis(reshape(merged, with_axis(shape, axis, {batch_size, shape[axis] / batch_size})),
                    axis, 0);
 }
+
+std::vector<Form> like_first(const Application& at) { return {{at.x[0].dtype, at.x[0].shape}}; }
+
+std::vector<Form> no_forms(const Application&) { return {}; }
 
 Tangent linear_jvp(const Evaluated& at, Tangents dx) {
   std::vector<Tensor> operands(at.x.begin(), at.x.end());
@@ -72,6 +73,12 @@ Tensor identity_transpose(const Transposing&, std::size_t, const Tensor& dy) { r
 Tensor elementwise_vmap(const Batched& at) { return at.again(at.all_batched()); }
 
 Tensor rows_vmap(const Batched& at) { return at.parted(at.again({at.merged(0, 0)}), 0); }
+
+Tensor reduction_vmap(const Batched& at) {
+  Reduction reduction = at.attribute<Reduction>();
+  for (int& axis : reduction.axes) ++axis;
+  return at.again(reduction, {at.x[0]});
+}
 
 Tensor unrolled_vmap(const Batched& at) {
   std::vector<Tensor> results;

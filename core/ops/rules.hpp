@@ -10,6 +10,7 @@
 
 #include "core/ops/strong_zeros.hpp"
 #include "core/program/primitive.hpp"
+#include "core/tensor/map_to_vector.hpp"
 #include "topos/ops.hpp"
 
 namespace topos::detail {
@@ -102,6 +103,10 @@ struct Batched : RuleContext {
   Tensor parted(const Tensor& merged, int axis) const;
 };
 
+/// For a primitive whose result has the dtype and shape of its first operand.
+std::vector<Form> like_first(const Application& at);
+std::vector<Form> no_forms(const Application& at);
+
 /// For a primitive that is linear in its floating operands together.
 Tangent linear_jvp(const Evaluated& at, Tangents dx);
 /// For a product of its last two operands.
@@ -115,6 +120,15 @@ Tensor identity_transpose(const Transposing& at, std::size_t operand, const Tens
 Tensor elementwise_vmap(const Batched& at);
 /// For a primitive whose one operand has a first axis of independent rows.
 Tensor rows_vmap(const Batched& at);
+/// For a primitive whose attribute, a `T`, names the one `axis` that it works along.
+template <class T>
+Tensor next_axis_vmap(const Batched& at) {
+  T moved = at.attribute<T>();
+  ++moved.axis;
+  return at.again(moved, at.all_batched());
+}
+/// For a primitive of a `Reduction`.
+Tensor reduction_vmap(const Batched& at);
 /// Runs the primitive once for each batch element.
 Tensor unrolled_vmap(const Batched& at);
 

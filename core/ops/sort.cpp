@@ -35,8 +35,9 @@ constexpr Primitive detail::kArgsort{
     .family = Family::argsort,
     .takes = {1},
     .check = check_argsort,
-    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
-        -> std::vector<Form> { return {{DType::i64, operands[0].shape}}; },
+    .forms = [](const Application& at) -> std::vector<Form> {
+      return {{DType::i64, at.x[0].shape}};
+    },
     .jvp = zero_jvp,
     .vmap = rows_vmap,
     .sharding = rows_sharding,

@@ -32,24 +32,22 @@ Tensor sparse_transpose(const Transposing& at, std::size_t operand, const Tensor
   return bind(kSampledMatmul, {}, {pattern, factors[0], factors[1]});
 }
 
-std::vector<Form> sparse_product_forms(const Primitive& self, const Attributes& attributes,
-                                       std::span<const Form> operands) {
-  const int rows = &self == &kTransposedSparseMatmul ? 1 : 0;
-  const Shape& sparse = operands[0].shape;
-  const Shape& dense = operands[2].shape;
-  const bool left = std::get<SparseSide>(attributes) == SparseSide::left;
-  return {{operands[2].dtype,
-           left ? Shape{sparse[rows], dense[1]} : Shape{dense[0], sparse[1 - rows]}}};
+std::vector<Form> sparse_product_forms(const Application& at) {
+  const int rows = &at.primitive == &kTransposedSparseMatmul ? 1 : 0;
+  const Shape& sparse = at.x[0].shape;
+  const Shape& dense = at.x[2].shape;
+  const bool left = at.attribute<SparseSide>() == SparseSide::left;
+  return {
+      {at.x[2].dtype, left ? Shape{sparse[rows], dense[1]} : Shape{dense[0], sparse[1 - rows]}}};
 }
 
 /// A pattern is sharded by rows or not at all, and nothing narrows one.
-AxisMap sparse_product_sharding(const Primitive& self, const Attributes& attributes,
-                                std::span<const Form> operands) {
-  const int neurons = std::get<SparseSide>(attributes) == SparseSide::left ? 0 : 1;
+AxisMap sparse_product_sharding(const Application& at) {
+  const int neurons = at.attribute<SparseSide>() == SparseSide::left ? 0 : 1;
   AxisMap map{{{}, {}, {Fate::kept(0), Fate::kept(1)}}};
   map.fates[2][neurons] = {};
-  if (!operands[0].is_sharded()) return map;
-  const bool rows_are_outputs = (neurons == 0) != (&self == &kTransposedSparseMatmul);
+  if (!at.x[0].is_sharded()) return map;
+  const bool rows_are_outputs = (neurons == 0) != (&at.primitive == &kTransposedSparseMatmul);
   map.fates[0] = {rows_are_outputs ? Fate::kept(neurons) : Fate::combined()};
   map.fates[1] = {{Fate::Kind::entries}};
   if (!rows_are_outputs) map.fates[2][neurons] = Fate::combined();
@@ -108,8 +106,9 @@ constexpr Primitive detail::kSampledMatmul{
     .family = Family::sampled_matmul,
     .takes = {.arity = 3, .dtypes = kNumbers, .patterns = 1},
     .check = check_sampled_matmul,
-    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
-        -> std::vector<Form> { return {{operands[1].dtype, {*operands[0].capacity}}}; },
+    .forms = [](const Application& at) -> std::vector<Form> {
+      return {{at.x[1].dtype, {*at.x[0].capacity}}};
+    },
     .jvp = product_jvp,
     .transpose =
         [](const Transposing& at, std::size_t operand, const Tensor& dy) {
@@ -118,8 +117,8 @@ constexpr Primitive detail::kSampledMatmul{
         },
     .vmap = unrolled_vmap,
     .sharding =
-        [](const Primitive&, const Attributes&, std::span<const Form> operands) {
-          const Fate rows = operands[0].is_sharded() ? Fate::kept(0) : Fate();
+        [](const Application& at) {
+          const Fate rows = at.x[0].is_sharded() ? Fate::kept(0) : Fate();
           return AxisMap{.fates = {{rows}, {rows, Fate::combined()}, {{}, Fate::combined()}},
                          .gives_entries = true};
         },

@@ -154,9 +154,8 @@ Tensor joined_values(const std::vector<Tensor>& pieces) {
   const auto shop = Workshop::holding(pieces);
   if (!shop || !std::ranges::all_of(pieces, [&](const Tensor& x) { return shop->takes(x); }))
     return concatenate(pieces);
-  std::vector<BufferRef> buffers;
-  buffers.reserve(pieces.size());
-  for (const Tensor& piece : pieces) buffers.push_back(buffer_on(piece, shop->device));
+  const auto buffers =
+      map_to_vector(pieces, [&](const Tensor& x) { return buffer_on(x, shop->device); });
   return shop->tensor(shop->builder->joined(buffers), dtype,
                       std::ranges::any_of(pieces, &Tensor::committed));
 }
@@ -186,9 +185,7 @@ PatternRef diagonal(std::span<const PatternRef> patterns, const Shape& shape) {
       !std::ranges::all_of(patterns, [&](const auto& other) { return other->block() == block; })) {
     return diagonal_on_host(patterns, shape);
   }
-  std::vector<PatternRef> blocks;
-  blocks.reserve(patterns.size());
-  for (const PatternRef& pattern : patterns) blocks.push_back(pattern->blocks());
+  const std::vector<PatternRef> blocks = map_to_vector(patterns, &Pattern::blocks);
   return std::make_shared<const Pattern>(
       diagonal_on_host(blocks, {shape[0] / block->rows, shape[1] / block->columns}), *block);
 }

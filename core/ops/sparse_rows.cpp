@@ -3,7 +3,6 @@
 
 #include <limits>
 
-#include "core/ops/softmax.hpp"
 #include "core/ops/support.hpp"
 #include "topos/sparse_ops.hpp"
 

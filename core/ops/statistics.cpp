@@ -3,7 +3,6 @@
 #include "core/ops/differentiated_as.hpp"
 #include "core/ops/moments.hpp"
 #include "core/ops/scaling.hpp"
-#include "core/ops/softmax.hpp"
 #include "core/ops/support.hpp"
 
 namespace topos {

@@ -67,6 +67,12 @@ Tensor move_axis(const Tensor& x, int from, int to) {
   return transpose(x, order);
 }
 
+Tensor pad_axis(const Tensor& x, int axis, Padding padding, const Operand& fill) {
+  std::vector<Padding> all(x.rank());
+  all[axis] = padding;
+  return pad(x, all, fill);
+}
+
 Axes all_axes(const Tensor& x) {
   Axes axes(x.rank());
   std::iota(axes.begin(), axes.end(), 0);

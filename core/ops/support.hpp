@@ -51,9 +51,6 @@ void check_factors(const Form& left, const Form& right);
 void require_indices(std::string_view operation, const Tensor& inside, const Tensor& indices,
                      std::int64_t length);
 
-/// The same for a circuit's sources, along the last axis. See `Message::of_sources`.
-void require_sources(const Tensor& inside, const Tensor& found, std::string declarations);
-
 /// Checks, when the program runs, that the bool scalar `holds`. The message has a subject, and
 /// quotes the i64 scalar `value`.
 void require_scalar(Message message, const Tensor& holds, const Tensor& value);
@@ -61,6 +58,11 @@ void require_scalar(Message message, const Tensor& holds, const Tensor& value);
 /// The maximum over the `axes` of a pool's windows. Of equal values that are no padding, the
 /// derivative follows the first.
 Tensor first_maximum(const Tensor& windows, const Axes& axes, std::vector<Taps> taps);
+
+/// `x - largest`, where `largest` is the maximum of a row of `x`: the exponents of a softmax. An
+/// element of +infinity gives 0, so the row takes its limit. No derivative passes through
+/// `largest`.
+Tensor below_largest(const Tensor& x, const Tensor& largest);
 
 /// The operand's tensor, or its number as a scalar of `dtype`.
 TOPOS_API Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype);
@@ -73,6 +75,9 @@ TOPOS_API Tensor along_axis(const Tensor& x, int axis, int rank);
 
 /// `x` with axis `from` at `to`, and the others in their order.
 Tensor move_axis(const Tensor& x, int from, int to);
+
+/// `x` with `fill` before and after one axis.
+Tensor pad_axis(const Tensor& x, int axis, Padding padding, const Operand& fill = 0);
 
 /// Every axis of `x`.
 Axes all_axes(const Tensor& x);

@@ -15,8 +15,7 @@ std::vector<Tensor> map_leaves(std::string_view operation, std::span<const Leave
   }
   std::vector<Tensor> leaves = first;
   for (std::size_t i = 0; i < first.size(); ++i) {
-    std::vector<Tensor> each;
-    for (const Leaves& tree : trees) each.push_back(tree.tensors[i]);
+    auto each = map_to_vector(trees, [&](const Leaves& tree) { return tree.tensors[i]; });
     if (form_of(first[i]).is_pattern()) {
       for (const Tensor& other : each) check_same_pattern(operation, first[i], other);
     } else if (i > 0 && form_of(first[i - 1]).is_pattern()) {

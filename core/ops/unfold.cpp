@@ -30,13 +30,12 @@ constexpr Primitive kUnfold{
     .family = Family::view,
     .takes = {1, kAnyDType, kKind<Window>},
     .check = check_unfold,
-    .forms = [](const Primitive&, const Attributes& attributes,
-                std::span<const Form> operands) -> std::vector<Form> {
-      const auto& [axis, size, slide] = std::get<Window>(attributes);
-      std::vector<std::int64_t> lengths = operands[0].shape.lengths();
+    .forms = [](const Application& at) -> std::vector<Form> {
+      const auto& [axis, size, slide] = at.attribute<Window>();
+      std::vector<std::int64_t> lengths = at.x[0].shape.lengths();
       lengths[axis] = (lengths[axis] - window_span("unfold", size, slide)) / slide.stride + 1;
       lengths.push_back(size);
-      return {{operands[0].dtype, lengths}};
+      return {{at.x[0].dtype, lengths}};
     },
     .strides = [](const Attributes& attributes, const Shape& operand) -> Strides {
       const auto& [axis, size, slide] = std::get<Window>(attributes);
@@ -55,15 +54,8 @@ constexpr Primitive kUnfold{
           const auto& window = at.attribute<Window>();
           return fold(dy, window.axis, at.forms[0].shape[window.axis], window.slide);
         },
-    .vmap =
-        [](const Batched& at) {
-          const auto& [axis, size, slide] = at.attribute<Window>();
-          return unfold(at.x[0], axis + 1, size, slide);
-        },
-    .sharding =
-        [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
-          return AxisMap::all_but(std::get<Window>(attributes).axis, operands);
-        },
+    .vmap = next_axis_vmap<Window>,
+    .sharding = whole_axis_sharding<Window>,
 };
 
 constexpr Primitive kFold{
@@ -71,13 +63,12 @@ constexpr Primitive kFold{
     .family = Family::fold,
     .takes = {1, kNumbers, kKind<Folding>},
     .check = check_fold,
-    .forms = [](const Primitive&, const Attributes& attributes,
-                std::span<const Form> operands) -> std::vector<Form> {
-      const auto& folding = std::get<Folding>(attributes);
-      std::vector<std::int64_t> lengths = operands[0].shape.lengths();
+    .forms = [](const Application& at) -> std::vector<Form> {
+      const auto& folding = at.attribute<Folding>();
+      std::vector<std::int64_t> lengths = at.x[0].shape.lengths();
       lengths[folding.axis] = folding.length;
       lengths.pop_back();
-      return {{operands[0].dtype, lengths}};
+      return {{at.x[0].dtype, lengths}};
     },
     .jvp = linear_jvp,
     .transpose =
@@ -91,8 +82,8 @@ constexpr Primitive kFold{
           return fold(at.x[0], axis + 1, length, slide);
         },
     .sharding =
-        [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
-          AxisMap map = AxisMap::all_but(std::get<Folding>(attributes).axis, operands);
+        [](const Application& at) {
+          AxisMap map = whole_axis_sharding<Folding>(at);
           map.fates[0].pop_back();
           return map;
         },
@@ -178,11 +169,10 @@ Tensor fold(const Tensor& windows, int axis, std::int64_t length, Slide slide) {
   return as_one_operation([&] {
     const std::int64_t size = windows.shape()[-1];
     if (span == size && (slide.stride == size || outer[axis] == 1)) {
-      std::vector<Padding> rest(shape.rank());
-      rest[axis].after = length - outer[axis] * size;
-      return pad(reshape(move_axis(windows, windows.rank() - 1, axis + 1),
-                         with_axis(outer, axis, {outer[axis] * size})),
-                 rest);
+      const std::int64_t filled = outer[axis] * size;
+      const Tensor beside = move_axis(windows, windows.rank() - 1, axis + 1);
+      return pad_axis(reshape(beside, with_axis(outer, axis, {filled})), axis,
+                      {0, length - filled});
     }
     const Tensor wide = cast(windows, accumulator_dtype(windows.dtype()));
     return cast(bind(kFold, Folding{axis, length, slide}, {wide}), windows.dtype());

@@ -10,9 +10,8 @@ namespace topos {
 namespace detail {
 namespace {
 
-std::vector<Form> reshaped(const Primitive&, const Attributes& attributes,
-                           std::span<const Form> operands) {
-  return {{operands[0].dtype, std::get<ToShape>(attributes).shape}};
+std::vector<Form> reshaped(const Application& at) {
+  return {{at.x[0].dtype, at.attribute<ToShape>().shape}};
 }
 
 Strides broadcast_strides(const Attributes&, const Shape& operand) {
@@ -25,9 +24,8 @@ Strides broadcast_strides(const Attributes&, const Shape& operand) {
 
 std::vector<std::int64_t> permuted(const std::vector<std::int64_t>& items,
                                    const Attributes& attributes) {
-  std::vector<std::int64_t> result;
-  for (const int axis : std::get<Permutation>(attributes).order) result.push_back(items[axis]);
-  return result;
+  return map_to_vector(std::get<Permutation>(attributes).order,
+                       [&](int axis) { return items[axis]; });
 }
 
 Tensor slice_transpose(const Transposing& at, std::size_t, const Tensor& dy) {
@@ -35,18 +33,13 @@ Tensor slice_transpose(const Transposing& at, std::size_t, const Tensor& dy) {
   const Shape& shape = dy.shape();
   const std::int64_t gap = std::abs(step);
   const std::int64_t span = (length - 1) * gap + 1;
-  const auto padded = [](const Tensor& x, int along, Padding padding) {
-    std::vector<Padding> all(x.rank());
-    all[along] = padding;
-    return pad(x, all);
-  };
   Tensor spaced = step < 0 ? flip(dy, axis) : dy;
   if (gap > 1) {
-    spaced = padded(reshape(spaced, with_axis(shape, axis, {length, 1})), axis + 1, {0, gap - 1});
+    spaced = pad_axis(reshape(spaced, with_axis(shape, axis, {length, 1})), axis + 1, {0, gap - 1});
     spaced = slice(reshape(spaced, with_axis(shape, axis, {length * gap})), axis, 0, span);
   }
   const std::int64_t first = step < 0 ? start - span + 1 : start;
-  return padded(spaced, axis, {first, at.forms[0].shape[axis] - first - span});
+  return pad_axis(spaced, axis, {first, at.forms[0].shape[axis] - first - span});
 }
 
 Tensor to_shape_vmap(const Batched& at) {
@@ -97,8 +90,7 @@ constexpr Primitive kReshape{
     .transpose = [](const Transposing& at, std::size_t,
                     const Tensor& dy) { return reshape(dy, at.forms[0].shape); },
     .vmap = to_shape_vmap,
-    .sharding = [](const Primitive&, const Attributes&,
-                   std::span<const Form>) { return AxisMap{.by_position = true}; },
+    .sharding = [](const Application&) { return AxisMap{.by_position = true}; },
 };
 
 constexpr Primitive kBroadcast{
@@ -118,11 +110,10 @@ constexpr Primitive kBroadcast{
         },
     .vmap = to_shape_vmap,
     .sharding =
-        [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
-          AxisMap map = AxisMap::aligned(operands);
-          for (int axis = 0; axis < operands[0].shape.rank(); ++axis) {
-            if (operands[0].shape[axis] != std::get<ToShape>(attributes).shape[axis])
-              map.fates[0][axis] = {};
+        [](const Application& at) {
+          AxisMap map = AxisMap::aligned(at.x);
+          for (int axis = 0; axis < at.x[0].shape.rank(); ++axis) {
+            if (at.x[0].shape[axis] != at.attribute<ToShape>().shape[axis]) map.fates[0][axis] = {};
           }
           return map;
         },
@@ -133,9 +124,8 @@ constexpr Primitive kTranspose{
     .family = Family::view,
     .takes = {1, kAnyDType, kKind<Permutation>},
     .check = check_transpose,
-    .forms = [](const Primitive&, const Attributes& attributes,
-                std::span<const Form> operands) -> std::vector<Form> {
-      return {{operands[0].dtype, permuted(operands[0].shape.lengths(), attributes)}};
+    .forms = [](const Application& at) -> std::vector<Form> {
+      return {{at.x[0].dtype, permuted(at.x[0].shape.lengths(), at.attributes)}};
     },
     .strides = [](const Attributes& attributes, const Shape& operand) -> Strides {
       return {permuted(Strides::row_major(operand).strides, attributes)};
@@ -152,10 +142,10 @@ constexpr Primitive kTranspose{
           return transpose(at.x[0], order);
         },
     .sharding =
-        [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
-          AxisMap map = AxisMap::aligned(operands);
-          for (int axis = 0; axis < operands[0].shape.rank(); ++axis)
-            map.fates[0][std::get<Permutation>(attributes).order[axis]] = Fate::kept(axis);
+        [](const Application& at) {
+          AxisMap map = AxisMap::aligned(at.x);
+          for (int axis = 0; axis < at.x[0].shape.rank(); ++axis)
+            map.fates[0][at.attribute<Permutation>().order[axis]] = Fate::kept(axis);
           return map;
         },
 };
@@ -165,8 +155,7 @@ constexpr Primitive kDetach{
     .family = Family::view,
     .takes = {1},
     .check = check_alike,
-    .forms = [](const Primitive&, const Attributes&, std::span<const Form> operands)
-        -> std::vector<Form> { return {{operands[0].dtype, operands[0].shape}}; },
+    .forms = like_first,
     .jvp = zero_jvp,
     .transpose = identity_transpose,
     .vmap = elementwise_vmap,
@@ -178,12 +167,11 @@ constexpr Primitive kSlice{
     .family = Family::view,
     .takes = {1, kAnyDType, kKind<Range>},
     .check = check_slice,
-    .forms = [](const Primitive&, const Attributes& attributes,
-                std::span<const Form> operands) -> std::vector<Form> {
-      const auto& range = std::get<Range>(attributes);
-      std::vector<std::int64_t> lengths = operands[0].shape.lengths();
+    .forms = [](const Application& at) -> std::vector<Form> {
+      const auto& range = at.attribute<Range>();
+      std::vector<std::int64_t> lengths = at.x[0].shape.lengths();
       lengths[range.axis] = range.length;
-      return {{operands[0].dtype, lengths}};
+      return {{at.x[0].dtype, lengths}};
     },
     .strides = [](const Attributes& attributes, const Shape& operand) -> Strides {
       const auto& range = std::get<Range>(attributes);
@@ -194,16 +182,8 @@ constexpr Primitive kSlice{
     },
     .jvp = linear_jvp,
     .transpose = slice_transpose,
-    .vmap =
-        [](const Batched& at) {
-          Range range = at.attribute<Range>();
-          ++range.axis;
-          return at.again(range, {at.x[0]});
-        },
-    .sharding =
-        [](const Primitive&, const Attributes& attributes, std::span<const Form> operands) {
-          return AxisMap::all_but(std::get<Range>(attributes).axis, operands);
-        },
+    .vmap = next_axis_vmap<Range>,
+    .sharding = whole_axis_sharding<Range>,
 };
 
 }  // namespace detail

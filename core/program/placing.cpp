@@ -72,49 +72,39 @@ AxisMap AxisMap::all_but(int axis, std::span<const Form> operands) {
   return map;
 }
 
-AxisMap elementwise_sharding(const Primitive&, const Attributes&, std::span<const Form> operands) {
-  return AxisMap::aligned(operands);
-}
+AxisMap elementwise_sharding(const Application& at) { return AxisMap::aligned(at.x); }
 
-AxisMap rows_sharding(const Primitive&, const Attributes&, std::span<const Form> operands) {
-  return AxisMap::all_but(1, operands);
-}
+AxisMap rows_sharding(const Application& at) { return AxisMap::all_but(1, at.x); }
 
-AxisMap reduction_sharding(const Attributes& attributes, const Form& operand, int new_axes) {
-  const Axes& reduced = std::get<Reduction>(attributes).axes;
-  std::vector<Fate> fates;
-  fates.reserve(operand.shape.rank());
-  for (int axis = 0, next = new_axes; axis < operand.shape.rank(); ++axis) {
-    fates.push_back(std::ranges::binary_search(reduced, axis) ? Fate::combined(axis)
-                                                              : Fate::kept(next++));
-  }
+AxisMap reduction_sharding(const Application& at) {
+  const Axes& reduced = at.attribute<Reduction>().axes;
+  std::vector<Fate> fates(at.x[0].shape.rank());
+  int next = at.primitive.family == Family::moments ? 1 : 0;
+  for (int axis = 0; axis < std::ssize(fates); ++axis)
+    fates[axis] = std::ranges::count(reduced, axis) > 0 ? Fate::combined(axis) : Fate::kept(next++);
   return {{fates}};
 }
 
-EquationSharding::EquationSharding(const Primitive& primitive, const Attributes& attributes,
-                                   std::span<const Form> operands, Shape result,
-                                   const DeviceSet& devices)
-    : map_(primitive.sharding != nullptr ? primitive.sharding(primitive, attributes, operands)
-                                         : AxisMap()),
-      operands_(operands.begin(), operands.end()),
+EquationSharding::EquationSharding(const Application& at, Shape result, const DeviceSet& devices)
+    : map_(at.primitive.sharding != nullptr ? at.primitive.sharding(at) : AxisMap()),
+      operands_(at.x.begin(), at.x.end()),
       shape_(std::move(result)),
       kept_(Sharding::whole(devices)) {
   // A reshape cannot tell which of several axes of length 1 was sharded, so a sharding that leaves
   // all on one device comes last, and gives way.
   for (const bool lopsided : {false, true}) {
-    for (std::size_t i = 0; i < operands.size(); ++i) {
-      if (!operands[i].is_sharded()) continue;
-      const Sharding sharding = Sharding::of(operands[i]);
-      const bool is_empty = operands[i].shape.elements() == 0;
+    for (std::size_t i = 0; i < at.x.size(); ++i) {
+      if (!at.x[i].is_sharded()) continue;
+      const Sharding sharding = Sharding::of(at.x[i]);
+      const bool is_empty = at.x[i].shape.elements() == 0;
       for (const ShardedAxis& sharded : sharding.sharded_axes) {
-        const bool gives_way = !operands[i].is_pattern() && (is_empty || sharded.is_lopsided());
+        const bool gives_way = !at.x[i].is_pattern() && (is_empty || sharded.is_lopsided());
         if (gives_way != lopsided) continue;
         if (kept_.sharded_axes.empty() && combined_.empty()) kept_.mesh = sharding.mesh;
         if ((kept_.mesh == sharding.mesh && follow(i, sharded)) || gives_way) continue;
-        const Placement mended = needed(i).placement(operands[i].shape);
+        const Placement mended = needed(i).placement(at.x[i].shape);
         fail("{}: operand {} ({}) lies on {}, but is needed on {}; move it with .to({})",
-             primitive.name, i, operands[i], *operands[i].placement, mended,
-             placement_code(mended));
+             at.primitive.name, i, at.x[i], *at.x[i].placement, mended, placement_code(mended));
       }
     }
   }
@@ -219,15 +209,16 @@ std::optional<DeviceSet> common_devices(std::string_view operation,
 
 std::vector<Form> placed_results(const Primitive& primitive, Attributes& attributes,
                                  std::span<const Form> operands) {
+  const Application at{primitive, attributes, operands};
   // A move and a jitted function have already worked out where their results lie.
   if (std::holds_alternative<Placement>(attributes) || std::holds_alternative<Callee>(attributes))
-    return primitive.forms(primitive, attributes, operands);
+    return primitive.forms(at);
   const bool is_sharded = std::ranges::any_of(operands, &Form::is_sharded);
   const std::span<const ProgramRef> bodies = bodies_of(std::as_const(attributes));
   if (!bodies.empty() && (is_sharded || std::ranges::any_of(bodies, is_sharded_within)))
     return place_bodies(primitive, attributes, operands);
 
-  std::vector<Form> results = primitive.forms(primitive, attributes, operands);
+  std::vector<Form> results = primitive.forms(at);
   if (!is_sharded) {
     const std::optional<Placement> device = common_device(primitive.name, operands);
     for (Form& form : results) {
@@ -242,8 +233,7 @@ std::vector<Form> placed_results(const Primitive& primitive, Attributes& attribu
   }
   // A check has no result, and is divided as if its condition were one.
   const Shape shape = results.empty() ? operands[0].shape : results[0].shape;
-  const Sharding sharding =
-      EquationSharding(primitive, attributes, operands, shape, devices).result();
+  const Sharding sharding = EquationSharding(at, shape, devices).result();
   for (Form& form : results) form.placement = sharding.placement(form.shape);
   return results;
 }

@@ -50,21 +50,23 @@ struct AxisMap {
 };
 
 /// For a primitive that works on any shape alike.
-AxisMap elementwise_sharding(const Primitive& self, const Attributes& attributes,
-                             std::span<const Form> operands);
+AxisMap elementwise_sharding(const Application& at);
 /// For a primitive whose axis 1 must be whole.
-AxisMap rows_sharding(const Primitive& self, const Attributes& attributes,
-                      std::span<const Form> operands);
-/// For a primitive of a `Reduction`. Its result has `new_axes` before those that are not reduced.
-AxisMap reduction_sharding(const Attributes& attributes, const Form& operand, int new_axes);
+AxisMap rows_sharding(const Application& at);
+/// For a primitive whose attribute, a `T`, names the one `axis` that must be whole.
+template <class T>
+AxisMap whole_axis_sharding(const Application& at) {
+  return AxisMap::all_but(at.attribute<T>().axis, at.x);
+}
+/// For a primitive of a `Reduction`.
+AxisMap reduction_sharding(const Application& at);
 
 /// How the devices of one set divide the work of an equation.
 class EquationSharding {
  public:
   /// Joins the shardings of the operands, of which the committed ones lie on `devices`. Throws
   /// InputError, with the call of `to` that mends it, if one of them disagrees.
-  EquationSharding(const Primitive& primitive, const Attributes& attributes,
-                   std::span<const Form> operands, Shape result, const DeviceSet& devices);
+  EquationSharding(const Application& at, Shape result, const DeviceSet& devices);
 
   /// Where the result lies, once any partial ones are combined.
   Sharding result() const;

@@ -2,6 +2,7 @@
 // from the operands. A carry's sharding is a fixed point, as are its tangent and its batch axis.
 
 #include "core/program/construct_rules.hpp"
+#include "core/program/items.hpp"
 #include "core/program/placing.hpp"
 #include "core/tensor/fail.hpp"
 
@@ -12,9 +13,7 @@ ProgramRef placed_body(Program body, std::span<const Form> parameters) {
   for (std::size_t i = 0; i < body.parameters.size(); ++i)
     body.forms[body.parameters[i]].placement = parameters[i].placement;
   for (Equation& equation : body.equations) {
-    std::vector<Form> operands;
-    operands.reserve(equation.operands.size());
-    for (const ValueId operand : equation.operands) operands.push_back(body.forms[operand]);
+    const std::vector<Form> operands = items_of(body.forms, equation.operands);
     const std::vector<Form> results =
         bodies_of(equation.attributes).empty()
             ? placed_results(*equation.primitive, equation.attributes, operands)
@@ -95,7 +94,7 @@ std::vector<Form> place_bodies(const Primitive& primitive, Attributes& attribute
   if (auto* scan = std::get_if<Scan>(&attributes)) {
     results = place_scan(primitive.name, *scan, operands);
   } else if (primitive.construct == nullptr || !primitive.construct->if_planned.empty()) {
-    results = primitive.forms(primitive, attributes, operands);
+    results = primitive.forms({primitive, attributes, operands});
   } else {
     // The later bodies of a call are rules, which are placed when a derivation records them.
     const std::span<ProgramRef> bodies = bodies_of(attributes);

@@ -154,7 +154,7 @@ struct Layered {
   std::shared_ptr<const circuit::CompiledCircuit> circuit;
   /// Its size, and a digest that tells it from any other.
   std::string title;
-  bool operator==(const Layered&) const = default;
+  bool operator==(const Layered& other) const { return title == other.title; }
 };
 
 struct Callee {
@@ -267,7 +267,8 @@ struct Takes {
   std::size_t patterns = 0;
 };
 
-/// For a check: an equation that agrees with its primitive's `Takes`, and whose bodies are sound.
+/// An equation on operands of the forms `x`. It agrees with its primitive's `Takes`, and its bodies
+/// are sound.
 struct Application {
   const Primitive& primitive;
   const Attributes& attributes;
@@ -292,6 +293,8 @@ struct Required {
 /// Throws InputError unless the equation is well formed. A file can hold anything, so this checks
 /// all that the other rules and the backends rely on. See program/checks.hpp.
 using CheckRule = void(const Application& at);
+/// The results' dtypes and shapes, for a well-formed equation.
+using FormsRule = std::vector<Form>(const Application& at);
 /// The result's tangent, which is linear in those of the operands.
 using JvpRule = Tangent(const Evaluated& at, std::span<const Tangent> dx);
 /// The cotangent of one operand that the equation is linear in.
@@ -299,8 +302,7 @@ using TransposeRule = Tensor(const Transposing& at, std::size_t operand, const T
 /// The result for every batch element, along a new first axis.
 using VmapRule = Tensor(const Batched& at);
 /// What becomes of the sharding of each axis of each operand. See program/placing.hpp.
-using ShardingRule = AxisMap(const Primitive& self, const Attributes& attributes,
-                             std::span<const Form> operands);
+using ShardingRule = AxisMap(const Application& at);
 
 /// One kind of equation. Each is a constant, known by its address. runtime/catalog.cpp lists them.
 struct Primitive {
@@ -309,9 +311,7 @@ struct Primitive {
   Family family;
   Takes takes;
   Required<CheckRule> check;
-  /// The results' dtypes and shapes, for a well-formed equation.
-  std::vector<Form> (*forms)(const Primitive& self, const Attributes& attributes,
-                             std::span<const Form> operands);
+  FormsRule* forms;
   /// For a view that moves elements; one without it keeps their row-major order. For `gather`, the
   /// view of its table that indices of 0 would give.
   Strides (*strides)(const Attributes& attributes, const Shape& operand) = nullptr;

@@ -71,7 +71,7 @@ std::vector<Form> verified_forms(const Application& at) {
   try {
     expect_taken(at);
     at.primitive.check.rule(at);
-    return at.primitive.forms(at.primitive, at.attributes, at.x);
+    return at.primitive.forms(at);
   } catch (const InputError& error) {
     constexpr std::size_t kMostShown = 8;
     fail("{} of ({}{}): {}", at.primitive.name,

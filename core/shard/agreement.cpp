@@ -11,6 +11,7 @@
 #include "core/runtime/launcher.hpp"
 #include "core/tensor/fail.hpp"
 #include "core/tensor/locks.hpp"
+#include "core/tensor/map_to_vector.hpp"
 #include "core/transport/world.hpp"
 
 namespace topos::detail {
@@ -202,11 +203,10 @@ using Positions = std::vector<std::size_t>;
 std::vector<Positions> replicated_shards(const Sharding& sharding) {
   std::map<std::vector<std::size_t>, Positions> holders;
   for (std::size_t position = 0; position < sharding.devices().size(); ++position) {
-    std::vector<std::size_t> shard;
-    shard.reserve(sharding.sharded_axes.size());
-    for (const ShardedAxis& sharded : sharding.sharded_axes)
-      shard.push_back(sharding.shard_index(sharded, position));
-    holders[shard].push_back(position);
+    const auto index = [&](const ShardedAxis& axis) {
+      return sharding.shard_index(axis, position);
+    };
+    holders[map_to_vector(sharding.sharded_axes, index)].push_back(position);
   }
   std::vector<Positions> replicated;
   for (const auto& [shard, positions] : holders) {
@@ -218,10 +218,9 @@ std::vector<Positions> replicated_shards(const Sharding& sharding) {
 /// For each device, the hash of its part, whichever rank has it.
 std::vector<std::uint64_t> hashes_of_parts(const Sharding& sharding,
                                            std::span<const Tensor> parts) {
-  std::vector<std::uint64_t> hashes;
-  hashes.reserve(parts.size());
-  for (const Tensor& part : parts)
-    hashes.push_back(Handles::empty(part) ? 0 : fingerprint_of(part).data);
+  std::vector<std::uint64_t> hashes = map_to_vector(parts, [](const Tensor& part) {
+    return Handles::empty(part) ? 0 : fingerprint_of(part).data;
+  });
   const std::set<int> holders = ranks_among(sharding.devices());
   if (holders.size() < 2) return hashes;
   const std::vector<int> ranks(holders.begin(), holders.end());

@@ -50,7 +50,7 @@ Assignment assignment_of(const Equation& equation, const PerValue<Form>& forms,
   const bool may_narrow = wanted != nullptr && computes_any_shard(equation);
   const std::optional<DeviceSet> devices = common_devices(equation.primitive->name, operands);
   if (!devices && !may_narrow) return {};
-  EquationSharding sharding(*equation.primitive, equation.attributes, operands, result.shape,
+  EquationSharding sharding({*equation.primitive, equation.attributes, operands}, result.shape,
                             devices ? *devices : wanted->devices());
   if (may_narrow && !sharding.narrow_to(*wanted) && !devices) return {};
   if (sharding.combined().empty()) return {std::move(sharding)};

@@ -160,10 +160,8 @@ Held Collectives::reduce_scattered(const Held& partial, std::span<const ShardedA
   std::map<std::vector<std::size_t>, std::size_t> in_shard_order;
   for (std::size_t i = 0; i < base.devices().size(); ++i) {
     if (base.shard_index(elsewhere, i) != base.shard_index(elsewhere, *own)) continue;
-    std::vector<std::size_t> shard;
-    shard.reserve(sharded_axes.size());
-    for (const ShardedAxis& sharded : sharded_axes) shard.push_back(base.shard_index(sharded, i));
-    in_shard_order[shard] = i;
+    const auto index = [&](const ShardedAxis& sharded) { return base.shard_index(sharded, i); };
+    in_shard_order[map_to_vector(sharded_axes, index)] = i;
   }
   const auto weight = [&](std::size_t position) {
     std::int64_t product = 1;

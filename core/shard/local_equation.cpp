@@ -83,9 +83,7 @@ Tensor record_shard(const Equation& equation, const EquationSharding& sharding,
     is_first = is_first && placed.interval(sharded, position).begin == 0;
   }
 
-  Tensors x;
-  x.reserve(operands.size());
-  for (const Held& operand : operands) x.push_back(operand.local);
+  Tensors x = map_to_vector(operands, &Held::local);
   if (equation.primitive == &kPlace) return x[0];
   if (equation.family() == Family::gather && !sharding.combined().empty())
     return gather_shard(equation, sharding, x[0], x[1], position);

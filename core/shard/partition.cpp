@@ -119,16 +119,12 @@ class Partitioner {
   }
 
   static Tensors locals(std::span<const Held> values) {
-    Tensors tensors;
-    tensors.reserve(values.size());
-    for (const Held& value : values) tensors.push_back(value.local);
-    return tensors;
+    return map_to_vector(values, &Held::local);
   }
 
   void record_whole(const Equation& equation, const PerValue<Form>& forms) {
-    std::vector<Held> operands;
-    operands.reserve(equation.operands.size());
-    for (const ValueId operand : equation.operands) operands.push_back(values_[operand].front());
+    const std::vector<Held> operands =
+        map_to_vector(equation.operands, [&](ValueId operand) { return values_[operand].front(); });
     const StageNumber stage = schedule(equation, operands);
     const Tensors results = bind_all(*equation.primitive, equation.attributes, locals(operands));
     for (std::size_t i = 0; i < results.size(); ++i) {
@@ -139,10 +135,9 @@ class Partitioner {
 
   void record_divided(const Equation& equation, const Assignment& assignment, const Form& form) {
     const EquationSharding& sharding = *assignment.sharding;
-    std::vector<Held> operands;
-    operands.reserve(equation.operands.size());
-    for (std::size_t i = 0; i < equation.operands.size(); ++i)
-      operands.push_back(held_as(equation.operands[i], sharding.needed(i)));
+    const std::vector<Held> operands = tabulate(equation.operands.size(), [&](std::size_t i) {
+      return held_as(equation.operands[i], sharding.needed(i));
+    });
     Held result{form.dtype, form.shape, sharding.result(), {}, schedule(equation, operands)};
     if (const std::optional<std::size_t> position = result.sharding->position_of(device()))
       result.local = record_shard(equation, sharding, operands, form, *position);
@@ -199,10 +194,9 @@ class Partitioner {
     const std::vector<Form> results =
         commit(place_bodies(*equation.primitive, equation.attributes, given));
     const std::vector<Form> taken = commit(taken_forms(equation.attributes, given));
-    std::vector<Held> operands;
-    operands.reserve(taken.size());
-    for (std::size_t i = 0; i < taken.size(); ++i)
-      operands.push_back(held_as(equation.operands[i], Sharding::of(taken[i])));
+    const std::vector<Held> operands = tabulate(taken.size(), [&](std::size_t i) {
+      return held_as(equation.operands[i], Sharding::of(taken[i]));
+    });
     StageNumber stage = schedule(equation, operands);
 
     const auto* scan = std::get_if<Scan>(&equation.attributes);
@@ -237,11 +231,8 @@ class Partitioner {
   /// A construct whose bodies exchange nothing is an ordinary one on each device.
   static Tensors bind_locally(const Equation& equation, const std::vector<DeviceProgram>& bodies,
                               const Tensors& operands) {
-    std::vector<ClosedProgram> programs;
-    programs.reserve(bodies.size());
-    for (const DeviceProgram& body : bodies) programs.push_back(body.closed);
     Tensors constants;
-    Bodies shared = share_constants(programs, constants);
+    Bodies shared = share_constants(map_to_vector(bodies, &DeviceProgram::closed), constants);
     Attributes attributes = equation.attributes;
     if (auto* scan = std::get_if<Scan>(&attributes)) {
       scan->body = shared.programs.front();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/tensor/map_to_vector.hpp"
 #include "topos/indexing.hpp"
 #include "topos/ops.hpp"
 
@@ -25,12 +26,7 @@ Tensor assembled_from(std::span<const Patch> patches, int axis) {
 
 }  // namespace
 
-Shape Box::shape() const {
-  std::vector<std::int64_t> lengths;
-  lengths.reserve(sides.size());
-  for (const Interval& side : sides) lengths.push_back(side.length());
-  return lengths;
-}
+Shape Box::shape() const { return map_to_vector(sides, &Interval::length); }
 
 Box Box::overlap(const Box& other) const {
   Box both = *this;

@@ -148,16 +148,13 @@ class Partitioned final : public ShardedProgram {
 
   std::vector<Tensor> arguments_on(const Share& share, std::span<const Tensor> arguments) const {
     const Program& program = *closed_.program;
-    std::vector<Tensor> local;
-    local.reserve(arguments.size());
-    for (std::size_t i = 0; i < arguments.size(); ++i) {
+    return tabulate(arguments.size(), [&](std::size_t i) {
       Tensor part = part_on(arguments[i], members_[share.member]);
       const Shape& traced = program.forms[arguments_of(program)[i]].shape;
       if (!Handles::empty(part) && arguments[i].shape() != traced)
         part = with_length(part, traced[0], share.device);
-      local.push_back(std::move(part));
-    }
-    return local;
+      return part;
+    });
   }
 
   /// Replaces each share's arguments by its results.

@@ -24,12 +24,7 @@ Staged::Staged(const DeviceProgram& program, Member self, DeviceId device, Numer
   const auto slot = [&](ValueId value) {
     return numbers.try_emplace(value, numbers.size()).first->second;
   };
-  const auto slots = [&](std::span<const ValueId> values) {
-    Slots all;
-    all.reserve(values.size());
-    for (const ValueId value : values) all.push_back(slot(value));
-    return all;
-  };
+  const auto slots = [&](std::span<const ValueId> values) { return map_to_vector(values, slot); };
   const std::span<const ValueId> handed = std::span(whole.outputs).subspan(program.results);
   const std::span<const ValueId> taken = arguments_of(whole).subspan(program.arguments);
   caller_ = {slots(std::span(whole.outputs).first(program.results)),
@@ -93,9 +88,8 @@ void Staged::mark_last_reads() {
 std::vector<Tensor> Staged::run(std::vector<Tensor> arguments, Transport* transport) const {
   std::vector<Tensor> slots = initial_;
   const auto read = [&](const Access& access) {
-    std::vector<Tensor> tensors;
-    tensors.reserve(access.reads.size());
-    for (const Slot slot : access.reads) tensors.push_back(slots[slot]);
+    std::vector<Tensor> tensors =
+        map_to_vector(access.reads, [&](Slot slot) { return slots[slot]; });
     for (const Slot slot : access.last_reads) slots[slot] = {};
     return tensors;
   };
@@ -128,14 +122,12 @@ std::vector<Tensor> Staged::compute(const Turn& turn, std::vector<Tensor> argume
 
 std::vector<Tensor> Staged::exchange(const Turn& turn, const std::vector<Tensor>& sent,
                                      Transport& transport) const {
-  std::vector<Outgoing> sends;
-  sends.reserve(sent.size());
-  for (std::size_t i = 0; i < sent.size(); ++i)
-    sends.push_back({turn.receivers[i], buffer_on(sent[i], device_)});
-  std::vector<Incoming> receives;
-  receives.reserve(turn.senders.size());
-  for (std::size_t i = 0; i < turn.senders.size(); ++i)
-    receives.push_back({turn.senders[i], turn.received[i].bytes()});
+  const auto sends = tabulate(sent.size(), [&](std::size_t i) {
+    return Outgoing{turn.receivers[i], buffer_on(sent[i], device_)};
+  });
+  const auto receives = tabulate(turn.senders.size(), [&](std::size_t i) {
+    return Incoming{turn.senders[i], turn.received[i].bytes()};
+  });
 
   std::vector<Tensor> received;
   for (BufferRef& buffer : transport.exchange(self_, sends, receives))

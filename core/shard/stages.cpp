@@ -25,17 +25,14 @@ std::vector<StageNumber> earliest_stages(const Program& program, const DevicePro
       for (const std::size_t result : steered.results) ready[received[result]] = round + 1;
     }
   }
-  std::vector<StageNumber> stages;
-  stages.reserve(program.equations.size());
   StageNumber current = 0;
-  for (const Equation& equation : program.equations) {
+  return map_to_vector(program.equations, [&](const Equation& equation) {
     StageNumber stage = current;
     for (const ValueId operand : equation.operands) stage = std::max(stage, ready[operand]);
     if (!floats_between_stages(equation.family())) current = stage;
     for (const ValueId result : equation.results) ready[result] = stage;
-    stages.push_back(stage);
-  }
-  return stages;
+    return stage;
+  });
 }
 
 /// Where each value is read. An output is read by the stage before the round that takes it.
@@ -128,13 +125,10 @@ std::vector<Stage> split_into_stages(const ClosedProgram& closed, const DevicePr
 
   PerValue<Tensor> constants(program.forms.size());
   set_items(constants, std::span(program.parameters).first(program.constants), closed.constants);
-  std::vector<Stage> stages;
-  stages.reserve(equations.size());
-  for (StageNumber stage = 0; stage < equations.size(); ++stage) {
+  return tabulate(equations.size(), [&](StageNumber stage) {
     std::ranges::reverse(equations[stage]);
-    stages.push_back(extracted(closed, constants, equations[stage], std::move(writes[stage])));
-  }
-  return stages;
+    return extracted(closed, constants, equations[stage], std::move(writes[stage]));
+  });
 }
 
 }  // namespace topos::detail

@@ -20,9 +20,7 @@ Tensor stacked_rows(Tensors rows, const Form& form, DeviceId device) {
       runs.push_back(concatenate(part(rows, first, std::min(kAtOnce, rows.size() - first)), 0));
     rows = std::move(runs);
   }
-  std::vector<Padding> padding(form.shape.rank());
-  padding[0].after = unvisited;
-  return pad(rows.front(), padding);
+  return pad_axis(rows.front(), 0, {0, unvisited});
 }
 
 }  // namespace

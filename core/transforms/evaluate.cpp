@@ -5,10 +5,8 @@ namespace topos::detail {
 ClosedProgram trace_program(std::span<const Form> forms,
                             FunctionRef<std::vector<Tensor>(std::vector<Tensor>)> body) {
   Trace trace;
-  std::vector<Tensor> variables;
-  variables.reserve(forms.size());
-  for (const Form& form : forms) variables.push_back(trace.add_argument(form));
-  return prune(trace.finish(body(std::move(variables))));
+  const auto variable = [&](const Form& form) { return trace.add_argument(form); };
+  return prune(trace.finish(body(map_to_vector(forms, variable))));
 }
 
 ClosedProgram without_calls(const ClosedProgram& closed) {

@@ -65,8 +65,7 @@ LinearMap as_linear_map(const ClosedProgram& closed, std::span<const Tensor> arg
   Flags reads;
   for (const Tensor& argument : arguments) reads.push_back(is_floating(argument.dtype()));
   const Stages stages = partially_evaluate(without_calls(closed), reads);
-  Flags fixed = reads;
-  fixed.flip();
+  const Flags fixed = map_to_vector(reads, std::logical_not());
   return {run_first_stage(stages, flagged(arguments, fixed)).rest, reads, stages.unknown_outputs};
 }
 

@@ -111,9 +111,8 @@ std::vector<Tangent> pull_back(const ClosedProgram& linear, Tangents cotangents)
     const std::vector<Tangent> dy = items_of(totals, equation.results);
     if (std::ranges::all_of(dy, &Tangent::is_zero)) continue;
     const std::vector<Form> forms = items_of(program.forms, equation.operands);
-    std::vector<std::optional<Tensor>> known;
-    known.reserve(forms.size());
-    for (const ValueId operand : equation.operands) known.push_back(coefficients.find(operand));
+    const std::vector<std::optional<Tensor>> known = map_to_vector(
+        equation.operands, [&](ValueId operand) { return coefficients.find(operand); });
     const Transposing at{{*equation.primitive, equation.attributes}, forms, known};
     const ConstructRules* rules = equation.primitive->construct;
     if (rules != nullptr ? rules->transpose == nullptr : equation.primitive->transpose == nullptr)

@@ -9,11 +9,8 @@ Tensor Batch::broadcast(const Tensor& value, bool is_batched) const {
 }
 
 std::vector<Tensor> Batch::broadcast(const Marked& marked) const {
-  std::vector<Tensor> values;
-  values.reserve(marked.values.size());
-  for (std::size_t i = 0; i < marked.values.size(); ++i)
-    values.push_back(broadcast(marked.values[i], marked.flags[i]));
-  return values;
+  return tabulate(marked.values.size(),
+                  [&](std::size_t i) { return broadcast(marked.values[i], marked.flags[i]); });
 }
 
 bool reads_map(const Equation& equation, const Batch& batch) {

@@ -17,17 +17,13 @@ using namespace detail;
 namespace {
 
 std::vector<std::string> names_of(const std::vector<Port>& ports) {
-  std::vector<std::string> names(ports.size());
-  std::ranges::transform(ports, names.begin(), &Port::name);
-  return names;
+  return map_to_vector(ports, &Port::name);
 }
 
 std::vector<Port> ports_of(const std::vector<std::string>& names, const std::vector<Form>& forms) {
-  std::vector<Port> ports;
-  ports.reserve(names.size());
-  for (std::size_t i = 0; i < names.size(); ++i)
-    ports.push_back({names[i], forms[i].dtype, {forms[i].shape.begin(), forms[i].shape.end()}});
-  return ports;
+  return tabulate(names.size(), [&](std::size_t i) {
+    return Port{names[i], forms[i].dtype, {forms[i].shape.begin(), forms[i].shape.end()}};
+  });
 }
 
 ClosedProgram self_contained(const ClosedProgram& closed, std::string_view operation) {
@@ -42,10 +38,7 @@ std::vector<std::string> weight_names(const Model& model, const std::vector<Tens
   for (const auto& [name, weight] : model.weights()) {
     if (const auto* dense = std::get_if<Tensor>(&weight)) known[&Handles::state(*dense)] = name;
   }
-  std::vector<std::string> names;
-  names.reserve(constants.size());
-  for (const Tensor& constant : constants) names.push_back(known[&Handles::state(constant)]);
-  return names;
+  return map_to_vector(constants, [&](const Tensor& x) { return known[&Handles::state(x)]; });
 }
 
 /// A constant that has no name is a weight unless it is a scalar.
@@ -65,10 +58,7 @@ std::map<std::string, Model::Weight> weights_of(const NamedProgram& named) {
 }  // namespace
 
 std::vector<Tensor> by_names(const NamedTensors& tensors, const std::vector<std::string>& names) {
-  std::vector<Tensor> ordered;
-  ordered.reserve(names.size());
-  for (const std::string& name : names) ordered.push_back(tensors.at(name));
-  return ordered;
+  return map_to_vector(names, [&](const std::string& name) { return tensors.at(name); });
 }
 
 void check_distinct(std::vector<std::string> names, std::string_view noun) {

@@ -91,19 +91,17 @@ Tensors replay_construct(const Equation& equation, TensorSpan x, std::span<const
     });
   }
   const auto& bodies = std::get<Bodies>(equation.attributes);
-  std::vector<ClosedProgram> programs;
-  programs.reserve(bodies.programs.size());
-  for (const ProgramRef& body : bodies.programs) {
-    std::vector<Form> forms = items_of(body->forms, body->parameters);
+  const auto programs = map_to_vector(bodies.programs, [&](const ProgramRef& body) {
+    std::vector<Form> forms = parameter_forms(*body);
     // A parameter lies where its operand does.
     for (std::size_t i = 0; i < std::min(forms.size(), x.size()); ++i) {
       if (same_type(forms[i], form_of(x[i]))) forms[i] = form_of(x[i]);
     }
     forms = tail(forms, bodies.captured);
-    programs.push_back(trace_program(forms, [&](const Tensors& own) {
+    return trace_program(forms, [&](const Tensors& own) {
       return replay(*body, chain(x.first(bodies.captured), own), known.first(bodies.captured));
-    }));
-  }
+    });
+  });
   return bind_bodies(*equation.primitive, programs, x.subspan(bodies.captured), bodies.solve);
 }
 
@@ -134,9 +132,7 @@ Tensors replay(const Program& program, TensorSpan parameters, std::span<const Re
 }  // namespace
 
 Tensors replay_safely(const ClosedProgram& closed, TensorSpan arguments) {
-  std::vector<Reach> known;
-  known.reserve(closed.constants.size());
-  for (const Tensor& constant : closed.constants) known.push_back(reach_of(constant));
+  const auto known = map_to_vector(closed.constants, [](const Tensor& x) { return reach_of(x); });
   return replay(*closed.program, chain(closed.constants, arguments), known);
 }
 

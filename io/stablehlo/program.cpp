@@ -36,10 +36,7 @@ struct Outcome {
 Outcome write_program(Module& module, const Program& program, const Bindings& parameters);
 
 std::vector<Type> types_of(const std::vector<Form>& forms) {
-  std::vector<Type> types;
-  types.reserve(forms.size());
-  for (const Form& form : forms) types.push_back({form.dtype, form.shape});
-  return types;
+  return map_to_vector(forms, [](const Form& form) { return Type{form.dtype, form.shape}; });
 }
 
 /// The start of one row, as the operands of a dynamic slice.

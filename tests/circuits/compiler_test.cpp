@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include "core/program/structure.hpp"
+#include "core/transforms/derivations.hpp"
 #include "tests/circuits/random_circuit.hpp"
 
 namespace topos::test {
@@ -16,6 +18,25 @@ TEST(CircuitCompiler, DropsDeadOperationsAndLayersTheRestByDepth) {
   const CircuitStatistics size = circuit.compile({second, first}).statistics();
   EXPECT_EQ(std::tuple(size.sources, size.roots, size.layers, size.operations, size.weights),
             std::tuple(2, 2, 2, 3, 5));
+}
+
+// Plans are cached by the structure of their programs.
+TEST(CircuitCompiler, AnEqualCircuitThatIsBuiltAgainSharesItsPlan) {
+  const auto rebuilt = [](float weight) {
+    Circuit circuit;
+    return circuit.compile({circuit.relu(weight * circuit.source())});
+  };
+  const Tensor x = tensor<float>({5}, {1, 1});
+  const auto program_of = [&](const LayerProgram& layers) {
+    const auto call = [&](const std::vector<Tensor>&) { return std::vector{layers(x)}; };
+    return *detail::trace_program({}, call).program;
+  };
+  const detail::Program first = program_of(rebuilt(2));
+  EXPECT_TRUE(same_structure(first, program_of(rebuilt(2))));
+  EXPECT_EQ(hash_of_structure(first), hash_of_structure(program_of(rebuilt(2))));
+  EXPECT_FALSE(same_structure(first, program_of(rebuilt(3))));
+  for (const float weight : {2.0F, 3.0F, 2.0F})
+    EXPECT_EQ(rebuilt(weight)(x).item<float>(), 5 * weight);
 }
 
 /// A masked sum over three members, which each test spoils in one way.
