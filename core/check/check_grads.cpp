@@ -371,7 +371,7 @@ class GradChecker {
 
   /// An infinite slope allows nothing.
   double allowance(double size) const {
-    return (std::isfinite(size) ? tolerance_ * size : 0) + least_normal_of(coarsest_);
+    return (std::isfinite(size) ? tolerance_ * size : 0) + smallest_normal(coarsest_);
   }
 
   void note(std::string_view mismatch, const ElementGroup& along) {

@@ -255,7 +255,7 @@ class LayoutChooser {
     for (const ValueId operand : equation.operands) operands.push_back(program_.forms[operand]);
     const Primitive& primitive = *equation.primitive;
     equation.results = {
-        program_.forms.add(primitive.forms(primitive, equation.attributes, operands)[0])};
+        program_.forms.add(primitive.forms({primitive, equation.attributes, operands})[0])};
     return program_.equations.emplace_back(std::move(equation)).results[0];
   }
 
