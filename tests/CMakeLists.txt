@@ -10,6 +10,12 @@ target_link_libraries(topos_tests PRIVATE topos_whole fmt::fmt OpenMP::OpenMP_CX
 # Test code is not worth optimising, and compiles in half the time without.
 target_compile_options(topos_tests PRIVATE -O0)
 
+# topos_add_example(<name> <program> <argument>...) runs an example as a user does, unverified.
+function(topos_add_example name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT TOPOS_VERIFY=0)
+endfunction()
+
 add_subdirectory(backends)
 add_subdirectory(circuits)
 if(TOPOS_CLI)
@@ -34,3 +40,7 @@ add_subdirectory(transport)
 topos_add_shards(most SHARDS 8 FILTER "-*/emu64")
 topos_add_shards(emu64 SHARDS 4 FILTER "*/emu64")
 topos_add_shards(emu32 SHARDS 2 FILTER "Api*" ENVIRONMENT TOPOS_DEVICE=emu32)
+# The cases of jit/ and of the verifier, again without verification.
+string(JOIN : unverified CommonWork.* EagerCalls.* SparseArgumentTraces.* Verifier.*
+  */Captures.* */PlainCall.* */SparseArguments.*)
+topos_add_shards(unverified SHARDS 1 FILTER "${unverified}-*/emu64" ENVIRONMENT TOPOS_VERIFY=0)

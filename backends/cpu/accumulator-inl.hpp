@@ -20,7 +20,8 @@ namespace topos::detail::cpu::HWY_NAMESPACE {
 using accumulator::Operation;
 
 // The x86 instructions give their second operand for a NaN or a pair of zeros, so the two orders
-// differ in exactly the cases that need care.
+// differ in exactly the cases that need care. The other formulas serve a build that has only the
+// baseline, as ThreadSanitizer's does: `pick_for_target` then gives its code for every target.
 
 template <class V>
 HWY_INLINE V minimum(V x, V y) {

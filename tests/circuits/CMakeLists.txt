@@ -10,10 +10,10 @@ target_sources(topos_tests PRIVATE
 # Each example fails unless it agrees with its plain code.
 if(TARGET circuit_sha256)
   foreach(example IN ITEMS life store threshold utf8)
-    add_test(NAME circuit_${example} COMMAND circuit_${example})
+    topos_add_example(circuit_${example} circuit_${example})
   endforeach()
   # The digest of "abc" is an example in FIPS 180.
-  add_test(NAME circuit_sha256 COMMAND circuit_sha256 abc)
+  topos_add_example(circuit_sha256 circuit_sha256 abc)
   set_tests_properties(circuit_sha256 PROPERTIES PASS_REGULAR_EXPRESSION
     "^ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad\n$")
 endif()

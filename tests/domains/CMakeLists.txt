@@ -6,6 +6,6 @@ target_link_libraries(topos_tests PRIVATE ${TOPOS_gmp_LIBRARY})
 # Each checks its own answer.
 foreach(example IN ITEMS padic_solve tiled_filter)
   if(TARGET ${example})
-    add_test(NAME ${example}_example COMMAND ${example})
+    topos_add_example(${example}_example ${example})
   endif()
 endforeach()

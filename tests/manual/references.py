@@ -1,5 +1,5 @@
 """Checks what the manual refers to: its links, the sources that it names or quotes, and that it
-names every page and every function that the libraries export."""
+names every page and every public function that is no template."""
 
 import re
 import sys
@@ -54,10 +54,10 @@ def stale_quotations(page: Page) -> Iterator[str]:
 
 
 def public_functions() -> set[str]:
-    """Those that the public headers mark as exported, outside the namespace `detail`."""
+    """Those that the public headers export or define inline, outside the namespace `detail`."""
     headers = "".join(path.read_text("utf-8") for path in ROOT.glob("*/include/topos/*.hpp"))
     public = re.sub(r"(?ms)^namespace (\S*detail\S*) \{$.*?^\}  // namespace \1$", "", headers)
-    return set(re.findall(r"(?m)^TOPOS_API [^(]*\s(\w+)\(", public))
+    return set(re.findall(r"(?m)^(?:TOPOS_API|inline|constexpr) [^(=;]*\s(\w+)\(", public))
 
 
 def omissions(readme: Page, others: list[Page]) -> Iterator[str]:

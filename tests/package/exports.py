@@ -6,54 +6,68 @@ release.
 """
 
 import argparse
+import json
 import re
 import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
-# Comments, directives, TOPOS_FIELDS, and the lines that open and close a namespace.
-IGNORED = re.compile(r"(?m)^namespace .*|^\}  // namespace.*|//.*|^#(?:.*\\\n)*.*|TOPOS_FIELDS\(.*")
-CLASS = re.compile(r"(?ms)^(?:class|struct) (?P<head>[^;{]*)\{$(?P<body>.*?)^\};")
-FUNCTION = re.compile(r"(?!template|using|static_assert|\))(?:[^=]|operator\S*=)*\)[\w\s&]*")
+# A node of Clang's syntax tree. Templates have other kinds than these, and need no mark.
+Node = dict[str, Any]
+FUNCTION = re.compile(r"(Function|CXXMethod|CXXConstructor|CXXDestructor|CXXConversion)Decl")
+DEFINING_FLAGS = ("constexpr", "explicitlyDefaulted", "explicitlyDeleted", "init", "inline", "pure")
 
 
-def without_groups(code: str) -> str:
-    """Keeps each offset. A parameter list leaves its closing bracket, and a body leaves `=;`."""
-    count = 1
-    while count:
-        code, count = re.subn(r"\([^(){}]*\)", lambda found: "@".rjust(len(found[0])), code)
-        code, more = re.subn(r"\{[^(){}]*\}", lambda found: "=;".rjust(len(found[0])), code)
-        count += more
-    return code.replace("@", ")")
+def namespaces(root: Path) -> Iterator[Node]:
+    """Each block of the namespace topos in the public headers."""
+    folders = sorted(root.glob("*/include"))
+    source = "".join(f'#include "{path}"\n' for top in folders for path in top.rglob("*.hpp"))
+    command = ["clang++-19", "-std=c++20", "-fsyntax-only", *(f"-I{top}" for top in folders)]
+    command += ["-Xclang", "-ast-dump=json", "-Xclang", "-ast-dump-filter=topos", "-x", "c++", "-"]
+    dump = subprocess.check_output(command, input=source, text=True)
+    for start in re.finditer(r"(?m)^\{", dump):
+        yield json.JSONDecoder().raw_decode(dump, start.start())[0]
 
 
-def declarations(code: str) -> Iterator[re.Match[str]]:
-    """The functions that have no body, outside any braces."""
-    for statement in re.finditer(r"[^;\s][^;]*", without_groups(code)):
-        if FUNCTION.fullmatch(statement[0]):
-            yield statement
+def holds(node: Node, *kinds: str) -> bool:
+    return any(inner.get("kind") in kinds for inner in node.get("inner", ()))
 
 
-def unmarked(header: str) -> Iterator[int]:
-    """The offsets at which TOPOS_API is missing."""
-    code = IGNORED.sub(lambda found: " " * len(found[0]), header)
-    for function in declarations(code):
-        if "TOPOS_API" not in function[0]:
-            yield function.start()
-    for found in CLASS.finditer(code):
-        is_exception = re.search(r":.*(Error|error|exception)\b", found["head"])
-        if (is_exception or any(declarations(found["body"]))) and "TOPOS_API" not in found["head"]:
-            yield found.start("head")
+def is_definition(node: Node) -> bool:
+    if node["kind"] == "VarDecl" and "storageClass" not in node:
+        return True
+    return holds(node, "CompoundStmt", "CXXTryStmt") or any(flag in node for flag in DEFINING_FLAGS)
 
 
-def header_faults() -> Iterator[str]:
-    for path in sorted(ROOT.glob("*/include/topos/**/*.hpp")):
-        header = path.read_text("utf-8")
-        for offset in unmarked(header):
-            line = header.count("\n", 0, offset) + 1
-            yield f"{path.relative_to(ROOT)}:{line}: this declaration lacks TOPOS_API"
+def needs(node: Node, scope: str = "", is_marked: bool = False) -> Iterator[tuple[str, str, bool]]:
+    """For each function, variable and exception type: a key that its other declarations share, its
+    name, and whether this one marks it or leaves nothing to a library."""
+    kind, name = node.get("kind", ""), scope + node.get("name", "")
+    is_marked = is_marked or holds(node, "VisibilityAttr")
+    if node.get("isImplicit"):
+        return
+    if FUNCTION.fullmatch(kind) or kind == "VarDecl":
+        yield node.get("mangledName", name), name, is_marked or is_definition(node)
+    elif kind == "FriendDecl":
+        # A friend is no member, so the mark of its class does not reach it.
+        for inner in node.get("inner", ()):
+            yield from needs(inner, f"the friend of {scope.removesuffix('::')}, ")
+    elif kind in ("NamespaceDecl", "LinkageSpecDecl", "CXXRecordDecl"):
+        bases = " ".join(base["type"]["qualType"] for base in node.get("bases", ()))
+        if re.search(r"(Error|error|exception)\b", bases):
+            yield name, name, is_marked
+        for inner in node.get("inner", ()):
+            yield from needs(inner, name.removesuffix("::") + "::", is_marked)
+
+
+def header_faults(root: Path) -> Iterator[str]:
+    found = [need for namespace in namespaces(root) for need in needs(namespace)]
+    met = {key for key, _, is_met in found if is_met}
+    for name in sorted({name for key, name, _ in found if key not in met}):
+        yield f"{name} lacks TOPOS_API"
 
 
 def symbols(binary: Path, kind: str) -> list[str]:
@@ -75,7 +89,7 @@ def binary_faults(build: Path) -> Iterator[str]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="a finished build with shared libraries")
-    faults = [*header_faults(), *binary_faults(parser.parse_args().build)]
+    faults = [*header_faults(ROOT), *binary_faults(parser.parse_args().build)]
     print(*faults, f"exports: {len(faults)} faults", sep="\n")
     return 1 if faults else 0
 

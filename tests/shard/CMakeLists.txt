@@ -8,5 +8,5 @@ target_sources(topos_tests PRIVATE
 
 # It checks its own answer.
 if(TARGET split_layers)
-  add_test(NAME split_layers_example COMMAND split_layers)
+  topos_add_example(split_layers_example split_layers)
 endif()

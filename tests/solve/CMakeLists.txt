@@ -6,6 +6,6 @@ target_sources(topos_tests PRIVATE
 # Each checks its own answer.
 foreach(example IN ITEMS fit_ode life_scan poisson)
   if(TARGET ${example})
-    add_test(NAME ${example}_example COMMAND ${example})
+    topos_add_example(${example}_example ${example})
   endif()
 endforeach()

@@ -16,7 +16,7 @@ function(topos_add_thread_test name filter)
   add_test(NAME threads.${name}
     COMMAND topos_thread_tests --gtest_filter=${filter} --gtest_also_run_disabled_tests)
   set_tests_properties(threads.${name} PROPERTIES
-    TIMEOUT 900 FAIL_REGULAR_EXPRESSION "Running 0 tests" ENVIRONMENT "${ARGN}")
+    TIMEOUT 900 FAIL_REGULAR_EXPRESSION "Running 0 tests" ENVIRONMENT "TOPOS_VERIFY=0;${ARGN}")
 endfunction()
 
 topos_add_thread_test(kernels "*ParallelKernels.*")

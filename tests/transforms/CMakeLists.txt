@@ -10,7 +10,7 @@ target_sources(topos_tests PRIVATE
   sweep_test.cpp)
 
 if(TARGET transforms)
-  add_test(NAME transforms_example COMMAND transforms)
+  topos_add_example(transforms_example transforms)
 endif()
 
 # The compiler's first error must match <message>.

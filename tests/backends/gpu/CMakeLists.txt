@@ -15,7 +15,7 @@ target_sources(topos_tests PRIVATE
 
 foreach(vendor IN ITEMS cuda hip)
   if(TARGET existing_program_${vendor})
-    add_test(NAME existing_program_${vendor} COMMAND existing_program_${vendor})
+    topos_add_example(existing_program_${vendor} existing_program_${vendor})
     set_tests_properties(existing_program_${vendor} PROPERTIES SKIP_RETURN_CODE 77)
   endif()
 endforeach()
