@@ -20,16 +20,9 @@ function(topos_benchmark target)
   add_dependencies(topos_benchmarks ${target})
 endfunction()
 
-add_executable(program_size program_size.cpp)
-topos_target(program_size)
-target_link_libraries(program_size PRIVATE topos::io fmt::fmt)
-add_dependencies(topos_benchmarks program_size)
-
-add_executable(busy_cores busy_cores.cpp)
-topos_target(busy_cores)
-target_link_libraries(busy_cores PRIVATE topos::gpu fmt::fmt OpenMP::OpenMP_CXX)
-add_dependencies(topos_benchmarks busy_cores)
-
+topos_benchmark(program_size program_size.cpp)
+topos_benchmark(busy_cores busy_cores.cpp)
+target_link_libraries(busy_cores PRIVATE OpenMP::OpenMP_CXX)
 topos_benchmark(kernel_code kernel_code.cpp)
 
 add_subdirectory(cpu)

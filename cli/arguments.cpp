@@ -1,13 +1,14 @@
 #include "cli/arguments.hpp"
 
 #include <cctype>
-#include <charconv>
 #include <cmath>
 #include <sstream>
 
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
 
+#include "core/tensor/fail.hpp"
+#include "core/tensor/parse.hpp"
 #include "topos/error.hpp"
 
 namespace topos::cli {
@@ -31,10 +32,7 @@ Exit status: 0 done, 1 a device disagrees, 2 bad input or usage, 3 a device or s
 template <class T>
 std::optional<T> parse_number(std::string_view text) {
   if (text.starts_with('+')) text.remove_prefix(1);
-  T value{};
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc{} || stop != text.data() + text.size()) return std::nullopt;
-  return value;
+  return detail::parse<T>(text);
 }
 
 /// Reads "1500000", "1.5M", "1.5 MB" or "2GiB".
@@ -239,13 +237,13 @@ class CommandOptions {
  private:
   [[noreturn]] static void refuse(const char* name, std::string_view expected,
                                   std::string_view found) {
-    throw InputError(fmt::format("{}: expected {}, found {:?}", name, expected, found));
+    detail::fail("{}: expected {}, found {:?}", name, expected, found);
   }
 
   static io::Format format_in(const char* name, const std::string& text) try {
     return io::parse_format(text);
   } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", name, error.what()));
+    detail::fail("{}: {}", name, error.what());
   }
 
   std::function<void(const std::string&)> add_device() {
@@ -360,8 +358,8 @@ std::variant<Arguments, Help> parse_arguments(int count, const char* const* word
     return Help{text.str()};
   } catch (const CLI::ParseError& error) {
     const std::vector<CLI::App*> chosen = app.get_subcommands();
-    throw InputError(fmt::format("{}; see `topos {}--help`", error.what(),
-                                 chosen.empty() ? "" : chosen.front()->get_name() + " "));
+    detail::fail("{}; see `topos {}--help`", error.what(),
+                 chosen.empty() ? "" : chosen.front()->get_name() + " ");
   }
   if (app.get_subcommands().empty()) {
     throw InputError(

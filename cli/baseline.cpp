@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 
 #include "cli/json.hpp"
+#include "core/tensor/fail.hpp"
 #include "topos/error.hpp"
 
 namespace topos::cli {
@@ -21,8 +22,7 @@ Json read_json(const std::string& file) {
                                                                std::fclose);
   Json json = stream ? Json::parse(stream.get(), nullptr, false) : Json();
   if (!stream || std::ferror(stream.get()) != 0) {
-    throw InputError(
-        fmt::format("{}: cannot read: {}", file, std::generic_category().message(errno)));
+    detail::fail("{}: cannot read: {}", file, std::generic_category().message(errno));
   }
   return json;
 }

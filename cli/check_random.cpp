@@ -10,6 +10,7 @@
 #include "cli/reference.hpp"
 #include "cli/stopwatch.hpp"
 #include "core/check/witnesses.hpp"
+#include "core/tensor/fail.hpp"
 #include "topos/conformance.hpp"
 #include "topos/export.hpp"
 #include "topos/ranks.hpp"
@@ -29,9 +30,8 @@ void check_random_options(const Arguments& arguments, const std::vector<Job>& jo
   }
   for (const Job& job : jobs) {
     if (job.devices().size() > 1 || rank_count() > 1) {
-      throw InputError(
-          fmt::format("--random: expected single devices of one process, found {}; repeat --device",
-                      job.hardware().name()));
+      detail::fail("--random: expected single devices of one process, found {}; repeat --device",
+                   job.hardware().name());
     }
   }
 }

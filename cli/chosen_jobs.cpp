@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "core/tensor/fail.hpp"
 #include "topos/limits.hpp"
 #include "topos/ranks.hpp"
 
@@ -19,8 +20,8 @@ void limit_memory_of(const Job& job, const Arguments& arguments) {
 void refuse_offline(const Job& job, std::string_view purpose) {
   for (const DeviceId device : job.devices()) {
     if (device.kind() == DeviceKind::offline) {
-      throw InputError(fmt::format("{} has no card to {}; it takes `plan` and `compile`",
-                                   to_string(device), purpose));
+      detail::fail("{} has no card to {}; it takes `plan` and `compile`", to_string(device),
+                   purpose);
     }
   }
 }

@@ -1,12 +1,11 @@
 #include <filesystem>
 
-#include <fmt/format.h>
-
 #include "backends/gpu/driver/cache_folder.hpp"
 #include "cli/commands.hpp"
 #include "cli/progress.hpp"
 #include "cli/stopwatch.hpp"
 #include "cli/workload.hpp"
+#include "core/tensor/fail.hpp"
 #include "topos/kernel_cache.hpp"
 
 namespace topos::cli {
@@ -15,10 +14,10 @@ CompileReport compile(const Arguments& arguments) {
   const DeviceInfo device =
       device_info(arguments.devices.empty() ? default_device() : arguments.devices.front());
   if (device.id.kind() == DeviceKind::cpu || device.id.kind() == DeviceKind::reference) {
-    throw InputError(
-        fmt::format("compile: {} needs no compiled code; name a GPU with --device, or "
-                    "an architecture with --arch",
-                    to_string(device.id)));
+    detail::fail(
+        "compile: {} needs no compiled code; name a GPU with --device, or "
+        "an architecture with --arch",
+        to_string(device.id));
   }
   const std::optional<std::filesystem::path> cache = kernel_cache().directory;
   if (!cache) throw InputError("compile: the kernel cache has no folder; name one with --cache");

@@ -1,10 +1,9 @@
 #include <filesystem>
 
-#include <fmt/format.h>
-
 #include "cli/commands.hpp"
 #include "cli/progress.hpp"
 #include "cli/workload.hpp"
+#include "core/tensor/fail.hpp"
 #include "topos/export.hpp"
 #include "topos/ranks.hpp"
 
@@ -16,9 +15,9 @@ std::optional<ConvertReport> convert(const Arguments& arguments) {
   io::check_model_writable(file);
   const Workload workload = load_workload(arguments);
   if (arguments.keep_inputs && workload.model.network() != nullptr) {
-    throw InputError(fmt::format(
+    detail::fail(
         "--keep-inputs: {} is a sparse network, which is saved for any batch and keeps no inputs",
-        arguments.model));
+        arguments.model);
   }
   const bool keeps_inputs = arguments.keep_inputs || io::keeps_inputs(workload.model);
   const Progress progress("saving");

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "cli/ports.hpp"
+#include "io/formats/context.hpp"
 #include "io/formats/formats.hpp"
 #include "topos/indexing.hpp"
 #include "topos/ranks.hpp"
@@ -39,9 +40,8 @@ Tensor converted(const Tensor& given, const io::Port& port, const std::string& f
                           : (after != before) | (cast(result, given.dtype()) != all);
   if (any(lost).item<bool>()) {
     const Tensor first = argmax(cast(lost, DType::u8), 0);
-    throw InputError(fmt::format("{}: the input {:?} is {}, which cannot hold element {}, {}", file,
-                                 port.name, to_string(port.dtype), first.item<std::int64_t>(),
-                                 take(before, first).item<double>()));
+    detail::fail("{}: the input {:?} is {}, which cannot hold element {}, {}", file, port.name,
+                 port.dtype, first.item<std::int64_t>(), take(before, first).item<double>());
   }
   return from_bytes(result.to_bytes(), port.dtype, given.shape());
 }
@@ -52,9 +52,8 @@ std::optional<io::Format> stated_format(const Arguments& arguments, std::size_t 
   const std::vector<io::Format>& formats = arguments.input_formats;
   if (formats.size() == arguments.inputs.size()) return formats[position];
   if (formats.size() > 1) {
-    throw InputError(
-        fmt::format("--input-format: expected one, or one for each of {} files, found {}",
-                    arguments.inputs.size(), formats.size()));
+    detail::fail("--input-format: expected one, or one for each of {} files, found {}",
+                 arguments.inputs.size(), formats.size());
   }
   return formats.empty() || io::format_of(path) ? std::nullopt : std::optional(formats.front());
 }
@@ -102,8 +101,8 @@ PortFile::PortFile(const io::Source& source, io::TensorReaders readers)
 
 Tensor PortFile::load(const io::Port& port) const {
   if (!holds(port) && count() != 1) {
-    throw InputError(fmt::format("{}: expected one tensor, or one named {:?}, found {} others",
-                                 path_, port.name, count()));
+    detail::fail("{}: expected one tensor, or one named {:?}, found {} others", path_, port.name,
+                 count());
   }
   io::TextOptions options{.dtype = text_dtype(port.dtype)};
   if (port.shape.size() == 2) {
@@ -148,11 +147,7 @@ LoadedInputs load_inputs(const io::Model& model, const Arguments& arguments) {
     const std::string& path = paths.emplace_back(inputs.files.at(port.name));
     inputs.tensors[port.name] = converted(files.at(path).load(port), port, path);
   }
-  try {
-    model.output_shapes(inputs.tensors);
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", fmt::join(paths, ", "), error.what()));
-  }
+  io::within(fmt::to_string(fmt::join(paths, ", ")), [&] { model.output_shapes(inputs.tensors); });
   return inputs;
 }
 

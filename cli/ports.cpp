@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "core/tensor/fail.hpp"
+
 namespace topos::cli {
 
 Assignment::Assignment(const std::string& text, std::size_t equals) : value(text) {
@@ -21,10 +23,9 @@ std::map<std::string, std::string> assign_to(const std::vector<io::Port>& ports,
     if (!name) {
       unnamed.push_back(value);
     } else if (std::ranges::find(ports, *name, &io::Port::name) == ports.end()) {
-      throw InputError(fmt::format("{}: the model has no input {:?}; it takes {}", option, *name,
-                                   listed(ports)));
+      detail::fail("{}: the model has no input {:?}; it takes {}", option, *name, listed(ports));
     } else if (!values.emplace(*name, value).second) {
-      throw InputError(fmt::format("{}: {:?} is given twice", option, *name));
+      detail::fail("{}: {:?} is given twice", option, *name);
     }
   }
   auto next = unnamed.begin();

@@ -4,9 +4,8 @@
 #include <charconv>
 #include <map>
 
-#include <fmt/format.h>
-
 #include "cli/ports.hpp"
+#include "core/tensor/fail.hpp"
 #include "topos/layouts.hpp"
 
 namespace topos::cli {
@@ -26,7 +25,7 @@ Shape parse_shape(std::string_view given) {
     std::int64_t length = 0;
     const auto [stop, error] = std::from_chars(next, end, length);
     if (error != std::errc{} || length < 0 || (stop != end && *stop != ',' && *stop != 'x')) {
-      throw InputError(fmt::format("--shape: expected lengths such as 8,3,224, found {:?}", given));
+      detail::fail("--shape: expected lengths such as 8,3,224, found {:?}", given);
     }
     lengths.push_back(length);
     next = stop;
@@ -43,8 +42,7 @@ std::map<std::string, Shape> assign_shapes(const std::vector<std::string>& given
   for (const auto& [name, text] : assign_to(ports, "--shape", assignments))
     shapes.emplace(name, parse_shape(text));
   if (given.size() > ports.size()) {
-    throw InputError(fmt::format("--shape: found {} shapes, but the model takes {}", given.size(),
-                                 listed(ports)));
+    detail::fail("--shape: found {} shapes, but the model takes {}", given.size(), listed(ports));
   }
   return shapes;
 }
@@ -53,8 +51,8 @@ std::map<std::string, Shape> assign_shapes(const std::vector<std::string>& given
 
 std::int64_t batch_of(const io::Model& model, const Arguments& arguments) {
   if (arguments.batch && model.dynamic_dimensions().empty()) {
-    throw InputError(fmt::format("--batch: the model has no dynamic dimension; it takes {}",
-                                 listed(model.inputs())));
+    detail::fail("--batch: the model has no dynamic dimension; it takes {}",
+                 listed(model.inputs()));
   }
   const io::Lengths defaults = model.default_lengths();
   return arguments.batch.value_or(defaults.empty() ? 1 : defaults.begin()->second);
@@ -74,7 +72,7 @@ io::NamedTensors symbolic_inputs(const io::Model& model, const Arguments& argume
   }
   for (const io::Port& port : model.inputs()) {
     if (!port.has_rank() && !inputs.contains(port.name))
-      throw InputError(fmt::format("--shape: the input {:?} declares none; give one", port.name));
+      detail::fail("--shape: the input {:?} declares none; give one", port.name);
     std::vector<std::int64_t> shape;
     for (const io::Dimension& dimension : port.shape) {
       const auto* dynamic = std::get_if<std::string>(&dimension);

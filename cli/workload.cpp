@@ -7,6 +7,7 @@
 #include "cli/input_files.hpp"
 #include "cli/progress.hpp"
 #include "cli/shapes.hpp"
+#include "core/tensor/fail.hpp"
 #include "io/conformance/saved_results.hpp"
 #include "topos/export.hpp"
 #include "topos/ranks.hpp"
@@ -77,10 +78,8 @@ Expected load_expected(const io::Source& source, const Workload& workload) {
   for (const io::Port& port : workload.model.outputs()) {
     const Tensor& tensor = expected.results.emplace_back(saved.load(port));
     if (tensor.dtype() != port.dtype || tensor.shape() != shapes.at(port.name)) {
-      throw InputError(fmt::format("{}: these inputs give the result {}: {}{}, found {}{}", file,
-                                   port.name, to_string(port.dtype),
-                                   to_string(shapes.at(port.name)), to_string(tensor.dtype()),
-                                   to_string(tensor.shape())));
+      detail::fail("{}: these inputs give the result {}: {}{}, found {}{}", file, port.name,
+                   port.dtype, shapes.at(port.name), tensor.dtype(), tensor.shape());
     }
   }
   return expected;

@@ -15,6 +15,20 @@ function(topos_sources target)
   target_sources(${target} PRIVATE ${sources})
 endfunction()
 
+# topos_vendor_object(<object> <vendor> <source> <option>...)
+#
+# Compiles a file of kernels with the command that the vendor's folder has found.
+function(topos_vendor_object object vendor source)
+  add_custom_command(
+    OUTPUT ${object}
+    COMMAND ${TOPOS_${vendor}_COMPILE} ${ARGN} -I${PROJECT_SOURCE_DIR} -MD -MF ${object}.d
+            -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${object}
+    DEPENDS ${source}
+    DEPFILE ${object}.d
+    COMMENT "Building ${source} for ${vendor}"
+    VERBATIM)
+endfunction()
+
 # The build tree has the layout of an installed tree: bin/, lib/ and the plug-ins in lib/topos/.
 function(topos_target target)
   target_compile_features(${target} PUBLIC cxx_std_20)

@@ -4,18 +4,12 @@ function(topos_example name library)
   target_link_libraries(${name} PRIVATE ${library})
 endfunction()
 
-foreach(circuit IN ITEMS life sha256 store threshold utf8)
-  topos_example(circuit_${circuit} topos::gpu)
+foreach(name IN ITEMS circuit_life circuit_sha256 circuit_store circuit_threshold circuit_utf8
+                      first_steps fit_ode life_scan poisson split_layers tiled_filter transforms)
+  topos_example(${name} topos::gpu)
 endforeach()
 topos_example(export_programs topos::io)
-topos_example(first_steps topos::gpu)
-topos_example(fit_ode topos::gpu)
-topos_example(life_scan topos::gpu)
-topos_example(poisson topos::gpu)
 topos_example(sparse_network topos::io)
-topos_example(split_layers topos::gpu)
-topos_example(tiled_filter topos::gpu)
-topos_example(transforms topos::gpu)
 
 find_library(TOPOS_gmp_LIBRARY gmp)
 if(TOPOS_gmp_LIBRARY)
@@ -48,18 +42,11 @@ else()
   message(STATUS "The training examples: left out, for want of CLI11 or zlib")
 endif()
 
-# topos_vendor_example(<vendor> <its runtime library> <the command that compiles a kernel file>...)
+# topos_vendor_example(<vendor> <its runtime library>)
 function(topos_vendor_example vendor runtime)
   set(name existing_program_${vendor})
-  set(source ${CMAKE_CURRENT_SOURCE_DIR}/existing_program.cu)
-  add_custom_command(
-    OUTPUT ${name}.o
-    COMMAND ${ARGN} -std=c++20 -I${PROJECT_SOURCE_DIR}/core/include
-            -MD -MF ${name}.d -c ${source} -o ${name}.o
-    DEPENDS ${source}
-    DEPFILE ${name}.d
-    COMMENT "Building ${name}"
-    VERBATIM)
+  topos_vendor_object(${name}.o ${vendor} existing_program.cu
+    -std=c++20 -I${PROJECT_SOURCE_DIR}/core/include)
   add_executable(${name} ${name}.o)
   topos_target(${name})
   set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
@@ -68,12 +55,10 @@ endfunction()
 
 if(TARGET topos_cuda)
   find_package(CUDAToolkit REQUIRED)
-  topos_vendor_example(cuda CUDA::cudart_static
-    ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${CMAKE_CXX_COMPILER} -Xcompiler=-fPIC)
+  topos_vendor_example(cuda CUDA::cudart_static)
 endif()
 if(TARGET topos_hip)
   list(APPEND CMAKE_PREFIX_PATH $ENV{ROCM_PATH} /opt/rocm)
   find_package(hip REQUIRED)
-  list(TRANSFORM TOPOS_HIP_ARCHITECTURES PREPEND --offload-arch= OUTPUT_VARIABLE architectures)
-  topos_vendor_example(hip hip::host ${hip_HIPCC_EXECUTABLE} -fPIC ${architectures})
+  topos_vendor_example(hip hip::host)
 endif()

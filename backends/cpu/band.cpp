@@ -8,12 +8,6 @@
 namespace topos::detail::cpu {
 namespace {
 
-std::int64_t image_elements(const Patches& patches) {
-  std::int64_t elements = 1;
-  for (const PaddedAxis& axis : patches.axes) elements *= axis.length;
-  return elements;
-}
-
 Access places_in_padded(const std::vector<PaddedAxis>& padded) {
   std::vector<Access::Axis> axes(padded.size());
   std::int64_t stride = 1;
@@ -32,7 +26,7 @@ Bands::Bands(const Expression& image, const Patches& patches, std::int64_t width
     : patches_(patches),
       reach_(patches.padded.columns.position(width - 1) + 1),
       places_(places_in_padded(patches.axes)),
-      image_(image, target, image_elements(patches)) {
+      image_(image, target, static_cast<std::int64_t>(image_elements(patches.axes))) {
   if (patches.fill) fill_.emplace(*patches.fill, target, 1);
 }
 
@@ -47,7 +41,7 @@ std::optional<std::string> Bands::refusal(const Patches& patches) {
 std::int64_t Bands::inside_before(std::int64_t position) const {
   std::int64_t padded_stride = 1;
   for (const PaddedAxis& axis : patches_.axes) padded_stride *= axis.padded();
-  std::int64_t stride = image_elements(patches_);
+  std::int64_t stride = static_cast<std::int64_t>(image_elements(patches_.axes));
   std::int64_t count = 0;
   for (const PaddedAxis& axis : patches_.axes) {
     padded_stride /= axis.padded();

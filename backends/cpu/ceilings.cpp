@@ -28,7 +28,7 @@ double seconds_on_all_threads(std::int64_t tasks, FunctionRef<void(std::int64_t)
 }
 
 double arithmetic_ceiling(std::int64_t (*multiply_adds)()) {
-  const std::int64_t tasks = available_threads();
+  const std::int64_t tasks = host_threads();
   return static_cast<double>(multiply_adds() * tasks) * best_rate([&](std::int64_t rounds) {
            return seconds_on_all_threads(rounds * tasks, [&](std::int64_t) { multiply_adds(); });
          });
@@ -48,7 +48,7 @@ double bandwidth_ceiling(const CeilingLoops& loops) {
   };
   seconds_on_all_threads(pieces, [&](std::int64_t task) { std::fill_n(piece(task), kPiece, 1); });
   // Each trial goes on from where the last stopped, so it finds nothing in a cache.
-  const std::int64_t in_a_round = kPiecesOfAThread * available_threads();
+  const std::int64_t in_a_round = kPiecesOfAThread * host_threads();
   std::int64_t next = 0;
   return static_cast<double>(in_a_round * kPieceBytes) * best_rate([&](std::int64_t rounds) {
            const std::int64_t first = std::exchange(next, next + rounds * in_a_round);

@@ -47,8 +47,7 @@ class ChainKernel final : public Kernel {
         widest_(widest(step)),
         checkpoint_at_(step.layers.size()) {
     // Narrower tiles, where that gives every thread one.
-    const std::int64_t vectors =
-        divide_up(divide_up(step.records, loops_.lanes), available_threads());
+    const std::int64_t vectors = divide_up(divide_up(step.records, loops_.lanes), host_threads());
     stride_ = std::min(vectors, vectors_in_cache()) * loops_.lanes;
 
     std::vector<std::optional<PackedLayer<T>>> packed(step.layers.size());

@@ -78,7 +78,7 @@ class CircuitKernel final : public Kernel {
     // wide one decodes less.
     constexpr std::int64_t kCacheBytes = 1 << 20;
     const std::int64_t fit = kCacheBytes / (code_.slots * std::int64_t{sizeof(float)});
-    return std::min(fit, divide_up(step_.records, available_threads()));
+    return std::min(fit, divide_up(step_.records, host_threads()));
   }
 
   std::size_t slot_bytes() const { return code_.slots * loop_.records * sizeof(float); }

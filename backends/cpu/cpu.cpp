@@ -167,7 +167,7 @@ std::string processor_name() {
 }  // namespace
 
 std::vector<DeviceInfo> list(DeviceKind kind) {
-  const int threads = available_threads();
+  const int threads = host_threads();
   return {
       {DeviceId(kind), true, processor_name(),
        fmt::format("{}, {} thread{}", name_of(chosen_target()), threads, threads == 1 ? "" : "s")}};

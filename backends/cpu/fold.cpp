@@ -43,7 +43,7 @@ class FoldKernel final : public Kernel {
     together_ = std::max<std::int64_t>(kGroupBytes / sizeof(T) / (levels_[0].rows * columns_), 1);
     // Where tasks split an image, both compute the windows that span the split.
     const FoldedAxis& first = step.axes[0];
-    const std::int64_t threads = available_threads();
+    const std::int64_t threads = host_threads();
     const std::int64_t parts = divide_up(kTasksAThread * threads, step.outer);
     task_ =
         parts > 1

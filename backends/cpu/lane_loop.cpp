@@ -66,8 +66,7 @@ class LaneLoopKernel final : public Kernel {
     if (step_.count) {
       rows = *reinterpret_cast<const std::int64_t*>(frame.address(*step_.count));
     }
-    const std::int64_t tile =
-        std::min(tile_, in_groups(divide_up(step_.columns, available_threads())));
+    const std::int64_t tile = std::min(tile_, in_groups(divide_up(step_.columns, host_threads())));
     const double cost = 1.0 * rows * step_.columns * std::ssize(step_.work.nodes);
     parallel(divide_up(step_.columns, tile), static_cast<std::int64_t>(std::min(cost, 1e18)),
              [&](Tasks& tasks) {

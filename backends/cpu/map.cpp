@@ -49,7 +49,7 @@ class TransposeKernel final : public Kernel {
     const auto size = static_cast<std::int64_t>(size_of(load_.dtype));
     const std::int64_t columns = load_.access.axes.end()[-2].length;
     const Access::Axis rows = load_.access.axes.back();
-    const bool streams = outgrows_cache(elements_ * size, available_threads());
+    const bool streams = outgrows_cache(elements_ * size, host_threads());
     // The prefetcher follows this many rows. A task's lines of the result fit L2, and a task
     // whose stores go past L2 reads whole pages.
     constexpr std::int64_t kPage = 4096;

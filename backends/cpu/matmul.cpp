@@ -17,7 +17,7 @@ class MatmulKernel final : public Kernel {
       : step_(step),
         product_(step, context),
         epilogue_(step.epilogue, context.target, step.rows * step.columns) {
-    const std::int64_t threads = available_threads();
+    const std::int64_t threads = host_threads();
     by_chunks_ = product_.parts_by_chunks() && step.rows <= kMostRows &&
                  product_.chunks() >= kTasksAThread * threads &&
                  product_.panels() * divide_up(step.rows, kLeastRows) < threads &&

@@ -2,7 +2,6 @@
 
 #include <vector>
 
-#include "core/runtime/host_threads.hpp"
 #include "core/tensor/float_mode.hpp"
 
 namespace topos::detail::cpu {
@@ -23,13 +22,11 @@ constexpr std::int64_t kLeastCostOfACrowdedCore = 30'000'000;
 
 }  // namespace
 
-int available_threads() { return host_threads(); }
-
 void parallel(std::int64_t tasks, std::int64_t cost, FunctionRef<void(Tasks&)> worker) {
   // Read once, since another thread may change the limit.
   const int threads = tasks < 2 || cost < kLeastCostOfATeam
                           ? 1
-                          : static_cast<int>(std::min<std::int64_t>(available_threads(), tasks));
+                          : static_cast<int>(std::min<std::int64_t>(host_threads(), tasks));
   if (threads == 1) {
     const IeeeMode mode;
     Tasks::Share all{0, tasks};

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "backends/cpu/cache.hpp"
+#include "core/runtime/host_threads.hpp"
 #include "core/tensor/function_ref.hpp"
 
 namespace topos::detail::cpu {
@@ -39,10 +40,6 @@ class Tasks {
   std::span<Share> shares_;
   std::size_t at_, finished_ = 0;
 };
-
-/// The threads that `parallel` may use from here: one inside another `parallel`. Another thread
-/// may change it between two readings.
-int available_threads();
 
 /// Runs `worker` on as many threads as pay, each in IEEE mode; it takes tasks until none is left.
 /// The caller may be the only one to come, so no task may wait for another. `cost` is about the

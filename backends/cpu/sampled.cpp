@@ -111,7 +111,7 @@ class SampledKernel final : public Kernel {
     const std::int64_t terms = std::max<std::int64_t>(step_.depth, kSampledChains);
     // Where there are stripes for every thread, each takes neighbouring ones. Then no two fetch the
     // same stripe, and few of their results share a cache line.
-    const std::int64_t threads = available_threads();
+    const std::int64_t threads = host_threads();
     const std::int64_t size = divide_up(pattern.width(), width) >= threads
                                   ? divide_up(pattern.entries(), threads)
                                   : divide_up(kTermsInATask, terms);

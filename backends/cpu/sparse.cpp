@@ -85,7 +85,7 @@ class SparseKernel final : public Kernel {
     void run() const {
       // With this many panels a thread, the last to finish costs little.
       constexpr std::int64_t kPanelsAThread = 4;
-      const std::int64_t threads = available_threads();
+      const std::int64_t threads = host_threads();
       const std::int64_t panels = divide_up(step_.records, width_);
       if (panels >= kPanelsAThread * threads) return by_panels(panels, 1);
       // Each thread must draw a panel into its own L2 in any case, and packing it there costs less
@@ -174,7 +174,7 @@ class SparseKernel final : public Kernel {
       const std::int64_t work = work_before(step_.outputs);
       // A long range lets its loops fetch ahead.
       constexpr std::int64_t kLeastWork = 8192, kTasksAThread = 16;
-      const std::int64_t share = std::max(work / kTasksAThread / available_threads(), kLeastWork);
+      const std::int64_t share = std::max(work / kTasksAThread / host_threads(), kLeastWork);
       parallel(divide_up(work, share), work * weight, [&](Tasks& tasks) {
         Scratch scratch(*this);
         while (const auto task = tasks.next()) {
@@ -283,7 +283,7 @@ class SparseKernel final : public Kernel {
   std::int64_t width_;
   Strips epilogue_;
   bool streams_ =
-      outgrows_cache(step_.records * step_.outputs * std::int64_t{sizeof(T)}, available_threads());
+      outgrows_cache(step_.records * step_.outputs * std::int64_t{sizeof(T)}, host_threads());
 };
 
 }  // namespace

@@ -18,6 +18,8 @@ if(CUDAToolkit_VERSION VERSION_LESS 12.8)
   return()
 endif()
 
+set(TOPOS_cuda_COMPILE
+  ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${CMAKE_CXX_COMPILER} -Xcompiler=-fPIC CACHE INTERNAL "")
 set(architectures ${TOPOS_CUDA_ARCHITECTURES})
 list(SORT architectures COMPARE NATURAL)
 list(GET architectures 0 oldest)
@@ -25,11 +27,9 @@ list(TRANSFORM architectures REPLACE "^(.+)$" "-gencode=arch=compute_\\1,code=sm
 
 # PTX runs only on later cards, and one such as sm_110 lies between two of the list.
 topos_vendor_plugin(cuda
-  SOURCES cublaslt.cpp cudnn.cpp device.cpp nvrtc.cpp nvtx.cpp
   LINKS NCCL LINKS_HEADER nccl.h
   SORT sort.cu
-  SORT_COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${CMAKE_CXX_COMPILER} -Xcompiler=-fPIC
-               ${architectures} -gencode=arch=compute_${oldest},code=compute_${oldest}
+  SORT_OPTIONS ${architectures} -gencode=arch=compute_${oldest},code=compute_${oldest}
   LIBRARY_DIRECTORY ${CUDAToolkit_LIBRARY_DIR})
 target_link_libraries(topos_cuda PRIVATE CUDA::cudart_static)
 target_compile_definitions(topos_cuda PRIVATE

@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "backends/emulator/parse.hpp"
 #include "backends/gpu/driver/cards.hpp"
 #include "backends/gpu/driver/plugin.hpp"
+#include "core/tensor/parse.hpp"
 
 namespace topos::emulator {
 namespace {
@@ -47,7 +47,7 @@ std::size_t memory_limit() {
   if (text == nullptr || *text == '\0') {
     return kCards.front().limits.memory_bytes;
   }
-  const std::optional<std::uint64_t> bytes = parse_number(text);
+  const std::optional<std::uint64_t> bytes = detail::parse<std::uint64_t>(text);
   if (!bytes) {
     plugin::fail("TOPOS_EMULATOR_MEMORY is '{}', expected a number of bytes", text);
   }

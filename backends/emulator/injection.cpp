@@ -9,8 +9,8 @@
 #include <cstdlib>
 #include <mutex>
 
-#include "backends/emulator/parse.hpp"
 #include "backends/gpu/driver/plugin.hpp"
+#include "core/tensor/parse.hpp"
 
 namespace topos::emulator {
 namespace {
@@ -24,7 +24,8 @@ struct Injection {
     if (persists) given.remove_suffix(1);
     const std::size_t colon = std::min(given.find(':'), given.size());
     const auto* const name = std::ranges::find(kCallKinds, given.substr(0, colon));
-    first = parse_number(given.substr(std::min(colon + 1, given.size()))).value_or(0);
+    first =
+        detail::parse<std::uint64_t>(given.substr(std::min(colon + 1, given.size()))).value_or(0);
     if (name == kCallKinds.end() || first == 0) {
       plugin::fail(
           "TOPOS_EMULATOR_FAULT is '{}', expected KIND:N or KIND:N+, with N from 1 and one "

@@ -5,8 +5,8 @@
 #include <numeric>
 #include <string_view>
 
-#include "backends/emulator/parse.hpp"
 #include "backends/gpu/driver/plugin.hpp"
+#include "core/tensor/parse.hpp"
 
 namespace topos::emulator {
 
@@ -24,7 +24,7 @@ Schedule Schedule::from_environment() {
   if (text.empty() || text == "shuffled") {
     seed = 0;
   } else if (text.starts_with(kSeeded)) {
-    seed = parse_number(text.substr(kSeeded.size()));
+    seed = detail::parse<std::uint64_t>(text.substr(kSeeded.size()));
   }
   if (!seed) {
     plugin::fail(

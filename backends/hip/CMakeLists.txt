@@ -19,6 +19,7 @@ endif()
 set(TOPOS_HIP_ARCHITECTURES "${common_cards}" CACHE STRING
     "Cards whose sorting kernels are built ahead of time")
 list(TRANSFORM TOPOS_HIP_ARCHITECTURES PREPEND --offload-arch= OUTPUT_VARIABLE architectures)
+set(TOPOS_hip_COMPILE ${hip_HIPCC_EXECUTABLE} -fPIC ${architectures} CACHE INTERNAL "")
 list(JOIN TOPOS_HIP_ARCHITECTURES " " architecture_names)
 
 # Until ROCm 5.3 the run-time compiler was part of the runtime.
@@ -26,10 +27,9 @@ find_package(hiprtc QUIET)
 set(compiler $<IF:$<BOOL:${hiprtc_FOUND}>,hiprtc::hiprtc,hip::amdhip64>)
 
 topos_vendor_plugin(hip
-  SOURCES device.cpp hiprtc.cpp
   LINKS RCCL LINKS_HEADER rccl/rccl.h
   SORT sort.hip
-  SORT_COMMAND ${hip_HIPCC_EXECUTABLE} -fPIC ${architectures} -I${rocprim_INCLUDE_DIR}
+  SORT_OPTIONS -I${rocprim_INCLUDE_DIR}
   LIBRARY_DIRECTORY ${hip_LIB_INSTALL_DIR})
 target_link_libraries(topos_hip PRIVATE hip::host)
 target_include_directories(topos_hip SYSTEM PRIVATE

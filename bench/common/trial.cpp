@@ -1,5 +1,6 @@
 #include "bench/common/trial.hpp"
 
+#include <array>
 #include <stdexcept>
 
 #include <fmt/core.h>
@@ -7,19 +8,8 @@
 namespace topos::bench {
 namespace {
 
-const char* name_of(Unit unit) {
-  switch (unit) {
-    case Unit::edges:
-      return "edges";
-    case Unit::flops:
-      return "flops";
-    case Unit::bytes:
-      return "bytes";
-    case Unit::records:
-      break;
-  }
-  return "records";
-}
+/// In the order of Unit.
+constexpr std::array kUnitNames{"edges", "flops", "bytes", "records"};
 
 void report_rate(benchmark::State& state, const std::string& name, std::int64_t amount) {
   state.counters[name] = benchmark::Counter(static_cast<double>(amount),
@@ -27,17 +17,10 @@ void report_rate(benchmark::State& state, const std::string& name, std::int64_t 
 }
 
 void report_work(benchmark::State& state, Work work, std::int64_t executed_edges) {
-  report_rate(state, name_of(work.unit), work.amount);
+  report_rate(state, kUnitNames.at(static_cast<std::size_t>(work.unit)), work.amount);
   if (work.unit == Unit::edges) {
     report_rate(state, "executed_edges", executed_edges);
   }
-}
-
-io::NamedTensors placed(io::NamedTensors tensors, DeviceId device) {
-  for (auto& [name, tensor] : tensors) {
-    tensor = tensor.to(device);
-  }
-  return tensors;
 }
 
 Tensor answer_to(const Workload& workload, const io::NamedTensors& arguments) {
@@ -52,7 +35,7 @@ Trial::Trial(const Case& source, DeviceId device)
     : source_(source),
       device_(device),
       made_(source.make()),
-      arguments_(placed(made_.workload.arguments, device)),
+      arguments_(tree_map([&](const Tensor& x) { return x.to(device); }, made_.workload.arguments)),
       answer_(answer_to(made_.workload, arguments_)) {}
 
 void Trial::time_topos(benchmark::State& state) const {

@@ -1,41 +1,18 @@
 #include "io/formats/binary.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <memory>
 
 #include "core/tensor/state.hpp"
 #include "io/formats/context.hpp"
 #include "io/formats/limits.hpp"
+#include "io/formats/on_host.hpp"
 
 namespace topos::io {
 
 namespace {
 
 using detail::HostBuffer;
-
-std::shared_ptr<HostBuffer> to_row_major(const HostBuffer& source, const Stored& stored) {
-  const std::size_t size = stored.element_bytes();
-  const std::vector<std::int64_t>& lengths = stored.shape.lengths();
-  std::vector<std::int64_t> strides(lengths.size(), 1);
-  for (std::size_t axis = 1; axis < lengths.size(); ++axis) {
-    strides[axis] = strides[axis - 1] * lengths[axis - 1];
-  }
-
-  auto result = std::make_shared<HostBuffer>(source.bytes());
-  std::vector<std::int64_t> index(lengths.size(), 0);
-  std::int64_t from = 0;
-  for (std::int64_t to = 0; to < stored.shape.elements(); ++to) {
-    std::memcpy(result->data() + to * size, source.data() + from * size, size);
-    for (int axis = stored.shape.rank() - 1; axis >= 0; --axis) {
-      from += strides[axis];
-      if (++index[axis] < lengths[axis]) break;
-      from -= strides[axis] * lengths[axis];
-      index[axis] = 0;
-    }
-  }
-  return result;
-}
 
 template <class Short, class Wide>
 std::shared_ptr<HostBuffer> widened(const HostBuffer& source) {
@@ -91,12 +68,16 @@ Tensor read_elements(InputFile& file, const Stored& stored) {
   if (stored.dtype == DType::boolean) {
     for (std::byte& flag : bytes) flag = static_cast<std::byte>(flag != std::byte{0});
   }
-  if (stored.column_major) buffer = to_row_major(*buffer, stored);
   if (stored.is_short) {
     buffer = stored.dtype == DType::i32 ? widened<std::int16_t, std::int32_t>(*buffer)
                                         : widened<std::uint16_t, std::uint32_t>(*buffer);
   }
-  return detail::host_tensor(stored.dtype, stored.shape, std::move(buffer));
+  if (!stored.column_major || stored.shape.rank() < 2)
+    return detail::host_tensor(stored.dtype, stored.shape, std::move(buffer));
+  const Shape reversed =
+      std::vector(stored.shape.lengths().rbegin(), stored.shape.lengths().rend());
+  const Tensor transposed = detail::host_tensor(stored.dtype, reversed, std::move(buffer));
+  return compute_on_host([&] { return std::vector{transpose(transposed)}; }).front();
 }
 
 }  // namespace topos::io

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <limits>
 #include <optional>
 
+#include "core/tensor/parse.hpp"
 #include "io/formats/file.hpp"
 #include "io/formats/limits.hpp"
 #include "io/formats/text.hpp"
@@ -18,15 +18,6 @@ namespace {
 bool is_blank(char letter) { return letter == ' ' || letter == '\t'; }
 bool is_divider(char letter) { return letter == ',' || letter == ';'; }
 bool ends_line(char letter) { return letter == '\n' || letter == '\r'; }
-
-/// The value of `text`, if all of it is a number that `T` holds.
-template <class T>
-std::optional<T> parse(std::string_view text) {
-  T value{};
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc{} || stop != text.data() + text.size()) return std::nullopt;
-  return value;
-}
 
 /// Rewrites what from_chars does not take: a spreadsheet's quotes, a leading '+', a typeset minus,
 /// and Fortran's exponents, which are marked by D or, when they have three digits, by their sign
@@ -55,8 +46,8 @@ std::string respelled(std::string_view text) {
 template <class T>
 std::optional<T> parse_unusual(std::string_view text) {
   const std::string plain = respelled(text);
-  if (const auto value = parse<T>(plain)) return value;
-  const auto wide = parse<long double>(plain);
+  if (const auto value = detail::parse<T>(plain)) return value;
+  const auto wide = detail::parse<long double>(plain);
   if (!wide) return std::nullopt;
   if constexpr (std::floating_point<T>) {
     // The number is out of range. One that is too small rounds to zero.
@@ -72,7 +63,7 @@ std::optional<T> parse_unusual(std::string_view text) {
 
 template <class T>
 std::optional<T> parse_number(std::string_view text) {
-  if (const auto value = parse<T>(text)) return value;
+  if (const auto value = detail::parse<T>(text)) return value;
   return parse_unusual<T>(text);
 }
 

@@ -10,6 +10,7 @@
 #include "core/tensor/dispatch.hpp"
 #include "core/tensor/state.hpp"
 #include "io/formats/limits.hpp"
+#include "kernels/math/arithmetic.hpp"
 #include "kernels/math/cast.hpp"
 
 namespace topos::io {
@@ -36,17 +37,6 @@ MatrixValues no_values(DType dtype, const std::string& file) {
   }
 }
 
-/// Integers wrap, as they do in the library's operations.
-template <class T>
-T added(T left, T right) {
-  if constexpr (std::floating_point<T>) {
-    return left + right;
-  } else {
-    using Unsigned = std::make_unsigned_t<T>;
-    return static_cast<T>(static_cast<Unsigned>(left) + static_cast<Unsigned>(right));
-  }
-}
-
 template <class T>
 Tensor scattered(const FileMatrix& matrix, const std::vector<T>& values) {
   const Shape shape{matrix.height(), matrix.width};
@@ -60,7 +50,7 @@ Tensor scattered(const FileMatrix& matrix, const std::vector<T>& values) {
     for (std::int64_t entry = matrix.offsets[row]; entry < matrix.offsets[row + 1]; ++entry) {
       // The first value is copied, since adding it to +0 would lose the sign of -0.
       const std::int32_t column = matrix.columns[entry];
-      line[column] = column == previous ? added(line[column], values[entry]) : values[entry];
+      line[column] = column == previous ? math::add(line[column], values[entry]) : values[entry];
       previous = column;
     }
   }

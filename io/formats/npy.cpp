@@ -1,7 +1,6 @@
 // NumPy's .npy format, versions 1 to 3.
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <set>
 
@@ -15,27 +14,11 @@ constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::size_t kVersionBytes = 2;
 constexpr std::size_t kDataAlignment = 64;
 
-struct TypeCode {
-  std::string_view code;
-  DType dtype;
-  bool is_short = false;
-};
-
-/// A dtype is written with its first code.
-constexpr std::array<TypeCode, 12> kTypeCodes{{
-    {"b1", DType::boolean},
-    {"i1", DType::i8},
-    {"u1", DType::u8},
-    {"i4", DType::i32},
-    {"u4", DType::u32},
-    {"i8", DType::i64},
-    {"u8", DType::u64},
-    {"f2", DType::f16},
-    {"f4", DType::f32},
-    {"f8", DType::f64},
-    {"i2", DType::i32, true},
-    {"u2", DType::u32, true},
-}};
+/// As in "f4". bf16 has none of its own, and gives that of f16.
+std::string type_code(const detail::DTypeTraits& traits) {
+  constexpr std::string_view kKinds = "biuf";
+  return fmt::format("{}{}", kKinds.at(static_cast<std::size_t>(traits.kind)), traits.bytes);
+}
 
 /// The size of the field that gives the header's length.
 std::size_t length_bytes(int version) { return version == 1 ? 2 : 4; }
@@ -112,15 +95,16 @@ class HeaderParser {
   void read_dtype(Stored& stored) {
     const std::string_view descriptor = quoted("a dtype without fields");
     const std::string_view code = descriptor.substr(descriptor.find_first_of("<>|=") == 0 ? 1 : 0);
-    const auto* const type = std::ranges::find(kTypeCodes, code, &TypeCode::code);
-    if (type == kTypeCodes.end()) {
+    stored.is_short = code == "i2" || code == "u2";
+    const std::string held = stored.is_short ? std::string{code[0], '4'} : std::string(code);
+    const auto* const type = std::ranges::find(detail::kDTypes, held, type_code);
+    if (type == detail::kDTypes.end()) {
       file_.fail(
           "the dtype {} is not supported; expected bool, an integer of 8 to 64 bits, "
           "float16, float32 or float64",
           excerpt(descriptor));
     }
     stored.dtype = type->dtype;
-    stored.is_short = type->is_short;
     stored.big_endian = descriptor.starts_with('>');
   }
 
@@ -182,15 +166,14 @@ Tensor read_npy(InputFile& file) {
 }
 
 void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
-  const auto* const type = std::ranges::find(kTypeCodes, tensor.dtype(), &TypeCode::dtype);
-  if (type == kTypeCodes.end()) {
+  if (tensor.dtype() == DType::bf16) {
     detail::fail("{}: npy has no {}; write a .safetensors file", path.string(), tensor.dtype());
   }
   const Shape shape = stored_shape(path.string(), tensor.shape().lengths());
-  const std::string header =
-      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                  size_of(tensor.dtype()) == 1 ? '|' : '<', type->code,
-                  fmt::join(shape.lengths(), ", "), shape.rank() == 1 ? "," : "");
+  const std::string header = fmt::format(
+      "{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+      size_of(tensor.dtype()) == 1 ? '|' : '<', type_code(detail::traits_of(tensor.dtype())),
+      fmt::join(shape.lengths(), ", "), shape.rank() == 1 ? "," : "");
 
   OutputFile file(path);
   file.write(std::string(kMagic) + '\1' + '\0');

@@ -1,6 +1,5 @@
 // Finds what a model's name refers to, and defines a sparse network as a model.
 
-#include <charconv>
 #include <cmath>
 
 #include <unistd.h>
@@ -8,6 +7,7 @@
 #include "core/runtime/backend.hpp"
 #include "core/tensor/fail.hpp"
 #include "core/tensor/float_mode.hpp"
+#include "core/tensor/parse.hpp"
 #include "io/formats/formats.hpp"
 #include "io/models/definition.hpp"
 #include "io/models/networks.hpp"
@@ -41,19 +41,17 @@ struct Size {
 /// Reads the "1024x120" of "radixnet:1024x120".
 Size parse_size(const std::string& name) {
   const std::size_t colon = name.find(':');
-  const char* const end = name.data() + name.size();
-  Size size;
-  auto parsed = std::from_chars(&name[colon + 1], end, size.width);
-  const bool has_width = parsed.ec == std::errc{} && *parsed.ptr == 'x';
-  if (has_width) parsed = std::from_chars(parsed.ptr + 1, end, size.depth);
-  if (!has_width || parsed.ec != std::errc{} || parsed.ptr != end) {
+  const std::size_t cross = std::min(name.find('x', colon), name.size() - 1);
+  const auto width = detail::parse<std::int64_t>(name.substr(colon + 1, cross - colon - 1));
+  const auto depth = detail::parse<std::int64_t>(name.substr(cross + 1));
+  if (!width || !depth) {
     detail::fail("{}: expected a width and a depth, as in {}:1024x120", name,
                  name.substr(0, colon));
   }
-  if (size.depth < 1 || size.depth > kDeepest) {
-    detail::fail("{}: expected a depth from 1 to {}, found {}", name, kDeepest, size.depth);
+  if (*depth < 1 || *depth > kDeepest) {
+    detail::fail("{}: expected a depth from 1 to {}, found {}", name, kDeepest, *depth);
   }
-  return size;
+  return {*width, *depth};
 }
 
 /// Layers are allocated one by one, so no single request would be refused: the system would end

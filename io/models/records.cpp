@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <memory>
 
-#include "core/tensor/float_mode.hpp"
 #include "core/tensor/state.hpp"
 #include "io/formats/on_host.hpp"
 #include "io/models/networks.hpp"
@@ -16,7 +15,6 @@ Tensor generate_records(const Shape& shape, std::uint64_t seed, DrawRecord draw)
   auto buffer = std::make_shared<detail::HostBuffer>(shape.elements() * sizeof(float));
   const std::span elements(buffer->data<float>(), shape.elements());
   parallel_for((records + kRecordsATask - 1) / kRecordsATask, [&](std::int64_t task) {
-    const detail::IeeeMode mode;  // Each thread has its own.
     const std::int64_t end = std::min(records, (task + 1) * kRecordsATask);
     for (std::int64_t record = task * kRecordsATask; record < end; ++record) {
       Random random(Purpose::records, record, seed);

@@ -1,9 +1,10 @@
 #include "io/onnx/external.hpp"
 
 #include <algorithm>
-#include <charconv>
 
 #include <boost/uuid/detail/sha1.hpp>
+
+#include "core/tensor/parse.hpp"
 
 namespace topos::io::onnx {
 
@@ -12,13 +13,8 @@ namespace fs = std::filesystem;
 namespace {
 
 std::uint64_t parse_size(const std::string& key, const std::string& text) {
-  std::uint64_t size = 0;
-  const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, size);
-  if (error != std::errc{} || stop != end) {
-    detail::fail("expected a number of bytes as the {}, found {}", key, excerpt(text));
-  }
-  return size;
+  if (const auto size = detail::parse<std::uint64_t>(text)) return *size;
+  detail::fail("expected a number of bytes as the {}, found {}", key, excerpt(text));
 }
 
 /// Links are followed first, so that one in an unpacked archive cannot lead outside either.

@@ -14,8 +14,8 @@ add_custom_command(
 add_custom_target(topos_kernel_files DEPENDS ${embedded})
 add_dependencies(topos_gpu topos_kernel_files)
 
-target_sources(topos_gpu PRIVATE
-  cache_folder.cpp driver.cpp handles.cpp kernel_cache.cpp loader.cpp ${embedded})
+topos_sources(topos_gpu *.cpp)
+target_sources(topos_gpu PRIVATE ${embedded})
 target_link_libraries(topos_gpu PRIVATE ${CMAKE_DL_LIBS})
 target_include_directories(topos_gpu SYSTEM PRIVATE ${TOPOS_XXHASH_INCLUDE_DIR})
 
@@ -60,24 +60,16 @@ function(topos_plugin kind)
   install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/topos COMPONENT ${component})
 endfunction()
 
-# Adds the CUDA or HIP plug-in: vendor/, the calling folder's SOURCES, and its file SORT, which the
+# Adds the CUDA or HIP plug-in: vendor/, the calling folder's sources, and its file SORT, which the
 # vendor's compiler builds. The libraries that load on first use are sought in LIBRARY_DIRECTORY too.
 # Of LINKS, the library that joins cards, it needs only the header.
 function(topos_vendor_plugin kind)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "SORT;LIBRARY_DIRECTORY;LINKS;LINKS_HEADER"
-    "SOURCES;SORT_COMMAND")
+    "SORT_OPTIONS")
   set(object ${CMAKE_CURRENT_BINARY_DIR}/sort.o)
-  add_custom_command(
-    OUTPUT ${object}
-    COMMAND ${arg_SORT_COMMAND} -std=c++17 -O3 -I${PROJECT_SOURCE_DIR} -MD -MF ${object}.d
-            -c ${CMAKE_CURRENT_SOURCE_DIR}/${arg_SORT} -o ${object}
-    DEPENDS ${arg_SORT}
-    DEPFILE ${object}.d
-    COMMENT "Building the sorting kernels for ${kind}"
-    VERBATIM)
-  set(shared ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/vendor)
-  topos_plugin(${kind} ${arg_SOURCES} ${object}
-    ${shared}/compiler.cpp ${shared}/links.cpp ${shared}/runtime.cpp ${shared}/sparse.cpp)
+  topos_vendor_object(${object} ${kind} ${arg_SORT} -std=c++17 -O3 ${arg_SORT_OPTIONS})
+  topos_plugin(${kind} ${object})
+  topos_sources(topos_${kind} *.cpp ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/vendor/*.cpp)
   target_include_directories(topos_${kind} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   if(NOT arg_LIBRARY_DIRECTORY IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
     set_property(TARGET topos_${kind} APPEND PROPERTY INSTALL_RPATH ${arg_LIBRARY_DIRECTORY})

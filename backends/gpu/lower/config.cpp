@@ -10,7 +10,7 @@ namespace {
 using Node = Expression::Node;
 
 std::string load_type(const Node& load) {
-  const std::string type = type_name(load.dtype);
+  const std::string type = to_string(load.dtype);
   if (load.kind == Node::Kind::gather) return fmt::format("Table<{}>", type);
   if (load.access.is_uniform()) return fmt::format("Uniform<{}, {}>", type, load.access.offset);
   return fmt::format("Strided<{}, Index, {}>", type, access_arguments(load.access));
@@ -35,12 +35,9 @@ std::string element_value(const Node& node, std::size_t number) {
 std::string print_application(const Node& node) {
   const bool retypes = node.primitive == &kCast || node.primitive == &kBitcast;
   return fmt::format("math::{}{}(v{})", node.primitive->name,
-                     retypes ? fmt::format("<{}>", type_name(node.dtype)) : "",
+                     retypes ? fmt::format("<{}>", to_string(node.dtype)) : "",
                      fmt::join(node.operands, ", v"));
 }
-
-// kernels/operands.hpp names the types as dtypes are printed.
-std::string type_name(DType dtype) { return to_string(dtype); }
 
 std::string access_arguments(const Access& access) {
   std::string text = fmt::to_string(access.offset);
@@ -67,7 +64,7 @@ std::string print_expression(std::string_view name, const Expression& expression
     if (node.kind == Node::Kind::load) {
       reads += fmt::format("      const auto pack{0} = load{0}(index, Width<N>{{}});\n", number);
     }
-    statements += fmt::format("        const {} v{} = {};\n", type_name(node.dtype), number,
+    statements += fmt::format("        const {} v{} = {};\n", to_string(node.dtype), number,
                               element_value(node, number));
   }
   return fmt::format(
@@ -86,10 +83,10 @@ std::string print_expression(std::string_view name, const Expression& expression
     }}
   }};
 )",
-      fmt::arg("name", name), fmt::arg("type", type_name(expression.dtype())),
+      fmt::arg("name", name), fmt::arg("type", to_string(expression.dtype())),
       fmt::arg("members", members), fmt::arg("initialisers", initialisers),
       fmt::arg("second",
-               result ? fmt::format("const Pack<{}, N>& result", type_name(*result)) : "Width<N>"),
+               result ? fmt::format("const Pack<{}, N>& result", to_string(*result)) : "Width<N>"),
       fmt::arg("reads", reads), fmt::arg("statements", statements),
       fmt::arg("last", expression.nodes.size() - 1));
 }
@@ -117,11 +114,14 @@ Config& Config::flag(std::string_view name, bool value) {
 }
 
 Config& Config::load(std::string_view name, const BoundExpression& bound) {
-  return expression(name, bound, std::nullopt);
+  return function(name, std::nullopt, bound);
 }
 
-Config& Config::function(std::string_view name, DType argument, const BoundExpression& bound) {
-  return expression(name, bound, argument);
+Config& Config::function(std::string_view name, std::optional<DType> argument,
+                         const BoundExpression& bound) {
+  member(print_expression(name, bound.expression, argument, loads_.size()));
+  loads_.insert(loads_.end(), bound.loads.begin(), bound.loads.end());
+  return *this;
 }
 
 Config& Config::epilogue(DType result, const BoundExpression& bound) {
@@ -141,13 +141,6 @@ Config& Config::member(std::string_view text) {
 
 Config& Config::reference(kernels::Reference place) {
   loads_.push_back(place);
-  return *this;
-}
-
-Config& Config::expression(std::string_view name, const BoundExpression& bound,
-                           std::optional<DType> result) {
-  member(print_expression(name, bound.expression, result, loads_.size()));
-  loads_.insert(loads_.end(), bound.loads.begin(), bound.loads.end());
   return *this;
 }
 

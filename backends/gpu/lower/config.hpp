@@ -13,9 +13,6 @@
 
 namespace topos::detail::gpu {
 
-/// The dtype's name in device code.
-std::string type_name(DType dtype);
-
 /// The template arguments that say an access: its offset, and its axes.
 std::string access_arguments(const Access& access);
 
@@ -39,7 +36,8 @@ class Config {
   Config(int threads, bool wide_index, int resident_blocks = 1);
 
   Config& type(std::string_view name, std::string_view definition);
-  Config& type(std::string_view name, DType dtype) { return type(name, type_name(dtype)); }
+  /// kernels/operands.hpp names the types as dtypes are printed.
+  Config& type(std::string_view name, DType dtype) { return type(name, to_string(dtype)); }
   /// An `int`, such as the side of a tile.
   Config& constant(std::string_view name, std::int64_t value);
   /// An `Index`, such as the length of an axis.
@@ -47,8 +45,9 @@ class Config {
   Config& flag(std::string_view name, bool value);
   /// An expression of the index alone.
   Config& load(std::string_view name, const BoundExpression& bound);
-  /// An expression that also takes values of `argument`.
-  Config& function(std::string_view name, DType argument, const BoundExpression& bound);
+  /// An expression that also takes values of `argument`, if there is one.
+  Config& function(std::string_view name, std::optional<DType> argument,
+                   const BoundExpression& bound);
   /// `T`, the dtype that the step computes in, and the expression `Epilogue` of its results.
   Config& epilogue(DType result, const BoundExpression& bound);
   /// Until `close`, members go into a struct called `name`.
@@ -64,9 +63,6 @@ class Config {
   const std::vector<kernels::Reference>& loads() const { return loads_; }
 
  private:
-  Config& expression(std::string_view name, const BoundExpression& bound,
-                     std::optional<DType> result);
-
   int threads_;
   int resident_blocks_;
   std::string text_;

@@ -59,7 +59,7 @@ class ColumnPrinter {
   }
 
  private:
-  std::string type_of(std::size_t node) const { return type_name(step_.work.nodes[node].dtype); }
+  std::string type_of(std::size_t node) const { return to_string(step_.work.nodes[node].dtype); }
 
   static std::string position(const Access& access) {
     return fmt::format("position_at<Index, {}>(index)", access_arguments(access));

@@ -30,9 +30,9 @@ std::string pattern_source() {
   for (const DTypeTraits& row : kDTypes) {
     const DType dtype = row.dtype;
     if (dtype == DType::boolean) continue;
-    const std::string type = type_name(dtype);
+    const std::string type = to_string(dtype);
     add(fmt::format("add_runs_{}", dtype),
-        fmt::format("add_runs<{}, {}>", type, type_name(accumulator_dtype(dtype))), "RunValues");
+        fmt::format("add_runs<{}, {}>", type, to_string(accumulator_dtype(dtype))), "RunValues");
     if (is_floating(dtype)) continue;
     add(fmt::format("check_indices_{}", dtype), fmt::format("check_indices<{}>", type),
         "IndexCheck");

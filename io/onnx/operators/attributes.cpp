@@ -28,21 +28,6 @@ AttributeRule AttributeRule::required() const {
   return rule;
 }
 
-namespace takes {
-
-AttributeRule integer(std::string_view name) { return {name, RuleKind::integer}; }
-AttributeRule flag(std::string_view name) { return {name, RuleKind::flag}; }
-AttributeRule dtype(std::string_view name) { return {name, RuleKind::dtype}; }
-AttributeRule real(std::string_view name) { return {name, RuleKind::real}; }
-AttributeRule text(std::string_view name) { return {name, RuleKind::text}; }
-AttributeRule tensor(std::string_view name) { return {name, RuleKind::tensor}; }
-AttributeRule integers(std::string_view name) { return {name, RuleKind::integers}; }
-AttributeRule reals(std::string_view name) { return {name, RuleKind::reals}; }
-AttributeRule words(std::string_view name) { return {name, RuleKind::words}; }
-AttributeRule graph(std::string_view name) { return {name, RuleKind::graph}; }
-
-}  // namespace takes
-
 namespace {
 
 template <class T>

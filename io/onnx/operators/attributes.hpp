@@ -50,18 +50,20 @@ using AttributeRules = std::vector<AttributeRule>;
 
 namespace takes {
 
-AttributeRule integer(std::string_view name);
+inline AttributeRule integer(std::string_view name) { return {name, AttributeRule::Kind::integer}; }
 /// 0 or 1.
-AttributeRule flag(std::string_view name);
+inline AttributeRule flag(std::string_view name) { return {name, AttributeRule::Kind::flag}; }
 /// The number of one of the library's own dtypes.
-AttributeRule dtype(std::string_view name);
-AttributeRule real(std::string_view name);
-AttributeRule text(std::string_view name);
-AttributeRule tensor(std::string_view name);
-AttributeRule integers(std::string_view name);
-AttributeRule reals(std::string_view name);
-AttributeRule words(std::string_view name);
-AttributeRule graph(std::string_view name);
+inline AttributeRule dtype(std::string_view name) { return {name, AttributeRule::Kind::dtype}; }
+inline AttributeRule real(std::string_view name) { return {name, AttributeRule::Kind::real}; }
+inline AttributeRule text(std::string_view name) { return {name, AttributeRule::Kind::text}; }
+inline AttributeRule tensor(std::string_view name) { return {name, AttributeRule::Kind::tensor}; }
+inline AttributeRule integers(std::string_view name) {
+  return {name, AttributeRule::Kind::integers};
+}
+inline AttributeRule reals(std::string_view name) { return {name, AttributeRule::Kind::reals}; }
+inline AttributeRule words(std::string_view name) { return {name, AttributeRule::Kind::words}; }
+inline AttributeRule graph(std::string_view name) { return {name, AttributeRule::Kind::graph}; }
 
 template <class T, std::size_t N>
 AttributeRule word(std::string_view name, const std::array<Meaning<T>, N>& meanings) {

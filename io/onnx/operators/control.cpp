@@ -17,8 +17,8 @@ namespace {
 using List = std::vector<Tensor>;
 using ValueList = std::vector<Value>;
 
-/// No axis is longer, and no loop will get there.
-constexpr std::int64_t kUnbounded = std::int64_t{1} << 59;
+/// No loop will get there.
+constexpr std::int64_t kUnbounded = detail::kLongestAxis;
 
 List as_tensors(std::span<const Value> values) {
   List tensors;
@@ -39,10 +39,7 @@ Tensor keeping_known(const List& operands, detail::FunctionRef<Tensor()> work) {
 
 Tensor with_axis_at(const Tensor& x, int from, int to) {
   if (from == to) return x;
-  Axes order = axes_between(0, x.rank());
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return keeping_known({x}, [&] { return transpose(x, order); });
+  return keeping_known({x}, [&] { return detail::move_axis(x, from, to); });
 }
 
 bool is_true(const Tensor& known) { return read_integer(known) != 0; }

@@ -33,9 +33,7 @@ Tensor lower_gather(Call& call) {
     fail("the index {} is out of range for an axis of length {}", given, length);
   }
   const std::int64_t index = given < 0 ? given + length : given;
-  return reshape(slice(x, axis, index, index + 1),
-                 joined({lengths_between(x, 0, axis), indices.shape().lengths(),
-                         lengths_between(x, axis + 1, x.rank())}));
+  return reshape(slice(x, axis, index, index + 1), with_axis(x.shape(), axis, indices.shape()));
 }
 
 /// Indices of single elements may be shorter than `x` on the other axes, but not longer.

@@ -153,10 +153,7 @@ Tensor interpolate(const Tensor& x, const Reals& sources, const Stretch& stretch
   const int axis = stretch.axis;
   const Tensor weight = cast(tensor(weights, {std::ssize(weights)}), x.dtype());
   const Tensor terms = read_at(x, places, stretch) * along_axis(weight, axis, x.rank());
-  return sum(reshape(terms, joined({lengths_between(x, 0, axis),
-                                    {std::ssize(sources), taps},
-                                    lengths_between(x, axis + 1, x.rank())})),
-             {axis + 1});
+  return sum(reshape(terms, with_axis(x.shape(), axis, {std::ssize(sources), taps})), {axis + 1});
 }
 
 Reals sources_of(const Stretch& stretch, Mapping mapping) {

@@ -52,8 +52,7 @@ Results lower_split_to_sequence(Call& call) {
       fail("a sequence of over {} tensors is not supported", kLongestSequence);
     for (std::int64_t left = length; left > 0; left -= size) sizes.push_back(std::min(size, left));
   }
-  const Shape without =
-      joined({lengths_between(x, 0, axis), lengths_between(x, axis + 1, x.rank())});
+  const Shape without = with_axis(x.shape(), axis, {});
   Sequence pieces;
   std::int64_t start = 0;
   for (const std::int64_t size : sizes) {

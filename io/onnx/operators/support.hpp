@@ -56,6 +56,7 @@ Tensor along_axis(const Tensor& vector, int axis, int rank);
 Tensor positions(const Shape& shape, int axis);
 
 using detail::widened;
+using detail::with_axis;
 
 /// The value that no element of `dtype` is below, or above, as a scalar.
 Tensor lowest_of(DType dtype);
