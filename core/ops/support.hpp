@@ -72,7 +72,7 @@ bool is_split_along(const Tensor& x, const Axes& axes);
 TOPOS_API Tensor along_axis(const Tensor& x, int axis, int rank);
 
 /// `x` with axis `from` at `to`, and the others in their order.
-Tensor move_axis(const Tensor& x, int from, int to);
+TOPOS_API Tensor move_axis(const Tensor& x, int from, int to);
 
 /// Every axis of `x`.
 Axes all_axes(const Tensor& x);
