@@ -5,7 +5,7 @@ from html import escape
 from math import ceil, floor, log2
 
 from suite.drawing import LogAxis, speed_up_bar
-from suite.record import Record, MedianRange
+from suite.record import MedianRange, Record
 
 # The image brings its own ground, so it can be read whichever scheme a viewer takes it to be in.
 STYLE = "@media (prefers-color-scheme: dark) { svg { color: #e6edf3 } #ground { fill: #0d1117 } }"

@@ -14,8 +14,8 @@ namespace topos::detail {
 using EquationIndex = std::size_t;
 
 /// Given `access` to the result of `view`, the access to its operand, if strides can say it.
-TOPOS_API std::optional<Access> through(const Equation& view, const PerValue<Form>& forms,
-                                        const Access& access);
+std::optional<Access> through(const Equation& view, const PerValue<Form>& forms,
+                              const Access& access);
 
 /// A program without calls, with its edges in both directions.
 class TOPOS_API Graph {

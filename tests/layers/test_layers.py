@@ -18,7 +18,7 @@ SOUND = {
 }
 
 
-def check(files):
+def check(files: dict[str, str]) -> subprocess.CompletedProcess[str]:
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder).resolve()
         for name, text in files.items():
@@ -31,26 +31,26 @@ def check(files):
         for command in commands:
             subprocess.run(command["command"].split(), cwd=root, check=True)
         (root / "compile_commands.json").write_text(json.dumps(commands))
-        arguments = [sys.executable, CHECK, root, "--root", root]
+        arguments = [sys.executable, str(CHECK), folder, "--root", folder]
         return subprocess.run(arguments, capture_output=True, text=True, check=False)
 
 
 class Layers(unittest.TestCase):
-    def assert_fails(self, path, text, message):
+    def assert_fails(self, path: str, text: str, message: str) -> None:
         run = check(SOUND | {path: text})
         self.assertEqual(run.returncode, 1)
         self.assertIn(message, run.stdout)
 
-    def test_downward_uses_and_named_upcalls_pass(self):
+    def test_downward_uses_and_named_upcalls_pass(self) -> None:
         self.assertEqual(check(SOUND).returncode, 0)
 
-    def test_an_upward_include_fails(self):
+    def test_an_upward_include_fails(self) -> None:
         for name in ('"core/plan/high.hpp"', "<core/plan/high.hpp>", '"../plan/high.hpp"'):
             self.assert_fails("core/ops/a.hpp", f"#  include {name}", "stands above it")
 
-    def test_an_upward_symbol_fails(self):
+    def test_an_upward_symbol_fails(self) -> None:
         text = "namespace topos { void high(); void op() { high(); } }"
         self.assert_fails("core/ops/a.cpp", text, "core/ops/ uses topos::high()")
 
-    def test_a_folder_in_no_layer_fails(self):
+    def test_a_folder_in_no_layer_fails(self) -> None:
         self.assert_fails("core/new/a.hpp", "", "it is in no layer")
