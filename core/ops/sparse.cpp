@@ -1,4 +1,3 @@
-
 #include "core/ops/entrywise.hpp"
 #include "core/ops/support.hpp"
 #include "topos/sparse_ops.hpp"

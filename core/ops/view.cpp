@@ -254,7 +254,7 @@ Tensor full(const Shape& shape, const Operand& value, DType dtype) {
   // Not a view, so that a loop whose state starts as zeros has one plan.
   const Tensor given = to_tensor("full", value, dtype);
   const CallSignature signature("full", given, shape);
-  if (Trace::current() != nullptr || !signature.is_complete())
+  if (Trace::current() != nullptr || !signature.is_complete() || given.shape() == shape)
     return contiguous(broadcast_to(given, shape));
   const auto filled = [&] { return std::vector{broadcast_to(given, shape)}; };
   return contiguous(execute(signature, filled, Results::stored).front());

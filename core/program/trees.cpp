@@ -1,4 +1,3 @@
-
 #include "core/tensor/fail.hpp"
 #include "topos/tree.hpp"
 

@@ -1,4 +1,3 @@
-
 #include "core/ops/support.hpp"
 #include "core/transforms/derivations.hpp"
 

@@ -86,6 +86,13 @@ TEST_F(CommonWork, ValuesThatHappenToBeEqualChangeNoPlan) {
   EXPECT_EQ(plan_with(2, 2), plan_with(2, 3));
 }
 
+TEST_F(CommonWork, EqualScalarsOnTheHostAreOneOperand) {
+  const Tensor a = full({}, 2);
+  const Tensor b = full({}, 2);
+  const auto twice = [&](const Tensor& x) { return matmul(x * a, x) + matmul(x * b, x); };
+  EXPECT_EQ(count(checked_plan(twice), "matmul of"), 1);
+}
+
 TEST_F(CommonWork, ABodyIsMergedToo) {
   const auto looped = [&](const Tensor& x) {
     const auto step = [&](const Tensor& h, const Tensor& row) {

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from pages import ROOT, Page, read_manual
+from pages import ROOT, Page, read_manual, read_page
 
 LINK = re.compile(r"\]\(([^)\s]+)\)")
 SOURCE = re.compile(
@@ -72,8 +72,9 @@ def omissions(readme: Page, others: list[Page]) -> Iterator[str]:
 
 def main() -> int:
     manual = read_manual()
-    pages = {ROOT / page.path: page for page in manual}
-    faults = list(omissions(manual[0], manual[1:]))
+    changelog = read_page(Path("CHANGELOG.md"))
+    pages = {ROOT / page.path: page for page in (*manual, changelog)}
+    faults = [*omissions(manual[0], manual[1:]), *broken_links(changelog, pages)]
     for page in manual:
         faults += [*broken_links(page, pages), *absent_sources(page), *stale_quotations(page)]
     print(*faults, f"references: {len(manual)} pages, {len(faults)} faults", sep="\n")
