@@ -49,7 +49,8 @@ std::optional<BiasAndClamp<T>> match_bias_and_clamp(const ChainLayer& layer,
     if (next->operation != operation || values[next->place].kind != Node::Kind::load) return {};
     const HostBufferRef loaded =
         activation_parameter(context.plan, context.constants, values[next++->place], layer.outputs);
-    return {loaded->data<T>(), loaded->data<T>() + loaded->bytes() / sizeof(T)};
+    const std::span elements(loaded->data<T>(), loaded->bytes() / sizeof(T));
+    return {elements.begin(), elements.end()};
   };
   const auto take_bound = [&](accumulator::Operation operation, T& bound) {
     const std::vector<T> bounds = take(operation);

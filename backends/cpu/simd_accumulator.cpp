@@ -67,6 +67,7 @@ std::int64_t run_blocks(std::span<const Instruction> instructions, const Place* 
                         std::int64_t i, std::int64_t count) {
   static_assert(accumulator::kBlock % kSize == 0);
   using D = std::conditional_t<(kSize < kLanes<Tag<T>>), hn::CappedTag<T, kSize>, Tag<T>>;
+  // NOLINTBEGIN(bugprone-macro-parentheses): a label and a goto cannot be put in brackets.
   // clang-format off
 #define TOPOS_LABELS(name) &&name, &&name##_element,
   static const void* const kLabels[]{  // In the order of the opcodes.
@@ -85,6 +86,7 @@ name##_element:                                                                 
   operate_on_element<Operation::name>(x, places[now->place]);                                \
   TOPOS_JUMP(++now);
   // clang-format on
+  // NOLINTEND(bugprone-macro-parentheses)
   TOPOS_JUMP(now);
 load_stream:  // It runs on into `load`.
   fetch<kSize * sizeof(T), 3>(at<T>(places[now->place], i), kBytesAhead);
