@@ -1,7 +1,9 @@
 # CTest reads this before it runs any test, and every test inherits these variables.
 
 # Verification traces every eager shortcut again, so some tests turn it off, as users have it.
-set(ENV{TOPOS_VERIFY} 1)
+if(NOT DEFINED ENV{TOPOS_VERIFY})
+  set(ENV{TOPOS_VERIFY} 1)
+endif()
 
 # A kernel's key leaves out the options that a plug-in adds itself, so checkouts share a kernel cache
 # only if they agree in these sources. A test that needs an empty cache makes its own.
