@@ -88,14 +88,17 @@ TEST_P(Accumulator, AScalarTakesAShortcutOnlyWhereNoBitChanges) {
 }
 
 TEST_P(Accumulator, APoolGoesFirstOnlyThroughMonotoneInstructions) {
-  const auto pools = [](const Tensor& x, const Tensor& a) {
-    const Tensor shifted = x + a;
-    return List{max_pool(-shifted, {2, 2}), max_pool(a * -x, {2, 2}), max_pool(-x + a, {2, 2}),
-                max_pool(shifted * shifted, {2, 2}), max_pool(shifted * a - shifted, {2, 2})};
-  };
   Random random(2);
-  expect_reference_bits(pools, awkward({1, 12, 16, 40}, DType::f32, random),
-                        awkward({12, 1, 1}, DType::f32, random));
+  const Tensor image = awkward({1, 12, 16, 40}, DType::f32, random);
+  const Tensor of_planes = awkward({12, 1, 1}, DType::f32, random);
+  // Each has a plan of its own, or else the sum that they share would be stored.
+  for (int which = 0; which < 5; ++which) {
+    const auto pool = [&](const Tensor& x, const Tensor& a) {
+      const Tensor y = x + a;
+      return max_pool(List{-y, a * -x, -x + a, y * y, y * a - y}[which], {2, 2});
+    };
+    expect_reference_bits(pool, image, of_planes);
+  }
 }
 
 std::vector<DeviceSetup> cpu_setups() {
