@@ -60,13 +60,7 @@ TreeForms argument_tree(const Call& call) {
 TreeForms tree_forms(const Labelled& tree) { return {forms_of(tree.tensors), tree.paths}; }
 
 UserBody::UserBody(const Call& call, const std::vector<Form>& forms) {
-  Call watched = call;
-  watched.run = [&](Tensors leaves) {
-    Call::Traced result = call.run(std::move(leaves));
-    returned = result.returned;
-    return result;
-  };
-  const TracedCall traced = trace_call(watched, forms);
+  const TracedCall traced = trace_call(call, forms, &returned);
   closed = without_calls(traced.closed);
   results = {output_forms(*closed.program), traced.names.results};
 }

@@ -263,15 +263,9 @@ Returned jacobian_call(const Call& call, const LeafCounts& counts, std::size_t w
 }
 
 Returned shapes_call(const Call& call) {
-  Call watched = call;
-  std::vector<Tensor> variables;
-  watched.run = [&](std::vector<Tensor> leaves) {
-    Call::Traced traced = call.run(std::move(leaves));
-    variables = traced.returned.tensors;
-    return traced;
-  };
-  std::shared_ptr<const void> skeleton = trace_as_given(watched).skeleton;
-  return {std::move(variables), std::move(skeleton)};
+  Returned variables;
+  trace_call(call, forms_of(call.arguments.tensors), &variables);
+  return variables;
 }
 
 }  // namespace topos::detail

@@ -32,7 +32,7 @@ void TracedCall::check_dense_results(std::string_view operation) const {
   }
 }
 
-TracedCall trace_call(const Call& call, const std::vector<Form>& forms) {
+TracedCall trace_call(const Call& call, const std::vector<Form>& forms, Returned* returned) {
   const std::vector<Tensor>& given = call.arguments.tensors;
   Trace trace;
   std::vector<Tensor> variables;
@@ -44,6 +44,7 @@ TracedCall trace_call(const Call& call, const std::vector<Form>& forms) {
     variables.push_back(trace.add_argument(forms[i], std::move(pattern)));
   }
   Call::Traced result = call.run(std::move(variables));
+  if (returned != nullptr) *returned = result.returned;
 
   TracedCall traced{prune(trace.finish(result.returned.tensors)),
                     {call.argument_paths(), std::move(result.result_paths)},

@@ -38,7 +38,9 @@ struct TracedCall {
 };
 
 /// Runs the function on variables of these forms, one for each leaf of the call's arguments.
-TracedCall trace_call(const Call& call, const std::vector<Form>& forms);
+/// `returned`, if given, receives the variables that the function returned.
+TracedCall trace_call(const Call& call, const std::vector<Form>& forms,
+                      Returned* returned = nullptr);
 
 /// The forms of tensors.
 TOPOS_API std::vector<Form> forms_of(const std::vector<Tensor>& tensors);

@@ -39,12 +39,19 @@ struct Call {
     std::vector<std::string> result_paths;
   };
 
+  std::vector<std::string> argument_paths() const { return paths_of(tree); }
+  /// Runs the function on other leaves.
+  Traced run(std::vector<Tensor> leaves) const { return function(tree, std::move(leaves)); }
+
   /// Differs between argument types.
   const void* signature;
   Leaves arguments;
-  std::function<std::vector<std::string>()> argument_paths;
-  /// Runs the function on other leaves.
-  std::function<Traced(std::vector<Tensor>)> run;
+  /// The tuple of references to the arguments, which only the next two can read.
+  const void* tree;
+  std::vector<std::string> (*paths_of)(const void* tree);
+  std::function<Traced(const void* tree, std::vector<Tensor> leaves)> function;
+  /// Keeps the arguments alive, if the caller does not.
+  std::shared_ptr<const void> owner;
   /// The caller's handles to the leaves that it gives up.
   std::vector<Tensor*> donated;
 };
@@ -72,24 +79,58 @@ TOPOS_API PlanSummary plan_site(SiteCache& cache, const Call& call);
 template <class... Args>
 inline char signature_tag = 0;
 
-/// The call refers to `function` and `arguments`, so it must not outlive them.
 template <class Function, class... Args>
-Call erase_call(Function& function, const std::tuple<const Args&...>& arguments) {
-  const auto run = [&function, &arguments](std::vector<Tensor> leaves) {
-    auto traced = with_leaves(std::tuple<Args...>(arguments), std::move(leaves));
-    if constexpr (std::is_void_v<decltype(std::apply(function, traced))>) {
-      std::apply(function, traced);
+std::decay_t<std::invoke_result_t<Function&, Args&...>> result_of(Function&, const Args&...);
+
+template <class T>
+void delete_erased(void* value) {
+  delete static_cast<T*>(value);
+}
+
+/// Like `make_shared`, which would add some fifty functions to a program for each type of lambda.
+template <class T>
+std::shared_ptr<void> boxed(T value) {
+  return {static_cast<void*>(new T(std::move(value))), delete_erased<T>};
+}
+
+/// The part of `erase_call` that is compiled once for each signature, not once for each function.
+template <class Result, class... Args>
+Call erase_signature(void* function, Result (*invoke)(void*, Args&...),
+                     const std::tuple<const Args&...>& arguments) {
+  using Tree = std::tuple<const Args&...>;
+  const auto paths_of = [](const void* tree) {
+    return leaf_paths(*static_cast<const Tree*>(tree));
+  };
+  const auto run = [function, invoke](const void* tree, std::vector<Tensor> leaves) {
+    auto traced =
+        with_leaves(std::tuple<Args...>(*static_cast<const Tree*>(tree)), std::move(leaves));
+    const auto on = [&](Args&... each) { return invoke(function, each...); };
+    if constexpr (std::is_void_v<Result>) {
+      std::apply(on, traced);
       return Call::Traced{};
     } else {
-      auto result = std::apply(function, traced);
+      Result result = std::apply(on, traced);
       Call::Traced out{{flatten(result).tensors, nullptr}, leaf_paths(result)};
-      out.returned.skeleton = std::make_shared<const decltype(result)>(
-          with_leaves(std::move(result), std::vector<Tensor>(out.result_paths.size())));
+      out.returned.skeleton =
+          boxed(with_leaves(std::move(result), std::vector<Tensor>(out.result_paths.size())));
       return out;
     }
   };
-  return {&signature_tag<Args...>, flatten(arguments),
-          [&arguments] { return leaf_paths(arguments); }, run};
+  return {&signature_tag<Args...>, flatten(arguments), &arguments, paths_of, run};
+}
+
+template <class Result, class Function, class... Args>
+Result invoke_erased(void* function, Args&... args) {
+  return std::invoke(*reinterpret_cast<Function*>(function), args...);
+}
+
+/// The call refers to `function` and `arguments`, so it must not outlive them.
+template <class Function, class... Args>
+Call erase_call(Function& function, const std::tuple<const Args&...>& arguments) {
+  using Result = decltype(result_of(function, std::declval<const Args&>()...));
+  Result (*const invoke)(void*, Args&...) = invoke_erased<Result, Function, Args...>;
+  return erase_signature(const_cast<void*>(reinterpret_cast<const void*>(&function)), invoke,
+                         arguments);
 }
 
 /// Adds the leaves of an argument that was passed as an rvalue.
@@ -134,7 +175,7 @@ class Site {
   auto operator()(Args&&... args) const {
     using Result = std::decay_t<std::invoke_result_t<Function&, std::decay_t<Args>&...>>;
     const auto arguments = std::tie(std::as_const(args)...);
-    detail::Call call = detail::erase_call(*function_, arguments);
+    detail::Call call = detail::erase_call(callee(), arguments);
     (detail::note_donation<Args>(args, call.donated), ...);
     detail::Returned returned = detail::call_site(*cache_, call);
     return detail::restored<Result>(returned);
@@ -143,22 +184,24 @@ class Site {
   /// The program that these arguments trace to.
   template <class... Args>
   ProgramListing program(const Args&... args) const {
-    return detail::list_site(*cache_, detail::erase_call(*function_, std::tie(args...)));
+    return detail::list_site(*cache_, detail::erase_call(callee(), std::tie(args...)));
   }
 
   /// Compiles for these arguments without running, and says how their device would run them.
   template <class... Args>
   PlanSummary plan(const Args&... args) const {
-    return detail::plan_site(*cache_, detail::erase_call(*function_, std::tie(args...)));
+    return detail::plan_site(*cache_, detail::erase_call(callee(), std::tie(args...)));
   }
 
  private:
   friend detail::Sites;
 
   Site(Function function, std::shared_ptr<detail::SiteCache> cache)
-      : function_(std::make_shared<Function>(std::move(function))), cache_(std::move(cache)) {}
+      : function_(detail::boxed(std::move(function))), cache_(std::move(cache)) {}
 
-  std::shared_ptr<Function> function_;
+  Function& callee() const { return *static_cast<Function*>(function_.get()); }
+
+  std::shared_ptr<void> function_;
   std::shared_ptr<detail::SiteCache> cache_;
 };
 

@@ -47,14 +47,13 @@ inline constexpr std::tuple<> kNoArguments;
 /// A call that keeps copies of its arguments.
 template <class Function, class... Args>
 Call owning_call(Function& function, const Args&... args) {
-  const auto values = std::make_shared<const std::tuple<Args...>>(args...);
-  const auto arguments = std::apply(
-      [](const Args&... each) {
-        return std::make_shared<const std::tuple<const Args&...>>(each...);
-      },
-      *values);
-  Call call = erase_call(function, *arguments);
-  call.argument_paths = [values, arguments] { return leaf_paths(*arguments); };
+  struct Copies {
+    std::tuple<Args...> values;
+    std::tuple<const Args&...> references = values;
+  };
+  const std::shared_ptr<const Copies> copies(new Copies{std::tuple<Args...>(args...)});
+  Call call = erase_call(function, copies->references);
+  call.owner = copies;
   return call;
 }
 

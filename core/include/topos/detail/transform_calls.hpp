@@ -58,9 +58,6 @@ TOPOS_API Returned vmap_call(const Call& call, const LeafCounts& counts,
                              std::optional<ScopeId> map = {});
 TOPOS_API Returned shapes_call(const Call& call);
 
-template <class Function, class... Args>
-std::decay_t<std::invoke_result_t<Function&, Args&...>> result_of(Function&, const Args&...);
-
 template <class Tree>
 Labelled labelled(const Tree& tree) {
   return {flatten(tree).tensors, leaf_paths(tree)};
@@ -99,8 +96,9 @@ struct Sites {
 template <class Function, class Rule>
 auto transformed(Function function, const Derivation& derivation, Rule rule) {
   [[maybe_unused]] SiteCache* const cache = Sites::cache_of(function);
-  auto derived = [inner = std::make_shared<Function>(std::move(function)),
-                  rule](const auto&... args) { return rule(*inner, args...); };
+  auto derived = [inner = boxed(std::move(function)), rule](const auto&... args) {
+    return rule(*static_cast<Function*>(inner.get()), args...);
+  };
   if constexpr (kIsInstance<Function, Site>) {
     return Sites::make(std::move(derived), derived_cache(*cache, derivation));
   } else {
