@@ -1,6 +1,6 @@
 # Compiles the sources of each folder as one unit. Most of a file's time goes to the headers and
 # templates that its neighbours use too, so this shortens a cold build and its lint to a third. Names
-# in anonymous namespaces must be unique within a folder. A source with options of its own, or with
+# in anonymous namespaces must be unique within a unit. A source with options of its own, or with
 # SKIP_UNITY_BUILD_INCLUSION, stays apart.
 
 option(TOPOS_UNITY "Compile each folder as one unit" ON)
@@ -10,15 +10,23 @@ set(TOPOS_COLD_FOLDERS
   backends/common backends/gpu/lower cli core/check core/control core/domains core/nn core/ops core/plan core/plan/patterns core/solve
   core/shard core/transforms examples io/onnx io/onnx/operators
   io/conformance io/programs io/stablehlo CACHE INTERNAL "")
+# Each folder of tests would compile the same parts of GoogleTest again, so related ones share a
+# unit. It takes the name and the options of the first.
+set(TOPOS_SHARED_UNITS
+  "tests/core tests/backends/gpu tests/programs"
+  "tests/devices tests/backends/cpu tests/jit"
+  "tests/io tests/onnx tests/transport"
+  "tests/nn tests/circuits tests/domains tests/shard tests/solve"
+  "tests/transforms tests/cli tests/control" CACHE INTERNAL "")
 set(TOPOS_SANITIZER_OPTIONS
   -O1 -g1 -UNDEBUG -fsanitize=address,undefined -fno-sanitize-recover=all CACHE INTERNAL "")
 # Instrumented code takes so long to optimise that only the loops over elements repay it.
 set(TOPOS_FOLDERS_OPTIMISED_UNDER_SANITIZERS
   backends/cpu backends/cpu/reference backends/emulator core/tensor io/models CACHE INTERNAL "")
-# These tests instantiate the public headers' templates, or ask whether they are instrumented. The
+# These units of tests instantiate the public headers' templates, or ask whether they are instrumented. The
 # others only call the library, so they are compiled as in a release build, and come from ccache.
 set(TOPOS_TEST_FOLDERS_UNDER_SANITIZERS
-  tests/backends/driver tests/cli tests/control tests/transforms CACHE INTERNAL "")
+  tests/backends/driver tests/transforms CACHE INTERNAL "")
 # ThreadSanitizer watches the folders whose data threads share. The others are compiled as in a
 # release build, and come from ccache. One instruction set shows the same races as three.
 set(TOPOS_FOLDERS_UNDER_THREAD_SANITIZER
@@ -59,6 +67,9 @@ function(topos_group_by_folder target)
     if(NOT generated)
       cmake_path(GET source PARENT_PATH folder)
       cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+      if(TOPOS_SHARED_UNITS MATCHES "([^ ;]+)[^;]* ${folder}( |;|$)")
+        set(folder ${CMAKE_MATCH_1})
+      endif()
       string(MAKE_C_IDENTIFIER ${folder} group)
       set_property(SOURCE ${source} TARGET_DIRECTORY ${target} PROPERTY UNITY_GROUP ${group})
       topos_folder_options(options ${target} "${folder}")

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include <topos/topos.hpp>
+#include <topos/tensor.hpp>
 
 namespace example {
 
