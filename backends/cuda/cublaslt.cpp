@@ -9,7 +9,7 @@
 
 #include "backends/cuda/dense.hpp"
 
-namespace topos::vendor {
+namespace topos::plugin {
 namespace {
 
 struct Blas {
@@ -45,10 +45,10 @@ void check_blas(cublasStatus_t status, const char* action) {
   }
   const std::string message = fmt::format("cuBLASLt: {}: {}", action, blas().status_name(status));
   if (status == CUBLAS_STATUS_ALLOC_FAILED) {
-    throw plugin::OutOfMemory(message);
+    throw OutOfMemory(message);
   }
   if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_ARCH_MISMATCH) {
-    throw plugin::Unsupported(message);
+    throw Unsupported(message);
   }
   throw std::runtime_error(message);
 }
@@ -191,10 +191,10 @@ class Gemm final : public DenseRoutine {
 std::unique_ptr<DenseRoutine> make_gemm(int device, const abi::DenseShape& shape) {
   // Some of its kernels lay the batch along an axis of the grid, and it may choose them for more.
   if (shape.gemm.batch > UINT16_MAX) {
-    plugin::fail<plugin::Unsupported>("cuBLASLt is given at most {} matrices, not {}", UINT16_MAX,
-                                      shape.gemm.batch);
+    fail<Unsupported>("cuBLASLt is given at most {} matrices, not {}", UINT16_MAX,
+                      shape.gemm.batch);
   }
   return std::make_unique<Gemm>(device, shape, shape.gemm);
 }
 
-}  // namespace topos::vendor
+}  // namespace topos::plugin

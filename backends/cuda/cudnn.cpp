@@ -9,7 +9,7 @@
 
 #include <cudnn.h>
 
-namespace topos::vendor {
+namespace topos::plugin {
 namespace {
 
 /// cuDNN opens its parts and cuBLASLt by name on first use, and aborts the process if one is
@@ -60,13 +60,13 @@ Dnn& dnn() {
 template <class Exception = std::runtime_error>
 void check_dnn(cudnnStatus_t status, const char* action) {
   if (status != CUDNN_STATUS_SUCCESS) {
-    plugin::fail<Exception>("cuDNN: {}: {}", action, dnn().status_name(status));
+    fail<Exception>("cuDNN: {}: {}", action, dnn().status_name(status));
   }
 }
 
 /// cuDNN has many statuses for a shape, a type or a card that it does not take. Until a kernel has
 /// been chosen, each leaves the convolution to the project's own.
-constexpr auto kCheckSupport = check_dnn<plugin::Unsupported>;
+constexpr auto kCheckSupport = check_dnn<Unsupported>;
 
 /// The library's mutex is held, and the device is current.
 cudnnHandle_t dnn_session(int device) {
@@ -174,16 +174,16 @@ std::unique_ptr<DenseRoutine> make_convolution(int device, const abi::DenseShape
   return std::make_unique<Convolution>(device, shape, shape.convolution);
 }
 
-}  // namespace topos::vendor
+}  // namespace topos::plugin
 
 #else
 
-namespace topos::vendor {
+namespace topos::plugin {
 
 std::unique_ptr<DenseRoutine> make_convolution(int /*device*/, const abi::DenseShape& /*shape*/) {
-  plugin::fail<plugin::Unsupported>("the plug-in was built without cuDNN's headers");
+  fail<Unsupported>("the plug-in was built without cuDNN's headers");
 }
 
-}  // namespace topos::vendor
+}  // namespace topos::plugin
 
 #endif

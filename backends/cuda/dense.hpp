@@ -7,9 +7,9 @@
 
 #include "backends/gpu/driver/vendor/common.hpp"
 
-namespace topos::vendor {
+namespace topos::plugin {
 
-// Both throw `plugin::Unsupported` if the library is absent or has no kernel for the shape.
+// Both throw `Unsupported` if the library is absent or has no kernel for the shape.
 
 std::unique_ptr<DenseRoutine> make_gemm(int device, const abi::DenseShape& shape);
 std::unique_ptr<DenseRoutine> make_convolution(int device, const abi::DenseShape& shape);
@@ -19,20 +19,12 @@ inline SharedLibrary optional_library(const std::string& name) {
   try {
     return SharedLibrary(name);
   } catch (const std::runtime_error& error) {
-    throw plugin::Unsupported(error.what());
+    throw Unsupported(error.what());
   }
-}
-
-/// The address of 0 or 1, in the type that a product of `factors` sums in.
-inline const void* scale_factor(abi::Scalar factors, int value) {
-  static constexpr float kSingles[] = {0, 1};
-  static constexpr double kDoubles[] = {0, 1};
-  return factors == abi::Scalar::f64 ? static_cast<const void*>(&kDoubles[value])
-                                     : &kSingles[value];
 }
 
 /// Owns a descriptor. Its deleter is the library's function, whose status can only be success.
 template <class Handle, class Status>
 using Descriptor = std::unique_ptr<std::remove_pointer_t<Handle>, Status (*)(Handle)>;
 
-}  // namespace topos::vendor
+}  // namespace topos::plugin

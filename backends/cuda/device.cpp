@@ -4,7 +4,7 @@
 #include "backends/gpu/driver/plugin.hpp"
 #include "backends/gpu/driver/vendor/common.hpp"
 
-namespace topos::vendor {
+namespace topos::plugin {
 namespace {
 
 /// Not linked, so that the plug-in loads and compiles where there is no driver.
@@ -24,7 +24,7 @@ const Contexts& contexts() {
 Binding current_binding() {
   CUcontext context = nullptr;
   if (const CUresult result = contexts().get(&context); result != CUDA_SUCCESS) {
-    plugin::fail("reading the current context: driver error {}", static_cast<int>(result));
+    fail("reading the current context: driver error {}", static_cast<int>(result));
   }
   return context;
 }
@@ -32,7 +32,7 @@ Binding current_binding() {
 void restore_binding(Binding binding) noexcept { contexts().set(binding); }
 
 void describe(const DeviceProperties& device, abi::Properties& properties) {
-  plugin::set_text(properties.architecture, fmt::format("sm_{}{}", device.major, device.minor));
+  set_text(properties.architecture, fmt::format("sm_{}{}", device.major, device.minor));
   properties.limits.threads_per_axis = UINT64_MAX;
   properties.limits.shared_bytes_per_block = device.sharedMemPerBlockOptin;
   properties.limits.shared_bytes_per_multiprocessor = device.sharedMemPerMultiprocessor;
@@ -43,48 +43,51 @@ std::string format_version(int version) {
   return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
 }
 
-Error pin_memory(void** address, std::size_t bytes) { return cudaMallocHost(address, bytes); }
+void allocate_pinned(int /*device*/, std::size_t bytes, void** address) {
+  check(cudaMallocHost(address, bytes), "pinning host memory");
+}
 
 Error free_pinned_memory(void* address) { return cudaFreeHost(address); }
 
-abi::Module* load_code(const void* code) {
+void load_module(int /*device*/, const void* code, std::size_t /*bytes*/, abi::Module** module) {
   cudaLibrary_t library = nullptr;
   check(cudaLibraryLoadData(&library, code, nullptr, nullptr, 0, nullptr, nullptr, 0),
         "loading a module");
-  return reinterpret_cast<abi::Module*>(library);
+  *module = reinterpret_cast<abi::Module*>(library);
 }
 
 void unload_code(abi::Module* module) {
   check(cudaLibraryUnload(reinterpret_cast<cudaLibrary_t>(module)), "unloading a module");
 }
 
-abi::Kernel* load_kernel(int device, abi::Module* module, const char* name,
-                         std::size_t shared_bytes) {
-  cudaKernel_t kernel = nullptr;
-  check(cudaLibraryGetKernel(&kernel, reinterpret_cast<cudaLibrary_t>(module), name), "finding it");
+void find_kernel(int device, abi::Module* module, const char* name, std::size_t shared_bytes,
+                 abi::Kernel** kernel) {
+  cudaKernel_t found = nullptr;
+  check(cudaLibraryGetKernel(&found, reinterpret_cast<cudaLibrary_t>(module), name), "finding it");
   // This also loads the kernel onto the device, which would otherwise wait for its first launch.
   cudaFuncAttributes attributes{};
-  check(cudaFuncGetAttributes(&attributes, kernel), "loading it");
+  check(cudaFuncGetAttributes(&attributes, found), "loading it");
   if (shared_bytes > static_cast<std::size_t>(attributes.maxDynamicSharedSizeBytes)) {
     int limit = 0;
     check(cudaDeviceGetAttribute(&limit, cudaDevAttrMaxSharedMemoryPerBlockOptin, device),
           "reading the limit on shared memory");
     check_shared_memory(attributes.sharedSizeBytes, shared_bytes, limit);
     // The attribute is only a ceiling. At its highest, no later request can lower it.
-    check(cudaKernelSetAttributeForDevice(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+    check(cudaKernelSetAttributeForDevice(found, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                           limit - static_cast<int>(attributes.sharedSizeBytes),
                                           device),
           "raising its limit on shared memory");
   }
-  return reinterpret_cast<abi::Kernel*>(kernel);
+  *kernel = reinterpret_cast<abi::Kernel*>(found);
 }
 
-Error launch_kernel(Stream stream, abi::Kernel* kernel, const abi::Launch& launch,
-                    const void* arguments, std::size_t /*argument_bytes*/) {
+void launch(int /*device*/, abi::Stream* stream, abi::Kernel* kernel, const abi::Launch* shape,
+            const void* arguments, std::size_t /*argument_bytes*/) {
   void* parameters[] = {const_cast<void*>(arguments)};
-  return cudaLaunchKernel(kernel, {launch.grid.x, launch.grid.y, launch.grid.z},
-                          {launch.block.x, launch.block.y, launch.block.z}, parameters,
-                          launch.shared_bytes, stream);
+  check(cudaLaunchKernel(kernel, {shape->grid.x, shape->grid.y, shape->grid.z},
+                         {shape->block.x, shape->block.y, shape->block.z}, parameters,
+                         shape->shared_bytes, native(stream)),
+        "launching");
 }
 
 std::unique_ptr<DenseRoutine> make_dense(int device, const abi::DenseShape& shape) {
@@ -98,11 +101,11 @@ void check_can_sort(int device) {
   check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device), "sorting");
   check(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device), "sorting");
   if (10 * major + minor < TOPOS_OLDEST_ARCHITECTURE) {
-    plugin::fail(
+    fail(
         "sorting: the plug-in was built for sm_{} and later; add {}{} to "
         "TOPOS_CUDA_ARCHITECTURES",
         TOPOS_OLDEST_ARCHITECTURE, major, minor);
   }
 }
 
-}  // namespace topos::vendor
+}  // namespace topos::plugin

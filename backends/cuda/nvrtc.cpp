@@ -6,7 +6,7 @@
 #include "backends/gpu/driver/plugin.hpp"
 #include "backends/gpu/driver/vendor/common.hpp"
 
-namespace topos::vendor {
+namespace topos::plugin {
 namespace {
 
 /// What to ask of NVRTC for a card. One that it does not know gets PTX for the latest architecture
@@ -17,7 +17,7 @@ std::string target_for(const SharedLibrary& compiler, std::string_view architect
   const char* const end = architecture.data() + architecture.size();
   if (!architecture.starts_with(kPrefix) ||
       std::from_chars(architecture.data() + kPrefix.size(), end, number).ptr != end) {
-    plugin::fail("expected an architecture such as sm_90");
+    fail("expected an architecture such as sm_90");
   }
   int count = 0;
   check_compiler(TOPOS_LOOK_UP(compiler, nvrtcGetNumSupportedArchs)(&count));
@@ -25,7 +25,7 @@ std::string target_for(const SharedLibrary& compiler, std::string_view architect
   check_compiler(TOPOS_LOOK_UP(compiler, nvrtcGetSupportedArchs)(known.data()));
   const auto later = std::ranges::upper_bound(known, number);
   if (later == known.begin()) {
-    plugin::fail("this release of NVRTC knows nothing before sm_{}", known.at(0));
+    fail("this release of NVRTC knows nothing before sm_{}", known.at(0));
   }
   return fmt::format("{}_{}", later[-1] == number ? "sm" : "compute", later[-1]);
 }
@@ -36,7 +36,7 @@ std::string start_compiler(const SharedLibrary& compiler) {
   int major = 0;
   int minor = 0;
   if (TOPOS_LOOK_UP(compiler, nvrtcVersion)(&major, &minor) != NVRTC_SUCCESS) {
-    plugin::fail("NVRTC does not give its version");
+    fail("NVRTC does not give its version");
   }
   // NVRTC opens its second library by name alone, which fails unless the system's loader knows the
   // toolkit's folder. One that is loaded already is found.
@@ -80,7 +80,7 @@ std::string take_output(const SharedLibrary& compiler, nvrtcProgram program,
   std::size_t size = 0;
   check_compiler(get_size(program, &size));
   if (size == 0) {
-    plugin::fail("NVRTC gave no code");
+    fail("NVRTC gave no code");
   }
   std::string output(size, '\0');
   check_compiler(get(program, output.data()));
@@ -90,4 +90,4 @@ std::string take_output(const SharedLibrary& compiler, nvrtcProgram program,
   return output;
 }
 
-}  // namespace topos::vendor
+}  // namespace topos::plugin

@@ -14,7 +14,7 @@
 #define TOPOS_SPARSE(name) cusparse##name
 #define TOPOS_SPARSE_CONSTANT(name) CUSPARSE_##name
 
-namespace topos::vendor {
+namespace topos::plugin {
 
 using DeviceProperties = cudaDeviceProp;
 
@@ -44,4 +44,4 @@ inline constexpr cusparseOrder_t kColumnOrder = CUSPARSE_ORDER_COL;
 inline constexpr cusparseSpMMAlg_t kRowAlgorithm = CUSPARSE_SPMM_CSR_ALG2;
 inline constexpr cusparseSpMMAlg_t kColumnAlgorithm = CUSPARSE_SPMM_CSR_ALG1;
 
-}  // namespace topos::vendor
+}  // namespace topos::plugin

@@ -1,4 +1,4 @@
-#include "backends/emulator/compiler.hpp"
+// The host compiler, $TOPOS_EMULATOR_CXX or `c++`, as the emulator's run-time compiler.
 
 #include <algorithm>
 #include <map>
@@ -14,9 +14,10 @@
 
 #include "backends/emulator/devices.hpp"
 #include "backends/emulator/memory_file.hpp"
-#include "backends/gpu/driver/plugin.hpp"
+#include "backends/gpu/driver/entries.hpp"
+#include "core/tensor/map_to_vector.hpp"
 
-namespace topos::emulator {
+namespace topos::plugin {
 namespace {
 
 std::string compiler_name() {
@@ -43,7 +44,7 @@ std::string run_tool(std::vector<std::string> words,
   const int error = posix_spawnp(&child, pointers[0], &actions, nullptr, pointers.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {
-    plugin::fail(
+    fail(
         "cannot run '{}': {}; the emulator needs a C++20 compiler, which "
         "TOPOS_EMULATOR_CXX may name",
         words[0], std::strerror(error));
@@ -52,7 +53,7 @@ std::string run_tool(std::vector<std::string> words,
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
   if (status != 0) {
-    plugin::fail("{} failed:\n{}", words[0], log.read());
+    fail("{} failed:\n{}", words[0], log.read());
   }
   return log.read();
 }
@@ -85,10 +86,7 @@ class Sources {
   const MemoryFile& source() const { return files_.at(kSourceName); }
 
   std::vector<const MemoryFile*> all() const {
-    std::vector<const MemoryFile*> files;
-    files.reserve(files_.size());
-    for (const auto& [name, file] : files_) files.push_back(&file);
-    return files;
+    return detail::map_to_vector(files_, [](const auto& named) { return &named.second; });
   }
 
  private:
@@ -155,19 +153,20 @@ std::vector<std::string> common_options() {
 
 }  // namespace
 
-void compiler_version(abi::Sink text) { plugin::write(text, version()); }
+void compiler_version(abi::Sink text) { write(text, version()); }
 
 void compiler_identity(abi::Sink text) {
-  plugin::write(text, fmt::format("{} {}", version(), fmt::join(common_options(), " ")));
+  write(text, fmt::format("{} {}", version(), fmt::join(common_options(), " ")));
 }
 
+/// Gives a shared object. It makes no file in any folder, and nor do the tools that it runs.
 void compile(const abi::Compilation* compilation, abi::Sink output) {
   const int warp_size = card_named(compilation->architecture).limits.warp_size;
   const Sources sources(*compilation);
   const MemoryFile object;
   std::vector<std::string> words = common_options();
   words.insert(words.begin(), compiler_name());
-  plugin::append_arithmetic_options(words, *compilation);
+  append_arithmetic_options(words, *compilation);
   words.insert(words.end(), {fmt::format("-DTOPOS_WARP_SIZE={}", warp_size), "-o", object.path(),
                              "-x", "c++", sources.source().path()});
   std::vector<const MemoryFile*> files = sources.all();
@@ -175,9 +174,9 @@ void compile(const abi::Compilation* compilation, abi::Sink output) {
   run_tool(std::move(words), files);
   const std::string code = shared_object_of(object);
   if (code.empty()) {
-    plugin::fail("{} wrote no shared object", compiler_name());
+    fail("{} wrote no shared object", compiler_name());
   }
-  plugin::write(output, code);
+  write(output, code);
 }
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

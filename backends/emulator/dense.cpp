@@ -7,7 +7,7 @@
 #include "backends/gpu/driver/plugin.hpp"
 #include "kernels/math/cast.hpp"
 
-namespace topos::emulator {
+namespace topos::plugin {
 namespace {
 
 std::int64_t position_in(const abi::MatrixLayout& layout, std::int64_t matrix, std::int64_t row,
@@ -139,7 +139,7 @@ void check_dense(const abi::DenseShape& shape) {
   const bool is_gemm = shape.kind == abi::DenseKind::gemm;
   const bool may_widen = is_gemm && size_of(shape.factors) < size_of(abi::Scalar::f32);
   if (shape.result != shape.factors && !(may_widen && shape.result == abi::Scalar::f32)) {
-    plugin::fail<plugin::Unsupported>("no dense product gives this type from that of its factors");
+    fail<Unsupported>("no dense product gives this type from that of its factors");
   }
   const abi::GemmShape& gemm = shape.gemm;
   const auto& [batch, channels, filters, height, width] = shape.convolution;
@@ -147,7 +147,7 @@ void check_dense(const abi::DenseShape& shape) {
                     !holds_matrices(gemm.right, gemm.depth, gemm.columns)
               : std::min({batch, channels, filters}) <= 0 || !has_windows(height) ||
                     !has_windows(width)) {
-    plugin::fail("a dense product has an empty extent, or rows that overlap");
+    fail("a dense product has an empty extent, or rows that overlap");
   }
 }
 
@@ -164,4 +164,4 @@ void multiply(const abi::DenseShape& shape, const abi::DenseOperands& operands) 
   }
 }
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

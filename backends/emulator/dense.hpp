@@ -6,7 +6,7 @@
 
 #include "backends/gpu/driver/abi.h"
 
-namespace topos::emulator {
+namespace topos::plugin {
 
 /// How far each operand reaches from its address.
 struct DenseBytes {
@@ -22,4 +22,4 @@ void check_dense(const abi::DenseShape& shape);
 /// kernels' as a vendor's would. Where TF32 is allowed, it truncates the factors.
 void multiply(const abi::DenseShape& shape, const abi::DenseOperands& operands);
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

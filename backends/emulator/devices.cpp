@@ -8,7 +8,7 @@
 #include "backends/gpu/driver/plugin.hpp"
 #include "core/tensor/parse.hpp"
 
-namespace topos::emulator {
+namespace topos::plugin {
 namespace {
 
 constexpr std::size_t kKiB = 1024;
@@ -34,7 +34,7 @@ const Card& card_named(std::string_view architecture) {
       return candidate;
     }
   }
-  plugin::fail("the architecture is '{}', expected emu32 or emu64", architecture);
+  fail("the architecture is '{}', expected emu32 or emu64", architecture);
 }
 
 const char* reported_architecture(int device) {
@@ -49,9 +49,9 @@ std::size_t memory_limit() {
   }
   const std::optional<std::uint64_t> bytes = detail::parse<std::uint64_t>(text);
   if (!bytes) {
-    plugin::fail("TOPOS_EMULATOR_MEMORY is '{}', expected a number of bytes", text);
+    fail("TOPOS_EMULATOR_MEMORY is '{}', expected a number of bytes", text);
   }
   return *bytes;
 }
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

@@ -5,7 +5,7 @@
 
 #include "backends/gpu/driver/abi.h"
 
-namespace topos::emulator {
+namespace topos::plugin {
 
 /// The card whose limits an emulated device has.
 struct Card {
@@ -27,4 +27,4 @@ const char* reported_architecture(int device);
 /// Each device's memory: $TOPOS_EMULATOR_MEMORY bytes, or 8 GiB.
 std::size_t memory_limit();
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

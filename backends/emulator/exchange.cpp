@@ -6,20 +6,19 @@
 #include <unistd.h>
 
 #include "backends/emulator/devices.hpp"
-#include "backends/emulator/entries.hpp"
 #include "backends/emulator/link.hpp"
 #include "backends/emulator/state.hpp"
-#include "backends/gpu/driver/plugin.hpp"
+#include "backends/gpu/driver/entries.hpp"
 
 namespace topos::abi {
 
-struct Link : emulator::Link {
-  using emulator::Link::Link;
+struct Link : plugin::Link {
+  using plugin::Link::Link;
 };
 
 }  // namespace topos::abi
 
-namespace topos::emulator {
+namespace topos::plugin {
 namespace {
 
 /// Never destroyed: as on a card, only `finish_links` closes a sound link.
@@ -29,26 +28,29 @@ bool links_have_finished = false;
 }  // namespace
 
 void card_address(int device, abi::CardAddress* address) {
-  plugin::set_text(address->network, Link::network());
-  plugin::set_text(address->place, fmt::format("{} of {}", card(device).architecture, getpid()));
+  set_text(address->network, Link::network());
+  set_text(address->place, fmt::format("{} of {}", card(device).architecture, getpid()));
 }
 
 void make_ticket(int /*device*/, abi::Ticket* ticket) {
-  plugin::set_text(ticket->bytes, Link::new_ticket());
+  set_text(ticket->bytes, Link::new_ticket());
 }
 
 void open_links(const abi::Ticket* ticket, int count, const abi::Seat* seats, int own,
                 abi::Link** opened) {
+  const std::lock_guard lock(device_mutex);
   for (int i = 0; i < own; ++i) {
     opened[i] = &links.emplace_back(ticket->bytes, seats[i].position, count);
   }
 }
 
 void destroy_link(int /*device*/, abi::Link* link) {
+  const std::lock_guard lock(device_mutex);
   links.remove_if([&](const abi::Link& each) { return &each == link; });
 }
 
 void finish_links() {
+  const std::lock_guard lock(device_mutex);
   links_have_finished = true;
   links.clear();
 }
@@ -59,7 +61,7 @@ void exchange(int device, abi::Stream* stream, abi::Link* link, abi::Parcels sen
               abi::Parcels receives) {
   std::unique_lock lock(device_mutex);
   forbid_in_capture("an exchange");
-  if (links_have_finished) plugin::fail("the process is exiting");
+  if (links_have_finished) fail("the process is exiting");
   for (const abi::Parcels& parcels : {sends, receives}) {
     for (const auto& [peer, address, bytes] : parcels) {
       link->check_peer(peer);
@@ -75,7 +77,7 @@ void exchange(int device, abi::Stream* stream, abi::Link* link, abi::Parcels sen
     const auto message = std::make_shared<const std::string>(link->receive(parcel.peer));
     lock.lock();
     if (message->size() != parcel.bytes) {
-      plugin::fail("end {} sent {} bytes, expected {}", parcel.peer, message->size(), parcel.bytes);
+      fail("end {} sent {} bytes, expected {}", parcel.peer, message->size(), parcel.bytes);
     }
     enqueue_checked(
         stream, [=] { require_device_memory(device, "a message", parcel.address, parcel.bytes); },
@@ -83,4 +85,4 @@ void exchange(int device, abi::Stream* stream, abi::Link* link, abi::Parcels sen
   }
 }
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

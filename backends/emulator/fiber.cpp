@@ -2,7 +2,7 @@
 
 #include <boost/context/protected_fixedsize_stack.hpp>
 
-namespace topos::emulator {
+namespace topos::plugin {
 namespace {
 
 /// Address space only: a kernel touches a page or two, and a sanitizer's report some more.
@@ -37,4 +37,4 @@ Fiber::~Fiber() {
   }
 }
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

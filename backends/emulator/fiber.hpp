@@ -10,7 +10,7 @@
 #include <sanitizer/asan_interface.h>
 #endif
 
-namespace topos::emulator {
+namespace topos::plugin {
 
 /// A stack and the place where it was left. It stands on Boost.Context's bare switch, because that
 /// library's own fiber neither tells AddressSanitizer of a switch nor can be dropped mid-kernel
@@ -66,4 +66,4 @@ class Fiber {
 #endif
 };
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

@@ -12,7 +12,7 @@
 #include "backends/gpu/driver/plugin.hpp"
 #include "core/tensor/parse.hpp"
 
-namespace topos::emulator {
+namespace topos::plugin {
 namespace {
 
 enum class CallKind : std::uint8_t { allocate, compile, copy, launch, event, capture, link, any };
@@ -27,7 +27,7 @@ struct Injection {
     first =
         detail::parse<std::uint64_t>(given.substr(std::min(colon + 1, given.size()))).value_or(0);
     if (name == kCallKinds.end() || first == 0) {
-      plugin::fail(
+      fail(
           "TOPOS_EMULATOR_FAULT is '{}', expected KIND:N or KIND:N+, with N from 1 and one "
           "of the kinds {}",
           text, fmt::join(kCallKinds, ", "));
@@ -56,7 +56,7 @@ void count_call(CallKind kind) {
   const std::string message =
       fmt::format("injected fault: {} (TOPOS_EMULATOR_FAULT={})",
                   kCallKinds.at(static_cast<std::size_t>(kind)), current->text);
-  if (kind == CallKind::allocate) throw plugin::OutOfMemory(message);
+  if (kind == CallKind::allocate) throw OutOfMemory(message);
   throw std::runtime_error(message);
 }
 
@@ -68,7 +68,7 @@ struct Fallible<kKind, kEntry> {
   static inline abi::Status (*original)(Args...) = nullptr;
 
   static abi::Status call(Args... args) {
-    const abi::Status status = plugin::kReporting<count_call>(kKind);
+    const abi::Status status = kReporting<count_call>(kKind);
     return status == abi::Status::ok ? original(args...) : status;
   }
 };
@@ -95,14 +95,14 @@ abi::Table with_injected_faults(const abi::Table& table) {
   return made;
 }
 
-abi::Links with_injected_faults(const abi::Links& links) {
-  abi::Links made = links;
+abi::Links with_injected_faults(const abi::Links& table) {
+  abi::Links made = table;
   make_fallible<CallKind::link, &abi::Links::make_ticket, &abi::Links::open>(made);
   return made;
 }
 
 bool is_capture_to_be_spoiled() {
-  return plugin::kReporting<count_call>(CallKind::capture) != abi::Status::ok;
+  return kReporting<count_call>(CallKind::capture) != abi::Status::ok;
 }
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

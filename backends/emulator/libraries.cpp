@@ -3,10 +3,9 @@
 #include <cstring>
 
 #include "backends/emulator/dense.hpp"
-#include "backends/emulator/entries.hpp"
 #include "backends/emulator/routines.hpp"
 #include "backends/emulator/state.hpp"
-#include "backends/gpu/driver/plugin.hpp"
+#include "backends/gpu/driver/entries.hpp"
 
 namespace topos::abi {
 
@@ -20,7 +19,7 @@ struct Dense {
 
 }  // namespace topos::abi
 
-namespace topos::emulator {
+namespace topos::plugin {
 namespace {
 
 /// A dense product needs none, but asks for a workspace and overwrites it, as a card would.
@@ -30,12 +29,12 @@ void require_operand(int device, const char* role, const void* address, std::siz
                      std::size_t alignment = 16) {
   require_device_memory(device, role, address, bytes);
   if (reinterpret_cast<std::uintptr_t>(address) % alignment != 0) {
-    plugin::fail("the address of {} is not a multiple of {}", role, alignment);
+    fail("the address of {} is not a multiple of {}", role, alignment);
   }
 }
 
 void check_spmm(int device, const abi::SpmmShape& shape, const abi::SpmmOperands& operands) {
-  const std::size_t scalar = shape.scalar == abi::Scalar::f32 ? sizeof(float) : sizeof(double);
+  const std::size_t scalar = size_of(shape.scalar);
   const std::size_t index = sizeof(std::int32_t);
   require_device_memory(device, "the offsets", shape.offsets, index * shape.rows + index);
   require_device_memory(device, "the columns", shape.columns, index * shape.entries);
@@ -60,7 +59,7 @@ void destroy_spmm(int device, abi::Spmm* spmm) { destroy_after_work(device, spmm
 void run_spmm(int device, abi::Stream* stream, abi::Spmm* spmm, const abi::SpmmOperands* operands) {
   const auto check = [device, prepared = std::weak_ptr(spmm->shape), operands = *operands] {
     if (prepared.expired()) {
-      plugin::fail("spmm: the prepared product has been destroyed");
+      fail("spmm: the prepared product has been destroyed");
     }
     check_spmm(device, *prepared.lock(), operands);
   };
@@ -70,6 +69,7 @@ void run_spmm(int device, abi::Stream* stream, abi::Spmm* spmm, const abi::SpmmO
 
 void prepare_dense(int /*device*/, const abi::DenseShape* shape, abi::Dense** dense,
                    std::size_t* workspace_bytes) {
+  const std::lock_guard lock(device_mutex);
   forbid_in_capture("preparing a product");
   check_dense(*shape);
   *dense = new abi::Dense{*shape};
@@ -100,10 +100,9 @@ void sort_scratch_bytes(int /*device*/, std::int64_t count, std::int32_t /*key_c
   *bytes = count * sizeof(std::int32_t);
 }
 
-void sort_by_key(int device, abi::Stream* stream, const abi::KeySort* request, void* scratch,
+void sort_by_key(int device, abi::Stream* stream, const abi::KeySort* sort, void* scratch,
                  std::size_t scratch_bytes) {
-  const abi::KeySort sort = *request;
-  const auto check = [=] {
+  const auto check = [=, sort = *sort] {
     const std::size_t position = sizeof(std::int64_t);
     require_device_memory(device, "the keys", sort.keys, sizeof(std::int32_t) * sort.count);
     require_device_memory(device, "the permutation", sort.permutation, position * sort.count);
@@ -111,10 +110,10 @@ void sort_by_key(int device, abi::Stream* stream, const abi::KeySort* request, v
                           position * sort.key_count + position);
     require_device_memory(device, "the scratch memory", scratch, scratch_bytes);
   };
-  enqueue_checked(stream, check, [=] {
+  enqueue_checked(stream, check, [=, sort = *sort] {
     std::memset(scratch, kPoison, scratch_bytes);
     sort_keys(sort);
   });
 }
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

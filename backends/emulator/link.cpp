@@ -11,10 +11,10 @@
 
 #include "backends/gpu/driver/plugin.hpp"
 
-namespace topos::emulator {
+namespace topos::plugin {
 
 std::string Link::network() {
-  return fmt::format("the emulator's links in {}:{}", plugin::host_name(),
+  return fmt::format("the emulator's links in {}:{}", host_name(),
                      std::filesystem::temp_directory_path().string());
 }
 
@@ -30,7 +30,7 @@ Link::Link(std::string ticket, int position, int count)
       received_(count),
       sweeper_(folder_of(position)) {
   if (mkdir(folder_of(position).c_str(), S_IRWXU) != 0) {
-    plugin::fail("cannot create {}: {}", folder_of(position).string(), std::strerror(errno));
+    fail("cannot create {}: {}", folder_of(position).string(), std::strerror(errno));
   }
 }
 
@@ -41,7 +41,7 @@ Link::~Link() {
 
 void Link::check_peer(int peer) const {
   if (peer < 0 || peer >= std::ssize(sent_) || peer == position_) {
-    plugin::fail("end {} of {} has no peer {}", position_, sent_.size(), peer);
+    fail("end {} of {} has no peer {}", position_, sent_.size(), peer);
   }
 }
 
@@ -49,7 +49,7 @@ void Link::send(int peer, std::string_view bytes) {
   const std::filesystem::path draft = folder_of(peer) / std::to_string(position_);
   std::ofstream stream(draft, std::ios::binary);
   if (!(stream << bytes).flush()) {
-    plugin::fail("cannot write {}: {}", draft.string(), std::strerror(errno));
+    fail("cannot write {}: {}", draft.string(), std::strerror(errno));
   }
   std::filesystem::rename(draft, fmt::format("{}-{}", draft.string(), sent_[peer]++));
 }
@@ -61,14 +61,14 @@ std::string Link::receive(int peer) {
     // The peer may send and then go, so this is asked first.
     const bool is_open = exists(folder_of(peer)) && exists(folder_of(position_));
     if (exists(file)) break;
-    if (!is_open) plugin::fail("the link between ends {} and {} is closed", position_, peer);
+    if (!is_open) fail("the link between ends {} and {} is closed", position_, peer);
   }
   std::string bytes(file_size(file), '\0');
   if (!std::ifstream(file, std::ios::binary).read(bytes.data(), std::ssize(bytes))) {
-    plugin::fail("cannot read {}: {}", file.string(), std::strerror(errno));
+    fail("cannot read {}: {}", file.string(), std::strerror(errno));
   }
   remove(file);
   return bytes;
 }
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

@@ -8,7 +8,7 @@
 
 #include "core/runtime/sweeper.hpp"
 
-namespace topos::emulator {
+namespace topos::plugin {
 
 /// Emulates one end of a NCCL communicator, in one process or across those of a machine. A
 /// message is a file in its receiver's private folder under $TMPDIR.
@@ -40,4 +40,4 @@ class Link {
   detail::Sweeper sweeper_;
 };
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

@@ -12,7 +12,7 @@
 
 #include "backends/gpu/driver/plugin.hpp"
 
-namespace topos::emulator {
+namespace topos::plugin {
 namespace {
 
 constexpr std::size_t kAllocationAlignment = 256;
@@ -31,7 +31,7 @@ Region::Region(std::size_t bytes, std::size_t alignment) : size_(bytes) {
   const std::size_t padded = bytes + 2 * (kGuardBytes + alignment);
   storage_.reset(padded > bytes ? std::malloc(padded) : nullptr);
   if (!storage_) {
-    plugin::fail<plugin::OutOfMemory>("out of memory: the host has no room for {} bytes", bytes);
+    fail<OutOfMemory>("out of memory: the host has no room for {} bytes", bytes);
   }
   auto* const start = static_cast<std::byte*>(storage_.get());
   const auto earliest = reinterpret_cast<std::uintptr_t>(start + kGuardBytes);
@@ -64,8 +64,8 @@ bool Region::intact() {
 void* Heap::allocate(std::size_t bytes, std::size_t limit) {
   const std::size_t available = limit - std::min(limit, used_);
   if (bytes > available) {
-    plugin::fail<plugin::OutOfMemory>("out of memory: {} bytes are needed, but {} of {} are free",
-                                      bytes, available, limit);
+    fail<OutOfMemory>("out of memory: {} bytes are needed, but {} of {} are free", bytes, available,
+                      limit);
   }
   Region region(bytes, kAllocationAlignment);
   std::byte* const address = region.data();
@@ -98,4 +98,4 @@ bool Heap::intact() {
   return untouched;
 }
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

@@ -5,7 +5,7 @@
 #include <map>
 #include <memory>
 
-namespace topos::emulator {
+namespace topos::plugin {
 
 /// Fills fresh memory. It reads as a NaN in every floating type, and as -1.
 inline constexpr unsigned char kPoison = 0xff;
@@ -36,7 +36,7 @@ class Region {
 /// The allocations of one kind on one device.
 class Heap {
  public:
-  /// Throws `plugin::OutOfMemory` rather than hold more than `limit` bytes in all.
+  /// Throws `OutOfMemory` rather than hold more than `limit` bytes in all.
   void* allocate(std::size_t bytes, std::size_t limit);
   void release(void* address);
 
@@ -49,4 +49,4 @@ class Heap {
   std::size_t used_ = 0;
 };
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

@@ -19,7 +19,7 @@
 #include "backends/gpu/driver/plugin.hpp"
 #include "core/runtime/descriptor.hpp"
 
-namespace topos::emulator {
+namespace topos::plugin {
 
 /// A file that is in no folder, so nothing is left of it however the process ends.
 class MemoryFile {
@@ -28,7 +28,7 @@ class MemoryFile {
     const detail::Descriptor made(memfd_create("topos", MFD_CLOEXEC));
     // A child's standard streams would take the place of a lower number.
     if (made) file_ = detail::Descriptor(fcntl(made.number(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
-    if (!file_) plugin::fail("cannot create a file in memory: {}", std::strerror(errno));
+    if (!file_) fail("cannot create a file in memory: {}", std::strerror(errno));
     if (!bytes.empty()) write(bytes);
   }
 
@@ -38,7 +38,7 @@ class MemoryFile {
 
   void write(std::string_view bytes) const {
     if (!(std::ofstream(path(), std::ios::binary) << bytes).flush())
-      plugin::fail("cannot write {}: {}", path(), std::strerror(errno));
+      fail("cannot write {}: {}", path(), std::strerror(errno));
   }
 
   std::string read() const {
@@ -61,7 +61,7 @@ inline std::shared_ptr<void> load_shared_object(std::string_view code) {
   static std::atomic<std::uint64_t> loaded = 0;
   for (std::uint64_t bits = ++loaded; bits != 0; bits /= 2) path += bits % 2 == 0 ? "//" : "/.";
   void* library = dlopen(fmt::format("{}/{}", path, file->number()).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) plugin::fail("cannot load a module: {}", dlerror());
+  if (library == nullptr) fail("cannot load a module: {}", dlerror());
   if constexpr (!TOPOS_SANITIZE) return {library, dlclose};
 
   // A sanitizer's report names the kernel's lines only if the file is still open.
@@ -72,4 +72,4 @@ inline std::shared_ptr<void> load_shared_object(std::string_view code) {
   return {library, [file](void* handle) { dlclose(handle); }};
 }
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <utility>
 
-namespace topos::emulator {
+namespace topos::plugin {
 namespace {
 
 /// A card's queue is finite too: a program that never waits must not hoard work without end.
@@ -55,4 +55,4 @@ void Queue::report() {
   }
 }
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

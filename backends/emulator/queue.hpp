@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-namespace topos::emulator {
+namespace topos::plugin {
 
 /// Throws to report a fault.
 using Operation = std::function<void()>;
@@ -51,4 +51,4 @@ struct Mark {
   }
 };
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

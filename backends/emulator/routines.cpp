@@ -6,21 +6,21 @@
 
 #include "backends/gpu/driver/plugin.hpp"
 
-namespace topos::emulator {
+namespace topos::plugin {
 namespace {
 
 void check_pattern(const abi::SpmmShape& shape) {
   if (shape.offsets[0] != 0 || shape.offsets[shape.rows] != shape.entries ||
       !std::is_sorted(shape.offsets, shape.offsets + shape.rows + 1)) {
-    plugin::fail("spmm: the offsets do not rise from 0 to {}", shape.entries);
+    fail("spmm: the offsets do not rise from 0 to {}", shape.entries);
   }
   std::vector<std::int32_t> last_row(shape.inner, -1);
   for (std::int32_t row = 0; row < shape.rows; ++row) {
     for (std::int32_t entry = shape.offsets[row]; entry < shape.offsets[row + 1]; ++entry) {
       const std::int32_t column = shape.columns[entry];
       if (column < 0 || column >= shape.inner || last_row[column] == row) {
-        plugin::fail("spmm: row {} has column {}, expected distinct columns below {}", row, column,
-                     shape.inner);
+        fail("spmm: row {} has column {}, expected distinct columns below {}", row, column,
+             shape.inner);
       }
       last_row[column] = row;
     }
@@ -62,8 +62,7 @@ void sort_keys(const abi::KeySort& sort) {
   for (std::int64_t position = 0; position < sort.count; ++position) {
     const std::int32_t key = sort.keys[position];
     if (key < 0 || key >= sort.key_count) {
-      plugin::fail("sort_by_key: key {} is {}, expected 0 to {}", position, key,
-                   sort.key_count - 1);
+      fail("sort_by_key: key {} is {}, expected 0 to {}", position, key, sort.key_count - 1);
     }
     ++next[key + 1];
   }
@@ -74,4 +73,4 @@ void sort_keys(const abi::KeySort& sort) {
   }
 }
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

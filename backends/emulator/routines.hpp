@@ -4,7 +4,7 @@
 
 #include "backends/gpu/driver/abi.h"
 
-namespace topos::emulator {
+namespace topos::plugin {
 
 /// Adds a row's products last to first, unfused, so that its bits differ from the exact kernels' as
 /// a vendor's would. Throws on a pattern that the vendors promise nothing for.
@@ -13,4 +13,4 @@ void multiply(const abi::SpmmShape& shape, const abi::SpmmOperands& operands);
 /// Throws on a key out of range.
 void sort_keys(const abi::KeySort& sort);
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

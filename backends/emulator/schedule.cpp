@@ -8,7 +8,7 @@
 #include "backends/gpu/driver/plugin.hpp"
 #include "core/tensor/parse.hpp"
 
-namespace topos::emulator {
+namespace topos::plugin {
 
 Schedule Schedule::from_environment() {
   const char* value = std::getenv("TOPOS_EMULATOR_ORDER");
@@ -27,9 +27,8 @@ Schedule Schedule::from_environment() {
     seed = detail::parse<std::uint64_t>(text.substr(kSeeded.size()));
   }
   if (!seed) {
-    plugin::fail(
-        "TOPOS_EMULATOR_ORDER is '{}', expected forward, reversed, shuffled or shuffled:SEED",
-        text);
+    fail("TOPOS_EMULATOR_ORDER is '{}', expected forward, reversed, shuffled or shuffled:SEED",
+         text);
   }
   // The generator's first numbers follow a small seed closely, so the seed is scrambled first.
   return {Order::shuffled, std::mt19937_64(*seed)()};
@@ -59,4 +58,4 @@ Schedule::Walk Schedule::walk(std::uint64_t count) {
   return walk;
 }
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

@@ -4,7 +4,7 @@
 #include <random>
 #include <span>
 
-namespace topos::emulator {
+namespace topos::plugin {
 
 /// The order in which blocks, a block's warps and a warp's lanes take their turns.
 class Schedule {
@@ -32,4 +32,4 @@ class Schedule {
   std::minstd_rand random_;
 };
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

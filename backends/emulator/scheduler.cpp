@@ -18,7 +18,7 @@
 #include "backends/emulator/memory.hpp"
 #include "backends/gpu/driver/plugin.hpp"
 
-namespace topos::emulator {
+namespace topos::plugin {
 namespace {
 
 using simt::Site;
@@ -106,7 +106,7 @@ class Scheduler : public Block {
       run_block();
       if (!fault_.empty()) {
         workers() = {};
-        plugin::fail("block ({}, {}, {}): {}", index.x, index.y, index.z, fault_);
+        fail("block ({}, {}, {}): {}", index.x, index.y, index.z, fault_);
       }
     }
   }
@@ -342,4 +342,4 @@ class Scheduler : public Block {
 
 void run_grid(const Grid& grid, const void* arguments) { Scheduler(grid, arguments).run(); }
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

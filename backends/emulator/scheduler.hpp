@@ -6,7 +6,7 @@
 #include "backends/gpu/driver/abi.h"
 #include "kernels/simt/emulator_calls.hpp"
 
-namespace topos::emulator {
+namespace topos::plugin {
 
 struct Grid {
   const simt::emulated::Kernel* kernel;
@@ -20,4 +20,4 @@ struct Grid {
 /// at a time in the whole process.
 void run_grid(const Grid& grid, const void* arguments);
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

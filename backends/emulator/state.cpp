@@ -5,7 +5,7 @@
 #include "backends/emulator/devices.hpp"
 #include "backends/gpu/driver/plugin.hpp"
 
-namespace topos::emulator {
+namespace topos::plugin {
 
 /// Never destroyed: destructors of statics may still free device memory.
 Device& state(int device) {
@@ -22,7 +22,7 @@ bool spoil_capture(const char* call) {
 
 void forbid_in_capture(const char* call) {
   if (spoil_capture(call)) {
-    plugin::fail("{} is not allowed while a graph is being captured", call);
+    fail("{} is not allowed while a graph is being captured", call);
   }
 }
 
@@ -31,7 +31,7 @@ void ruin_captures(int device) {
 }
 
 void refuse_if_ruined(const abi::Stream* stream) {
-  if (stream->is_ruined) plugin::fail("another thread has spoiled a capture of the stream");
+  if (stream->is_ruined) fail("another thread has spoiled a capture of the stream");
 }
 
 void enqueue(abi::Stream* stream, Operation operation) {
@@ -45,8 +45,8 @@ void enqueue(abi::Stream* stream, Operation operation) {
 
 void require_device_memory(int device, const char* role, const void* address, std::size_t bytes) {
   if (!state(device).memory.holds(address, bytes)) {
-    plugin::fail("the {} bytes of {} are not within one allocation on the device", bytes, role);
+    fail("the {} bytes of {} are not within one allocation on the device", bytes, role);
   }
 }
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

@@ -16,11 +16,11 @@ namespace topos::abi {
 
 struct Stream {
   struct Capture {
-    std::vector<emulator::Operation> operations;
+    std::vector<plugin::Operation> operations;
     /// The call that spoiled the capture, if one did.
     const char* forbidden;
   };
-  std::shared_ptr<emulator::Queue> queue = std::make_shared<emulator::Queue>();
+  std::shared_ptr<plugin::Queue> queue = std::make_shared<plugin::Queue>();
   std::optional<Capture> capture;
   /// Another thread has spoiled a capture of it. As under ROCm 6.3, it then takes no more work.
   bool is_ruined = false;
@@ -28,7 +28,7 @@ struct Stream {
 
 }  // namespace topos::abi
 
-namespace topos::emulator {
+namespace topos::plugin {
 
 struct Device {
   Heap memory;
@@ -47,7 +47,7 @@ struct Device {
 
 Device& state(int device);
 
-/// Held by every call but the compiler's, so kernels run one at a time.
+/// Held by every call that touches a device or a link, so kernels run one at a time.
 inline std::mutex device_mutex;
 
 /// The stream that this thread is capturing, if any.
@@ -85,4 +85,4 @@ void destroy_after_work(int device, Handle* handle) {
   delete handle;
 }
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

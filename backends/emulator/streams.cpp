@@ -3,10 +3,9 @@
 #include <chrono>
 #include <utility>
 
-#include "backends/emulator/entries.hpp"
 #include "backends/emulator/injection.hpp"
 #include "backends/emulator/state.hpp"
-#include "backends/gpu/driver/plugin.hpp"
+#include "backends/gpu/driver/entries.hpp"
 
 namespace topos::abi {
 
@@ -14,18 +13,18 @@ struct Event {
   using Time = std::chrono::steady_clock::time_point;
   bool timed = false;
   bool queried = false;
-  emulator::Mark mark;
+  plugin::Mark mark;
   std::shared_ptr<Time> time;
 };
 
 struct Graph {
-  std::shared_ptr<const std::vector<emulator::Operation>> operations;
-  emulator::Mark last_replay;
+  std::shared_ptr<const std::vector<plugin::Operation>> operations;
+  plugin::Mark last_replay;
 };
 
 }  // namespace topos::abi
 
-namespace topos::emulator {
+namespace topos::plugin {
 namespace {
 
 void order_after(abi::Stream* stream, const Mark& mark) {
@@ -37,7 +36,7 @@ void order_after(abi::Stream* stream, const Mark& mark) {
 /// CUDA lets an event outlive its stream, but HIP would read the freed stream.
 const Mark& mark_of(int device, const abi::Event* event) {
   if (event->mark.queue && !state(device).queues.contains(event->mark.queue)) {
-    plugin::fail("the event was recorded in a stream that has been destroyed");
+    fail("the event was recorded in a stream that has been destroyed");
   }
   return event->mark;
 }
@@ -111,7 +110,7 @@ void wait_for_event(int device, abi::Event* event) {
 
 void elapsed_seconds(int /*device*/, abi::Event* start, abi::Event* stop, double* seconds) {
   if (!start->time || !stop->time || !start->mark.reached() || !stop->mark.reached()) {
-    plugin::fail("the time between two events needs both to be timed, recorded and done");
+    fail("the time between two events needs both to be timed, recorded and done");
   }
   *seconds = std::chrono::duration<double>(*stop->time - *start->time).count();
 }
@@ -126,12 +125,13 @@ void begin_capture(int device, abi::Stream* stream) {
 }
 
 void end_capture(int device, abi::Stream* stream, abi::Graph** graph, std::size_t* nodes) {
+  const std::lock_guard lock(device_mutex);
   abi::Stream::Capture capture = std::exchange(stream->capture, std::nullopt).value();
   capturing = nullptr;
   state(device).capturing_streams.erase(stream);
   refuse_if_ruined(stream);
   if (capture.forbidden != nullptr) {
-    plugin::fail("the capture was spoiled by {}", capture.forbidden);
+    fail("the capture was spoiled by {}", capture.forbidden);
   }
   *nodes = capture.operations.size();
   *graph = new abi::Graph{std::make_shared<std::vector<Operation>>(std::move(capture.operations))};
@@ -152,4 +152,4 @@ void replay(int /*device*/, abi::Stream* stream, abi::Graph* graph) {
   graph->last_replay = Mark::end_of(stream->queue);
 }
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

@@ -5,11 +5,10 @@
 #include <cstring>
 
 #include "backends/emulator/devices.hpp"
-#include "backends/emulator/entries.hpp"
 #include "backends/emulator/state.hpp"
-#include "backends/gpu/driver/plugin.hpp"
+#include "backends/gpu/driver/entries.hpp"
 
-namespace topos::emulator {
+namespace topos::plugin {
 
 void allocate(int device, std::size_t bytes, void** address) {
   forbid_in_capture("allocating");
@@ -37,7 +36,7 @@ void copy(int device, abi::Stream* stream, abi::Direction direction, void* to, c
           std::size_t bytes) {
   const bool uploads = direction == abi::Direction::upload;
   const bool downloads = direction == abi::Direction::download;
-  if (stream->capture && (uploads || downloads)) plugin::fail("a graph cannot copy host memory");
+  if (stream->capture && (uploads || downloads)) fail("a graph cannot copy host memory");
   const auto check = [=] {
     if (!downloads) {
       require_device_memory(device, "a copy's destination", to, bytes);
@@ -48,7 +47,7 @@ void copy(int device, abi::Stream* stream, abi::Direction direction, void* to, c
     const auto [low, high] =
         std::minmax({reinterpret_cast<std::uintptr_t>(to), reinterpret_cast<std::uintptr_t>(from)});
     if (high - low < bytes) {
-      plugin::fail("a copy of {} bytes has ends that are only {} bytes apart", bytes, high - low);
+      fail("a copy of {} bytes has ends that are only {} bytes apart", bytes, high - low);
     }
   };
   enqueue_checked(stream, check, [=] { std::memcpy(to, from, bytes); });
@@ -64,4 +63,4 @@ void fill(int device, abi::Stream* stream, void* to, std::uint8_t value, std::si
       [=] { std::memset(to, value, bytes); });
 }
 
-}  // namespace topos::emulator
+}  // namespace topos::plugin

@@ -7,7 +7,7 @@
 #include "backends/gpu/driver/plugin.hpp"
 #include "backends/gpu/driver/vendor/common.hpp"
 
-namespace topos::vendor {
+namespace topos::plugin {
 namespace {
 
 /// hipRTC 5.2 aborts the process on any other target.
@@ -19,7 +19,7 @@ constexpr std::array<std::string_view, 19> kTargetsOfHip52{
 void check_target(std::string_view architecture) {
   constexpr bool kAborts = HIP_VERSION_MAJOR == 5 && HIP_VERSION_MINOR <= 2;
   if (kAborts && std::ranges::find(kTargetsOfHip52, architecture) == kTargetsOfHip52.end()) {
-    plugin::fail("this release of hipRTC knows only {}", fmt::join(kTargetsOfHip52, ", "));
+    fail("this release of hipRTC knows only {}", fmt::join(kTargetsOfHip52, ", "));
   }
 }
 
@@ -37,8 +37,8 @@ void check_no_local_memory(std::string_view code) {
       const std::string_view rest = code.substr(code.find(kNextName, at) + kNextName.size());
       constexpr char kLongString = '\xd9';
       const std::size_t header = rest.front() == kLongString ? 2 : 1;
-      plugin::fail("kernel {} spills registers or uses local memory",
-                   rest.substr(header, rest.find(".kd") - header));
+      fail("kernel {} spills registers or uses local memory",
+           rest.substr(header, rest.find(".kd") - header));
     }
   }
 }
@@ -80,4 +80,4 @@ std::string take_output(const SharedLibrary& compiler, hiprtcProgram program,
   return code;
 }
 
-}  // namespace topos::vendor
+}  // namespace topos::plugin

@@ -8,7 +8,7 @@
 
 #include "backends/gpu/driver/vendor/sort.hpp"
 
-namespace topos::vendor {
+namespace topos::plugin {
 
 int enqueue_sort(const SortJob& job, void* scratch, std::size_t& scratch_bytes) {
   const abi::KeySort& sort = job.sort;
@@ -32,4 +32,4 @@ int enqueue_sort(const SortJob& job, void* scratch, std::size_t& scratch_bytes) 
   return error;
 }
 
-}  // namespace topos::vendor
+}  // namespace topos::plugin

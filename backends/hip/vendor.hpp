@@ -15,7 +15,7 @@
 #define TOPOS_SPARSE(name) hipsparse##name
 #define TOPOS_SPARSE_CONSTANT(name) HIPSPARSE_##name
 
-namespace topos::vendor {
+namespace topos::plugin {
 
 using DeviceProperties = hipDeviceProp_t;
 using Binding = int;
@@ -54,4 +54,4 @@ inline constexpr hipsparseOrder_t kColumnOrder = HIPSPARSE_ORDER_COLUMN;
 inline constexpr hipsparseSpMMAlg_t kRowAlgorithm = HIPSPARSE_SPMM_ALG_DEFAULT;
 inline constexpr hipsparseSpMMAlg_t kColumnAlgorithm = HIPSPARSE_SPMM_ALG_DEFAULT;
 
-}  // namespace topos::vendor
+}  // namespace topos::plugin
