@@ -24,9 +24,7 @@ Context& context_of(DeviceId device) {
 class CardLink final : public Link, Owned<abi::Link> {
  public:
   CardLink(const abi::Links& table, Context& context, abi::Link* link)
-      : table_(table), context_(context) {
-    adopt(context.device, link, table.destroy);
-  }
+      : Owned(context.device, link, table.destroy), table_(table), context_(context) {}
 
   // An error word counts conditions in its own device's order, so it cannot travel.
   void check(const BufferRef& buffer) override {

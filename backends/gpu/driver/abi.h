@@ -11,7 +11,7 @@
 namespace topos::abi {
 
 /// Raised by any change to this file. The library refuses a plug-in of another version.
-inline constexpr std::uint32_t kVersion = 4;
+inline constexpr std::uint32_t kVersion = 5;
 
 /// The symbol that a driver exports: `extern "C" const Table* topos_driver()`.
 inline constexpr const char* kEntryPoint = "topos_driver";
@@ -43,7 +43,6 @@ struct Limits {
   std::int32_t warp_size;
   std::int32_t multiprocessors;
   std::int32_t threads_per_block;
-  std::int32_t threads_per_multiprocessor;
   Dim3 block;
   Dim3 grid;
   /// The most that `grid * block` may be along one axis.

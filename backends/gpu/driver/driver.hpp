@@ -66,7 +66,6 @@ struct Compiled {
   std::shared_ptr<const std::string> code;
   /// False if the code came from the cache in memory or on disk.
   bool ran_compiler = false;
-  double seconds = 0;
   /// Why the cache's folder does not have the code, if it does not.
   std::error_code not_on_disk;
 };
@@ -152,15 +151,14 @@ const DeviceList& find_devices(DriverKind kind);
 template <class Handle>
 class Owned {
  public:
-  const Device& device() const { return *handle_.get_deleter().device; }
-  Handle* handle() const { return handle_.get(); }
-
- protected:
   using Destroy = void (*)(int, Handle*);
 
-  void adopt(const Device& device, Handle* handle, Destroy destroy) {
-    handle_ = {handle, Deleter{&device, destroy}};
-  }
+  Owned() = default;
+  Owned(const Device& device, Handle* handle, Destroy destroy)
+      : handle_(handle, Deleter{&device, destroy}) {}
+
+  const Device& device() const { return *handle_.get_deleter().device; }
+  Handle* handle() const { return handle_.get(); }
 
  private:
   struct Deleter {
@@ -175,7 +173,7 @@ class Owned {
 
 /// Device memory, aligned to 256 bytes, with undefined contents. Both making and destroying one are
 /// slow, and the latter waits for the device: keep them in a pool.
-class Allocation {
+class Allocation : Owned<void> {
  public:
   Allocation() = default;
   /// Throws `OutOfMemory` if there is no room. Zero bytes give a null address.
@@ -183,17 +181,12 @@ class Allocation {
 
   template <class T = void>
   T* data() const {
-    return static_cast<T*>(address_.get());
+    return static_cast<T*>(handle());
   }
-  std::size_t size() const { return address_ ? address_.get_deleter().bytes : 0; }
+  std::size_t size() const { return handle() != nullptr ? bytes_ : 0; }
 
  private:
-  struct Deleter {
-    const Device* device;
-    std::size_t bytes;
-    void operator()(void* address) const;
-  };
-  std::unique_ptr<void, Deleter> address_;
+  std::size_t bytes_ = 0;
 };
 
 /// Host memory that the device copies without making the host wait. It is as slow to make and
@@ -224,8 +217,9 @@ class Module {
   Kernel kernel(const std::string& name, std::size_t shared_bytes = 0) const;
 
  private:
-  struct Loaded;
-  std::shared_ptr<const Loaded> loaded_;
+  /// CUDA may read it as late as a kernel's first launch.
+  const std::shared_ptr<const std::string> code_;
+  Owned<abi::Module> loaded_;
 };
 
 /// A point in a stream. One that was never recorded counts as done. Once that stream is destroyed,
@@ -246,10 +240,7 @@ class Event : public Owned<abi::Event> {
 /// Captured work. Arguments and addresses are frozen; the memory behind them is read at each
 /// replay. Replays of one graph never overlap. Its modules and products must outlive it.
 /// Destroying it waits for the device.
-class Graph : public Owned<abi::Graph> {
- public:
-  Graph(const Device& device, abi::Graph* handle);
-};
+using Graph = Owned<abi::Graph>;
 
 class Stream;
 
@@ -324,6 +315,8 @@ class Stream : public Owned<abi::Stream> {
   std::size_t crossed_bytes() const { return crossed_bytes_; }
 
  private:
+  template <class Function, class... Args>
+  void submit(Function abi::Table::* function, Args... args);
   void transfer(abi::Direction direction, void* to, const void* from, std::size_t bytes);
 
   /// Counts operations, to see that a capture missed none.

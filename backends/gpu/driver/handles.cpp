@@ -20,17 +20,13 @@ void call(const Device& device, Function abi::Table::* function, Args... args) {
   device.check((table(device).*function)(device.index, args...));
 }
 
-/// Calls a function of a stream. If that fails, the stream is drained before the error is thrown:
-/// earlier downloads may write to memory that the error is about to free, and other streams must
-/// not run ahead of an event that was never recorded.
-template <class Function, class... Args>
-void call_or_drain(const Stream& stream, Function abi::Table::* function, Args... args) {
-  try {
-    call(stream.device(), function, stream.handle(), args...);
-  } catch (const DeviceError&) {
-    stream.drain();
-    throw;
-  }
+/// Calls a function whose last argument receives a new handle.
+template <class Handle, class Create, class... Args>
+Owned<Handle> create(const Device& device, Create abi::Table::* function,
+                     void (*abi::Table::*destroy)(int, Handle*), Args... args) {
+  Handle* handle = nullptr;
+  call(device, function, args..., &handle);
+  return {device, handle, table(device).*destroy};
 }
 
 /// Checked here because the vendors either say only "invalid value" or, in HIP's case, wrap around.
@@ -66,64 +62,51 @@ void check_launch(const Device& device, const Launch& launch, std::size_t argume
   }
 }
 
+Owned<abi::Spmm> prepare_spmm(Stream& stream, const SpmmShape& shape,
+                              const SpmmOperands& operands) {
+  const Device& device = stream.device();
+  if (shape.rows <= 0 || shape.inner <= 0 || shape.width <= 0 || shape.entries <= 0) {
+    fail<DeviceError>(
+        "{}: the vendor's sparse product got [{}, {}] with {} entries times [{}, {}], expected "
+        "nothing empty",
+        device.id, shape.rows, shape.inner, shape.entries, shape.inner, shape.width);
+  }
+  return create(device, &abi::Table::prepare_spmm, &abi::Table::destroy_spmm, stream.handle(),
+                &shape, &operands);
+}
+
 }  // namespace
 
-Allocation::Allocation(const Device& device, std::size_t bytes) {
-  if (bytes == 0) {
-    return;
-  }
-  void* address = nullptr;
-  call(device, &abi::Table::allocate, bytes, &address);
-  address_ = {address, Deleter{&device, bytes}};
-}
+Allocation::Allocation(const Device& device, std::size_t bytes)
+    : Owned(bytes == 0 ? Owned()
+                       : create(device, &abi::Table::allocate, &abi::Table::release, bytes)),
+      bytes_(bytes) {}
 
-void Allocation::Deleter::operator()(void* address) const {
-  if (!device->is_inherited()) table(*device).release(device->index, address);
-}
+PinnedMemory::PinnedMemory(const Device& device, std::size_t bytes)
+    : Owned(create(device, &abi::Table::allocate_pinned, &abi::Table::release_pinned, bytes)) {}
 
-PinnedMemory::PinnedMemory(const Device& device, std::size_t bytes) {
-  void* address = nullptr;
-  call(device, &abi::Table::allocate_pinned, bytes, &address);
-  adopt(device, address, table(device).release_pinned);
-}
-
-/// Keeps the code, which CUDA may read as late as a kernel's first launch.
-struct Module::Loaded {
-  struct Handle : Owned<abi::Module> {
-    using Owned::adopt;
-  };
-  std::shared_ptr<const std::string> code;
-  Handle module;
-};
-
-Module::Module(const Device& device, const Compiled& compiled) {
-  auto loaded = std::make_shared<Loaded>();
-  loaded->code = compiled.code;
-  abi::Module* handle = nullptr;
-  call(device, &abi::Table::load_module, compiled.code->data(), compiled.code->size(), &handle);
-  loaded->module.adopt(device, handle, table(device).unload_module);
-  loaded_ = std::move(loaded);
-}
+Module::Module(const Device& device, const Compiled& compiled)
+    : code_(compiled.code),
+      loaded_(create(device, &abi::Table::load_module, &abi::Table::unload_module, code_->data(),
+                     code_->size())) {}
 
 Kernel Module::kernel(const std::string& name, std::size_t shared_bytes) const {
-  const Device& device = loaded_->module.device();
+  const Device& device = loaded_.device();
   if (shared_bytes > device.limits.shared_bytes_per_block) {
     fail<DeviceError>("{}: kernel {} asks for {} bytes of shared memory, but a block may have {}",
                       device.id, name, shared_bytes, device.limits.shared_bytes_per_block);
   }
   device.refuse_if_inherited();
   Kernel kernel;
-  device.driver->check(table(device).find_kernel(device.index, loaded_->module.handle(),
-                                                 name.c_str(), shared_bytes, &kernel.handle),
+  device.driver->check(table(device).find_kernel(device.index, loaded_.handle(), name.c_str(),
+                                                 shared_bytes, &kernel.handle),
                        fmt::format("{}: kernel {}", device.id, name));
   return kernel;
 }
 
-Event::Event(const Device& device, Timing timing) {
-  abi::Event* event = nullptr;
-  call(device, &abi::Table::create_event, timing == Timing::on, &event);
-  adopt(device, event, table(device).destroy_event);
-}
+Event::Event(const Device& device, Timing timing)
+    : Owned(create(device, &abi::Table::create_event, &abi::Table::destroy_event,
+                   timing == Timing::on)) {}
 
 bool Event::done() const {
   bool done = false;
@@ -139,43 +122,38 @@ double Event::seconds_since(const Event& start) const {
   return seconds;
 }
 
-Graph::Graph(const Device& device, abi::Graph* handle) {
-  adopt(device, handle, table(device).destroy_graph);
-}
-
-Spmm::Spmm(Stream& stream, const SpmmShape& shape, const SpmmOperands& operands) {
-  const Device& device = stream.device();
-  if (shape.rows <= 0 || shape.inner <= 0 || shape.width <= 0 || shape.entries <= 0) {
-    fail<DeviceError>(
-        "{}: the vendor's sparse product got [{}, {}] with {} entries times [{}, {}], expected "
-        "nothing empty",
-        device.id, shape.rows, shape.inner, shape.entries, shape.inner, shape.width);
-  }
-  abi::Spmm* spmm = nullptr;
-  call(device, &abi::Table::prepare_spmm, stream.handle(), &shape, &operands, &spmm);
-  adopt(device, spmm, table(device).destroy_spmm);
-}
+Spmm::Spmm(Stream& stream, const SpmmShape& shape, const SpmmOperands& operands)
+    : Owned(prepare_spmm(stream, shape, operands)) {}
 
 Dense::Dense(const Device& device, const DenseShape& shape) {
   abi::Dense* dense = nullptr;
   call(device, &abi::Table::prepare_dense, &shape, &dense, &workspace_bytes_);
-  adopt(device, dense, table(device).destroy_dense);
+  Owned::operator=({device, dense, table(device).destroy_dense});
 }
 
-Stream::Stream(const Device& device) {
-  abi::Stream* stream = nullptr;
-  call(device, &abi::Table::create_stream, &stream);
-  adopt(device, stream, table(device).destroy_stream);
-}
+Stream::Stream(const Device& device)
+    : Owned(create(device, &abi::Table::create_stream, &abi::Table::destroy_stream)) {}
 
-Stream::Stream(const Device& device, abi::Stream* borrowed) {
-  adopt(device, borrowed, [](int /*device*/, abi::Stream* /*kept*/) {});
+Stream::Stream(const Device& device, abi::Stream* borrowed)
+    : Owned(device, borrowed, [](int /*device*/, abi::Stream* /*kept*/) {}) {}
+
+/// Puts one operation in the stream. If that fails, the stream is drained before the error is
+/// thrown: earlier downloads may write to memory that the error is about to free, and other streams
+/// must not run ahead of an event that was never recorded.
+template <class Function, class... Args>
+void Stream::submit(Function abi::Table::* function, Args... args) {
+  try {
+    call(device(), function, handle(), args...);
+  } catch (const DeviceError&) {
+    drain();
+    throw;
+  }
+  ++enqueued_;
 }
 
 void Stream::transfer(abi::Direction direction, void* to, const void* from, std::size_t bytes) {
   if (bytes != 0) {
-    call_or_drain(*this, &abi::Table::copy, direction, to, from, bytes);
-    ++enqueued_;
+    submit(&abi::Table::copy, direction, to, from, bytes);
     if (direction != abi::Direction::within_device) crossed_bytes_ += bytes;
   }
 }
@@ -194,25 +172,21 @@ void Stream::copy(void* to, const void* from, std::size_t bytes) {
 
 void Stream::fill(void* to, std::uint8_t value, std::size_t bytes) {
   if (bytes != 0) {
-    call_or_drain(*this, &abi::Table::fill, to, value, bytes);
-    ++enqueued_;
+    submit(&abi::Table::fill, to, value, bytes);
   }
 }
 
 void Stream::launch(Kernel kernel, const Launch& launch, const void* arguments, std::size_t bytes) {
   check_launch(device(), launch, bytes);
-  call_or_drain(*this, &abi::Table::launch, kernel.handle, &launch, arguments, bytes);
-  ++enqueued_;
+  submit(&abi::Table::launch, kernel.handle, &launch, arguments, bytes);
 }
 
 void Stream::spmm(const Spmm& spmm, const SpmmOperands& operands) {
-  call_or_drain(*this, &abi::Table::run_spmm, spmm.handle(), &operands);
-  ++enqueued_;
+  submit(&abi::Table::run_spmm, spmm.handle(), &operands);
 }
 
 void Stream::dense(const Dense& dense, const DenseOperands& operands) {
-  call_or_drain(*this, &abi::Table::run_dense, dense.handle(), &operands);
-  ++enqueued_;
+  submit(&abi::Table::run_dense, dense.handle(), &operands);
 }
 
 void Stream::sort_by_key(const KeySort& sort, void* scratch, std::size_t scratch_bytes) {
@@ -225,16 +199,13 @@ void Stream::sort_by_key(const KeySort& sort, void* scratch, std::size_t scratch
     fail<DeviceError>("{}: sort_by_key: the scratch memory has {} bytes, expected at least {}",
                       device().id, scratch_bytes, needed);
   }
-  call_or_drain(*this, &abi::Table::sort_by_key, &sort, scratch, scratch_bytes);
-  ++enqueued_;
+  submit(&abi::Table::sort_by_key, &sort, scratch, scratch_bytes);
 }
 
-void Stream::record(Event& event) {
-  call_or_drain(*this, &abi::Table::record_event, event.handle());
-}
+void Stream::record(Event& event) { submit(&abi::Table::record_event, event.handle()); }
 
 void Stream::order_after(const Event& event) {
-  call_or_drain(*this, &abi::Table::order_after_event, event.handle());
+  submit(&abi::Table::order_after_event, event.handle());
 }
 
 void Stream::wait() { call(device(), &abi::Table::wait_for_stream, handle()); }
@@ -263,7 +234,7 @@ Graph Stream::capture(const std::function<void()>& enqueue) {
     throw;
   }
   call(device(), &abi::Table::end_capture, handle(), &captured, &nodes);
-  Graph graph(device(), captured);
+  Graph graph(device(), captured, table(device()).destroy_graph);
   if (nodes < enqueued_ - before) {
     fail<DeviceError>("{}: the captured graph has {} nodes, expected at least {}", device().id,
                       nodes, enqueued_ - before);
@@ -271,8 +242,6 @@ Graph Stream::capture(const std::function<void()>& enqueue) {
   return graph;
 }
 
-void Stream::replay(const Graph& graph) {
-  call_or_drain(*this, &abi::Table::replay, graph.handle());
-}
+void Stream::replay(const Graph& graph) { submit(&abi::Table::replay, graph.handle()); }
 
 }  // namespace topos::detail::gpu

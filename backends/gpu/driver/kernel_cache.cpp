@@ -1,6 +1,5 @@
 #include "backends/gpu/driver/kernel_cache.hpp"
 
-#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <system_error>
@@ -98,11 +97,8 @@ Compiled KernelCache::get(const std::string& key, const std::function<std::strin
   Compiled result;
   if (!found.code) {
     found.code = std::make_shared<const std::string>(obtain(key, [&] {
-      const auto start = std::chrono::steady_clock::now();
       std::string code = compile();
-      const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
       result.ran_compiler = true;
-      result.seconds = elapsed.count();
       found.not_on_disk = write(key, code);
       return code;
     }));
