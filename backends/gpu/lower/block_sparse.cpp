@@ -80,16 +80,16 @@ void launch_block_product(ScheduleBuilder& builder, const SparseStep& step, Refe
       .constant("kRun", is_right ? std::gcd(tiling.own_outputs, outputs) : record_run)
       .flag("kRight", is_right)
       .flag("kByColumns", by_columns);
-  const std::int64_t lines = builder.pattern(step.pattern, step.lines()).slot;
-  const std::int64_t rows = builder.pattern(step.pattern, SparseSide::left).slot;
+  const auto lines = builder.pattern(step.pattern, step.lines());
+  const auto rows = builder.pattern(step.pattern, SparseSide::left);
   builder.remark(fmt::format("tiles of {} x {}", tiling.across * tiling.own_outputs,
                              tiling.lanes * tiling.own_records));
-  builder.launch(builder.instantiate(kBlockSparse, config),
+  builder.launch(kBlockSparse, config,
                  launch_over(builder.limits(), tiles, tiling.teams(), kBlockSparseThreads),
-                 {.offsets = {lines + kOffsets, 0},
-                  .inputs = {lines + kInputs, 0},
-                  .order = {lines + kOrder, 0},
-                  .row_offsets = {rows + kOffsets, 0},
+                 {.offsets = lines[kOffsets],
+                  .inputs = lines[kInputs],
+                  .order = lines[kOrder],
+                  .row_offsets = rows[kOffsets],
                   .values = builder.value(step.values),
                   .dense = builder.value(step.dense),
                   .result = result});

@@ -112,14 +112,15 @@ Reference ScheduleBuilder::value(ValueId inner) {
   return {known->second, 0};
 }
 
-Reference ScheduleBuilder::pattern(ValueId inner, SparseSide side) {
+std::array<Reference, kPatternArrays> ScheduleBuilder::pattern(ValueId inner, SparseSide side) {
   const ValueId pattern = origin(inner).second;
   const auto [known, is_new] = pattern_slots_.try_emplace({pattern, side}, schedule_.slots);
   if (is_new) {
     schedule_.patterns.push_back({schedule_.slots, schedule_.plan.locations[pattern], side});
     schedule_.slots += kPatternArrays;
   }
-  return {known->second, 0};
+  const std::int64_t first = known->second;
+  return {{{first + kOffsets}, {first + kInputs}, {first + kOrder}, {first + kOwners}}};
 }
 
 Reference ScheduleBuilder::data(std::vector<std::byte> bytes) {
@@ -198,16 +199,8 @@ void ScheduleBuilder::add_launch(KernelLaunch launch, std::span<const Reference>
   }
   std::size_t& shared_bytes = schedule_.kernels[launch.kernel].shared_bytes;
   shared_bytes = std::max(shared_bytes, launch.shape.shared_bytes);
-  commands().emplace_back(std::move(launch));
+  add(std::move(launch));
 }
-
-void ScheduleBuilder::call_vendor(const VendorProduct& product) {
-  commands().emplace_back(product);
-}
-
-void ScheduleBuilder::call_vendor(const VendorDense& product) { commands().emplace_back(product); }
-
-void ScheduleBuilder::run_bodies(Control control) { commands().emplace_back(std::move(control)); }
 
 void ScheduleBuilder::count_edges(ValueId pattern, std::int64_t records) {
   schedule_.counted_products.push_back(

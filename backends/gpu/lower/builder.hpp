@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstring>
 #include <initializer_list>
 #include <map>
@@ -58,8 +59,8 @@ class ScheduleBuilder {
   /// Where a dense value lies.
   Reference value(ValueId inner);
   Reference in_arena(std::size_t offset) const;
-  /// Where the first of a pattern's arrays lies. The others are in the slots after it.
-  Reference pattern(ValueId inner, SparseSide side);
+  /// Where a pattern's arrays lie, by `PatternArray`.
+  std::array<Reference, kPatternArrays> pattern(ValueId inner, SparseSide side);
   /// Uploads `bytes` once, for as long as the plan lives.
   Reference data(std::vector<std::byte> bytes);
   template <class T>
@@ -91,8 +92,22 @@ class ScheduleBuilder {
     add_launch({instance.kernel, shape, std::move(words)}, instance.loads);
   }
 
-  void call_vendor(const VendorProduct& product);
-  void call_vendor(const VendorDense& product);
+  /// Instantiates a kernel and launches it.
+  template <class Operands>
+  void launch(const KernelFamily<Operands>& family, const Config& config, const Launch& shape,
+              const Operands& operands) {
+    launch(instantiate(family, config), shape, operands);
+  }
+
+  /// The same, with a thread for each of `items`.
+  template <class Operands>
+  void launch(const KernelFamily<Operands>& family, const Config& config, std::int64_t items,
+              const Operands& operands) {
+    launch(family, config, launch_over(limits(), items, config.threads(), config.threads()),
+           operands);
+  }
+
+  void add(Command command) { commands().push_back(std::move(command)); }
   /// The step does a multiply-add for each entry of `pattern` and each of `records`.
   void count_edges(ValueId pattern, std::int64_t records);
   /// Adds to the start of the step's remark, which goes on to list its launches.
@@ -101,7 +116,6 @@ class ScheduleBuilder {
   /// Until `leave`, which gives its number, commands go to `body`, whose arena lies at `arena`.
   void enter(const Body& body, Reference arena);
   std::size_t leave();
-  void run_bodies(Control control);
 
   void end_step();
   Schedule finish() &&;

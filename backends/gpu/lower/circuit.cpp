@@ -138,10 +138,10 @@ void lower(ScheduleBuilder& builder, const CircuitStep& step, Reference result) 
                              tile.workers == 1 ? "" : "s", code.steps, tile.slots,
                              tile.in_shared_memory ? "shared" : "global"));
   builder.launch(
-      builder.instantiate(kCircuitKernel, config),
-      {{static_cast<std::uint32_t>(best->blocks)},
-       {static_cast<std::uint32_t>(tile.threads())},
-       static_cast<std::size_t>(tile.in_shared_memory ? tile.bytes() : 0)},
+      kCircuitKernel, config,
+      Launch{{static_cast<std::uint32_t>(best->blocks)},
+             {static_cast<std::uint32_t>(tile.threads())},
+             static_cast<std::size_t>(tile.in_shared_memory ? tile.bytes() : 0)},
       {.instructions = builder.data(std::span(code.instructions)),
        .tables = builder.data(std::span(code.tables)),
        .matrices = builder.data(std::span(std::as_const(matrices))),

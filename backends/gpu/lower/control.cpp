@@ -40,12 +40,11 @@ void lower(ScheduleBuilder& builder, const ControlStep& step, Reference /*no res
     builder.enter(body, control.workspace);
     lower_steps(builder);
     if (loop != nullptr && builder.conditions() > conditions) {
-      builder.launch(builder.instantiate(kSealFault, Config(1, true)),
-                     launch_over(builder.limits(), 1, 1, 1), {{kErrorWordSlot, 0}, {}});
+      builder.launch(kSealFault, Config(1, true), 1, {{kErrorWordSlot, 0}, {}});
     }
     control.bodies.push_back(builder.leave());
   }
-  builder.run_bodies(std::move(control));
+  builder.add(std::move(control));
 }
 
 }  // namespace topos::detail::gpu

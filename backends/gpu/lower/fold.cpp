@@ -55,8 +55,7 @@ void launch_fold(ScheduleBuilder& builder, const FoldStep& step, const BoundExpr
       .size("kInner", step.inner)
       .constant("kUnrolled", copies_of(terms.expression))
       .constant("kPack", pack);
-  builder.launch(builder.instantiate(kFoldWindows, config),
-                 launch_over(builder.limits(), outputs / pack), {result});
+  builder.launch(kFoldWindows, config, outputs / pack, {result});
 }
 
 void launch_folded_product(ScheduleBuilder& builder, const FoldStep& step,
@@ -109,7 +108,7 @@ void launch_folded_product(ScheduleBuilder& builder, const FoldStep& step,
       .size("kWindowsEach", window_pace);
   factors.describe(builder, config, by_phase, tiling);
   builder.remark(fmt::format("tiles of {} x {}", tiling.length(0), tiling.length(1)));
-  builder.launch(builder.instantiate(kFoldProduct, config),
+  builder.launch(kFoldProduct, config,
                  launch_over(builder.limits(), tiling.blocks(by_phase), 1, tiling.threads()),
                  {result});
 }

@@ -32,9 +32,7 @@ void lower(ScheduleBuilder& builder, const ConcatenateStep& step, Reference resu
         .size("kWidth", piece.width)
         .size("kStride", step.width)
         .load("Value", value);
-    builder.launch(builder.instantiate(kPlaceRows, config),
-                   launch_over(builder.limits(), elements / pack),
-                   {{result.slot, result.offset + first}});
+    builder.launch(kPlaceRows, config, elements / pack, {{result.slot, result.offset + first}});
   }
 }
 
@@ -56,8 +54,7 @@ void lower(ScheduleBuilder& builder, const PadStep& step, Reference result) {
       .type("Frame", fmt::format("Borders<Index{}>", axes))
       .load("Value", value)
       .load("Fill", fill);
-  builder.launch(builder.instantiate(kPad, config), launch_over(builder.limits(), elements / pack),
-                 {result});
+  builder.launch(kPad, config, elements / pack, {result});
 }
 
 }  // namespace topos::detail::gpu

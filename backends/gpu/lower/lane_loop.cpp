@@ -127,8 +127,7 @@ void lower(ScheduleBuilder& builder, const LaneLoopStep& step, Reference /*no re
       .flag("kIsCounted", step.count.has_value())
       .member(ColumnPrinter(step).text());
   for (const ValueId value : buffers) config.reference(builder.value(value));
-  builder.launch(builder.instantiate(kLaneLoop, config),
-                 launch_over(builder.limits(), step.columns, kLoopThreads, kLoopThreads),
+  builder.launch(kLaneLoop, config, step.columns,
                  {step.trip.length, step.count ? builder.value(*step.count) : Reference{}});
 }
 

@@ -115,9 +115,7 @@ void launch_add_chunks(ScheduleBuilder& builder, const Partials& partials,
       .size("kChunks", partials.chunks)
       .constant("kPack", pack)
       .epilogue(partials.dtype, epilogue);
-  builder.launch(builder.instantiate(kAddChunks, config),
-                 launch_over(builder.limits(), parts(partials.elements, pack)),
-                 {partials.place, result});
+  builder.launch(kAddChunks, config, parts(partials.elements, pack), {partials.place, result});
 }
 
 void lower(ScheduleBuilder& builder, const MapStep& step, Reference result) {

@@ -52,10 +52,10 @@ void lower(ScheduleBuilder& builder, const MatmulStep& step, Reference result) {
   factors.describe(builder, config, step, tiling);
   if (is_tiled) {
     builder.remark(fmt::format("tiles of {} x {}", tiling.length(0), tiling.length(1)));
-    builder.launch(builder.instantiate(kTiled, config),
-                   launch_over(limits, tiling.blocks(step), 1, tiling.threads()), {target});
+    builder.launch(kTiled, config, launch_over(limits, tiling.blocks(step), 1, tiling.threads()),
+                   {target});
   } else {
-    builder.launch(builder.instantiate(kDirect, config), launch_over(limits, results), {target});
+    builder.launch(kDirect, config, results, {target});
   }
   if (tiling.splits) launch_add_chunks(builder, {target, dtype, chunks, outputs}, epilogue, result);
 }

@@ -66,7 +66,7 @@ void launch_pass(ScheduleBuilder& builder, const ReducePass& pass, std::optional
       .flag("kAlongLength", along_length)
       .flag("kIsFirst", !earlier);
   if (!earlier) config.load("Load", load);
-  builder.launch(builder.instantiate(kReduce, config),
+  builder.launch(kReduce, config,
                  launch_over(builder.limits(), outer * parts(length, kReduceBlock) * inner, units),
                  {earlier.value_or(Reference{}), result});
 }

@@ -64,8 +64,7 @@ void lower(ScheduleBuilder& builder, const ReduceWindowStep& step, Reference res
       .constant("kRun", run);
   add_layout(builder, config, step.patches);
   builder.remark(fmt::format("loads of {}", pack * run));
-  builder.launch(builder.instantiate(kReduceWindow, config),
-                 launch_over(builder.limits(), step.outputs / pack), {result});
+  builder.launch(kReduceWindow, config, step.outputs / pack, {result});
 }
 
 }  // namespace topos::detail::gpu

@@ -15,8 +15,7 @@ void lower(ScheduleBuilder& builder, const RunningSumStep& step, Reference resul
       .size("kInner", step.inner)
       .constant("kPack", step.inner == 1 ? std::gcd(pack_for(step.load), step.length) : 1)
       .load("Load", load);
-  builder.launch(builder.instantiate(kRunningSum, config), launch_over(builder.limits(), lines),
-                 {result});
+  builder.launch(kRunningSum, config, lines, {result});
 }
 
 }  // namespace topos::detail::gpu

@@ -43,13 +43,12 @@ void lower(ScheduleBuilder& builder, const SampledStep& step, Reference result) 
       .constant("kPack", std::gcd(pack_of(dtype), step.depth));
   const std::int64_t threads = parts(*pattern.capacity, block.entries()) *
                                (pattern.block ? tile_blocks(config, block, dtype) : 1);
-  const std::int64_t slot = builder.pattern(step.pattern, SparseSide::left).slot;
+  const auto rows = builder.pattern(step.pattern, SparseSide::left);
   builder.count_edges(step.pattern, step.depth);
-  builder.launch(builder.instantiate(pattern.block ? kBlockSampled : kSampled, config),
-                 launch_over(builder.limits(), threads),
-                 {.offsets = {slot + kOffsets, 0},
-                  .columns = {slot + kInputs, 0},
-                  .owners = {slot + kOwners, 0},
+  builder.launch(pattern.block ? kBlockSampled : kSampled, config, threads,
+                 {.offsets = rows[kOffsets],
+                  .columns = rows[kInputs],
+                  .owners = rows[kOwners],
                   .left = builder.value(step.left),
                   .right = builder.value(step.right),
                   .result = result});

@@ -31,12 +31,10 @@ kernels::SortedRows launch_sort(ScheduleBuilder& builder, const SortStep& step,
   const auto sized = [&] {
     return Config(kBlockThreads, wide).size("kRows", step.rows).size("kLength", step.length);
   };
-  builder.launch(builder.instantiate(kSortRuns, sized().size("kRun", first_run).load("Keys", keys)),
-                 launch_over(builder.limits(), step.rows * runs * first_run),
-                 {.to = places[passes % 2]});
+  builder.launch(kSortRuns, sized().size("kRun", first_run).load("Keys", keys),
+                 step.rows * runs * first_run, {.to = places[passes % 2]});
   for (std::int64_t run = first_run; passes > 0; run *= 2, --passes) {
-    builder.launch(builder.instantiate(kMergeRuns, sized().type("Key", step.keys.dtype())),
-                   launch_over(builder.limits(), elements),
+    builder.launch(kMergeRuns, sized().type("Key", step.keys.dtype()), elements,
                    {places[passes % 2], places[1 - passes % 2], run});
   }
   return places[0];
@@ -64,8 +62,7 @@ void lower(ScheduleBuilder& builder, const ScatterStep& step, Reference result) 
       .flag("kAdds", step.write == Write::add)
       .load("Base", base)
       .load("Updates", updates);
-  builder.launch(builder.instantiate(kScatter, config), launch_over(builder.limits(), elements),
-                 {sorted, result});
+  builder.launch(kScatter, config, elements, {sorted, result});
 }
 
 }  // namespace topos::detail::gpu

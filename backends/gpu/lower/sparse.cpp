@@ -37,12 +37,11 @@ class SparseLowering {
   }
 
   void run(bool may_have_long_lines, Reference result) {
-    const Reference pattern = builder_.pattern(step_.pattern, step_.lines());
-    const auto array = [&](PatternArray which) { return Reference{pattern.slot + which, 0}; };
-    SparseOperands operands{.offsets = array(kOffsets),
-                            .inputs = array(kInputs),
-                            .order = array(kOrder),
-                            .owners = array(kOwners),
+    const auto lines = builder_.pattern(step_.pattern, step_.lines());
+    SparseOperands operands{.offsets = lines[kOffsets],
+                            .inputs = lines[kInputs],
+                            .order = lines[kOrder],
+                            .owners = lines[kOwners],
                             .values = builder_.value(step_.values),
                             .dense = dense_factor(),
                             .result = result};
@@ -78,7 +77,7 @@ class SparseLowering {
         .size("kRows", step_.records)
         .size("kColumns", step_.inputs)
         .size("kPaddedRows", padded_records_);
-    builder_.launch(builder_.instantiate(kTranspose, config),
+    builder_.launch(kTranspose, config,
                     launch_over_squares(builder_.limits(), step_.records, step_.inputs),
                     {dense, copy});
     return copy;

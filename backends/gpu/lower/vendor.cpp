@@ -22,8 +22,7 @@ bool repeats_a_column(const Pattern& pattern) {
 Reference gather_values(ScheduleBuilder& builder, Reference values, DType dtype,
                         std::span<const std::int64_t> order) {
   const Reference gathered = builder.workspace(order.size() * size_of(dtype));
-  builder.launch(builder.instantiate(kGather, Config(kBlockThreads, true).type("T", dtype)),
-                 launch_over(builder.limits(), std::ssize(order)),
+  builder.launch(kGather, Config(kBlockThreads, true).type("T", dtype), std::ssize(order),
                  {values, builder.data(order), gathered, std::ssize(order)});
   return gathered;
 }
@@ -62,18 +61,17 @@ void launch_vendor_product(ScheduleBuilder& builder, const SparseStep& step, con
   const std::int64_t elements = step.outputs * step.records;
   const Reference product =
       step.epilogue.is_result() ? result : builder.workspace(elements * size_of(dtype));
-  builder.call_vendor(
-      VendorProduct{.shape = {.scalar = dtype == DType::f32 ? Scalar::f32 : Scalar::f64,
-                              .order = is_right ? Order::column_major : Order::row_major,
-                              .rows = lines.height(),
-                              .inner = lines.width(),
-                              .width = static_cast<std::int32_t>(step.records),
-                              .entries = static_cast<std::int32_t>(lines.entries())},
-                    .offsets = builder.data(std::span(offsets)),
-                    .columns = builder.data(std::span(lines.columns())),
-                    .values = values,
-                    .dense = builder.value(step.dense),
-                    .result = product});
+  builder.add(VendorProduct{.shape = {.scalar = dtype == DType::f32 ? Scalar::f32 : Scalar::f64,
+                                      .order = is_right ? Order::column_major : Order::row_major,
+                                      .rows = lines.height(),
+                                      .inner = lines.width(),
+                                      .width = static_cast<std::int32_t>(step.records),
+                                      .entries = static_cast<std::int32_t>(lines.entries())},
+                            .offsets = builder.data(std::span(offsets)),
+                            .columns = builder.data(std::span(lines.columns())),
+                            .values = values,
+                            .dense = builder.value(step.dense),
+                            .result = product});
   if (!step.epilogue.is_result()) {
     launch_add_chunks(builder, {product, dtype, 1, elements}, builder.bind(step.epilogue), result);
   }

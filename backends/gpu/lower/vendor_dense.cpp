@@ -276,9 +276,8 @@ bool launch_vendor_dense(ScheduleBuilder& builder, const MatmulStep& step, Refer
       call->epilogue.is_result() ? result : builder.workspace(outputs * size_of(call->result));
   builder.remark(
       fmt::format("factors in {}", call->shape.tf32 ? "TF32" : to_string(call->factors)));
-  builder.call_vendor(VendorDense{call->shape, call->left.place(builder),
-                                  call->right.place(builder), product,
-                                  builder.workspace(workspace_bytes)});
+  builder.add(VendorDense{call->shape, call->left.place(builder), call->right.place(builder),
+                          product, builder.workspace(workspace_bytes)});
   if (!call->epilogue.is_result()) {
     launch_add_chunks(builder, {product, call->result, 1, outputs}, builder.bind(call->epilogue),
                       result);
