@@ -4,7 +4,6 @@
 
 #include "backends/gpu/driver/cards.hpp"
 #include "backends/gpu/runtime/executable.hpp"
-#include "backends/gpu/runtime/sharing.hpp"
 #include "core/runtime/devices.hpp"
 #include "core/tensor/fail.hpp"
 
@@ -72,14 +71,6 @@ BufferRef GpuBackend::resized(const BufferRef& buffer, std::size_t bytes) {
 BufferRef GpuBackend::window(const BufferRef& buffer, std::size_t offset, std::size_t bytes) {
   return std::make_shared<DeviceBuffer>(std::static_pointer_cast<const DeviceBuffer>(buffer),
                                         offset, bytes);
-}
-
-BufferRef GpuBackend::borrow(const std::shared_ptr<const void>& memory, std::size_t bytes) {
-  return borrow_memory(context_, memory, bytes);
-}
-
-std::shared_ptr<const void> GpuBackend::lend(const BufferRef& buffer) {
-  return lend_memory(context_, buffer);
 }
 
 std::unique_ptr<Executable> GpuBackend::compile(const ClosedProgram& closed, Numerics numerics) {

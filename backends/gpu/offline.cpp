@@ -9,6 +9,7 @@
 #include "backends/gpu/runtime/pattern_builder.hpp"
 #include "backends/gpu/runtime/pool.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/map_to_vector.hpp"
 #include "core/tensor/names.hpp"
 #include "topos/kernel_cache.hpp"
 
@@ -120,10 +121,9 @@ std::unique_ptr<Backend> open_offline(DeviceId id) {
 }  // namespace gpu
 
 std::vector<std::string_view> offline_architectures() {
-  std::vector<std::string_view> names;
-  names.reserve(abi::kKnownCards.size());
-  for (const abi::KnownCard& card : abi::kKnownCards) names.emplace_back(card.architecture);
-  return names;
+  return map_to_vector(abi::kKnownCards, [](const abi::KnownCard& card) {
+    return std::string_view(card.architecture);
+  });
 }
 
 }  // namespace topos::detail

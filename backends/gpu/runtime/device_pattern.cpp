@@ -9,59 +9,19 @@ namespace {
 struct ByRows : DevicePattern {};
 struct ByColumns : DevicePattern {};
 
-/// Puts the work that prepares one pattern in the thread's stream.
-class Preparation {
- public:
-  Preparation(Context& context, const PatternRef& pattern, Kernel search_lines)
-      : context_(context),
-        pattern_(pattern),
-        search_lines_(search_lines),
-        submission_(context.streams) {}
-
-  DevicePattern by_rows() {
-    DevicePattern rows = stored_arrays(context_, submission_, pattern_);
-    rows[kOwners] = find_owners(*rows[kOffsets]);
-    return rows;
-  }
-
-  /// Sorting the entries by column, stably, leaves each column's in stored order.
-  DevicePattern transpose(const DevicePattern& rows) {
-    const std::int64_t entries = pattern_->entries();
-    const auto [order, offsets] =
-        order_by_key(context_, submission_, *rows[kInputs], pattern_->width());
-    DevicePattern columns;
-    columns[kOffsets] = offsets;
-    columns[kOrder] = order;
-    columns[kInputs] =
-        find_lines(*rows[kOffsets], {.entries = order->data<std::int64_t>(), .count = entries});
-    columns[kOwners] = find_owners(*offsets);
-    return columns;
-  }
-
- private:
-  DeviceBufferRef find_owners(const DeviceBuffer& offsets) {
-    const std::int64_t spans = (pattern_->entries() + kDotChunk - 1) / kDotChunk;
-    return find_lines(offsets, {.spacing = kDotChunk, .count = spans});
-  }
-
-  /// `search` says which entries to look for.
-  DeviceBufferRef find_lines(const DeviceBuffer& offsets, kernels::LineSearch search) {
-    auto found = submission_.allocate(search.count * sizeof(std::int32_t));
-    if (search.count == 0) return found;
-    search.offsets = submission_.use<std::int64_t>(offsets);
-    search.lines = static_cast<std::int64_t>(offsets.bytes() / sizeof(std::int64_t)) - 1;
-    search.found = found->data<std::int32_t>();
-    submission_.stream().launch(search_lines_, launch_over(context_.device.limits, search.count),
-                                search);
-    ++context_.launches;
-    return found;
-  }
-
-  Context& context_;
-  const PatternRef& pattern_;
-  Kernel search_lines_;
-  Submission submission_;
-};
+/// `search` says which entries to look for.
+DeviceBufferRef find_lines(Context& context, Submission& submission, Kernel search_lines,
+                           const DeviceBuffer& offsets, kernels::LineSearch search) {
+  auto found = submission.allocate(search.count * sizeof(std::int32_t));
+  if (search.count == 0) return found;
+  search.offsets = submission.use<std::int64_t>(offsets);
+  search.lines = static_cast<std::int64_t>(offsets.bytes() / sizeof(std::int64_t)) - 1;
+  search.found = found->data<std::int32_t>();
+  submission.stream().launch(search_lines, launch_over(context.device.limits, search.count),
+                             search);
+  ++context.launches;
+  return found;
+}
 
 bool lies_on(const Context& context, const Pattern& pattern) {
   return pattern.resident() && pattern.resident()->device == context.id;
@@ -109,13 +69,29 @@ DevicePattern stored_arrays(const Context& context, Submission& submission,
 const DevicePattern& device_pattern(Context& context, const PatternRef& pattern, SparseSide side,
                                     Kernel search_lines) {
   if (pattern->blocks()) return device_pattern(context, pattern->blocks(), side, search_lines);
+  const std::int64_t entries = pattern->entries();
+  const kernels::LineSearch owners{.spacing = kDotChunk,
+                                   .count = (entries + kDotChunk - 1) / kDotChunk};
   const DevicePattern& rows = pattern->derived<ByRows>(context.id, [&] {
     bring_within_reach(context, *pattern);
-    return std::make_shared<ByRows>(Preparation(context, pattern, search_lines).by_rows());
+    Submission submission(context.streams);
+    DevicePattern arrays = stored_arrays(context, submission, pattern);
+    arrays[kOwners] = find_lines(context, submission, search_lines, *arrays[kOffsets], owners);
+    return std::make_shared<ByRows>(std::move(arrays));
   });
   if (side == SparseSide::left) return rows;
   return pattern->derived<ByColumns>(context.id, [&] {
-    return std::make_shared<ByColumns>(Preparation(context, pattern, search_lines).transpose(rows));
+    // Sorting the entries by column, stably, leaves each column's in stored order.
+    Submission submission(context.streams);
+    const auto [order, offsets] =
+        order_by_key(context, submission, *rows[kInputs], pattern->width());
+    DevicePattern arrays;
+    arrays[kOffsets] = offsets;
+    arrays[kOrder] = order;
+    arrays[kInputs] = find_lines(context, submission, search_lines, *rows[kOffsets],
+                                 {.entries = order->data<std::int64_t>(), .count = entries});
+    arrays[kOwners] = find_lines(context, submission, search_lines, *offsets, owners);
+    return std::make_shared<ByColumns>(std::move(arrays));
   });
 }
 

@@ -1,4 +1,8 @@
-#include "backends/gpu/runtime/sharing.hpp"
+// Device memory that the caller's own work touches too.
+
+#include <memory>
+
+#include "backends/gpu/backend.hpp"
 
 namespace topos::detail::gpu {
 namespace {
@@ -60,41 +64,41 @@ void end_borrowing(Context& context, const std::shared_ptr<const void>& memory, 
 
 }  // namespace
 
-DeviceBufferRef borrow_memory(Context& context, const std::shared_ptr<const void>& memory,
-                              std::size_t bytes) {
+/// If `memory` owns anything, that is kept until the device has finished reading.
+BufferRef GpuBackend::borrow(const std::shared_ptr<const void>& memory, std::size_t bytes) {
   int writer = 0;
   StreamScopeId scope = StreamScopeId::none;
   {
     // As far as other streams can tell, this submission writes it.
-    const Submission submission(context.streams);
+    const Submission submission(context_.streams);
     writer = submission.number();
     scope = submission.scope();
   }
   return {new DeviceBuffer(writer, memory.get(), bytes),
-          [&context, memory, scope](const DeviceBuffer* buffer) {
+          [this, memory, scope](const DeviceBuffer* buffer) {
             const std::unique_ptr<const DeviceBuffer> ended(buffer);
             run_due_releases();
-            unless_failed([&] { end_borrowing(context, memory, ended->users(), scope); });
+            unless_failed([&] { end_borrowing(context_, memory, ended->users(), scope); });
           }};
 }
 
-std::shared_ptr<const void> lend_memory(Context& context, const BufferRef& buffer) {
+std::shared_ptr<const void> GpuBackend::lend(const BufferRef& buffer) {
   const DeviceBuffer& lent = on_device(buffer);
   const void* address = nullptr;
   StreamScopeId scope = StreamScopeId::none;
   {
-    Submission submission(context.streams);
+    Submission submission(context_.streams);
     address = submission.use(lent);
     scope = submission.scope();
-    const bool must_wait = scope == StreamScopeId::none && !caller_synchronizes(context.id);
+    const bool must_wait = scope == StreamScopeId::none && !caller_synchronizes(context_.id);
     if (must_wait || (lent.error && !lent.error->is_clear))
-      context.wait_and_check(submission, lent.error.get());
+      context_.wait_and_check(submission, lent.error.get());
   }
   // The end of a submission in the same scope follows the caller's reads, and whoever takes the
   // memory next waits for it. Elsewhere, any stream may be reading.
-  return {address, [&context, buffer, scope](const void*) {
+  return {address, [this, buffer, scope](const void*) {
             unless_failed([&] {
-              if (!is_in(Submission(context.streams), scope)) context.device.synchronize();
+              if (!is_in(Submission(context_.streams), scope)) context_.device.synchronize();
             });
           }};
 }
