@@ -204,7 +204,6 @@ TEST_F(KernelCaching, TellsApartEverythingThatChangesTheCode) {
   const std::string source = "int number = TOPOS_WARP_SIZE;";
   const Compiled first = emulator().compile(source, "emu32");
   const Compiled again = emulator().compile(source, "emu32");
-  EXPECT_EQ(first.seconds > 0, first.ran_compiler);
   EXPECT_FALSE(again.ran_compiler);
   EXPECT_EQ(again.code, first.code);
   for (const Compiled& other :

@@ -69,7 +69,7 @@ TEST_F(CudaPlugin, GivesExactPtxForACardThatItsCompilerDoesNotKnow) {
 
 // A cubin records the options that it was assembled with.
 TEST_F(CudaPlugin, SortsOnBlackwellWithoutPtx) {
-  std::ifstream file(vendor::file_of(driver().table().compile), std::ios::binary);
+  std::ifstream file(plugin::file_of(driver().table().compile), std::ios::binary);
   const std::string plugin(std::istreambuf_iterator<char>(file), {});
   for (const char* option : {"-arch sm_90 ", "-arch sm_100 ", "-arch sm_120 "})
     EXPECT_NE(plugin.find(option), std::string::npos) << option;
@@ -132,7 +132,7 @@ class LibrarySearch : public testing::Test {
 
   /// The folder from which the library is loaded, within the root.
   std::string found() const {
-    const auto file = vendor::file_of(vendor::SharedLibrary(name_).look_up<void()>("function"));
+    const auto file = plugin::file_of(plugin::SharedLibrary(name_).look_up<void()>("function"));
     return relative(file.parent_path(), root_.path);
   }
 };
@@ -149,7 +149,7 @@ TEST_F(LibrarySearch, TakesTheChosenFoldersInOrderAndBeforePython) {
 TEST_F(LibrarySearch, LooksInsideWheels) {
   install("site-packages/nvidia/cudnn/lib");
   const std::filesystem::path packages = root_.path / "site-packages";
-  EXPECT_EQ(vendor::library_under(packages / "nvidia", name_),
+  EXPECT_EQ(plugin::library_under(packages / "nvidia", name_),
             packages / "nvidia/cudnn/lib" / name_);
   const ScopedVariable path("TOPOS_LIBRARY_PATH", packages.c_str());
   EXPECT_EQ(found(), "site-packages/nvidia/cudnn/lib");
