@@ -9,6 +9,7 @@
 
 #include "core/check/differences.hpp"
 #include "core/control/rounding.hpp"
+#include "core/ops/lists.hpp"
 #include "core/ops/support.hpp"
 #include "core/program/traced_call.hpp"
 #include "core/transforms/linearize.hpp"
@@ -24,14 +25,8 @@ using Values = std::vector<double>;
 using HostPoint = std::vector<Values>;
 
 HostPoint on_host(const Point& x) {
-  HostPoint values;
-  for (const Tensor& leaf : x) values.push_back(cast(leaf, DType::f64).to_vector<double>());
-  return values;
-}
-
-Point joined(Point first, const Point& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
+  return map_to_vector(
+      x, [](const Tensor& leaf) { return cast(leaf, DType::f64).to_vector<double>(); });
 }
 
 using HostFunction = std::function<HostPoint(const Point&)>;
@@ -44,8 +39,8 @@ HostFunction compiled_for_host(const ClosedProgram& function) {
 /// The derivative as a program of the point and then a tangent or a cotangent like `seeds`.
 ClosedProgram derivative_program(const ClosedProgram& function, const Point& x, const Point& seeds,
                                  Direction direction) {
-  return trace_program(forms_of(joined(x, seeds)), [&](const Point& variables) {
-    const Point at(variables.begin(), variables.begin() + std::ssize(x));
+  return trace_program(forms_of(chain(x, seeds)), [&](const Point& variables) {
+    const Point at = part(variables, 0, x.size());
     const std::vector<Tangent> along(variables.begin() + std::ssize(x), variables.end());
     Duals found{at};
     if (direction == Direction::forward) {
@@ -54,10 +49,7 @@ ClosedProgram derivative_program(const ClosedProgram& function, const Point& x, 
       found.tangents =
           Linearization(function, Flags(x.size(), true)).at(at).derivative.backward(along);
     }
-    Point results;
-    for (std::size_t i = 0; i < found.primals.size(); ++i)
-      results.push_back(found.tangents[i].or_zeros(form_of(found.primals[i])));
-    return results;
+    return or_zeros(found.tangents, found.primals);
   });
 }
 
@@ -127,20 +119,18 @@ class GradChecker {
                           iterates(function)};
     const HostFunction pull = compiled_for_host(reverse);
 
-    const std::vector<ElementGroup> results = grouped(y, subject.y, subject.jvp(joined(x, v)));
-    std::vector<HostPoint> cotangents;
-    cotangents.reserve(results.size());
-    for (const ElementGroup& result : results)
-      cotangents.push_back(pull(joined(x, result.direction)));
+    const std::vector<ElementGroup> results = grouped(y, subject.y, subject.jvp(chain(x, v)));
+    const std::vector<HostPoint> cotangents = map_to_vector(
+        results, [&](const ElementGroup& result) { return pull(chain(x, result.direction)); });
 
-    for (const ElementGroup& argument : grouped(x, subject.at, pull(joined(x, w)))) {
+    for (const ElementGroup& argument : grouped(x, subject.at, pull(chain(x, w)))) {
       const HostSlopes slopes = check_jvp(subject, argument, tangents_along(subject, argument));
       for (std::size_t i = 0; i < results.size(); ++i)
         check_vjp(argument, cotangents[i][argument.leaf], results[i], slopes, name);
     }
     if (order == 1) return;
-    check(forward, joined(x, v), order - 1, " of the jvp" + name);
-    check(reverse, joined(x, w), order - 1, " of the vjp" + name);
+    check(forward, chain(x, v), order - 1, " of the jvp" + name);
+    check(reverse, chain(x, w), order - 1, " of the vjp" + name);
   }
 
   Comparison result() const { return comparison_; }
@@ -173,10 +163,8 @@ class GradChecker {
   }
 
   Point random_like(const Point& x) {
-    Point noise;
-    for (const Tensor& leaf : x)
-      noise.push_back(patternless(leaf.shape(), leaf.dtype(), engine_()));
-    return noise;
+    return map_to_vector(
+        x, [&](const Tensor& leaf) { return patternless(leaf.shape(), leaf.dtype(), engine_()); });
   }
 
   std::vector<Point> neighbours_of(const Point& x) {
@@ -251,7 +239,7 @@ class GradChecker {
   /// What `jvp` gives, with the error that is no fault of a rule.
   HostSlopes tangents_along(const Subject& subject, const ElementGroup& group) {
     const auto at = [&](const Point& x, const ElementGroup& along) {
-      return subject.jvp(joined(x, along.direction));
+      return subject.jvp(chain(x, along.direction));
     };
     const HostPoint tangents = at(subject.x, group);
     // The terms of a slope can cancel along one direction, but hardly along two.
@@ -308,9 +296,7 @@ class GradChecker {
           if (auto next = sample(subject, group, step)) samples->push_back(std::move(*next));
         }
       }
-      std::vector<Straddle> all;
-      for (const Sample& each : *samples) all.push_back(each.of(leaf, i));
-      return all;
+      return map_to_vector(*samples, [&](const Sample& each) { return each.of(leaf, i); });
     };
 
     for (std::size_t leaf = 0; leaf < slopes.size(); ++leaf) {
@@ -398,26 +384,22 @@ Comparison check_grads_call(const GradCheckOptions& options, const Call& call) {
     fail("check_grads: the step is {}; expected a finite one above 0", *options.step);
   const std::vector<Tensor>& arguments = call.arguments.tensors;
   const ClosedProgram whole = without_calls(trace_call(call, forms_of(arguments)).closed);
-  const auto floating = [](Point leaves) {
-    std::erase_if(leaves, [](const Tensor& leaf) { return !is_floating(leaf.dtype()); });
-    return leaves;
+  const auto floating = [](const Point& leaves) {
+    return map_to_vector(leaves, [](const Tensor& leaf) { return is_floating(leaf.dtype()); });
   };
-  const Point x = floating(arguments);
+  const Flags varies = floating(arguments);
+  const Point x = flagged<Tensor>(arguments, varies);
   Point y;
   const ClosedProgram function = trace_program(forms_of(x), [&](const Point& variables) {
-    Point all = arguments;
-    auto next = variables.begin();
-    for (Tensor& leaf : all) {
-      if (is_floating(leaf.dtype())) leaf = *next++;
-    }
-    return y = floating(evaluate(whole, all));
+    const Point all = evaluate(whole, interleaved(unflagged(arguments, varies), variables, varies));
+    return y = flagged<Tensor>(all, floating(all));
   });
   if (x.empty() || y.empty())
     fail("check_grads: no {} is floating", x.empty() ? "argument" : "result");
 
   bool is_single = false;
-  for (const Tensor& leaf : joined(x, y)) {
-    if (compute_dtype(leaf.dtype()) != leaf.dtype())
+  for (const Tensor& leaf : chain(x, y)) {
+    if (is_narrow_float(leaf.dtype()))
       fail("check_grads: a leaf is {}, too coarse for differences; use f32 or f64", leaf.dtype());
     is_single |= leaf.dtype() == DType::f32;
   }

@@ -1,15 +1,14 @@
 #include "core/check/divergence.hpp"
 
-#include <algorithm>
 #include <cctype>
 #include <ostream>
 #include <sstream>
 
 #include "core/dispatch/prepared.hpp"
+#include "core/program/items.hpp"
 #include "core/program/verify.hpp"
 #include "core/runtime/views.hpp"
 #include "core/tensor/fail.hpp"
-#include "core/transforms/derivations.hpp"
 
 namespace topos {
 namespace detail {

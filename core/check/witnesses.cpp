@@ -19,15 +19,13 @@ bool has_elements(const Form& form) { return !form.is_pattern() && form.shape.el
 bool says_something(const Tensor& result) {
   const IeeeMode mode;
   const HostBufferRef buffer = host_buffer(result);
-  bool found = false;
-  dispatch(result.dtype(), [&]<class T>(T) {
+  return dispatch(result.dtype(), [&]<class T>(T) {
     const T* const first = buffer->data<T>();
-    found = std::any_of(first, first + result.shape().elements(), [](T element) {
+    return std::any_of(first, first + result.shape().elements(), [](T element) {
       const auto value = math::cast<double>(element);
       return value != 0 && std::isfinite(value);
     });
   });
-  return found;
 }
 
 /// The same for every value of a program. It asks as each is made, so none need be kept.
@@ -54,7 +52,7 @@ PerValue<bool> values_that_say_something(const ClosedProgram& closed,
   };
   const std::vector<Tensor> answers =
       results_on(DeviceId(DeviceKind::reference), Numerics::exact,
-                 trace_program(items_of(program.forms, arguments_of(program)), ask_all), arguments);
+                 trace_program(argument_forms(program), ask_all), arguments);
   PerValue<bool> says(program.forms.size());
   for (std::size_t i = 0; i < asked.size(); ++i) says[asked[i]] = says_something(answers[i]);
   return says;

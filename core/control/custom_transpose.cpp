@@ -19,7 +19,7 @@ Duals custom_transpose_jvp(const Applied& at, Tangents dx) {
 std::vector<Tangent> custom_transpose_transpose(const Transposing& at, Tangents dy) {
   Bodies swapped = at.attribute<Bodies>();
   std::swap(swapped.programs[0], swapped.programs[1]);
-  return apply_transposed(at, std::move(swapped), dy);
+  return apply_transposed(at, dy, [&](TensorSpan x) { return bind_all(at.primitive, swapped, x); });
 }
 
 /// It stays whole, unless what it captures is unknown.
@@ -48,15 +48,6 @@ void check_custom_transpose(const Application& at) {
 /// Bodies: the function and its transpose.
 constexpr Primitive kCustomTranspose = construct("custom_transpose", Family::call, kTakesBodies,
                                                  check_custom_transpose, kCustomTransposeRules);
-
-std::vector<Tangent> apply_transposed(const Transposing& at, Bodies transposed, Tangents dy) {
-  const std::size_t captured = transposed.captured;
-  Tensors operands = tabulate(captured, [&](std::size_t i) { return at.known(i); });
-  const std::vector<Form> forms = output_forms(*bodies_of(at.attributes).front());
-  for (std::size_t i = 0; i < dy.size(); ++i) operands.push_back(dy[i].or_zeros(forms[i]));
-  return chain<Tangent>(std::vector<Tangent>(captured),
-                        bind_all(at.primitive, std::move(transposed), operands));
-}
 
 Returned custom_transpose_call(const Call& call, const RuleCall& transpose) {
   const TreeForms x = argument_tree(call).item(0);

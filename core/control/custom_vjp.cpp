@@ -21,14 +21,8 @@ std::vector<Form> pullback_forms(const Application& at) {
 }
 
 std::vector<Tangent> pullback_transpose(const Transposing& at, Tangents dy) {
-  const auto& bodies = at.attribute<Bodies>();
-  const Program& backward = *bodies.programs[0];
-  const Tensors arguments = tabulate(backward.parameters.size(), [&](std::size_t i) {
-    if (i < bodies.captured) return at.known(i);
-    return dy[i - bodies.captured].or_zeros(backward.forms[backward.parameters[i]]);
-  });
-  return chain<Tangent>(std::vector<Tangent>(bodies.captured),
-                        evaluate({bodies.programs[0]}, arguments));
+  const ClosedProgram backward{at.attribute<Bodies>().programs[0]};
+  return apply_transposed(at, dy, [&](TensorSpan x) { return evaluate(backward, x); });
 }
 
 constexpr ConstructRules kPullbackRules{

@@ -20,10 +20,6 @@ namespace {
 /// The share of a known solution that usable factors may lose.
 constexpr double kMostLoss = 1.0 / 16;
 
-Tensor pick(const Tensor& x, const Tensor& position, int axis = 0) {
-  return take(x, position, axis, OutOfRange::clamp);
-}
-
 Tensor as_column(const Tensor& vector) { return along_axis(vector, 0, 2); }
 
 /// |a| |x|, as a sum, which suits a batch of small matrices better than `matmul` does.

@@ -7,7 +7,7 @@ Tensors with_elements_held(const ProgramRef& body, TensorSpan arguments, const F
   const Tensor numbers = iota(batch.size);
   const Tensor first = min(where(running, numbers, batch.size - 1));
   const auto held = [&](const Tensor& value) {
-    return where_running(running, value, take(detach(value), first, 0, OutOfRange::clamp));
+    return where_running(running, value, pick(detach(value), first));
   };
 
   Tensors copies = chain(arguments);

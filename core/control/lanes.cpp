@@ -30,8 +30,7 @@ Marked lanes_vmap(const Applied& at, const Flags& is_batched, const Batch& batch
 
 /// Each batch element takes its own row of the sum of all their cotangents.
 std::vector<Tangent> lanes_transpose(const Transposing& at, Tangents dy) {
-  return {take(sum(at.again({dy[0].value()}), {0}), bind(kLaneIndex, at.attributes, {}), 0,
-               OutOfRange::clamp)};
+  return {pick(sum(at.again({dy[0].value()}), {0}), bind(kLaneIndex, at.attributes, {}))};
 }
 
 constexpr ConstructRules kLanesRules{

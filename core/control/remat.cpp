@@ -6,12 +6,26 @@
 namespace topos::detail {
 namespace {
 
-std::vector<Tangent> record_remat(FunctionRef<std::vector<Tangent>()> body);
+Tensors record_remat(FunctionRef<Tensors()> body) {
+  const ClosedProgram closed = trace_program({}, [&](const Tensors&) { return body(); });
+  return bind_bodies(kRemat, {&closed, 1}, {});
+}
+
+/// The same for results that may be known to be zero, and then stay so.
+std::vector<Tangent> remat_of_tangents(FunctionRef<std::vector<Tangent>()> body) {
+  Flags gives;
+  const Tensors values = record_remat([&] {
+    const std::vector<Tangent> y = body();
+    gives = presence(y);
+    return present_values(y);
+  });
+  return among_zeros<Tensor>(values, gives);
+}
 
 const ProgramRef& remat_body(const RuleContext& at) { return bodies_of(at.attributes).front(); }
 
 Duals remat_jvp(const Applied& at, Tangents dx) {
-  const std::vector<Tangent> all = record_remat([&] {
+  const std::vector<Tangent> all = remat_of_tangents([&] {
     const Duals y = push_forward({remat_body(at)}, at.x, dx);
     return chain<Tangent>(y.primals, y.tangents);
   });
@@ -20,32 +34,30 @@ Duals remat_jvp(const Applied& at, Tangents dx) {
 
 Marked remat_vmap(const Applied& at, const Flags& is_batched, const Batch& batch) {
   Flags flags;
-  const std::vector<Tangent> results = record_remat([&] {
+  const Tensors results = record_remat([&] {
     Marked y = batch_program({remat_body(at)}, at.x, is_batched, batch);
     flags = std::move(y.flags);
-    return chain<Tangent>(y.values);
+    return y.values;
   });
-  return {present_values(results), flags};
+  return {results, flags};
 }
 
 /// The unknown part takes no residuals: it runs the known part again for them.
 Marked remat_split(const Applied& at, const Flags& unknown) {
   const Stages stages = partially_evaluate({remat_body(at)}, unknown);
   const Tensors known = unflagged(at.x, unknown);
-  const std::vector<Tangent> early = record_remat([&] {
-    return chain<Tangent>(part(evaluate(stages.known, known), 0, stages.known_outputs()));
-  });
-  const std::vector<Tangent> late = record_remat([&] {
+  const Tensors early =
+      record_remat([&] { return part(evaluate(stages.known, known), 0, stages.known_outputs()); });
+  const Tensors late = record_remat([&] {
     const Tensors again = evaluate(without_checks(stages.known), known);
-    return chain<Tangent>(
-        evaluate(stages.rest(known, tail(again, stages.known_outputs())), flagged(at.x, unknown)));
+    return evaluate(stages.rest(known, tail(again, stages.known_outputs())),
+                    flagged(at.x, unknown));
   });
-  return {interleaved(present_values(early), present_values(late), stages.unknown_outputs),
-          stages.unknown_outputs};
+  return {interleaved(early, late, stages.unknown_outputs), stages.unknown_outputs};
 }
 
 std::vector<Tangent> remat_transpose(const Transposing& at, Tangents dy) {
-  return record_remat([&] { return pull_back_body(*remat_body(at), at.values, dy); });
+  return remat_of_tangents([&] { return pull_back_body(*remat_body(at), at.values, dy); });
 }
 
 constexpr ConstructRules kRematRules{.jvp = remat_jvp,
@@ -62,16 +74,6 @@ void check_remat(const Application& at) {
   expect_signature(remat.bodies[0], remat.operands, remat.results);
 }
 
-std::vector<Tangent> record_remat(FunctionRef<std::vector<Tangent>()> body) {
-  Flags gives;
-  const ClosedProgram closed = trace_program({}, [&](const Tensors&) {
-    const std::vector<Tangent> y = body();
-    gives = presence(y);
-    return present_values(y);
-  });
-  return among_zeros<Tensor>(bind_bodies(kRemat, {&closed, 1}, {}), gives);
-}
-
 }  // namespace
 
 constexpr Primitive kRemat =
@@ -81,11 +83,8 @@ Returned remat_call(const Call& call) {
   const UserBody body(call);
   body.results.check_dense("remat", "the result");
   const Hoisted hoisted = hoist_reports(body.closed);
-  const auto run = [&] {
-    return record_reports(hoisted, present_values(record_remat([&] {
-                            return chain<Tangent>(evaluate(hoisted.closed, call.arguments.tensors));
-                          })));
-  };
+  const auto quiet = [&] { return evaluate(hoisted.closed, call.arguments.tensors); };
+  const auto run = [&] { return record_reports(hoisted, record_remat(quiet)); };
   return {as_one_operation_of_many(run), body.returned.skeleton};
 }
 

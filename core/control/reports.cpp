@@ -7,6 +7,7 @@
 #include "core/control/reports.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "core/control/scan.hpp"
 #include "core/control/switch.hpp"
@@ -31,10 +32,6 @@ Hoisted hoist_as_they_are(const ClosedProgram& closed) {
   std::erase_if(program.equations, is_report);
   hoisted.closed = {made_by("hoist_reports", std::move(program)), closed.constants};
   return hoisted;
-}
-
-std::vector<Form> argument_forms(const Program& program) {
-  return items_of(program.forms, arguments_of(program));
 }
 
 /// Records the program, with `unfailed` turning false where a check would fail.
@@ -104,13 +101,13 @@ void deliver_rows_before_failure(const Hoisted& hoisted, Rerun rerun) {
   const Program& program = *hoisted.closed.program;
   const ClosedProgram unchecked = trace_program(argument_forms(program), [&](const Tensors& x) {
     Tensor unfailed = scalar(true);
+    Tensors outputs = replay(hoisted.closed, x, unfailed);
     Tensors emitted;
-    hoisted.for_each_report(replay(hoisted.closed, x, unfailed),
-                            [&](const Equation& report, TensorSpan operands) {
-                              if (report.primitive != &kEmit) return;
-                              sites.push_back(std::get<Recipient>(report.attributes));
-                              emitted = chain(emitted, operands);
-                            });
+    for (const auto& [primitive, to, operands] : hoisted.take_reports(outputs)) {
+      if (primitive != &kEmit) continue;
+      sites.push_back(to);
+      emitted = chain(emitted, operands);
+    }
     return emitted;
   });
   if (sites.empty()) return;
@@ -130,49 +127,44 @@ bool has_reports(const Program& program) {
 }
 
 ClosedProgram with_one_emission_a_site(const ClosedProgram& closed) {
+  const std::vector<Equation>& equations = closed.program->equations;
   std::vector<Recipient> sites;
-  bool repeats = false;
-  for (const Equation& equation : closed.program->equations) {
+  for (const Equation& equation : equations) {
     if (equation.primitive != &kEmit) continue;
     const auto& to = std::get<Recipient>(equation.attributes);
-    if (std::ranges::count(sites, to) > 0) {
-      repeats = true;
-    } else {
-      sites.push_back(to);
-    }
+    if (std::ranges::count(sites, to) == 0) sites.push_back(to);
   }
-  if (!repeats) return closed;
+  if (std::ranges::count(equations, &kEmit, &Equation::primitive) == std::ssize(sites))
+    return closed;
 
   const Hoisted hoisted = hoist_as_they_are(closed);
   return trace_program(argument_forms(*closed.program), [&](const Tensors& x) {
-    std::vector<Tensors> rows(sites.size());
-    std::vector<Tensors> emitted(sites.size());
-    Tensors results = hoisted.for_each_report(
-        evaluate(hoisted.closed, x), [&](const Equation& report, TensorSpan operands) {
-          if (report.primitive != &kEmit) {
-            bind_all(*report.primitive, report.attributes, operands);
-            return;
-          }
-          const auto site =
-              std::ranges::find(sites, std::get<Recipient>(report.attributes)) - sites.begin();
-          rows[site].push_back(operands[0]);
-          emitted[site].push_back(operands[1]);
-        });
-    for (std::size_t i = 0; i < sites.size(); ++i)
-      bind_all(kEmit, sites[i], Tensors{concatenate(rows[i]), concatenate(emitted[i])});
+    std::map<Recipient, Tensors> rows, emitted;
+    Tensors results = evaluate(hoisted.closed, x);
+    for (const auto& [primitive, to, operands] : hoisted.take_reports(results)) {
+      if (primitive == &kEmit) {
+        rows[to].push_back(operands[0]);
+        emitted[to].push_back(operands[1]);
+      } else {
+        bind_all(*primitive, to, operands);
+      }
+    }
+    for (const Recipient& site : sites)
+      bind_all(kEmit, site, Tensors{concatenate(rows[site]), concatenate(emitted[site])});
     return results;
   });
 }
 
-Tensors Hoisted::for_each_report(
-    Tensors outputs, FunctionRef<void(const Equation& report, TensorSpan operands)> visit) const {
+std::vector<Reported> Hoisted::take_reports(Tensors& outputs) const {
   std::size_t next = results;
+  std::vector<Reported> taken;
   for (const Equation& report : reports) {
-    visit(report, std::span(outputs).subspan(next, report.operands.size()));
+    taken.push_back({report.primitive, std::get<Recipient>(report.attributes),
+                     part(outputs, next, report.operands.size())});
     next += report.operands.size();
   }
   outputs.resize(results);
-  return outputs;
+  return taken;
 }
 
 Hoisted hoist_reports(const ClosedProgram& closed) {
@@ -180,10 +172,9 @@ Hoisted hoist_reports(const ClosedProgram& closed) {
 }
 
 Tensors record_reports(const Hoisted& hoisted, Tensors outputs) {
-  return hoisted.for_each_report(std::move(outputs),
-                                 [](const Equation& report, TensorSpan operands) {
-                                   bind_all(*report.primitive, report.attributes, operands);
-                                 });
+  for (const auto& [primitive, to, operands] : hoisted.take_reports(outputs))
+    bind_all(*primitive, to, operands);
+  return outputs;
 }
 
 ClosedProgram silenced(const ClosedProgram& closed) {
@@ -215,10 +206,8 @@ Tensors run_and_report(const Hoisted& hoisted, FunctionRef<Tensors()> run, Rerun
     deliver_rows_before_failure(hoisted, rerun);
     throw;
   }
-  return hoisted.for_each_report(std::move(outputs),
-                                 [](const Equation& report, TensorSpan operands) {
-                                   deliver(std::get<Recipient>(report.attributes), operands);
-                                 });
+  for (const Reported& report : hoisted.take_reports(outputs)) deliver(report.to, report.operands);
+  return outputs;
 }
 
 }  // namespace topos::detail

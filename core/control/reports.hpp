@@ -4,7 +4,6 @@
 // construct gives what its bodies report as further results, and the report follows it. A program
 // that is run does the same, so no backend knows of them.
 
-#include <span>
 #include <vector>
 
 #include "core/program/program.hpp"
@@ -17,6 +16,13 @@ bool has_reports(const Program& program);
 /// A program without calls in which the emissions of one site are joined, in their order.
 ClosedProgram with_one_emission_a_site(const ClosedProgram& closed);
 
+/// A report, with the operands that a hoisted program gave for it.
+struct Reported {
+  const Primitive* primitive;
+  Recipient to;
+  std::vector<Tensor> operands;
+};
+
 /// A program that gives the operands of its reports in place of making them.
 struct Hoisted {
   /// It has no calls. Its first `results` outputs are the original ones.
@@ -25,10 +31,8 @@ struct Hoisted {
   /// In program order, which is also that of their operands among the outputs.
   std::vector<Equation> reports;
 
-  /// Calls `visit` with each report and its share of `outputs`. Gives the original results.
-  std::vector<Tensor> for_each_report(
-      std::vector<Tensor> outputs,
-      FunctionRef<void(const Equation& report, std::span<const Tensor> operands)> visit) const;
+  /// Takes the operands of the reports out of `outputs`, which leaves the original results.
+  std::vector<Reported> take_reports(std::vector<Tensor>& outputs) const;
 };
 
 Hoisted hoist_reports(const ClosedProgram& closed);

@@ -40,10 +40,9 @@ Duals linear_solve_jvp(const Applied& at, Tangents dx) {
 }
 
 std::vector<Tangent> linear_solve_transpose(const Transposing& at, Tangents dy) {
-  Bodies transposed = at.attribute<Bodies>();
-  for (ProgramRef& body : transposed.programs)
-    body = with_operator_transposed(body, *transposed.solve);
-  return apply_transposed(at, std::move(transposed), dy);
+  Bodies swapped = at.attribute<Bodies>();
+  for (ProgramRef& body : swapped.programs) body = with_operator_transposed(body, *swapped.solve);
+  return apply_transposed(at, dy, [&](TensorSpan x) { return bind_all(at.primitive, swapped, x); });
 }
 
 constexpr ConstructRules kLinearSolveRules{

@@ -168,16 +168,15 @@ Tensors bind_reporting_scan(const Visits& visits, const ClosedProgram& step, Ten
   const Tensors all = record_scan(visits, carries, xs, [&](const Tensors& x) {
     Tensors sums = part(x, init.size(), totals.size());
     Tensors emitted;
-    const Tensors own = hoisted.for_each_report(
-        evaluate(hoisted.closed, chain(part(x, 0, init.size()), tail(x, carries.size()))),
-        [&](const Equation& report, TensorSpan operands) {
-          if (report.primitive == &kEmit) {
-            emitted = chain(emitted, operands);
-            return;
-          }
-          const auto total = std::ranges::find(totals, std::get<Recipient>(report.attributes));
-          sums[total - totals.begin()] = sums[total - totals.begin()] + operands[0];
-        });
+    Tensors own = evaluate(hoisted.closed, chain(part(x, 0, init.size()), tail(x, carries.size())));
+    for (const auto& [primitive, to, operands] : hoisted.take_reports(own)) {
+      if (primitive == &kEmit) {
+        emitted = chain(emitted, operands);
+      } else {
+        Tensor& sum = sums[std::ranges::find(totals, to) - totals.begin()];
+        sum = sum + operands[0];
+      }
+    }
     return chain(part(own, 0, init.size()), sums, tail(own, init.size()), emitted);
   });
 

@@ -25,40 +25,6 @@ std::vector<Form> first_body_forms(const Application& at) {
   return output_forms(*bodies_of(at.attributes).front());
 }
 
-Tensors unflagged(TensorSpan items, const Flags& flags) {
-  return flagged(items, map_to_vector(flags, std::logical_not()));
-}
-
-Tensors interleaved(TensorSpan clear, TensorSpan set, const Flags& flags) {
-  auto next_clear = clear.begin();
-  auto next_set = set.begin();
-  return map_to_vector(flags, [&](bool flag) { return flag ? *next_set++ : *next_clear++; });
-}
-
-Flags presence(Tangents tangents) {
-  return map_to_vector(tangents, std::not_fn(&Tangent::is_zero));
-}
-
-Tensors present_values(Tangents tangents) {
-  Tensors values;
-  for (const Tangent& tangent : tangents) {
-    if (!tangent.is_zero()) values.push_back(tangent.value());
-  }
-  return values;
-}
-
-Tensors or_zeros(Tangents tangents, TensorSpan like) {
-  Tensors values(like.begin(), like.end());
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    if (!form_of(like[i]).is_pattern()) values[i] = tangents[i].or_zeros(form_of(like[i]));
-  }
-  return values;
-}
-
-std::vector<Tangent> added(Tangents first, Tangents second) {
-  return tabulate(first.size(), [&](std::size_t i) { return first[i] + second[i]; });
-}
-
 BodyForms::BodyForms(const Application& at, std::size_t count, SolveMark mark)
     : bodies(at.attribute<Bodies>().programs), operands(chain<Form>(at.x)) {
   const auto& attribute = at.attribute<Bodies>();
@@ -162,8 +128,7 @@ ClosedProgram batched_body(const Applied& at, std::size_t which, const Flags& is
                            const Flags& mapped, const Batch& batch,
                            const std::function<Tensors(Marked)>& finish) {
   const auto& bodies = at.attribute<Bodies>();
-  const Program& body = *bodies.programs[which];
-  std::vector<Form> forms = tail(items_of(body.forms, body.parameters), bodies.captured);
+  std::vector<Form> forms = tail(parameter_forms(*bodies.programs[which]), bodies.captured);
   for (std::size_t i = 0; i < forms.size(); ++i) {
     if (mapped[i]) forms[i] = with_first_axis(forms[i], batch.size);
   }
@@ -186,6 +151,15 @@ Marked batch_every_body(const Applied& at, const Flags& is_batched, const Batch&
       batch.broadcast({tail(at.x, bodies.captured), tail(is_batched, bodies.captured)});
   const Tensors results = bind_bodies(at.primitive, programs, arguments, bodies.solve);
   return {results, Flags(results.size(), true)};
+}
+
+std::vector<Tangent> apply_transposed(const Transposing& at, Tangents dy,
+                                      FunctionRef<Tensors(TensorSpan)> transposed) {
+  const std::size_t captured = at.attribute<Bodies>().captured;
+  Tensors operands = tabulate(captured, [&](std::size_t i) { return at.known(i); });
+  const std::vector<Form> forms = at.primitive.forms({at.primitive, at.attributes, at.forms});
+  for (std::size_t i = 0; i < dy.size(); ++i) operands.push_back(dy[i].or_zeros(forms[i]));
+  return chain<Tangent>(std::vector<Tangent>(captured), transposed(operands));
 }
 
 Marked split_first_body(const Applied& at, const Flags& unknown) {

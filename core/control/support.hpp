@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/control/reports.hpp"
+#include "core/ops/lists.hpp"
 #include "core/ops/support.hpp"
 #include "core/program/traced_call.hpp"
 #include "core/transforms/linearize.hpp"
@@ -17,9 +18,6 @@
 #include "topos/detail/control_calls.hpp"
 
 namespace topos::detail {
-
-using Tensors = std::vector<Tensor>;
-using TensorSpan = std::span<const Tensor>;
 
 /// The forms of the outputs of the first body.
 std::vector<Form> first_body_forms(const Application& at);
@@ -40,40 +38,6 @@ constexpr Primitive construct(std::string_view name, Family family, Takes takes,
 
 extern const Primitive kScan, kIterate, kSwitch, kRemat, kCustomJvp, kCustomVjp, kPullback,
     kCustomTranspose, kRoot, kLinearSolve, kLanes, kLaneIndex;
-
-// Lists
-
-/// The items of several lists, in turn.
-template <class T = Tensor, class... Lists>
-std::vector<T> chain(const Lists&... lists) {
-  std::vector<T> all;
-  (all.insert(all.end(), lists.begin(), lists.end()), ...);
-  return all;
-}
-
-/// `count` items from `first`.
-template <class List>
-auto part(const List& list, std::size_t first, std::size_t count) {
-  const auto start = list.begin() + static_cast<std::ptrdiff_t>(first);
-  return std::vector<typename List::value_type>(start, start + static_cast<std::ptrdiff_t>(count));
-}
-
-/// The items from `first` on.
-template <class List>
-auto tail(const List& list, std::size_t first) {
-  return part(list, first, list.size() - first);
-}
-
-/// The items whose flag is not set.
-TOPOS_API Tensors unflagged(TensorSpan items, const Flags& flags);
-/// Undoes `unflagged` and `flagged`.
-TOPOS_API Tensors interleaved(TensorSpan clear, TensorSpan set, const Flags& flags);
-
-/// Which tangents are not known to be zero, and their values.
-Flags presence(Tangents tangents);
-Tensors present_values(Tangents tangents);
-Tensors or_zeros(Tangents tangents, TensorSpan like);
-std::vector<Tangent> added(Tangents first, Tangents second);
 
 // Bodies
 
@@ -125,9 +89,10 @@ ClosedProgram batched_body(const Applied& at, std::size_t which, const Flags& is
 /// The vmap rule of a construct of `Bodies` that batches all that is not captured.
 Marked batch_every_body(const Applied& at, const Flags& is_batched, const Batch& batch);
 
-/// The transpose rule of a construct whose first body is linear in all that it does not capture,
-/// given the bodies of its transpose.
-std::vector<Tangent> apply_transposed(const Transposing& at, Bodies transposed, Tangents dy);
+/// The transpose rule of a construct of `Bodies` that is linear in all that it does not capture.
+/// `transposed` takes the captured values and then the cotangents.
+std::vector<Tangent> apply_transposed(const Transposing& at, Tangents dy,
+                                      FunctionRef<Tensors(TensorSpan)> transposed);
 
 /// A `split` rule that replaces the construct by its first body.
 Marked split_first_body(const Applied& at, const Flags& unknown);
@@ -144,9 +109,6 @@ TOPOS_API ClosedProgram silenced(const ClosedProgram& closed);
 /// silenced `bodies`, both on the arguments of `call`.
 Tensors bind_custom(const Primitive& primitive, const ClosedProgram& function,
                     const std::vector<ClosedProgram>& bodies, const Call& call);
-
-/// What adds nothing to any sum, not even to -0.
-Tensor additive_identity(const Form& form);
 
 /// The jvp rule of a report, which has no results.
 Duals resultless_jvp(const Applied& at, Tangents dx);

@@ -17,14 +17,14 @@ Returned collect_in_trace(ScopeId total, Tensor sum, const Call& call) {
   const OpenScope scope(total, {sum.dtype(), sum.shape()});
   const UserBody body(call);
   const Hoisted hoisted = hoist_reports(body.closed);
-  Tensors results = hoisted.for_each_report(
-      evaluate(hoisted.closed, {}), [&](const Equation& report, TensorSpan operands) {
-        if (std::get<Recipient>(report.attributes).scope == total) {
-          sum = sum + operands[0];
-        } else {
-          bind_all(*report.primitive, report.attributes, operands);
-        }
-      });
+  Tensors results = evaluate(hoisted.closed, {});
+  for (const auto& [primitive, to, operands] : hoisted.take_reports(results)) {
+    if (to.scope == total) {
+      sum = sum + operands[0];
+    } else {
+      bind_all(*primitive, to, operands);
+    }
+  }
   results.push_back(sum);
   return {std::move(results), body.returned.skeleton};
 }
@@ -34,10 +34,6 @@ Returned collect_in_trace(ScopeId total, Tensor sum, const Call& call) {
 constexpr Primitive kAddToTotal =
     construct("add_to_total", Family::call, {1, kNumbers, kKind<Recipient>}, check_alike,
               kAddToTotalRules, no_forms);
-
-Tensor additive_identity(const Form& form) {
-  return full(form.shape, neutral_term(form.dtype), form.dtype);
-}
 
 Returned total_call(ScopeId total, const Tensor& zero, const Call& call) {
   kAddToTotal.takes.dtypes.check("collect", zero.dtype());

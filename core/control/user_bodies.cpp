@@ -73,7 +73,7 @@ UserBody::UserBody(const Call& call, const std::vector<Form>& forms) {
 
 Tensor checked_scalar(std::string_view operation, std::string_view noun, const Tensor& value,
                       std::int64_t most) {
-  if (value.rank() != 0 || is_floating(value.dtype()) || value.dtype() == DType::boolean)
+  if (value.rank() != 0 || !is_integer(value.dtype()))
     fail("{}: {} is {}; expected an integer scalar", operation, noun, form_of(value));
   const Tensor wide = saturated_i64(value);
   require_scalar(

@@ -69,7 +69,7 @@ Tensor CoverState::part(std::string_view operation, const Tensor& slots, std::in
     fail("{}: there is no piece {} in a cover of {}", operation, piece, shapes.size());
   return as_one_operation([&] {
     const Tensor own = reshape(iota(shapes[piece].elements()) + starts[piece], shapes[piece]);
-    return take(slots, own, 0, OutOfRange::clamp);
+    return pick(slots, own);
   });
 }
 

@@ -29,7 +29,7 @@ Tensor convolved(const Tensor& left, const Tensor& right,
     bands.push_back(contraction.apply(slice(left, 0, 0, end),
                                       partners(right, parts_of(band * limbs, count), end)));
   }
-  return count == 1 ? bands.front() : concatenate(bands);
+  return concatenate(bands);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "core/domains/multiplier.hpp"
 #include "core/domains/wide.hpp"
+#include "core/ops/lists.hpp"
 #include "topos/sparse_ops.hpp"
 
 namespace topos {
@@ -14,14 +15,10 @@ namespace {
 /// A factor as [batch, height, width].
 Planar as_matrices(const PadicTensor& x, const Shape& batch, std::int64_t height,
                    std::int64_t width) {
-  const auto matrices = [&](const Shape& leading) {
-    std::vector<std::int64_t> lengths = leading.lengths();
-    lengths.insert(lengths.end(), {height, width});
-    return Shape(lengths);
-  };
+  const std::array sides{height, width};
   return PadicHandles::planar(x)
-      .reshaped(matrices(batch_of(x.shape())))
-      .broadcast(matrices(batch))
+      .reshaped(chain<std::int64_t>(batch_of(x.shape()), sides))
+      .broadcast(chain<std::int64_t>(batch, sides))
       .reshaped({batch.elements(), height, width});
 }
 

@@ -96,10 +96,6 @@ class SkippingPlan {
     return parts_of(depth, std::clamp(depth / kUsualLength, kLeastChunks, kMostChunks));
   }
 
-  static Tensor pick(const Tensor& table, const Tensor& indices, int axis) {
-    return take(table, indices, axis, OutOfRange::clamp);
-  }
-
   /// Planar [members, rows, columns].
   Tensor group_product(const Tensor& members, const Tensor& chunks) const {
     const Tensor row = along_axis(members / columns_.count, 0, 2);

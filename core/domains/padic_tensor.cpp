@@ -2,6 +2,7 @@
 
 #include "core/domains/padic.hpp"
 #include "core/domains/wide.hpp"
+#include "core/ops/lists.hpp"
 #include "core/tensor/sharding.hpp"
 
 namespace topos {
@@ -11,10 +12,9 @@ namespace {
 /// `limbs` with only the `known` digits of each element.
 Tensor truncated(const PadicRing& ring, const Tensor& limbs, const Tensor& known) {
   const int digits = ring.limb_digits();
-  std::vector<std::int64_t> powers(digits + 1);
-  for (int i = 0; i <= digits; ++i) powers[i] = power_of(ring, i);
+  const auto powers = tabulate(digits + 1, [&](int i) { return power_of(ring, i); });
   const Tensor below = along_axis(iota(ring.limbs(), DType::i32) * digits, 0, limbs.rank());
-  return fmod(limbs, take(tensor(powers, {digits + 1}), known - below, 0, OutOfRange::clamp));
+  return fmod(limbs, pick(tensor(powers, {digits + 1}), known - below));
 }
 
 /// The limbs of numbers whose planar limbs, before any carry, have any integer dtype.
@@ -121,9 +121,7 @@ PadicTensor padic(const std::vector<PadicScalar>& values, const Shape& shape,
     common_ring("padic", value.ring(), ring);
     limbs.insert(limbs.end(), value.limbs().begin(), value.limbs().end());
   }
-  std::vector<std::int64_t> lengths = shape.lengths();
-  lengths.push_back(ring.limbs());
-  return PadicHandles::tensor(ring, tensor(limbs, lengths));
+  return PadicHandles::tensor(ring, tensor(limbs, chain<std::int64_t>(shape, Shape{ring.limbs()})));
 }
 
 PadicTensor padic_from_limbs(const Tensor& limbs, const PadicRing& ring) {
@@ -172,9 +170,8 @@ PadicTensor reshape(const PadicTensor& x, const Shape& shape) {
          shape.elements());
   }
   const auto reshaped = [&](const Tensor& leaf) {
-    std::vector<std::int64_t> lengths = shape.lengths();
-    lengths.insert(lengths.end(), leaf.shape().begin() + x.shape().rank(), leaf.shape().end());
-    return reshape(leaf, lengths);
+    return reshape(leaf,
+                   chain<std::int64_t>(shape, tail(leaf.shape().lengths(), x.shape().rank())));
   };
   return tree_map(reshaped, x);
 }

@@ -26,15 +26,11 @@ Shape stacked_shape(std::string_view operation, const CoverState& cover) {
   return with_first_axis(cover.shapes.front(), std::ssize(cover.shapes));
 }
 
-Tensor at_slots(const Tensor& values, const Tensor& slots) {
-  return take(values, slots, 0, OutOfRange::clamp);
-}
-
 /// The position among the cover's repeats of the first that differs from its original, or their
 /// number. There must be some.
 Tensor first_difference(const CoverState& cover, const Tensor& values) {
   const auto bits = [&](const Tensor& slots) {
-    Tensor x = at_slots(values, slots);
+    Tensor x = pick(values, slots);
     if (!is_floating(x.dtype())) return x;
     return bitcast(cast(x, compute_dtype(x.dtype())),
                    x.dtype() == DType::f64 ? DType::u64 : DType::u32);
@@ -135,7 +131,7 @@ Section restrict(const Tensor& whole, const Cover& cover) {
       fail("restrict: the shape is {}; expected one that starts with the domain, {}", whole.shape(),
            cover.domain());
     }
-    return at_slots(*flat, CoverState::of(cover).indices);
+    return pick(*flat, CoverState::of(cover).indices);
   });
   return CoverState::section(cover, values);
 }
@@ -169,10 +165,10 @@ Tensor glue(const Section& section) {
     require_scalar({.text = "outside a trace, compatible names them",
                     .operation = "glue",
                     .subject = "two pieces differ at index"},
-                   first == count, at_slots(cover.indices, at_slots(cover.repeats, first)));
+                   first == count, pick(cover.indices, pick(cover.repeats, first)));
   }
   return as_one_operation([&] {
-    return reshape(at_slots(values, cover.owners), with_axis(values.shape(), 0, cover.domain));
+    return reshape(pick(values, cover.owners), with_axis(values.shape(), 0, cover.domain));
   });
 }
 

@@ -5,6 +5,7 @@
 #include "core/ops/scaling.hpp"
 #include "core/ops/support.hpp"
 #include "topos/nn.hpp"
+#include "topos/random.hpp"
 
 namespace topos::nn {
 

@@ -1,8 +1,10 @@
 #include <cmath>
 
-#include "core/ops/support.hpp"
+#include "core/program/trace.hpp"
+#include "core/tensor/fail.hpp"
 #include "core/tensor/float_mode.hpp"
 #include "topos/nn.hpp"
+#include "topos/random.hpp"
 
 namespace topos::nn {
 

@@ -1,5 +1,6 @@
 #include "core/ops/support.hpp"
 #include "topos/nn.hpp"
+#include "topos/random.hpp"
 
 namespace topos::nn {
 

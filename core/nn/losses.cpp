@@ -4,6 +4,7 @@
 #include "core/ops/scaling.hpp"
 #include "core/ops/support.hpp"
 #include "topos/nn.hpp"
+#include "topos/statistics.hpp"
 
 namespace topos::nn {
 

@@ -9,21 +9,6 @@ namespace topos::nn {
 
 using namespace detail;
 
-namespace {
-
-void check_vector(std::string_view layer, const Tensor& x, int axis, const Tensor& vector) {
-  kFloats.check(layer, x.dtype());
-  if (vector.dtype() != compute_dtype(x.dtype()))
-    check_same_dtype(layer, x.dtype(), vector.dtype());
-  const std::int64_t length = x.shape()[resolve_axis(layer, axis, x.shape())];
-  if (vector.shape() != Shape{length}) {
-    fail("{}: a vector has the shape {}; expected [{}], to match {}", layer, vector.shape(), length,
-         x.shape());
-  }
-}
-
-}  // namespace
-
 RunningStatistics RunningStatistics::make(std::int64_t channels, DType dtype) {
   return {zeros({channels}, dtype), ones({channels}, dtype)};
 }
@@ -44,7 +29,7 @@ std::pair<Tensor, RunningStatistics> BatchNorm::train(const Tensor& x,
   if (!(momentum >= 0 && momentum <= 1))
     fail("BatchNorm: the momentum is {}; expected 0 to 1", momentum);
   const auto moved = [&](const Tensor& old, const Tensor& seen) {
-    check_vector("BatchNorm", x, options.channel_axis, old);
+    check_channel_vector("BatchNorm", x, options.channel_axis, old);
     const Tensor wide =
         strong_multiply(widened(old), 1 - momentum) + strong_multiply(detach(seen), momentum);
     Tensor next = cast(wide, old.dtype());
@@ -70,7 +55,7 @@ LayerNorm LayerNorm::make(std::int64_t features, DType dtype) {
 }
 
 Tensor LayerNorm::operator()(const Tensor& x, double epsilon) const {
-  for (const Tensor& vector : {scale, shift}) check_vector("LayerNorm", x, -1, vector);
+  for (const Tensor& vector : {scale, shift}) check_channel_vector("LayerNorm", x, -1, vector);
   return as_one_operation({"LayerNorm", x, scale, shift, epsilon}, [&] {
     const Tensor normal = standardize(widened(x), {-1}, epsilon).values;
     return cast(normal * widened(scale) + widened(shift), x.dtype());
@@ -80,7 +65,7 @@ Tensor LayerNorm::operator()(const Tensor& x, double epsilon) const {
 RmsNorm RmsNorm::make(std::int64_t features, DType dtype) { return {ones({features}, dtype)}; }
 
 Tensor RmsNorm::operator()(const Tensor& x, double epsilon) const {
-  check_vector("RmsNorm", x, -1, scale);
+  check_channel_vector("RmsNorm", x, -1, scale);
   return as_one_operation({"RmsNorm", x, scale, epsilon}, [&] {
     const Tensor wide = widened(x);
     const Tensor factor = rescaling(wide, {-1}, std::sqrt(std::abs(epsilon)));

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "core/ops/entrywise.hpp"
+#include "core/ops/lists.hpp"
 #include "core/ops/support.hpp"
 
 namespace topos {
@@ -44,9 +45,8 @@ const Tensor* pattern_before(const Leaves& leaves, std::size_t i) {
 }
 
 /// `function` of some tensors that are like leaf `i`, and so of their entries if that is sparse.
-std::vector<Tensor> on_leaf(std::string_view operation, const Leaves& leaves, std::size_t i,
-                            const std::vector<Tensor>& tensors,
-                            FunctionRef<std::vector<Tensor>(std::span<const Tensor>)> function) {
+Tensors on_leaf(std::string_view operation, const Leaves& leaves, std::size_t i,
+                const Tensors& tensors, FunctionRef<Tensors(TensorSpan)> function) {
   const Tensor* pattern = pattern_before(leaves, i);
   return pattern != nullptr ? on_entries(operation, *pattern, tensors, function)
                             : function(tensors);
@@ -57,24 +57,22 @@ std::vector<Tensor> on_leaf(std::string_view operation, const Leaves& leaves, st
 using LeafUpdate = FunctionRef<Tensor(const Tensor&, const Tensor&, std::span<Tensor>)>;
 
 /// The next parameters, step and moments.
-std::vector<Tensor> update_leaves(std::string_view optimizer, const Leaves& params,
-                                  const Leaves& gradients, const Leaves& state,
-                                  std::size_t moment_count, LeafUpdate update) {
+Tensors update_leaves(std::string_view optimizer, const Leaves& params, const Leaves& gradients,
+                      const Leaves& state, std::size_t moment_count, LeafUpdate update) {
   std::string state_structure;
   for (std::size_t k = 0; k < moment_count; ++k) state_structure += params.structure;
   if (gradients.structure != params.structure || state.structure != state_structure)
     fail("{}: the parameters, gradients and state differ in a size or a key", optimizer);
 
   const std::size_t count = params.tensors.size();
-  std::vector<Tensor> next = params.tensors;
-  next.insert(next.end(), state.tensors.begin(), state.tensors.end());
+  Tensors next = chain(params.tensors, state.tensors);
   next[count] = next[count] + 1;
   const auto moment = [&](std::size_t k, std::size_t i) -> Tensor& {
     return next[(k + 1) * count + 1 + i];
   };
   for (std::size_t i = 0; i < count; ++i) {
     const Tensor& p = params.tensors[i];
-    std::vector<Tensor> given{p, gradients.tensors[i]};
+    Tensors given{p, gradients.tensors[i]};
     for (std::size_t k = 0; k < moment_count; ++k) given.push_back(moment(k, i));
     for (const Tensor& other : given) {
       if (form_of(p).is_pattern()) {
@@ -84,8 +82,8 @@ std::vector<Tensor> update_leaves(std::string_view optimizer, const Leaves& para
              form_of(other));
       }
     }
-    const auto stepped = [&](std::span<const Tensor> leaves) {
-      std::vector<Tensor> all(leaves.begin(), leaves.end());
+    const auto stepped = [&](TensorSpan leaves) {
+      Tensors all(leaves.begin(), leaves.end());
       if (is_floating(p.dtype())) {
         for (Tensor& leaf : all) leaf = cast(leaf, compute_dtype(p.dtype()));
         all[0] = cast(update(all[0], all[1], std::span(all).subspan(2)), p.dtype());
@@ -94,9 +92,8 @@ std::vector<Tensor> update_leaves(std::string_view optimizer, const Leaves& para
       return all;
     };
     // Moments take the parameter's own pattern, since they get its padding.
-    const std::vector<Tensor> made = form_of(p).is_pattern()
-                                         ? std::vector(1 + moment_count, p)
-                                         : on_leaf(optimizer, params, i, given, stepped);
+    const Tensors made = form_of(p).is_pattern() ? std::vector(1 + moment_count, p)
+                                                 : on_leaf(optimizer, params, i, given, stepped);
     next[i] = made[0];
     for (std::size_t k = 0; k < moment_count; ++k) moment(k, i) = made[k + 1];
   }
@@ -105,7 +102,7 @@ std::vector<Tensor> update_leaves(std::string_view optimizer, const Leaves& para
 
 /// A power of two that brings the sum of the leaves' squares within f64. It is 1 but for extreme
 /// values of f64 itself.
-Tensor scale_for_squares(std::span<const Tensor> leaves) {
+Tensor scale_for_squares(TensorSpan leaves) {
   Tensor largest = scalar(0.0);
   for (const Tensor& leaf : leaves) {
     if (leaf.shape().elements() == 0) continue;
@@ -120,10 +117,10 @@ double largest_gradient(DType dtype) { return dtype == DType::f64 ? 0x1p511 : 0x
 
 }  // namespace
 
-std::vector<Tensor> initial_state(const Leaves& params, int moments) {
+Tensors initial_state(const Leaves& params, int moments) {
   return as_one_operation_of_many([&] {
     Tensor step = scalar(std::int64_t{0});
-    std::vector<Tensor> leaves;
+    Tensors leaves;
     for (int k = 0; k < moments; ++k) {
       for (const Tensor& p : params.tensors) {
         const Tensor nothing = placed_like(p, zeros({}, compute_dtype(p.dtype())));
@@ -138,8 +135,8 @@ std::vector<Tensor> initial_state(const Leaves& params, int moments) {
   });
 }
 
-std::vector<Tensor> updated(const nn::Sgd& optimizer, const Leaves& params, const Leaves& gradients,
-                            const Leaves& state) {
+Tensors updated(const nn::Sgd& optimizer, const Leaves& params, const Leaves& gradients,
+                const Leaves& state) {
   check_decay("Sgd", "the momentum", optimizer.momentum);
   return as_one_operation_of_many([&] {
     Coefficient rate(rate_in_f64("Sgd", optimizer.rate));
@@ -154,8 +151,8 @@ std::vector<Tensor> updated(const nn::Sgd& optimizer, const Leaves& params, cons
   });
 }
 
-std::vector<Tensor> updated(const nn::AdamW& optimizer, const Leaves& params,
-                            const Leaves& gradients, const Leaves& state) {
+Tensors updated(const nn::AdamW& optimizer, const Leaves& params, const Leaves& gradients,
+                const Leaves& state) {
   check_decay("Adam", "beta1", optimizer.beta1);
   check_decay("Adam", "beta2", optimizer.beta2);
   if (!(optimizer.epsilon > 0))
@@ -181,10 +178,10 @@ std::vector<Tensor> updated(const nn::AdamW& optimizer, const Leaves& params,
   });
 }
 
-std::vector<Tensor> clipped(const Leaves& gradients, double limit) {
+Tensors clipped(const Leaves& gradients, double limit) {
   if (!(limit > 0)) fail("clip_by_global_norm: the limit is {}; expected more than 0", limit);
   return as_one_operation_of_many([&] {
-    std::vector<Tensor> terms;
+    Tensors terms;
     for (std::size_t i = 0; i < gradients.tensors.size(); ++i) {
       const Tensor& leaf = gradients.tensors[i];
       if (!is_floating(leaf.dtype())) continue;
@@ -202,13 +199,13 @@ std::vector<Tensor> clipped(const Leaves& gradients, double limit) {
     const Tensor norm = sqrt(total), is_within = norm <= limit * scale;
     const Tensor first = where(is_within, 1, scale), second = where(is_within, 1, limit / norm);
     Coefficient factor(first * second);
-    const auto scaled = [&](std::span<const Tensor> one) {
+    const auto scaled = [&](TensorSpan one) {
       const DType dtype = one[0].dtype();
       const Tensor wide = cast(one[0], compute_dtype(dtype));
       return std::vector{dtype == DType::f64 ? wide * first * second
                                              : cast(wide * factor.like(wide), dtype)};
     };
-    std::vector<Tensor> leaves = gradients.tensors;
+    Tensors leaves = gradients.tensors;
     for (std::size_t i = 0; i < leaves.size(); ++i) {
       if (is_floating(leaves[i].dtype()))
         leaves[i] = on_leaf("clip_by_global_norm", gradients, i, {leaves[i]}, scaled).front();

@@ -3,9 +3,11 @@
 #include <limits>
 #include <numeric>
 
-#include "core/ops/support.hpp"
+#include "core/tensor/fail.hpp"
 #include "core/tensor/float_mode.hpp"
+#include "topos/indexing.hpp"
 #include "topos/nn.hpp"
+#include "topos/sparse.hpp"
 
 namespace topos::nn {
 

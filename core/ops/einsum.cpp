@@ -3,6 +3,7 @@
 #include <map>
 #include <ranges>
 
+#include "core/ops/lists.hpp"
 #include "core/ops/support.hpp"
 #include "topos/statistics.hpp"
 
@@ -185,15 +186,10 @@ class Einsum {
     std::ranges::copy_if(b.labels, std::back_inserter(columns), [&](Label label) {
       return has_label(needed, label) && !has_label(a.labels, label);
     });
-    const auto joined = [](Labels all, const Labels& second, const Labels& third) {
-      all.insert(all.end(), second.begin(), second.end());
-      all.insert(all.end(), third.begin(), third.end());
-      return all;
-    };
-    const Tensor left = a.summed_to(joined(batch, rows, depth)).grouped({batch, rows, depth});
+    const Tensor left = a.summed_to(chain<Label>(batch, rows, depth)).grouped({batch, rows, depth});
     const Tensor right =
-        b.summed_to(joined(batch, depth, columns)).grouped({batch, depth, columns});
-    const Labels labels = joined(batch, rows, columns);
+        b.summed_to(chain<Label>(batch, depth, columns)).grouped({batch, depth, columns});
+    const Labels labels = chain<Label>(batch, rows, columns);
     return {reshape(depth.empty() ? left * right : matmul(left, right), shape_of(labels)), labels};
   }
 

@@ -63,7 +63,7 @@ Tensor scatter_transpose(const Transposing& at, std::size_t operand, const Tenso
   const Tensor turn = iota(indices.shape()[0]);
   const Tensor last =
       scatter(zeros({dy.shape()[1]}, DType::i64), indices, turn, 0, OutOfRange::zero);
-  return where(along_axis(take(last, indices, 0, OutOfRange::clamp) == turn, 1, 3), read, 0);
+  return where(along_axis(pick(last, indices) == turn, 1, 3), read, 0);
 }
 
 Tensor scatter_vmap(const Batched& at) {
@@ -137,6 +137,12 @@ Tensor write(std::string_view operation, Write how, const Tensor& x, const Tenso
               reshape(cast(updates, dtype), {around.outer, count, around.inner})});
     return cast(reshape(written, x.shape()), x.dtype());
   });
+}
+
+void check_other_axes(std::string_view subject, const Shape& found, const Shape& shape, int axis) {
+  if (agree_but_on(axis, shape, found)) return;
+  fail("{} the shape {}, which differs from {} on an axis other than {}", subject, found, shape,
+       axis);
 }
 
 /// `start` as an i64, checked to leave `length` positions of the axis.
@@ -225,12 +231,7 @@ Tensor take(const Tensor& x, const Tensor& indices, int axis, OutOfRange policy)
 
 Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis, OutOfRange policy) {
   axis = resolve_axis("take_along_axis", axis, x.shape());
-  if (!agree_but_on(axis, x.shape(), indices.shape())) {
-    fail(
-        "take_along_axis: the indices have the shape {}, which differs from {} on an axis other "
-        "than {}",
-        indices.shape(), x.shape(), axis);
-  }
+  check_other_axes("take_along_axis: the indices have", indices.shape(), x.shape(), axis);
   return as_one_operation({"take_along_axis", x, indices, axis, policy}, [&] {
     return gather(x, axis, Indices("take_along_axis", indices, x.shape()[axis], policy),
                   indices.shape(), indices.shape(), policy);
@@ -252,26 +253,21 @@ Tensor dynamic_slice(const Tensor& x, int axis, const Tensor& start, std::int64_
   axis = resolve_axis("dynamic_slice", axis, x.shape());
   return as_one_operation({"dynamic_slice", x, axis, start, length}, [&] {
     const Tensor first = checked_start("dynamic_slice", start, length, x.shape()[axis]);
-    return take(x, first + iota(length), axis, OutOfRange::clamp);
+    return pick(x, first + iota(length), axis);
   });
 }
 
 Tensor dynamic_update(const Tensor& x, int axis, const Tensor& start, const Tensor& update) {
   axis = resolve_axis("dynamic_update", axis, x.shape());
   check_same_dtype("dynamic_update", x.dtype(), update.dtype());
-  if (!agree_but_on(axis, x.shape(), update.shape())) {
-    fail(
-        "dynamic_update: the update has the shape {}, which differs from {} on an axis other than "
-        "{}",
-        update.shape(), x.shape(), axis);
-  }
+  check_other_axes("dynamic_update: the update has", update.shape(), x.shape(), axis);
   return as_one_operation({"dynamic_update", x, axis, start, update}, [&] {
     const std::int64_t length = update.shape()[axis];
     const Tensor source =
         iota(x.shape()[axis]) - checked_start("dynamic_update", start, length, x.shape()[axis]);
     if (length == 0) return x;
     return where(along_axis((source >= 0) & (source < length), axis, x.rank()),
-                 take(update, source, axis, OutOfRange::clamp), x);
+                 pick(update, source, axis), x);
   });
 }
 

@@ -38,9 +38,14 @@ class Pooling {
     }
   }
 
-  template <class Reduce>
-  Tensor reduce(const Tensor& image, const Operand& fill, Reduce over) const {
-    return reduce_padded(extended_.padded(image, kFirstSpatialAxis, fill), over);
+  /// The image padded with `fill`. Its spatial axes count windows, and the taps are new last axes.
+  Tensor windows(const Tensor& image, const Operand& fill) const {
+    return extended_.windows(extended_.padded(image, kFirstSpatialAxis, fill), kFirstSpatialAxis);
+  }
+
+  Axes tap_axes() const {
+    const int first = kFirstSpatialAxis + given_.rank();
+    return tabulate(given_.rank(), [&](int axis) { return first + axis; });
   }
 
   /// How many elements each window of an image of `shape` has. What `ceil_mode` adds never counts.
@@ -51,7 +56,8 @@ class Pooling {
       beyond.padding[axis] = {0, extended_.padding[axis].after - given_.padding[axis].after};
     }
     const Tensor counted = given_.padded(inside, kFirstSpatialAxis, count_padding);
-    return reduce_padded(beyond.padded(counted, kFirstSpatialAxis, 0), add_up);
+    const Tensor padded = beyond.padded(counted, kFirstSpatialAxis, 0);
+    return sum(extended_.windows(padded, kFirstSpatialAxis), tap_axes());
   }
 
   /// Where the windows lie in an image of `shape`, if any of them reads padding.
@@ -72,16 +78,7 @@ class Pooling {
            std::ranges::all_of(extended_.slides, [](Slide slide) { return slide.dilation == 1; });
   }
 
-  static Tensor add_up(const Tensor& patches, const Axes& taps) { return sum(patches, taps); }
-
  private:
-  template <class Reduce>
-  Tensor reduce_padded(const Tensor& image, Reduce over) const {
-    Axes taps;
-    for (int axis = 0; axis < given_.rank(); ++axis) taps.push_back(image.rank() + axis);
-    return over(extended_.windows(image, kFirstSpatialAxis), taps);
-  }
-
   Geometry given_;
   Geometry extended_;
 };
@@ -110,9 +107,8 @@ Tensor max_pool(const Tensor& x, const Shape& window, const PoolOptions& options
           return relu(max_pool(*before, window, options));
         // The cast saturates to the lowest value of an integer dtype.
         const Tensor lowest = cast(scalar(-std::numeric_limits<float>::infinity()), x.dtype());
-        return pooling.reduce(x, lowest, [&](const Tensor& patches, const Axes& axes) {
-          return first_maximum(patches, axes, pooling.taps(x.shape()));
-        });
+        return first_maximum(pooling.windows(x, lowest), pooling.tap_axes(),
+                             pooling.taps(x.shape()));
       });
 }
 
@@ -125,11 +121,11 @@ Tensor avg_pool(const Tensor& x, const Shape& window, const PoolOptions& options
       [&] {
         const Tensor image = cast(x, compute_dtype(x.dtype()));
         const Tensor counts = pooling.counts(image.shape(), image.dtype(), options.count_padding);
-        const Tensor plain = pooling.reduce(image, 0, Pooling::add_up) / counts;
+        const Tensor plain = sum(pooling.windows(image, 0), pooling.tap_axes()) / counts;
         if (x.dtype() == DType::f16) return cast(plain, x.dtype());
         // In this unit no window's sum can overflow.
         const auto unit = static_cast<double>(std::bit_ceil<std::uint64_t>(window.elements()));
-        const Tensor total = pooling.reduce(image * (1 / unit), 0, Pooling::add_up);
+        const Tensor total = sum(pooling.windows(image * (1 / unit), 0), pooling.tap_axes());
         return cast(differentiated_as(total / (counts / unit), plain), x.dtype());
       });
 }

@@ -76,8 +76,7 @@ Unbounded product_of_others(const Unbounded& lines) {
 }  // namespace
 
 // The first levels of reducing a block by halves multiply elements that lie evenly apart in it.
-Tensor product_in_range(const Tensor& x, const Axes& axes,
-                        Tensor (*multiply)(const Tensor& factors, int axis)) {
+Tensor product_in_range(const Tensor& x, const Axes& axes) {
   constexpr std::int64_t kFactorsAtOnce = 64;
   // The cheap split leaves a subnormal small. So few are multiplied at first, and their products
   // are normal. A short line is rather split exactly, and done in one round.
@@ -103,8 +102,8 @@ Tensor product_in_range(const Tensor& x, const Axes& axes,
       const std::int64_t factors = std::min(block, std::exchange(most_factors, kFactorsAtOnce));
       block /= factors;
       take_exponents();
-      lines =
-          multiply(reshape(lines, with_axis(outline, last, {blocks, factors, block})), last + 1);
+      lines = bind(kReduce, Reduction{&kMultiply, {last + 1}},
+                   {reshape(lines, with_axis(outline, last, {blocks, factors, block}))});
       lines = reshape(lines, with_axis(outline, last, {blocks * block}));
     }
   }

@@ -74,10 +74,7 @@ Tensor reduction_of(const Tensor& x, const Primitive& combine, const Axes& axes)
     const Tensor whole = x.to(Placement::replicated(form_of(x).placement->devices()));
     return reduction_of(whole, combine, axes).to(*form_of(plain).placement);
   }
-  const auto multiply = [](const Tensor& factors, int axis) {
-    return bind(kReduce, Reduction{&kMultiply, {axis}}, {factors});
-  };
-  return differentiated_as(product_in_range(x, axes, multiply), plain);
+  return differentiated_as(product_in_range(x, axes), plain);
 }
 
 struct Reducer {

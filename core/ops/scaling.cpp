@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "core/ops/support.hpp"
+#include "topos/ops.hpp"
 
 namespace topos::detail {
 namespace {

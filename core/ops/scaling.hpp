@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "topos/api.hpp"
-#include "topos/ops.hpp"
+#include "topos/tensor.hpp"
 
 namespace topos::detail {
 

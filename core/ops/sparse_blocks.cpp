@@ -86,9 +86,8 @@ Tensor placed_pieces(const Tensor& values, const std::vector<std::int64_t>& targ
   for (const std::int64_t target : targets) is_taken[target] = true;
   return as_one_operation([&] {
     // A sum that starts from -0 leaves a lone value's bits alone.
-    const Operand neutral = neutral_term(values.dtype());
-    const Tensor start =
-        where(tensor(is_taken, {slots, 1}), full({slots, length}, neutral, values.dtype()), 0);
+    const Tensor start = where(tensor(is_taken, {slots, 1}),
+                               additive_identity({values.dtype(), {slots, length}}), 0);
     return reshape(scatter_add(start, tensor(targets, {count}), reshape(values, {count, length}), 0,
                                OutOfRange::clamp),
                    {slots * length});
@@ -126,8 +125,8 @@ BlockArrays block_arrays(const SparseTensor& matrix) {
   const BlockSides sides = *pattern.block();
   const std::vector<std::int64_t> strips = strips_by_block(blocks, blocks, sides, std::identity());
   return {blocks.offsets(), blocks.columns(), as_one_operation([&] {
-            return take(reshape(matrix.values(), {std::ssize(strips), sides.columns}),
-                        tensor(strips, {blocks.entries(), sides.rows}), 0, OutOfRange::clamp);
+            return pick(reshape(matrix.values(), {std::ssize(strips), sides.columns}),
+                        tensor(strips, {blocks.entries(), sides.rows}));
           })};
 }
 

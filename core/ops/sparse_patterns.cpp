@@ -133,11 +133,11 @@ std::pair<PatternRef, Tensor> merged_on_host(const Tensor& rows, const Tensor& c
 }
 
 SparseTensor with_sums(const PatternRef& pattern, const Tensor& entry_of, const Tensor& values) {
-  return sparse_of(pattern, as_one_operation([&] {
-                     const Operand neutral = neutral_term(values.dtype());
-                     return scatter_add(full({pattern->entries()}, neutral, values.dtype()),
-                                        entry_of, values, 0, OutOfRange::clamp);
-                   }));
+  const Form sums{values.dtype(), {pattern->entries()}};
+  const auto add_up = [&] {
+    return scatter_add(additive_identity(sums), entry_of, values, 0, OutOfRange::clamp);
+  };
+  return sparse_of(pattern, as_one_operation(add_up));
 }
 
 /// No kernel is compiled for each batch's lengths, since it would never be used again.

@@ -35,8 +35,7 @@ Tensor row_max(const SparseTensor& matrix) {
     const Tensor rows = at_rows(matrix, iota(height) + 1) - 1;
     const Tensor order = flip(argsort(values, 0, SortOrder::descending), 0);
     const Tensor winners =
-        scatter(full({height}, -1, DType::i64), take(rows, order, 0, OutOfRange::clamp), order, 0,
-                OutOfRange::zero);
+        scatter(full({height}, -1, DType::i64), pick(rows, order), order, 0, OutOfRange::zero);
     const Tensor lowest = cast(scalar(-std::numeric_limits<float>::infinity()), matrix.dtype());
     return where(winners >= 0, take(values, winners, 0, OutOfRange::zero), lowest);
   });

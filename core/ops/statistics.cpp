@@ -45,17 +45,9 @@ Tensor first_extreme(std::string_view operation, const Tensor& x, int axis, Redu
 /// The channel axis counted from the first, once each of `vectors` is known to fit it.
 int checked_channel_axis(const Tensor& x, std::initializer_list<Tensor> vectors,
                          BatchNormOptions options) {
-  kFloats.check("batch_norm", x.dtype());
-  const int axis = resolve_axis("batch_norm", options.channel_axis, x.shape());
-  for (const Tensor& vector : vectors) {
-    if (vector.dtype() != compute_dtype(x.dtype()))
-      check_same_dtype("batch_norm", x.dtype(), vector.dtype());
-    if (vector.shape() != Shape{x.shape()[axis]}) {
-      fail("batch_norm: a parameter has the shape {}; expected [{}], the channels of {}",
-           vector.shape(), x.shape()[axis], x.shape());
-    }
-  }
-  return axis;
+  for (const Tensor& vector : vectors)
+    check_channel_vector("batch_norm", x, options.channel_axis, vector);
+  return resolve_axis("batch_norm", options.channel_axis, x.shape());
 }
 
 /// All but `x` are vectors, and any of them may already be in the compute dtype.

@@ -33,6 +33,18 @@ void check_same_dtype(std::string_view operation, DType first, DType second) {
   }
 }
 
+void check_channel_vector(std::string_view operation, const Tensor& x, int axis,
+                          const Tensor& vector) {
+  kFloats.check(operation, x.dtype());
+  const std::int64_t length = x.shape()[resolve_axis(operation, axis, x.shape())];
+  if (vector.dtype() != compute_dtype(x.dtype()))
+    check_same_dtype(operation, x.dtype(), vector.dtype());
+  if (vector.shape() != Shape{length}) {
+    fail("{}: a vector has the shape {}; expected [{}], to match axis {} of {}", operation,
+         vector.shape(), length, axis, x.shape());
+  }
+}
+
 Tensor widened(const Tensor& x) { return cast(x, compute_dtype(x.dtype())); }
 
 Tensor saturated_i64(const Tensor& integers) {
@@ -41,6 +53,10 @@ Tensor saturated_i64(const Tensor& integers) {
 }
 
 Operand neutral_term(DType dtype) { return is_floating(dtype) ? Operand(-0.0) : Operand(0); }
+
+Tensor additive_identity(const Form& form) {
+  return full(form.shape, neutral_term(form.dtype), form.dtype);
+}
 
 Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype) {
   const IeeeMode mode;

@@ -29,6 +29,11 @@ inline bool agree_but_on(int axis, const Shape& a, const Shape& b) {
 /// Throws InputError unless the two are the same.
 void check_same_dtype(std::string_view operation, DType first, DType second);
 
+/// Throws InputError unless `x` is floating, and `vector` has an element for each position of
+/// `axis`, in the dtype of `x` or in its compute dtype.
+void check_channel_vector(std::string_view operation, const Tensor& x, int axis,
+                          const Tensor& vector);
+
 /// `x` in its compute dtype.
 TOPOS_API Tensor widened(const Tensor& x);
 
@@ -37,6 +42,7 @@ Tensor saturated_i64(const Tensor& integers);
 
 /// What adds nothing to any sum, not even to -0.
 Operand neutral_term(DType dtype);
+Tensor additive_identity(const Form& form);
 
 /// `result` committed to where `source` is, for a result that does not depend on its elements.
 Tensor placed_like(const Tensor& source, const Tensor& result);
@@ -75,6 +81,11 @@ TOPOS_API Tensor along_axis(const Tensor& x, int axis, int rank);
 
 /// `x` with axis `from` at `to`, and the others in their order.
 TOPOS_API Tensor move_axis(const Tensor& x, int from, int to);
+
+/// `take` with no check: an index that is out of range names the nearest position.
+inline Tensor pick(const Tensor& x, const Tensor& indices, int axis = 0) {
+  return take(x, indices, axis, OutOfRange::clamp);
+}
 
 /// `x` with `fill` before and after one axis.
 Tensor pad_axis(const Tensor& x, int axis, Padding padding, const Operand& fill = 0);

@@ -99,12 +99,10 @@ Solution solve_columns(const LinearOperator& a, const Tensor& b, const SolveOpti
 Solution as_one_solution(const LinearOperator& a, const Tensor& b, const SolveOptions& options,
                          bool has_columns) {
   const bool is_traced = Trace::current() != nullptr;
-  const auto work = [&](const LinearOperator& map, const Tensor& right, const SolveOptions& how) {
-    return flatten((has_columns ? solve_columns : solve_one)(map, right, how, is_traced)).tensors;
+  const auto work = [&](const LinearOperator& map) {
+    return flatten((has_columns ? solve_columns : solve_one)(map, b, options, is_traced)).tensors;
   };
-  const auto traced_whole = [&] {
-    return as_one_operation_of_many([&] { return work(a, b, options); });
-  };
+  const auto traced_whole = [&] { return as_one_operation_of_many([&] { return work(a); }); };
   const auto results = [&] {
     if (is_traced || options.probe || b.shape().elements() == 0) return traced_whole();
     const IeeeMode mode;
@@ -118,7 +116,7 @@ Solution as_one_solution(const LinearOperator& a, const Tensor& b, const SolveOp
                                   product.program, product.constants);
     const LinearOperator map{[&](const Tensor& x) { return evaluate(product, {&x, 1})[0]; },
                              a.diagonal};
-    return as_one_operation_of_many(signature, [&] { return work(map, b, options); });
+    return as_one_operation_of_many(signature, [&] { return work(map); });
   }();
   return {results[0], results[1]};
 }

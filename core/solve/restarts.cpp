@@ -7,7 +7,7 @@
 #include <numbers>
 
 #include "core/control/rounding.hpp"
-#include "core/ops/support.hpp"
+#include "core/tensor/fail.hpp"
 #include "topos/control.hpp"
 
 namespace topos::detail {

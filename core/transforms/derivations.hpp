@@ -132,6 +132,10 @@ inline std::span<const ValueId> arguments_of(const Program& program) {
   return std::span(program.parameters).subspan(program.constants);
 }
 
+inline std::vector<Form> argument_forms(const Program& program) {
+  return items_of(program.forms, arguments_of(program));
+}
+
 /// Enters `items` as those of `values`.
 template <class T, class Items>
 void set_items(PerValue<T>& all, std::span<const ValueId> values, const Items& items) {
@@ -142,5 +146,10 @@ inline bool any_set(const Flags& flags) { return std::ranges::count(flags, true)
 
 /// Records `equation` on its operands' `values`, and enters its results there.
 void record_again(const Equation& equation, PerValue<Tensor>& values);
+
+/// Calls `make` with the equations that `value` needs, each after those of its operands. `pending`
+/// gives a value's equation until that has been made, and then null.
+void make_on_demand(ValueId value, FunctionRef<const Equation*(ValueId)> pending,
+                    FunctionRef<void(const Equation&)> make);
 
 }  // namespace topos::detail

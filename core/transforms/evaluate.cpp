@@ -1,3 +1,6 @@
+#include <iterator>
+#include <ranges>
+
 #include "core/transforms/derivations.hpp"
 
 namespace topos::detail {
@@ -16,10 +19,8 @@ ClosedProgram without_calls(const ClosedProgram& closed) {
 PerValue<Tensor> bound_parameters(const ClosedProgram& closed, std::span<const Tensor> arguments) {
   const Program& program = *closed.program;
   PerValue<Tensor> values(program.forms.size());
-  for (std::size_t i = 0; i < program.parameters.size(); ++i) {
-    values[program.parameters[i]] =
-        i < program.constants ? closed.constants[i] : arguments[i - program.constants];
-  }
+  set_items(values, std::span(program.parameters).first(program.constants), closed.constants);
+  set_items(values, arguments_of(program), arguments);
   return values;
 }
 
@@ -28,6 +29,22 @@ void record_again(const Equation& equation, PerValue<Tensor>& values) {
       bind_all(*equation.primitive, equation.attributes, items_of(values, equation.operands));
   for (std::size_t i = 0; i < results.size(); ++i)
     values[equation.results[i]] = std::move(results[i]);
+}
+
+// A chain of equations may be of any length, so this keeps a stack of its own.
+void make_on_demand(ValueId value, FunctionRef<const Equation*(ValueId)> pending,
+                    FunctionRef<void(const Equation&)> make) {
+  for (std::vector waiting{value}; !waiting.empty();) {
+    const Equation* equation = pending(waiting.back());
+    if (equation == nullptr) {
+      waiting.pop_back();
+      continue;
+    }
+    const std::size_t before = waiting.size();
+    std::ranges::copy_if(std::views::reverse(equation->operands), std::back_inserter(waiting),
+                         pending);
+    if (waiting.size() == before) make(*equation);
+  }
 }
 
 std::vector<Tensor> evaluate(const ClosedProgram& closed, std::span<const Tensor> arguments) {

@@ -1,22 +1,15 @@
 #include "core/transforms/linearize.hpp"
 
-#include <algorithm>
-
 namespace topos::detail {
 namespace {
 
-struct FirstStage {
-  std::vector<Tensor> outputs;
-  /// The second stage, closed over its residuals.
-  ClosedProgram rest;
-};
-
-FirstStage run_first_stage(const Stages& stages, std::span<const Tensor> arguments) {
-  std::vector<Tensor> outputs =
-      as_one_operation_of_many([&] { return evaluate(stages.known, arguments); });
+/// The known outputs, and the second stage closed over its residuals.
+Linearization::At run_first_stage(const Stages& stages, TensorSpan arguments, const Flags& reads,
+                                  const Flags& writes) {
+  Tensors outputs = as_one_operation_of_many([&] { return evaluate(stages.known, arguments); });
   ClosedProgram rest = stages.rest(arguments, std::span(outputs).subspan(stages.known_outputs()));
   outputs.resize(stages.known_outputs());
-  return {std::move(outputs), std::move(rest)};
+  return {std::move(outputs), {std::move(rest), reads, writes}};
 }
 
 }  // namespace
@@ -31,22 +24,18 @@ std::vector<Tangent> LinearMap::backward(Tangents outputs) const {
 
 Linearization::Linearization(const ClosedProgram& closed, const Flags& vary) {
   const ClosedProgram flat = without_calls(closed);
-  std::vector<Form> forms = items_of(flat.program->forms, arguments_of(*flat.program));
+  std::vector<Form> forms = argument_forms(*flat.program);
   const std::size_t count = forms.size();
   for (std::size_t i = 0; i < count; ++i) {
     reads_.push_back(vary[i] && is_floating(forms[i].dtype));
     if (reads_.back()) forms.push_back(forms[i]);
   }
 
-  const ClosedProgram both = trace_program(forms, [&](const std::vector<Tensor>& variables) {
-    const std::span<const Tensor> all(variables);
-    auto [outputs, tangents] =
-        push_forward(flat, all.first(count), among_zeros(all.subspan(count), reads_));
-    for (const Tangent& tangent : tangents) {
-      writes_.push_back(!tangent.is_zero());
-      if (writes_.back()) outputs.push_back(tangent.value());
-    }
-    return outputs;
+  const ClosedProgram both = trace_program(forms, [&](const Tensors& variables) {
+    const TensorSpan all(variables);
+    const Duals y = push_forward(flat, all.first(count), among_zeros(all.subspan(count), reads_));
+    writes_ = presence(y.tangents);
+    return chain(y.primals, present_values(y.tangents));
   });
   Flags is_tangent(count, false);
   is_tangent.resize(forms.size(), true);
@@ -57,16 +46,15 @@ Linearization::Linearization(const ClosedProgram& closed, const Flags& vary) {
 }
 
 Linearization::At Linearization::at(std::span<const Tensor> arguments) const {
-  FirstStage first = run_first_stage(stages_, arguments);
-  return {std::move(first.outputs), {std::move(first.rest), reads_, writes_}};
+  return run_first_stage(stages_, arguments, reads_, writes_);
 }
 
 LinearMap as_linear_map(const ClosedProgram& closed, std::span<const Tensor> arguments) {
   Flags reads;
   for (const Tensor& argument : arguments) reads.push_back(is_floating(argument.dtype()));
   const Stages stages = partially_evaluate(without_calls(closed), reads);
-  const Flags fixed = map_to_vector(reads, std::logical_not());
-  return {run_first_stage(stages, flagged(arguments, fixed)).rest, reads, stages.unknown_outputs};
+  return run_first_stage(stages, unflagged(arguments, reads), reads, stages.unknown_outputs)
+      .derivative;
 }
 
 }  // namespace topos::detail

@@ -2,6 +2,7 @@
 
 // Reverse mode is jvp, then partial evaluation, then transposition.
 
+#include "core/ops/lists.hpp"
 #include "core/transforms/derivations.hpp"
 
 namespace topos::detail {
@@ -37,26 +38,5 @@ class Linearization {
 
 /// A program that is linear in its floating arguments. The others keep the values given.
 LinearMap as_linear_map(const ClosedProgram& closed, std::span<const Tensor> arguments);
-
-/// The items whose flag is set.
-template <class T>
-std::vector<T> flagged(std::span<const T> items, const Flags& flags) {
-  std::vector<T> some;
-  for (std::size_t i = 0; i < flags.size(); ++i) {
-    if (flags[i]) some.push_back(items[i]);
-  }
-  return some;
-}
-
-/// Undoes `flagged`, with zeros for the rest.
-template <class T>
-std::vector<Tangent> among_zeros(std::span<const T> some, const Flags& flags) {
-  std::vector<Tangent> all(flags.size());
-  auto next = some.begin();
-  for (std::size_t i = 0; i < flags.size(); ++i) {
-    if (flags[i]) all[i] = *next++;
-  }
-  return all;
-}
 
 }  // namespace topos::detail

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <map>
-#include <ranges>
 
 #include "core/ops/primitives.hpp"
 #include "core/transforms/buffered.hpp"
@@ -100,10 +99,6 @@ class LateStage {
   Program take() && { return std::move(late_); }
 
  private:
-  bool lacks_copy(ValueId known) const {
-    return recomputation_.repeated(known) != nullptr && !copies_.contains(known);
-  }
-
   /// The copy that has been made of a value or, if it is not repeated, the value as a residual.
   ValueId late_value_of(ValueId known) {
     if (recomputation_.repeated(known) != nullptr) return copies_.at(known);
@@ -111,24 +106,16 @@ class LateStage {
     return known;
   }
 
-  /// A chain of repeated work may be of any length, so this keeps a stack of its own.
   ValueId supply(ValueId known) {
-    for (std::vector waiting{known}; !waiting.empty();) {
-      const ValueId value = waiting.back();
-      if (!lacks_copy(value)) {
-        waiting.pop_back();
-        continue;
-      }
-      const Equation& original = *recomputation_.repeated(value);
-      const std::size_t before = waiting.size();
-      for (const ValueId operand : std::views::reverse(original.operands)) {
-        if (lacks_copy(operand)) waiting.push_back(operand);
-      }
-      if (waiting.size() > before) continue;
+    const auto pending = [&](ValueId value) {
+      return copies_.contains(value) ? nullptr : recomputation_.repeated(value);
+    };
+    make_on_demand(known, pending, [&](const Equation& original) {
+      const ValueId value = original.results[0];
       Equation& copy = late_.equations.emplace_back(original);
       for (ValueId& operand : copy.operands) operand = late_value_of(operand);
       copy.results = {copies_[value] = late_.forms.add(late_.forms[value])};
-    }
+    });
     return late_value_of(known);
   }
 
@@ -146,8 +133,7 @@ Stages in_two_stages(const ClosedProgram& closed, const Flags& unknown, const Fl
                      Residuals kept) {
   const Program& program = *closed.program;
   PerValue<bool> is_unknown(program.forms.size());
-  for (std::size_t i = 0; i < unknown.size(); ++i)
-    is_unknown[arguments_of(program)[i]] = unknown[i];
+  set_items(is_unknown, arguments_of(program).first(unknown.size()), unknown);
   const auto is_late = [&](const Equation& equation) {
     return std::ranges::any_of(equation.operands, [&](ValueId v) -> bool { return is_unknown[v]; });
   };
@@ -232,7 +218,7 @@ Stages partially_evaluate(const ClosedProgram& closed, const Flags& unknown, con
   if (std::ranges::none_of(program.equations, can_be_split))
     return in_two_stages(closed, unknown, late, residuals);
   const ClosedProgram separated = trace_program(
-      items_of(program.forms, arguments_of(program)),
+      argument_forms(program),
       [&](const std::vector<Tensor>& x) { return separate(closed, x, unknown).values; });
   return in_two_stages(separated, unknown, late, residuals);
 }

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <iterator>
 #include <ranges>
 
 #include "core/ops/support.hpp"
@@ -29,18 +28,11 @@ class Coefficients {
 
   std::optional<Tensor> find(ValueId value) {
     if (!has(value)) return std::nullopt;
-    const auto is_missing = [&](ValueId wanted) { return Handles::empty(values_[wanted]); };
-    for (std::vector waiting{value}; !waiting.empty();) {
-      if (!is_missing(waiting.back())) {
-        waiting.pop_back();
-        continue;
-      }
-      const Equation& equation = *producers_[waiting.back()];
-      const std::size_t before = waiting.size();
-      std::ranges::copy_if(std::views::reverse(equation.operands), std::back_inserter(waiting),
-                           is_missing);
-      if (waiting.size() == before) record_again(equation, values_);
-    }
+    const auto pending = [&](ValueId v) {
+      return Handles::empty(values_[v]) ? producers_[v] : nullptr;
+    };
+    make_on_demand(value, pending,
+                   [&](const Equation& equation) { record_again(equation, values_); });
     return values_[value];
   }
 
