@@ -8,6 +8,7 @@
 #include <xxhash.h>
 
 #include "core/tensor/fail.hpp"
+#include "core/tensor/map_to_vector.hpp"
 
 namespace topos::detail::circuit {
 namespace {
@@ -18,11 +19,6 @@ constexpr std::uint32_t kFewestStoredTerms = 4;
 std::uint32_t next_serial() {
   static std::atomic<std::uint32_t> last{0};
   return ++last;
-}
-
-template <class AnyForm>
-bool is_a_wire(const AnyForm& form) {
-  return form.bias == 0 && form.terms.size() == 1 && form.terms[0].weight == 1;
 }
 
 }  // namespace
@@ -63,9 +59,7 @@ void Builder::refuse(Wire stranger) const {
 }
 
 std::vector<WireId> Builder::ids(const std::vector<Wire>& wires) const {
-  std::vector<WireId> all(wires.size());
-  std::ranges::transform(wires, all.begin(), [&](Wire wire) { return id(wire); });
-  return all;
+  return map_to_vector(wires, [&](Wire wire) { return id(wire); });
 }
 
 bool Builder::is_group(const std::vector<Wire>& wires) const {
@@ -283,9 +277,7 @@ Wire Builder::boolean(const LinearForm& score, Slope slope) {
 Wire Builder::read(const std::vector<Wire>& table, const LinearForm& index, ReadOptions options) {
   if (table.empty() || table.size() > kLongestTable)
     refuse(fmt::format("the table has {} entries; expected 1 to 2^23", table.size()));
-  std::vector<Term> entries;
-  entries.reserve(table.size());
-  for (const Wire entry : table) entries.push_back({id(entry), 1});
+  const auto entries = map_to_vector(table, [&](Wire entry) { return Term{id(entry), 1}; });
 
   const Canonical at = canonical(index);
   const auto length = static_cast<float>(table.size());

@@ -6,53 +6,39 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "core/circuit/derivatives.hpp"
 #include "core/circuit/gathers.hpp"
-#include "core/tensor/locks.hpp"
 
 namespace topos::detail::circuit {
 namespace {
 
-class Hasher {
- public:
-  Hasher() { XXH3_128bits_reset(&state_); }
-
-  /// Its length goes in too, so that two lists of lists never give one stream.
-  template <class T>
-  void add(const std::vector<T>& items) {
-    const std::uint64_t count = items.size();
-    XXH3_128bits_update(&state_, &count, sizeof(count));
-    if (count > 0) XXH3_128bits_update(&state_, items.data(), count * sizeof(T));
-  }
-
-  std::string text() const {
-    const XXH128_hash_t hash = XXH3_128bits_digest(&state_);
-    return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
-  }
-
- private:
-  XXH3_state_t state_{};
-};
-
 std::string digest_of(const Pruned& plain, const std::vector<std::uint32_t>& widths,
                       const CircuitOptions& options) {
-  Hasher hasher;
+  XXH3_state_t state{};
+  XXH3_128bits_reset(&state);
+  // A list's length goes in too, so that two lists of lists never give one stream.
+  const auto add = [&]<class T>(const std::vector<T>& items) {
+    const std::uint64_t count = items.size();
+    XXH3_128bits_update(&state, &count, sizeof(count));
+    if (count > 0) XXH3_128bits_update(&state, items.data(), count * sizeof(T));
+  };
+
   std::vector<std::uint32_t> words{options.lower_gathers, options.recompute_depths};
   for (const Operation& op : plain.netlist.operations) {
     const auto key = op.key();
     words.insert(words.end(), key.begin(), key.end());
     words.push_back(op.right_terms);
   }
-  hasher.add(words);
-  hasher.add(plain.netlist.terms);
-  hasher.add(plain.netlist.bounds);
-  hasher.add(plain.roots);
-  hasher.add(widths);
+  add(words);
+  add(plain.netlist.terms);
+  add(plain.netlist.bounds);
+  add(plain.roots);
+  add(widths);
   for (const Group& group : plain.netlist.groups) {
-    hasher.add(group.members);
-    hasher.add(std::vector{group.kind});
+    add(group.members);
+    add(std::vector{group.kind});
   }
-  return hasher.text();
+  const XXH128_hash_t hash = XXH3_128bits_digest(&state);
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }
 
 }  // namespace
@@ -86,20 +72,6 @@ CircuitStatistics CompiledCircuit::statistics() const {
           .weights = std::ssize(layers_.weights),
           .operations = layers_.values - layers_.sources,
           .gather_reads = std::ssize(layers_.gathers)};
-}
-
-CompiledCircuit::Ref CompiledCircuit::tangent(const std::vector<bool>& varies) const {
-  const Lock lock(mutex_);
-  if (const auto known = tangents_.find(varies); known != tangents_.end()) return known->second;
-  return tangents_[varies] = derive_tangent(*this, varies);
-}
-
-CompiledCircuit::Ref CompiledCircuit::transposed(const std::vector<bool>& unknown,
-                                                 std::size_t operand) const {
-  const Lock lock(mutex_);
-  const std::pair key{unknown, operand};
-  if (const auto known = transposes_.find(key); known != transposes_.end()) return known->second;
-  return transposes_[key] = derive_transpose(*this, unknown, operand);
 }
 
 }  // namespace topos::detail::circuit

@@ -1,5 +1,8 @@
 #pragma once
 
+// The derivative of a circuit is a circuit, so it runs in one launch and can be derived again. It
+// repeats the values that it needs, and a backward pass keeps only the sources.
+
 #include <algorithm>
 
 #include "core/circuit/compiled.hpp"

@@ -3,14 +3,10 @@
 #include <algorithm>
 #include <map>
 
+#include "core/tensor/map_to_vector.hpp"
+
 namespace topos::detail::circuit {
 namespace {
-
-/// The wire that a form only copies.
-std::optional<WireId> lone_wire(FormView form) {
-  if (form.bias != 0 || form.terms.size() != 1 || form.terms[0].weight != 1) return std::nullopt;
-  return form.terms[0].wire;
-}
 
 class GatherMatcher {
  public:
@@ -31,10 +27,7 @@ class GatherMatcher {
       const auto product = term.weight == 1 ? factors(term.wire) : std::nullopt;
       if (!product || !candidates.insert(*product).second) return false;
     }
-    std::vector<WireId> members;
-    members.reserve(candidates.size());
-    for (const auto& product : candidates) members.push_back(product.first);
-    const auto group = groups_.find(members);
+    const auto group = groups_.find(map_to_vector(std::views::keys(candidates), std::identity()));
     if (group == groups_.end()) return false;
 
     Term* entry = &netlist_.terms[sum.first_term];
@@ -51,13 +44,13 @@ class GatherMatcher {
   std::optional<std::pair<WireId, WireId>> factors(WireId wire) const {
     const Operation& op = netlist_.operations[wire];
     if (op.kind != Kind::reglu) return std::nullopt;
-    const auto left = lone_wire(netlist_.left(op));
-    const auto gate = lone_wire(netlist_.right(op));
-    if (!left || !gate) return std::nullopt;
-    if (is_member_[*gate] && netlist_.bounds[*left].is_finite()) return std::pair{*gate, *left};
+    if (!is_a_wire(netlist_.left(op)) || !is_a_wire(netlist_.right(op))) return std::nullopt;
+    const WireId left = netlist_.left(op).terms[0].wire;
+    const WireId gate = netlist_.right(op).terms[0].wire;
+    if (is_member_[gate] && netlist_.bounds[left].is_finite()) return std::pair{gate, left};
     // A relu leaves a candidate as it is only if that is never negative.
-    const Bounds& gated = netlist_.bounds[*gate];
-    if (is_member_[*left] && gated.is_finite() && gated.min >= 0) return std::pair{*left, *gate};
+    const Bounds& gated = netlist_.bounds[gate];
+    if (is_member_[left] && gated.is_finite() && gated.min >= 0) return std::pair{left, gate};
     return std::nullopt;
   }
 

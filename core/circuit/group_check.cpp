@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "core/circuit/builder.hpp"
-#include "core/circuit/primitive.hpp"
-#include "core/ops/support.hpp"
 
 namespace topos::detail::circuit {
 namespace {
@@ -32,8 +30,8 @@ WireId add_fault(Netlist& netlist, const Group& group) {
 
 }  // namespace
 
-std::optional<GroupCheck> GroupCheck::of(const Builder& builder, std::span<const WireId> live) {
-  if (builder.promises().empty()) return std::nullopt;
+CompiledCircuit::Ref group_faults(const Builder& builder, std::span<const WireId> live) {
+  if (builder.promises().empty()) return nullptr;
   const auto is_live = [&](WireId wire) { return std::ranges::binary_search(live, wire); };
   Netlist netlist = builder.netlist();
   std::vector<WireId> roots;
@@ -43,16 +41,9 @@ std::optional<GroupCheck> GroupCheck::of(const Builder& builder, std::span<const
     roots.push_back(is_read ? add_fault(netlist, group) : netlist.add({Kind::affine}));
     is_needed = is_needed || is_read;
   }
-  if (!is_needed) return std::nullopt;
+  if (!is_needed) return nullptr;
   const std::vector widths{static_cast<std::uint32_t>(builder.sources().size())};
-  return GroupCheck(
-      std::make_shared<const CompiledCircuit>(prune(netlist, roots), widths, CircuitOptions{}));
-}
-
-void GroupCheck::operator()(const Tensor& rows) const {
-  const Tensor sources = detach(rows);
-  require(run(faults_, {&sources, 1}) == 0,
-          "a circuit's declare_one_hot must hold for each record and group");
+  return std::make_shared<const CompiledCircuit>(prune(netlist, roots), widths, CircuitOptions{});
 }
 
 }  // namespace topos::detail::circuit

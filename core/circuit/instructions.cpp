@@ -5,6 +5,7 @@
 #include <map>
 
 #include "core/tensor/fail.hpp"
+#include "core/tensor/map_to_vector.hpp"
 
 namespace topos::detail::circuit {
 namespace {
@@ -64,9 +65,7 @@ class Assembler {
   }
 
   std::vector<std::uint32_t> slots(std::span<const WireId> values) const {
-    std::vector<std::uint32_t> all(values.size());
-    std::ranges::transform(values, all.begin(), [&](WireId value) { return slot(value); });
-    return all;
+    return map_to_vector(values, [&](WireId value) { return slot(value); });
   }
 
   /// Writes the form's instructions, and gives the last, which has `action` and `room` terms at

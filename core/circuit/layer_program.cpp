@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "core/circuit/builder.hpp"
+#include "core/circuit/group_check.hpp"
 #include "core/circuit/primitive.hpp"
 #include "core/circuit/runnable.hpp"
 #include "core/ops/support.hpp"
@@ -25,7 +26,7 @@ LayerProgram Runnable::make(const Builder& builder, const std::vector<Wire>& roo
                 .serial = builder.serial()};
   if (options.check_sources) {
     made.check.emplace(builder.sources());
-    made.group_check = GroupCheck::of(builder, made.circuit->plain().origins);
+    made.faults = group_faults(builder, made.circuit->plain().origins);
   }
   return LayerProgram(std::make_shared<const Runnable>(std::move(made)));
 }
@@ -46,7 +47,10 @@ Tensor Runnable::run(const CompiledCircuit::Ref& compiled, const Tensor& sources
   return as_one_operation([&] {
     if (check) (*check)(sources);
     const Tensor rows = reshape(sources, {AroundAxis(shape, last).outer, shape[last]});
-    if (group_check) (*group_check)(rows);
+    if (faults) {
+      require(circuit::run(faults, std::array{detach(rows)}) == 0,
+              "a circuit's declare_one_hot must hold for each record and group");
+    }
     return reshape(circuit::run(compiled, {&rows, 1}),
                    with_axis(shape, last, {std::ssize(layers.roots)}));
   });

@@ -31,6 +31,12 @@ struct FormView {
   std::span<const Term> terms;
 };
 
+/// Whether a form only copies the wire of its one term.
+template <class AnyForm>
+bool is_a_wire(const AnyForm& form) {
+  return form.bias == 0 && form.terms.size() == 1 && form.terms[0].weight == 1;
+}
+
 /// An operation has two forms, `left` and `right`. A table is the wires of `right`.
 enum class Kind : std::uint8_t {
   source,

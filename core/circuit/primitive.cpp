@@ -1,5 +1,6 @@
 #include "core/circuit/primitive.hpp"
 
+#include "core/ops/lists.hpp"
 #include "core/ops/support.hpp"
 
 namespace topos::detail::circuit {
@@ -11,14 +12,8 @@ std::vector<Form> circuit_forms(const Application& at) {
 }
 
 Tangent circuit_jvp(const Evaluated& at, Tangents dx) {
-  std::vector<Tensor> operands(at.x.begin(), at.x.end());
-  std::vector<bool> varies;
-  for (const Tangent& tangent : dx) {
-    varies.push_back(!tangent.is_zero());
-    if (varies.back()) operands.push_back(tangent.value());
-  }
-  const CompiledCircuit::Ref derived = at.attribute<Layered>().circuit->tangent(varies);
-  return derived ? run(derived, operands) : Tangent();
+  const CompiledCircuit::Ref derived = at.attribute<Layered>().circuit->tangent(presence(dx));
+  return derived ? run(derived, chain(at.x, present_values(dx))) : Tangent();
 }
 
 Tensor circuit_transpose(const Transposing& at, std::size_t operand, const Tensor& dy) {

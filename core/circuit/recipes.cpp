@@ -30,6 +30,10 @@ Bounds finite(Builder& builder, std::string_view operand, const LinearForm& x) {
   return bounds;
 }
 
+std::array<Bounds, 2> finite_operands(Builder& builder, const LinearForm& a, const LinearForm& b) {
+  return {finite(builder, "the first operand", a), finite(builder, "the second operand", b)};
+}
+
 Bounds integer(Builder& builder, std::string_view operand, const LinearForm& x) {
   const Bounds bounds = builder.bounds(x);
   if (!bounds.is_integer()) {
@@ -78,8 +82,7 @@ std::optional<LinearForm> steps_between(Builder& builder, const LinearForm& a,
 
 /// A form that is 0 where a <= b, and else 1 or more.
 LinearForm excess(Builder& builder, const LinearForm& a, const LinearForm& b) {
-  finite(builder, "the first operand", a);
-  finite(builder, "the second operand", b);
+  finite_operands(builder, a, b);
   if (const auto steps = steps_between(builder, a, b)) return builder.reglu(1, *steps);
   // The difference of two floats is 0 only if they are equal, and these two factors take the
   // smallest subnormal to 1. An overflow to infinity is as good as any other large value.
@@ -157,8 +160,7 @@ Wire Circuit::multiply(const LinearForm& a, const LinearForm& b) {
   const Canonical left = call->canonical(a);
   const Canonical right = call->canonical(b);
   const auto is_member = [&](const LinearForm& x) {
-    return x.bias == 0 && x.terms.size() == 1 && x.terms[0].weight == 1 &&
-           call->is_member(x.terms[0].wire);
+    return detail::circuit::is_a_wire(x) && call->is_member(x.terms[0].wire);
   };
   if (is_member(a)) return masked_candidate(*call, a.terms[0].wire, affine(b));
   if (is_member(b)) return masked_candidate(*call, b.terms[0].wire, affine(a));
@@ -180,8 +182,7 @@ Wire Circuit::multiply(const LinearForm& a, const LinearForm& b) {
 
 Wire Circuit::maximum(const LinearForm& a, const LinearForm& b) {
   const Call call(builder(), "maximum");
-  const Bounds x = finite(*call, "the first operand", a);
-  const Bounds y = finite(*call, "the second operand", b);
+  const auto [x, y] = finite_operands(*call, a, b);
   const Bounds bounds =
       Bounds::between(std::max(x.min, y.min), std::max(x.max, y.max), std::min(x.grid, y.grid));
   if (bounds.is_exact() && call->canonical(a - b).is_exact_on(std::min(x.grid, y.grid))) {
@@ -193,8 +194,7 @@ Wire Circuit::maximum(const LinearForm& a, const LinearForm& b) {
 
 Wire Circuit::minimum(const LinearForm& a, const LinearForm& b) {
   const Call call(builder(), "minimum");
-  finite(*call, "the first operand", a);
-  finite(*call, "the second operand", b);
+  finite_operands(*call, a, b);
   return affine(-maximum(-a, -b));
 }
 
@@ -234,23 +234,20 @@ Wire Circuit::less_equal(const LinearForm& a, const LinearForm& b) {
 
 Wire Circuit::greater_equal(const LinearForm& a, const LinearForm& b) {
   const Call call(builder(), "greater_equal");
-  finite(*call, "the first operand", a);
-  finite(*call, "the second operand", b);
+  finite_operands(*call, a, b);
   return less_equal(b, a);
 }
 
 Wire Circuit::greater(const LinearForm& a, const LinearForm& b) {
   const Call call(builder(), "greater");
-  finite(*call, "the first operand", a);
-  finite(*call, "the second operand", b);
+  finite_operands(*call, a, b);
   if (const auto steps = steps_between(*call, a, b)) return indicator(*call, 1 - relu(1 - *steps));
   return logical_not(less_equal(a, b));
 }
 
 Wire Circuit::less(const LinearForm& a, const LinearForm& b) {
   const Call call(builder(), "less");
-  finite(*call, "the first operand", a);
-  finite(*call, "the second operand", b);
+  finite_operands(*call, a, b);
   return greater(b, a);
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "core/circuit/compiled.hpp"
-#include "core/circuit/group_check.hpp"
 #include "core/circuit/source_check.hpp"
 #include "topos/api.hpp"
 
@@ -21,7 +20,8 @@ struct TOPOS_API Runnable {
 
   CompiledCircuit::Ref circuit;
   std::optional<SourceCheck> check;
-  std::optional<GroupCheck> group_check;
+  /// See `group_faults`.
+  CompiledCircuit::Ref faults;
   std::uint32_t serial;
 };
 

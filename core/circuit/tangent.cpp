@@ -1,7 +1,7 @@
 // Forward mode. Each tangent follows its value, so the live set only doubles.
 
 #include "core/circuit/derivation.hpp"
-#include "core/circuit/derivatives.hpp"
+#include "core/tensor/locks.hpp"
 #include "core/tensor/map_to_vector.hpp"
 
 namespace topos::detail::circuit {
@@ -100,9 +100,10 @@ class TangentWriter {
 
 }  // namespace
 
-CompiledCircuit::Ref derive_tangent(const CompiledCircuit& circuit,
-                                    const std::vector<bool>& varies) {
-  return TangentWriter(circuit, varies).derive(circuit.plain().roots);
+CompiledCircuit::Ref CompiledCircuit::tangent(const std::vector<bool>& varies) const {
+  const Lock lock(mutex_);
+  if (const auto known = tangents_.find(varies); known != tangents_.end()) return known->second;
+  return tangents_[varies] = TangentWriter(*this, varies).derive(plain_.roots);
 }
 
 }  // namespace topos::detail::circuit

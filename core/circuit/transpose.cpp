@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "core/circuit/derivation.hpp"
-#include "core/circuit/derivatives.hpp"
+#include "core/tensor/locks.hpp"
 
 namespace topos::detail::circuit {
 namespace {
@@ -108,9 +108,12 @@ class TransposeWriter {
 
 }  // namespace
 
-CompiledCircuit::Ref derive_transpose(const CompiledCircuit& circuit,
-                                      const std::vector<bool>& unknown, std::size_t operand) {
-  return TransposeWriter(circuit, unknown).derive(operand);
+CompiledCircuit::Ref CompiledCircuit::transposed(const std::vector<bool>& unknown,
+                                                 std::size_t operand) const {
+  const Lock lock(mutex_);
+  const std::pair key{unknown, operand};
+  if (const auto known = transposes_.find(key); known != transposes_.end()) return known->second;
+  return transposes_[key] = TransposeWriter(*this, unknown).derive(operand);
 }
 
 }  // namespace topos::detail::circuit
