@@ -29,18 +29,9 @@ TOPOS_FN void inherit_fault(const FaultInheritance& words) {
 TOPOS_FN void search_lines(const LineSearch& search) {
   for (i64 item = thread_in_grid(); item < search.count; item += grid_threads()) {
     const i64 entry = search.entries != nullptr ? search.entries[item] : item * search.spacing;
-    // The line is in [low, high): offsets[low] <= entry < offsets[high].
-    i64 low = 0;
-    i64 high = search.lines;
-    while (high - low > 1) {
-      const i64 middle = (low + high) / 2;
-      if (search.offsets[middle] <= entry) {
-        low = middle;
-      } else {
-        high = middle;
-      }
-    }
-    search.found[item] = static_cast<i32>(low);
+    // Its line is the number of lines that end at or before it, and at most the last.
+    const i64 line = count_below(search.offsets + 1, search.lines - 1, entry, true);
+    search.found[item] = static_cast<i32>(line);
   }
 }
 

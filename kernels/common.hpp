@@ -40,6 +40,22 @@ TOPOS_FN constexpr T parts(T a, typename simt::Same<T>::Type b) {
   return (a + b - 1) / b;
 }
 
+/// How many of the `count` ascending `keys` are below `key` or, with `or_equal`, not above it.
+template <class Key, class Index>
+TOPOS_FN Index count_below(const Key* keys, Index count, Key key, bool or_equal) {
+  Index low = 0;
+  while (low < count) {
+    const Index middle = low + (count - low) / 2;
+    const Key other = keys[middle];
+    if (other < key || (or_equal && other == key)) {
+      low = middle + 1;
+    } else {
+      count = middle;
+    }
+  }
+  return low;
+}
+
 /// The value that leaves the bits of any other unchanged when added to it: -0, or an integer 0.
 template <class T>
 inline constexpr T kNeutral = static_cast<T>(-0.0);

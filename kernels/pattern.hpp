@@ -3,9 +3,9 @@
 
 #pragma once
 
+#include "kernels/common.hpp"
 #include "kernels/math/cast.hpp"
 #include "kernels/pattern_operands.hpp"
-#include "kernels/sort.hpp"
 
 namespace topos::kernels {
 

@@ -8,22 +8,6 @@
 
 namespace topos::kernels {
 
-/// How many of the `count` ascending `keys` are below `key` or, with `or_equal`, not above it.
-template <class Key, class Index>
-TOPOS_FN Index count_below(const Key* keys, Index count, Key key, bool or_equal) {
-  Index low = 0;
-  while (low < count) {
-    const Index middle = low + (count - low) / 2;
-    const Key other = keys[middle];
-    if (other < key || (or_equal && other == key)) {
-      low = middle + 1;
-    } else {
-      count = middle;
-    }
-  }
-  return low;
-}
-
 /// Sorts runs of `kRun`, a power of two that divides the block.
 template <class Config>
 TOPOS_FN void sort_runs(const Memory& memory, const SortOperands& operands) {

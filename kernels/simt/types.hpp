@@ -20,13 +20,8 @@ struct Same {
 
 /// The type that the compiler moves in one access. Each implementation adds the one of 16 bytes.
 template <int Bytes>
-struct Word;
-template <>
-struct Word<1> : Same<unsigned char> {};
-template <>
-struct Word<2> : Same<unsigned short> {};
-template <>
-struct Word<4> : Same<unsigned> {};
+struct Word : math::detail::Word<Bytes> {};
+/// CUDA's atomics take this type, and not `unsigned long`.
 template <>
 struct Word<8> : Same<unsigned long long> {};
 
