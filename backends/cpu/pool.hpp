@@ -15,8 +15,11 @@ using PoolLoop = void (*)(const float* band, const Access& starts,
                           std::span<const std::int64_t> taps, std::int64_t begin,
                           std::int64_t count, float* out);
 
-/// For windows whose innermost axis has that stride. Null if there is no such loop.
-PoolLoop pool_loop(Target target, Extreme extreme, std::int64_t stride,
-                   std::span<const std::int64_t> taps);
+struct PoolLoops {
+  PoolLoop greatest = nullptr, least = nullptr;
+};
+
+/// For windows whose innermost axis has that stride. Both are null if there are no such loops.
+PoolLoops pool_loops(Target target, std::int64_t stride, std::span<const std::int64_t> taps);
 
 }  // namespace topos::detail::cpu

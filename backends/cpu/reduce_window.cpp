@@ -50,16 +50,14 @@ class ReduceWindowKernel final : public Kernel {
         taps_(step.taps),
         starts_{step.patches.padded.rows.axes} {
     step.patches.padded.columns.positions(0, taps_);
-    if (step.combine == &kMaximum && step.image.dtype() == DType::f32 && !starts_.axes.empty()) {
-      max_pool_ = pool_loop(target, Extreme::greatest, starts_.axes.back().stride, taps_);
-      min_pool_ = pool_loop(target, Extreme::least, starts_.axes.back().stride, taps_);
-    }
-    if (max_pool_ != nullptr && !step.patches.fill) run_ = bands_.image().uniform_run();
+    if (step.combine == &kMaximum && step.image.dtype() == DType::f32 && !starts_.axes.empty())
+      loops_ = pool_loops(target, starts_.axes.back().stride, taps_);
+    if (loops_.greatest != nullptr && !step.patches.fill) run_ = bands_.image().uniform_run();
     if (run_) {
       const std::int64_t runs = starts_.position(step.outputs - 1) / *run_ + 1;
       windows_of_a_run_ = divide_up(step.outputs, runs);
     }
-    strip_ = std::min(step.outputs, max_pool_ != nullptr
+    strip_ = std::min(step.outputs, loops_.greatest != nullptr
                                         ? kStrip
                                         : std::clamp(kInL1 / step.taps / kLeastStrip * kLeastStrip,
                                                      kLeastStrip, kStrip));
@@ -79,7 +77,7 @@ class ReduceWindowKernel final : public Kernel {
     parallel(divide_up(step_.outputs, task_), cost, [&](Tasks& tasks) {
       Bands::Reader bands(bands_, frame);
       Strips::Evaluator epilogue(epilogue_, frame);
-      HostBuffer lanes((max_pool_ != nullptr ? 1 : step_.taps) * strip_ * size_);
+      HostBuffer lanes((loops_.greatest != nullptr ? 1 : step_.taps) * strip_ * size_);
       const Access& rows = step_.patches.padded.rows;
       Access starts = starts_;
       while (const auto task = tasks.next()) {
@@ -95,8 +93,10 @@ class ReduceWindowKernel final : public Kernel {
           for (std::int64_t begin = first; begin < end; begin += strip_) {
             const std::int64_t count = std::min(strip_, end - begin);
             std::byte* out = result + begin * epilogue_.size();
-            std::byte* pooled = max_pool_ != nullptr && epilogue_.is_result() ? out : lanes.data();
-            pool(deferred ? deferred->loop : max_pool_, band.data, starts, begin, count, pooled);
+            std::byte* pooled =
+                loops_.greatest != nullptr && epilogue_.is_result() ? out : lanes.data();
+            pool(deferred ? deferred->loop : loops_.greatest, band.data, starts, begin, count,
+                 pooled);
             if (deferred) bands.image().apply_run(pooled, count);
             if (pooled != out) epilogue.write(begin, count, out, pooled);
           }
@@ -130,7 +130,7 @@ class ReduceWindowKernel final : public Kernel {
     const std::optional<Extreme> source = source_of_greatest(run);
     if (!source) return std::nullopt;
     return Deferred{run.places[run.instructions[0].place].data,
-                    *source == Extreme::greatest ? max_pool_ : min_pool_};
+                    *source == Extreme::greatest ? loops_.greatest : loops_.least};
   }
 
   /// A band keeps to one run, if each run has the same windows.
@@ -156,7 +156,7 @@ class ReduceWindowKernel final : public Kernel {
   std::size_t size_;
   Loop combine_;
   ViewReader read_tap_;
-  PoolLoop max_pool_ = nullptr, min_pool_ = nullptr;
+  PoolLoops loops_;
   Bands bands_;
   Strips epilogue_;
   /// Where each tap lies from its window's start, and each window from the first.

@@ -131,16 +131,12 @@ void interpret(std::span<const Instruction> instructions, const Place* places, s
 }
 
 }  // namespace
-
-accumulator::Interpreter get_interpreter(DType dtype) {
-  return dtype == DType::f32 ? interpret<float> : interpret<double>;
-}
-
 }  // namespace topos::detail::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 auto topos::detail::cpu::accumulator::interpreter(Target target, DType dtype) -> Interpreter {
-  return TOPOS_FOR_TARGET(target, get_interpreter)(dtype);
+  return dtype == DType::f32 ? TOPOS_FOR_TARGET(target, interpret<float>)
+                             : TOPOS_FOR_TARGET(target, interpret<double>);
 }
 #endif

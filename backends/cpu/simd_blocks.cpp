@@ -156,20 +156,15 @@ void sampled_block(const SampledBlock<T>& block) {
 
 template <class T>
 constexpr BlockLoops<T> kLoops{block_line<T>, block_line_of_one<T>, sampled_block<T>};
+constexpr AllBlockLoops kAllLoops{kLoops<float>, kLoops<double>, kLoops<std::uint32_t>,
+                                  kLoops<std::uint64_t>};
 
 }  // namespace
-
-void get_block_loops(AllBlockLoops& loops) {
-  loops = {kLoops<float>, kLoops<double>, kLoops<std::uint32_t>, kLoops<std::uint64_t>};
-}
-
 }  // namespace topos::detail::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 topos::detail::cpu::AllBlockLoops topos::detail::cpu::block_loops(Target target) {
-  AllBlockLoops loops;
-  TOPOS_FOR_TARGET(target, get_block_loops)(loops);
-  return loops;
+  return *TOPOS_FOR_TARGET(target, kAllLoops);
 }
 #endif

@@ -58,15 +58,14 @@ void read_all(const float* values, std::int64_t count) {
   keep<float>(sums);
 }
 
+constexpr CeilingLoops kLoops{multiply_adds<float>, multiply_adds<double>, read_all};
+
 }  // namespace
-
-CeilingLoops get_ceiling_loops() { return {multiply_adds<float>, multiply_adds<double>, read_all}; }
-
 }  // namespace topos::detail::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 topos::detail::cpu::CeilingLoops topos::detail::cpu::ceiling_loops(Target target) {
-  return TOPOS_FOR_TARGET(target, get_ceiling_loops)();
+  return *TOPOS_FOR_TARGET(target, kLoops);
 }
 #endif

@@ -161,19 +161,12 @@ ChainLoops<T> loops_for(std::int64_t records) {
 }
 
 }  // namespace
-
-void get_chain_loops(std::int64_t records, AllChainLoops& loops) {
-  loops = {loops_for<float>(records), loops_for<double>(records)};
-}
-
 }  // namespace topos::detail::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-topos::detail::cpu::AllChainLoops topos::detail::cpu::chain_loops(Target target,
-                                                                  std::int64_t records) {
-  AllChainLoops loops;
-  TOPOS_FOR_TARGET(target, get_chain_loops)(records, loops);
-  return loops;
+auto topos::detail::cpu::chain_loops(Target target, std::int64_t records) -> AllChainLoops {
+  return {TOPOS_FOR_TARGET(target, loops_for<float>)(records),
+          TOPOS_FOR_TARGET(target, loops_for<double>)(records)};
 }
 #endif

@@ -3,7 +3,6 @@
 // It is bound by the loads and stores of slots.
 
 #include <bit>
-#include <cmath>
 
 #include "backends/cpu/circuit.hpp"
 #include "backends/cpu/targets.hpp"
@@ -244,7 +243,7 @@ class Interpreter {
   Vector left_[kVectors];
 };
 
-template <int kVectors>
+template <int kVectors = kLargestTile>
 CircuitLoop loop_within(std::int64_t records) {
   if constexpr (kVectors > 1) {
     if (kVectors * kWidth > records) return loop_within<kVectors / 2>(records);
@@ -253,19 +252,11 @@ CircuitLoop loop_within(std::int64_t records) {
 }
 
 }  // namespace
-
-void get_circuit_loop(std::int64_t records, CircuitLoop& loop) {
-  loop = loop_within<kLargestTile>(records);
-}
-
 }  // namespace topos::detail::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-topos::detail::cpu::CircuitLoop topos::detail::cpu::circuit_loop(Target target,
-                                                                 std::int64_t records) {
-  CircuitLoop loop{};
-  TOPOS_FOR_TARGET(target, get_circuit_loop)(records, loop);
-  return loop;
+auto topos::detail::cpu::circuit_loop(Target target, std::int64_t records) -> CircuitLoop {
+  return TOPOS_FOR_TARGET(target, loop_within<>)(records);
 }
 #endif

@@ -34,34 +34,26 @@ HWY_INLINE void apply(void* out, std::int64_t count, const Stored<Operand>*... o
 }
 
 struct Vectorised {
-  template <class Function, class A>
+  template <class Function, class... Operand>
   static void loop(void* out, const LoopOperands& in, std::int64_t count) {
-    apply<Function, A>(out, count, static_cast<const Stored<A>*>(in[0]));
+    unpack<Function, Operand...>(out, in, count, std::index_sequence_for<Operand...>{});
   }
 
-  template <class Function, class A, class B>
-  static void loop(void* out, const LoopOperands& in, std::int64_t count) {
-    apply<Function, A, B>(out, count, static_cast<const Stored<A>*>(in[0]),
-                          static_cast<const Stored<B>*>(in[1]));
-  }
-
-  template <class Function, class A, class B, class C>
-  static void loop(void* out, const LoopOperands& in, std::int64_t count) {
-    apply<Function, A, B, C>(out, count, static_cast<const Stored<A>*>(in[0]),
-                             static_cast<const Stored<B>*>(in[1]),
-                             static_cast<const Stored<C>*>(in[2]));
+  template <class Function, class... Operand, std::size_t... k>
+  HWY_INLINE static void unpack(void* out, const LoopOperands& in, std::int64_t count,
+                                std::index_sequence<k...> /*operands*/) {
+    apply<Function, Operand...>(out, count, static_cast<const Stored<Operand>*>(in[k])...);
   }
 };
 
+constexpr LoopFinder kFinder = find_loop<Vectorised>;
+
 }  // namespace
-
-LoopFinder finder() { return find_loop<Vectorised>; }
-
 }  // namespace topos::detail::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 topos::detail::cpu::LoopFinder topos::detail::cpu::loop_finder(Target target) {
-  return TOPOS_FOR_TARGET(target, finder)();
+  return *TOPOS_FOR_TARGET(target, kFinder);
 }
 #endif

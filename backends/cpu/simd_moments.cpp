@@ -153,18 +153,12 @@ void reduce_moments(const T* leaves, std::int64_t rows, std::int64_t width, T* m
 }
 
 }  // namespace
-
-void get_moments_trees(AllMomentsTrees& trees) {
-  trees = {reduce_moments<float>, reduce_moments<double>};
-}
-
 }  // namespace topos::detail::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 topos::detail::cpu::AllMomentsTrees topos::detail::cpu::moments_trees(Target target) {
-  AllMomentsTrees trees;
-  TOPOS_FOR_TARGET(target, get_moments_trees)(trees);
-  return trees;
+  return {TOPOS_FOR_TARGET(target, reduce_moments<float>),
+          TOPOS_FOR_TARGET(target, reduce_moments<double>)};
 }
 #endif

@@ -106,32 +106,25 @@ HWY_FLATTEN void pool_windows(const float* band, const Access& starts,
 
 #endif
 
-template <Extreme kExtreme>
-PoolLoop loop_for([[maybe_unused]] std::int64_t stride,
-                  [[maybe_unused]] std::span<const std::int64_t> taps) {
+PoolLoops loops_for([[maybe_unused]] std::int64_t stride,
+                    [[maybe_unused]] std::span<const std::int64_t> taps) {
 #if TOPOS_X86_VECTORS
+  using enum Extreme;
   if (stride == 2 && taps.size() == 4 && taps[1] == 1 && taps[3] == taps[2] + 1)
-    return pool_windows<Squares<kExtreme>>;
-  if (stride == 2) return pool_windows<AnyTaps<kExtreme, 2>>;
-  if (stride == 1) return pool_windows<AnyTaps<kExtreme, 1>>;
+    return {pool_windows<Squares<greatest>>, pool_windows<Squares<least>>};
+  if (stride == 2) return {pool_windows<AnyTaps<greatest, 2>>, pool_windows<AnyTaps<least, 2>>};
+  if (stride == 1) return {pool_windows<AnyTaps<greatest, 1>>, pool_windows<AnyTaps<least, 1>>};
 #endif
-  return nullptr;
+  return {};
 }
 
 }  // namespace
-
-PoolLoop get_pool_loop(Extreme which, std::int64_t stride, std::span<const std::int64_t> taps) {
-  return which == Extreme::greatest ? loop_for<Extreme::greatest>(stride, taps)
-                                    : loop_for<Extreme::least>(stride, taps);
-}
-
 }  // namespace topos::detail::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-topos::detail::cpu::PoolLoop topos::detail::cpu::pool_loop(Target target, Extreme extreme,
-                                                           std::int64_t stride,
-                                                           std::span<const std::int64_t> taps) {
-  return TOPOS_FOR_TARGET(target, get_pool_loop)(extreme, stride, taps);
+auto topos::detail::cpu::pool_loops(Target target, std::int64_t stride,
+                                    std::span<const std::int64_t> taps) -> PoolLoops {
+  return TOPOS_FOR_TARGET(target, loops_for)(stride, taps);
 }
 #endif

@@ -159,20 +159,15 @@ constexpr ProductLoops<T> loops_for() {
   return loops;
 }
 
+constexpr AllProductLoops kAllLoops{loops_for<float>(), loops_for<double>(),
+                                    loops_for<std::uint32_t>(), loops_for<std::uint64_t>()};
+
 }  // namespace
-
-void get_product_loops(AllProductLoops& loops) {
-  loops = {loops_for<float>(), loops_for<double>(), loops_for<std::uint32_t>(),
-           loops_for<std::uint64_t>()};
-}
-
 }  // namespace topos::detail::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 topos::detail::cpu::AllProductLoops topos::detail::cpu::product_loops(Target target) {
-  AllProductLoops loops;
-  TOPOS_FOR_TARGET(target, get_product_loops)(loops);
-  return loops;
+  return *TOPOS_FOR_TARGET(target, kAllLoops);
 }
 #endif

@@ -14,10 +14,9 @@
 #define HWY_COMPILE_ONLY_STATIC
 #endif
 
-/// The address of `function` in the namespace of `target`.
-#define TOPOS_FOR_TARGET(target, function)                                           \
-  pick_for_target(target, &HWY_STATIC_DISPATCH(function), HWY_CHOOSE_AVX2(function), \
-                  HWY_CHOOSE_AVX3(function))
+/// The address of the function or table `name` in the namespace of `target`.
+#define TOPOS_FOR_TARGET(target, name) \
+  pick_for_target(target, &HWY_STATIC_DISPATCH(name), HWY_CHOOSE_AVX2(name), HWY_CHOOSE_AVX3(name))
 
 #include <type_traits>
 
@@ -26,10 +25,10 @@
 namespace topos::detail::cpu {
 
 /// A target that the compiler's own flags exceed is not built, and the baseline replaces it.
-template <class Function>
-Function pick_for_target(Target target, Function baseline, std::type_identity_t<Function> avx2,
-                         std::type_identity_t<Function> avx512) {
-  const Function wanted = target == Target::avx512 ? avx512 : avx2;
+template <class Address>
+Address pick_for_target(Target target, Address baseline, std::type_identity_t<Address> avx2,
+                        std::type_identity_t<Address> avx512) {
+  const Address wanted = target == Target::avx512 ? avx512 : avx2;
   return target == Target::baseline || wanted == nullptr ? baseline : wanted;
 }
 
