@@ -116,6 +116,21 @@ void transpose(const void* matrix, DType dtype, std::int64_t rows, std::int64_t 
   copy_view(matrix, dtype, {columns, rows}, {{1, columns}}, out);
 }
 
+/// S D, for the sparse S.
+void sum_rows(const Pattern& pattern, const void* values, const Array& dense, void* out) {
+  const std::int64_t records = dense.shape[1];
+  dispatch_accumulator(dense.dtype, [&]<class T>(T) {
+    for (std::int64_t row = 0; row < pattern.height(); ++row) {
+      const std::int64_t first = pattern.offsets()[row];
+      const auto input = [&](std::int64_t k) {
+        return static_cast<const T*>(dense.data) + pattern.columns()[first + k] * records;
+      };
+      dot(static_cast<const T*>(values) + first, pattern.offsets()[row + 1] - first, input, records,
+          static_cast<T*>(out) + row * records);
+    }
+  });
+}
+
 }  // namespace
 
 void copy_view(const void* operand, DType dtype, const Shape& shape, const Strides& view,
@@ -192,43 +207,23 @@ void sampled_matmul(const Pattern& pattern, const Array& left, const Array& righ
   });
 }
 
-void transposed_sparse_matmul(SparseSide side, const Pattern& pattern, const void* values,
-                              const Array& dense, void* out) {
-  if (side == SparseSide::left) {
-    // A stable transposition keeps each column's order.
+void sparse_matmul(SparseSide side, bool is_transposed, const Pattern& pattern, const void* values,
+                   const Array& dense, void* out) {
+  if (is_transposed == (side == SparseSide::left)) {
+    // Each output sums a column, whose order a stable transposition keeps.
     const Transposed by_column = transposed(pattern);
-    return sparse_matmul(side, *by_column.pattern, by_column.reorder(values, dense.dtype)->data(),
-                         dense, out);
+    return sparse_matmul(side, !is_transposed, *by_column.pattern,
+                         by_column.reorder(values, dense.dtype)->data(), dense, out);
   }
+  if (side == SparseSide::left) return sum_rows(pattern, values, dense, out);
   // D S' is the transpose of S D'.
   const std::int64_t records = dense.shape[0];
   const Shape shape{pattern.width(), records};
   HostBuffer factor(shape.elements() * size_of(dense.dtype));
   HostBuffer product(pattern.height() * records * size_of(dense.dtype));
   transpose(dense.data, dense.dtype, records, pattern.width(), factor.data());
-  sparse_matmul(SparseSide::left, pattern, values, {dense.dtype, shape, factor.data()},
-                product.data());
+  sum_rows(pattern, values, {dense.dtype, shape, factor.data()}, product.data());
   transpose(product.data(), dense.dtype, pattern.height(), records, out);
-}
-
-void sparse_matmul(SparseSide side, const Pattern& pattern, const void* values, const Array& dense,
-                   void* out) {
-  if (side == SparseSide::right) {
-    const Transposed by_column = transposed(pattern);
-    return transposed_sparse_matmul(side, *by_column.pattern,
-                                    by_column.reorder(values, dense.dtype)->data(), dense, out);
-  }
-  const std::int64_t records = dense.shape[1];
-  dispatch_accumulator(dense.dtype, [&]<class T>(T) {
-    for (std::int64_t row = 0; row < pattern.height(); ++row) {
-      const std::int64_t first = pattern.offsets()[row];
-      const auto input = [&](std::int64_t k) {
-        return static_cast<const T*>(dense.data) + pattern.columns()[first + k] * records;
-      };
-      dot(static_cast<const T*>(values) + first, pattern.offsets()[row + 1] - first, input, records,
-          static_cast<T*>(out) + row * records);
-    }
-  });
 }
 
 }  // namespace topos::detail::reference

@@ -40,10 +40,8 @@ void moments(const Reduction& reduction, bool stays_shrunk, const Array& operand
 
 void matmul(const Array& left, const Array& right, void* out);
 
-void sparse_matmul(SparseSide side, const Pattern& pattern, const void* values, const Array& dense,
-                   void* out);
-void transposed_sparse_matmul(SparseSide side, const Pattern& pattern, const void* values,
-                              const Array& dense, void* out);
+void sparse_matmul(SparseSide side, bool is_transposed, const Pattern& pattern, const void* values,
+                   const Array& dense, void* out);
 
 void sampled_matmul(const Pattern& pattern, const Array& left, const Array& right, void* out);
 

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "backends/cpu/reference/equations.hpp"
-#include "core/ops/primitives.hpp"
 #include "core/tensor/axes.hpp"
 #include "core/tensor/dispatch.hpp"
 

@@ -12,6 +12,7 @@
 #include "core/plan/graph.hpp"
 #include "core/tensor/fail.hpp"
 #include "core/tensor/float_mode.hpp"
+#include "core/tensor/map_to_vector.hpp"
 
 namespace topos::detail::reference {
 namespace {
@@ -46,11 +47,8 @@ class Interpreter final : public Executable {
           values[operand] = {};
       }
     }
-    std::vector<BufferRef> outputs;
-    outputs.reserve(program_->outputs.size());
-    for (const ValueId output : program_->outputs)
-      outputs.push_back(std::get<BufferRef>(values[output]));
-    return outputs;
+    return map_to_vector(program_->outputs,
+                         [&](ValueId output) { return std::get<BufferRef>(values[output]); });
   }
 
   PlanSummary summary() const override {
@@ -69,9 +67,7 @@ class Interpreter final : public Executable {
       return;
     }
     if (equation.family() == Family::scan || equation.family() == Family::branch) {
-      std::vector<Argument> in;
-      in.reserve(equation.operands.size());
-      for (const ValueId operand : equation.operands) in.push_back(values[operand]);
+      const auto in = map_to_vector(equation.operands, [&](ValueId id) { return values[id]; });
       const auto& bodies = bodies_[graph_.index_of(equation)];
       const std::vector<BufferRef> out =
           equation.family() == Family::scan
@@ -141,9 +137,8 @@ class Interpreter final : public Executable {
       case Family::sparse_matmul: {
         const auto side = std::get<SparseSide>(attributes);
         work_.executed_edges += pattern->entries() * form.shape[side == SparseSide::left ? 1 : 0];
-        if (equation.primitive != &kTransposedSparseMatmul)
-          return sparse_matmul(side, *pattern, in[0].data, in[1], out);
-        return transposed_sparse_matmul(side, *pattern, in[0].data, in[1], out);
+        return sparse_matmul(side, equation.primitive == &kTransposedSparseMatmul, *pattern,
+                             in[0].data, in[1], out);
       }
       case Family::sampled_matmul:
         work_.executed_edges += pattern->entries() * in[0].shape[1];
