@@ -7,6 +7,7 @@
 #include "core/ops/primitives.hpp"
 #include "core/program/trace.hpp"
 #include "core/tensor/dispatch.hpp"
+#include "core/tensor/map_to_vector.hpp"
 #include "topos/ops.hpp"
 
 namespace topos::detail {
@@ -79,9 +80,7 @@ HostBufferRef activation_of_zero(const Plan& plan, std::span<const Tensor> const
                       activation_parameter(plan, constants, node, layer.outputs));
       values.push_back(broadcast_to(parameter, shape));
     } else {
-      std::vector<Tensor> operands;
-      operands.reserve(node.operands.size());
-      for (const std::size_t operand : node.operands) operands.push_back(values[operand]);
+      const auto operands = map_to_vector(node.operands, [&](std::size_t i) { return values[i]; });
       // Only the casts have an attribute.
       const bool retypes = node.primitive == &kCast || node.primitive == &kBitcast;
       const Attributes attributes = retypes ? Attributes(ToDType{node.dtype}) : Attributes();

@@ -17,12 +17,10 @@ namespace {
 double seconds_on_all_threads(std::int64_t tasks, FunctionRef<void(std::int64_t)> work) {
   using Clock = std::chrono::steady_clock;
   std::vector<Clock::time_point> starts(tasks), ends(tasks);
-  parallel(tasks, std::numeric_limits<std::int64_t>::max(), [&](Tasks& queue) {
-    while (const auto task = queue.next()) {
-      starts[*task] = Clock::now();
-      work(*task);
-      ends[*task] = Clock::now();
-    }
+  parallel_for(tasks, std::numeric_limits<std::int64_t>::max(), [&](std::int64_t task) {
+    starts[task] = Clock::now();
+    work(task);
+    ends[task] = Clock::now();
   });
   return std::chrono::duration<double>(std::ranges::max(ends) - std::ranges::min(starts)).count();
 }

@@ -45,20 +45,16 @@ class ChainKernel final : public Kernel {
         transpose_(transposer(context.target, sizeof(T))),
         dead_(analyse_dead_records(context.plan, context.constants, step)),
         widest_(widest(step)),
+        layers_(step.layers.size()),
         checkpoint_at_(step.layers.size()) {
     // Narrower tiles, where that gives every thread one.
     const std::int64_t vectors = divide_up(divide_up(step.records, loops_.lanes), host_threads());
     stride_ = std::min(vectors, vectors_in_cache()) * loops_.lanes;
 
-    std::vector<std::optional<PackedLayer<T>>> packed(step.layers.size());
-    parallel(std::ssize(packed), std::ssize(packed) * widest_ * kMostRecords, [&](Tasks& tasks) {
-      while (const auto layer = tasks.next())
-        packed[*layer].emplace(step, *layer, stride_, context);
-    });
-    for (auto& layer : packed) {
-      weights_ += layer->weights();
-      layers_.push_back(std::move(*layer));
-    }
+    const std::int64_t layers = std::ssize(layers_);
+    parallel_for(layers, layers * widest_ * kMostRecords,
+                 [&](std::int64_t i) { layers_[i].emplace(step, i, stride_, context); });
+    for (const auto& layer : layers_) weights_ += layer->weights();
     for (const std::size_t after : kCheckpoints) {
       if (dead_.first_layer + after >= layers_.size()) break;
       checkpoint_at_[dead_.first_layer + after] = checkpoints_.size();
@@ -77,7 +73,7 @@ class ChainKernel final : public Kernel {
 
   std::string remark() const override {
     std::int64_t shared = 0;
-    for (const PackedLayer<T>& layer : layers_) shared += layer.shared_weights();
+    for (const auto& layer : layers_) shared += layer->shared_weights();
     return fmt::format("tiles of {} records; {}% of the weights share loads; {}", stride_,
                        100 * shared / std::max<std::int64_t>(weights_, 1),
                        checkpoints_.empty()
@@ -160,8 +156,8 @@ class ChainKernel final : public Kernel {
     /// Runs the layers from `layer` on, until the tile reaches the end or is left at a checkpoint.
     void carry(std::size_t layer) {
       do {
-        kernel_.layers_[layer].apply(frame_, tile_, spare_, vectors());
-        edges_ += kernel_.layers_[layer].weights() * std::ssize(records_);
+        kernel_.layers_[layer]->apply(frame_, tile_, spare_, vectors());
+        edges_ += kernel_.layers_[layer]->weights() * std::ssize(records_);
         std::swap(tile_, spare_);
         if (++layer == kernel_.layers_.size()) return write_tile();
       } while (passes(layer));
@@ -257,7 +253,7 @@ class ChainKernel final : public Kernel {
   /// The records in a full tile.
   std::int64_t stride_ = 0;
   std::int64_t weights_ = 0;
-  std::vector<PackedLayer<T>> layers_;
+  std::vector<std::optional<PackedLayer<T>>> layers_;
   /// The layers that have a checkpoint before them, and each layer's place in that list.
   std::vector<std::size_t> checkpoints_;
   std::vector<std::optional<std::size_t>> checkpoint_at_;

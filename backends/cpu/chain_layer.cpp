@@ -172,9 +172,8 @@ PackedLayer<T>::PackedLayer(const ChainStep& chain, std::size_t layer, std::int6
 template <class T>
 void PackedLayer<T>::apply(const Frame& frame, const T* in, T* out, int vectors) const {
   // Threads must pass both tiles between their caches, so only a large layer repays them.
-  parallel(std::ssize(runs_), weights() * vectors, [&](Tasks& tasks) {
-    while (const auto task = tasks.next()) loops_.run(runs_[*task], in, out, vectors);
-  });
+  parallel_for(std::ssize(runs_), weights() * vectors,
+               [&](std::int64_t i) { loops_.run(runs_[i], in, out, vectors); });
   auto* tile = reinterpret_cast<std::byte*>(out);
   if (activation_) activation_->write_all(frame, tile_elements_, tile, tile);
 }

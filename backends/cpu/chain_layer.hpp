@@ -15,7 +15,7 @@ class PackedLayer {
  public:
   PackedLayer(const ChainStep& chain, std::size_t layer, std::int64_t stride,
               const Context& context);
-  PackedLayer(PackedLayer&&) noexcept = default;
+  PackedLayer(const PackedLayer&) = delete;
 
   /// Takes the first `vectors` vectors of records of the tile `in` to the tile `out`. Outside a
   /// parallel region, a large layer uses every thread.

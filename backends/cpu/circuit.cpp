@@ -10,6 +10,7 @@
 #include "backends/cpu/kernel.hpp"
 #include "backends/cpu/parallel.hpp"
 #include "core/circuit/instructions.hpp"
+#include "core/tensor/map_to_vector.hpp"
 
 namespace topos::detail::cpu {
 namespace {
@@ -17,77 +18,22 @@ namespace {
 /// Shorter runs of a wide matrix's rows come from memory at half the speed.
 constexpr std::uint32_t kColumnsOfATransfer = 256;
 
-circuit::Instructions instructions_of(const circuit::CompiledCircuit& compiled) {
-  const circuit::Worklist work(compiled, kColumnsOfATransfer);
-  return circuit::assemble(work, circuit::stage(work, 1));
+/// The most records that a tile should have.
+std::int64_t wanted_records(const CircuitStep& step, const circuit::Instructions& code) {
+  // An L2 cache. Slots are reused at once, so most accesses stay in L1 whatever the tile, and a
+  // wide one decodes less.
+  constexpr std::int64_t kCacheBytes = 1 << 20;
+  const std::int64_t fit = kCacheBytes / (code.slots * std::int64_t{sizeof(float)});
+  return std::min(fit, divide_up(step.records, host_threads()));
 }
 
-class CircuitKernel final : public Kernel {
- public:
-  CircuitKernel(const CircuitStep& step, Target target)
-      : step_(step),
-        code_(instructions_of(*step.circuit)),
-        loop_(circuit_loop(target, wanted())),
-        transpose_(transposer(target, sizeof(float))) {}
-
-  void run(const Frame& frame, std::byte* result) const override {
-    std::vector<RecordRows<const float>> operands;
-    operands.reserve(step_.operands.size());
-    for (std::size_t i = 0; i < step_.operands.size(); ++i) {
-      const std::int64_t width = step_.circuit->widths()[i];
-      const std::byte* data = width > 0 ? frame.address(step_.operands[i]) : nullptr;
-      operands.push_back({reinterpret_cast<const float*>(data), width});
-    }
-    constexpr std::int64_t kCostOfAStep = 4;
-    const std::int64_t tiles = divide_up(step_.records, loop_.records);
-    // Threads take enough tiles at a time to make the taking cheap.
-    constexpr std::int64_t kStepsOfATask = 2048;
-    const std::int64_t together = divide_up(kStepsOfATask, code_.steps);
-    const std::int64_t cost = tiles * loop_.records * code_.steps * kCostOfAStep;
-    parallel(divide_up(tiles, together), cost, [&](Tasks& tasks) {
-      HostBuffer slots(slot_bytes());
-      std::fill_n(slots.data<float>(), loop_.records, 0.0F);
-      CircuitTile tile{
-          std::span(code_.instructions).first(code_.steps),
-          code_.tables.data(),
-          operands,
-          {reinterpret_cast<float*>(result), std::ssize(step_.circuit->layers().roots)},
-          transpose_,
-          slots.data<float>()};
-      while (const auto task = tasks.next()) {
-        const Piece some(*task, together, tiles);
-        for (std::int64_t number = some.begin; number < some.end(); ++number) {
-          const Piece records(number, loop_.records, step_.records);
-          tile.first_record = records.begin;
-          tile.records = records.count;
-          loop_.run(tile);
-        }
-      }
-    });
-  }
-
-  std::string remark() const override {
-    return fmt::format("{} records a tile, {} steps, {} slots, {} bytes a thread", loop_.records,
-                       code_.steps, code_.slots, slot_bytes());
-  }
-
- private:
-  /// The most records that a tile should have.
-  std::int64_t wanted() const {
-    // An L2 cache. Slots are reused at once, so most accesses stay in L1 whatever the tile, and a
-    // wide one decodes less.
-    constexpr std::int64_t kCacheBytes = 1 << 20;
-    const std::int64_t fit = kCacheBytes / (code_.slots * std::int64_t{sizeof(float)});
-    return std::min(fit, divide_up(step_.records, host_threads()));
-  }
-
-  std::size_t slot_bytes() const { return code_.slots * loop_.records * sizeof(float); }
-
-  const CircuitStep& step_;
-  circuit::Instructions code_;
-  CircuitLoop loop_;
-  Transposer transpose_;
-};
+std::vector<RecordRows<const float>> operands_of(const CircuitStep& step, const Frame& frame) {
+  return tabulate(step.operands.size(), [&](std::size_t i) -> RecordRows<const float> {
+    const std::int64_t width = step.circuit->widths()[i];
+    const std::byte* data = width > 0 ? frame.address(step.operands[i]) : nullptr;
+    return {reinterpret_cast<const float*>(data), width};
+  });
+}
 
 }  // namespace
 
@@ -125,7 +71,43 @@ void transfer(const CircuitTile& tile, const kernels::Instruction& now, std::int
 }
 
 std::unique_ptr<Kernel> make_kernel(const CircuitStep& step, const Context& context) {
-  return std::make_unique<CircuitKernel>(step, context.target);
+  const circuit::Worklist work(*step.circuit, kColumnsOfATransfer);
+  circuit::Instructions assembled = circuit::assemble(work, circuit::stage(work, 1));
+  const CircuitLoop loop = circuit_loop(context.target, wanted_records(step, assembled));
+  const Transposer transpose = transposer(context.target, sizeof(float));
+  const std::size_t slot_bytes = assembled.slots * loop.records * sizeof(float);
+  const std::string remark =
+      fmt::format("{} records a tile, {} steps, {} slots, {} bytes a thread", loop.records,
+                  assembled.steps, assembled.slots, slot_bytes);
+  auto run = [=, &step, code = std::move(assembled)](const Frame& frame, std::byte* result) {
+    const auto operands = operands_of(step, frame);
+    constexpr std::int64_t kCostOfAStep = 4;
+    const std::int64_t tiles = divide_up(step.records, loop.records);
+    // Threads take enough tiles at a time to make the taking cheap.
+    constexpr std::int64_t kStepsOfATask = 2048;
+    const std::int64_t together = divide_up(kStepsOfATask, code.steps);
+    const std::int64_t cost = tiles * loop.records * code.steps * kCostOfAStep;
+    parallel(divide_up(tiles, together), cost, [&](Tasks& tasks) {
+      HostBuffer slots(slot_bytes);
+      std::fill_n(slots.data<float>(), loop.records, 0.0F);
+      CircuitTile tile{std::span(code.instructions).first(code.steps),
+                       code.tables.data(),
+                       operands,
+                       {reinterpret_cast<float*>(result), std::ssize(step.circuit->layers().roots)},
+                       transpose,
+                       slots.data<float>()};
+      while (const auto task = tasks.next()) {
+        const Piece some(*task, together, tiles);
+        for (std::int64_t number = some.begin; number < some.end(); ++number) {
+          const Piece records(number, loop.records, step.records);
+          tile.first_record = records.begin;
+          tile.records = records.count;
+          loop.run(tile);
+        }
+      }
+    });
+  };
+  return kernel_of(remark, std::move(run));
 }
 
 }  // namespace topos::detail::cpu

@@ -28,9 +28,8 @@ PreparedBody prepare(const Body& body, const Context& outer) {
 
 class HostSequencer final : public Sequencer {
  public:
-  HostSequencer(const ControlStep& step, std::span<const PreparedBody> bodies, const Frame& frame,
-                Timeline* timeline)
-      : step_(step), bodies_(bodies), frame_(frame), timeline_(timeline) {}
+  HostSequencer(const ControlStep& step, std::span<const PreparedBody> bodies, const Frame& frame)
+      : step_(step), bodies_(bodies), frame_(frame) {}
 
  private:
   std::byte* address(ValueId value) override { return frame_.target(value); }
@@ -43,8 +42,8 @@ class HostSequencer final : public Sequencer {
     for (const std::byte* place : places.first(places.size() - outputs))
       arguments_.emplace_back(place);
     bodies_[number].kernels.run({*body.plan, bodies_[number].constants, arguments_,
-                                 places.last(outputs), frame_.arena + step_.workspace, frame_.work},
-                                timeline_);
+                                 places.last(outputs), frame_.arena + step_.workspace, frame_.work,
+                                 frame_.timings});
   }
 
   void copy(std::byte* to, const std::byte* from, std::size_t bytes) override {
@@ -61,7 +60,6 @@ class HostSequencer final : public Sequencer {
   const ControlStep& step_;
   std::span<const PreparedBody> bodies_;
   const Frame& frame_;
-  Timeline* timeline_;
   std::vector<Parameter> arguments_;
 };
 
@@ -72,11 +70,7 @@ class ControlKernel final : public Kernel {
   }
 
   void run(const Frame& frame, std::byte* /*no result*/) const override {
-    run_bodies(frame, nullptr);
-  }
-
-  void run_timed(const Frame& frame, std::byte* /*no result*/, Timeline& timeline) const override {
-    run_bodies(frame, &timeline);
+    HostSequencer(step_, bodies_, frame).run(step_, frame.arena + step_.workspace);
   }
 
   std::string remark() const override { return "the steps below"; }
@@ -87,10 +81,6 @@ class ControlKernel final : public Kernel {
   }
 
  private:
-  void run_bodies(const Frame& frame, Timeline* timeline) const {
-    HostSequencer(step_, bodies_, frame, timeline).run(step_, frame.arena + step_.workspace);
-  }
-
   const ControlStep& step_;
   std::vector<PreparedBody> bodies_;
 };

@@ -14,6 +14,7 @@
 #include "core/tensor/fail.hpp"
 #include "core/tensor/limits.hpp"
 #include "core/tensor/locks.hpp"
+#include "core/tensor/map_to_vector.hpp"
 
 namespace topos::detail::cpu {
 namespace {
@@ -42,14 +43,10 @@ std::optional<std::string> refusal(const Candidate& candidate) {
 }
 
 std::vector<Parameter> parameters_of(std::span<const Argument> arguments) {
-  std::vector<Parameter> parameters;
-  parameters.reserve(arguments.size());
-  for (const Argument& argument : arguments) {
-    const auto* buffer = std::get_if<BufferRef>(&argument);
-    parameters.push_back(buffer != nullptr ? Parameter(host_data(**buffer))
-                                           : Parameter(std::get<PatternRef>(argument).get()));
-  }
-  return parameters;
+  return map_to_vector(arguments, [](const Argument& argument) -> Parameter {
+    if (const auto* buffer = std::get_if<BufferRef>(&argument)) return host_data(**buffer);
+    return std::get<PatternRef>(argument).get();
+  });
 }
 
 /// The number of steps up to the last whose working memory `limit_memory` may refuse.
@@ -59,20 +56,6 @@ std::size_t count_allocating_steps(const Plan& plan) {
   };
   return plan.steps.rend() - std::find_if(plan.steps.rbegin(), plan.steps.rend(), allocates);
 }
-
-/// The memory of one call's intermediate values. Many small plans have none, and allocate nothing.
-class Arena {
- public:
-  explicit Arena(std::size_t bytes) {
-    if (bytes > 0) buffer_.emplace(bytes);
-  }
-
-  std::byte* data() { return buffer_ ? buffer_->data() : slack_.data(); }
-
- private:
-  std::optional<HostBuffer> buffer_;
-  alignas(std::max_align_t) std::array<std::byte, HostBuffer::kSlack> slack_{};
-};
 
 class CpuExecutable final : public Executable {
  public:
@@ -104,21 +87,21 @@ class CpuExecutable final : public Executable {
       // Nothing else holds an output yet.
       targets[i] = const_cast<std::byte*>(host_data(*outputs[i]));
     }
-    Arena arena(plan_.arena_bytes);
+    // Many small plans have no intermediate values, and allocate nothing for them.
+    alignas(std::max_align_t) std::array<std::byte, HostBuffer::kSlack> only_slack{};
+    std::optional<HostBuffer> room;
+    std::byte* arena =
+        plan_.arena_bytes > 0 ? room.emplace(plan_.arena_bytes).data() : only_slack.data();
     const std::vector<Parameter> parameters = parameters_of(arguments);
-    const Frame frame{plan_, constants_, parameters, targets, arena.data(), work_};
-    const auto run_steps = [&](Timeline* timeline) {
-      kernels_.run(frame, timeline, 0, lent.first_step);
-      donation.is_spent = lent.first_step < plan_.steps.size();
-      kernels_.run(frame, timeline, lent.first_step, plan_.steps.size());
-    };
-    if (Profiler* const profiler = Profiler::active()) {
-      Timeline timeline{*profiler};
-      run_steps(&timeline);
-      profiler->record(device_, plan_, [this] { return remarks(); }, timeline.timings);
-    } else {
-      run_steps(nullptr);
-    }
+    Profiler* const profiler = Profiler::active();
+    std::vector<StepTiming> timings;
+    Frame frame{plan_, constants_, parameters, targets, arena, work_};
+    if (profiler != nullptr) frame.timings = &timings;
+    kernels_.run(frame, 0, lent.first_step);
+    donation.is_spent = lent.first_step < plan_.steps.size();
+    kernels_.run(frame, lent.first_step, plan_.steps.size());
+    if (profiler != nullptr)
+      profiler->record(device_, plan_, [this] { return remarks(); }, timings);
     return outputs;
   }
 

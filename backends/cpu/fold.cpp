@@ -7,7 +7,6 @@
 #include <limits>
 
 #include "backends/cpu/product.hpp"
-#include "core/tensor/dispatch.hpp"
 
 namespace topos::detail::cpu {
 namespace {
@@ -257,9 +256,7 @@ std::unique_ptr<Kernel> make_kernel(const FoldStep& step, const Context& context
   const auto* product = std::get_if<MatmulStep>(&step.terms);
   const DType dtype =
       (product != nullptr ? product->left : std::get<Expression>(step.terms)).dtype();
-  return dispatch_accumulator(dtype, [&]<class T>(T) -> std::unique_ptr<Kernel> {
-    return std::make_unique<FoldKernel<T>>(step, dtype, context);
-  });
+  return kernel_summing_in<FoldKernel>(dtype, step, dtype, context);
 }
 
 }  // namespace topos::detail::cpu

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/tensor/map_to_vector.hpp"
+
 namespace topos::detail {
 
 BufferRef HostBackend::resized(const BufferRef& buffer, std::size_t bytes) {
@@ -26,14 +28,10 @@ std::shared_ptr<const void> HostBackend::lend(const BufferRef& buffer) {
 }
 
 std::vector<Argument> host_constants(const ClosedProgram& closed) {
-  std::vector<Argument> constants;
-  constants.reserve(closed.constants.size());
-  for (const Tensor& constant : closed.constants) {
-    constants.push_back(form_of(constant).is_pattern()
-                            ? Argument(pattern_of(constant))
-                            : Argument(BufferRef(host_buffer(constant))));
-  }
-  return constants;
+  return map_to_vector(closed.constants, [](const Tensor& constant) -> Argument {
+    if (form_of(constant).is_pattern()) return pattern_of(constant);
+    return BufferRef(host_buffer(constant));
+  });
 }
 
 DeviceCounters HostBackend::counters() {

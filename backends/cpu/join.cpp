@@ -4,7 +4,7 @@
 
 #include "backends/cpu/parallel.hpp"
 #include "backends/cpu/strips.hpp"
-#include "core/tensor/dispatch.hpp"
+#include "core/tensor/map_to_vector.hpp"
 
 namespace topos::detail::cpu {
 namespace {
@@ -52,19 +52,12 @@ class RowWriter {
   Access starts_;
 };
 
-class JoinKernel final : public Kernel {
- public:
-  explicit JoinKernel(std::vector<RowWriter> parts) : parts_(std::move(parts)) {}
-
-  void run(const Frame& frame, std::byte* result) const override {
-    for (const RowWriter& part : parts_) part.run(frame, result);
-  }
-
-  std::string remark() const override { return "strips, copied by rows"; }
-
- private:
-  std::vector<RowWriter> parts_;
-};
+std::unique_ptr<Kernel> joining(std::vector<RowWriter> writers) {
+  auto run = [parts = std::move(writers)](const Frame& frame, std::byte* result) {
+    for (const RowWriter& part : parts) part.run(frame, result);
+  };
+  return kernel_of("strips, copied by rows", std::move(run));
+}
 
 /// The expression of one element, at every one of `elements` indices.
 Expression repeated(Expression scalar, std::int64_t elements) {
@@ -76,13 +69,10 @@ Expression repeated(Expression scalar, std::int64_t elements) {
 }  // namespace
 
 std::unique_ptr<Kernel> make_kernel(const ConcatenateStep& step, const Context& context) {
-  std::vector<RowWriter> parts;
-  parts.reserve(step.pieces.size());
-  for (const ConcatenateStep::Piece& piece : step.pieces) {
-    parts.emplace_back(piece.value, step.rows, piece.width,
-                       Access::of({{step.rows, step.width}}, piece.first_column), context.target);
-  }
-  return std::make_unique<JoinKernel>(std::move(parts));
+  return joining(map_to_vector(step.pieces, [&](const ConcatenateStep::Piece& piece) {
+    return RowWriter(piece.value, step.rows, piece.width,
+                     Access::of({{step.rows, step.width}}, piece.first_column), context.target);
+  }));
 }
 
 // Each axis has two borders in each row that is inside on all the axes before it.
@@ -108,7 +98,7 @@ std::unique_ptr<Kernel> make_kernel(const PadStep& step, const Context& context)
     rows *= axis.length;
     offset += axis.before * stride;
   }
-  return std::make_unique<JoinKernel>(std::move(parts));
+  return joining(std::move(parts));
 }
 
 }  // namespace topos::detail::cpu

@@ -10,6 +10,8 @@
 #include "backends/cpu/host_backend.hpp"
 #include "backends/cpu/simd.hpp"
 #include "core/plan/plan.hpp"
+#include "core/runtime/profiler.hpp"
+#include "core/tensor/dispatch.hpp"
 
 namespace topos::detail::cpu {
 
@@ -24,6 +26,8 @@ struct Frame {
   std::span<std::byte* const> outputs;
   std::byte* arena;
   HostBackend::Work& work;
+  /// Takes the time of each step, if a Profiler is active.
+  std::vector<StepTiming>* timings = nullptr;
 
   Parameter parameter(ValueId value) const {
     const Location& place = plan.locations[value];
@@ -37,8 +41,6 @@ struct Frame {
   std::byte* target(ValueId value) const { return const_cast<std::byte*>(address(value)); }
 };
 
-struct Timeline;
-
 /// One step, prepared. Any number of threads may run it at once.
 class Kernel {
  public:
@@ -48,13 +50,31 @@ class Kernel {
   virtual void run(const Frame& frame, std::byte* result) const = 0;
   /// A line on how it runs, for the plan's summary.
   virtual std::string remark() const = 0;
-
-  // A step that has steps of its own adds their timings and their remarks.
-  virtual void run_timed(const Frame& frame, std::byte* result, Timeline& /*timeline*/) const {
-    run(frame, result);
-  }
+  /// A step that has steps of its own adds their remarks too.
   virtual void add_remarks(std::vector<std::string>& remarks) const { remarks.push_back(remark()); }
 };
+
+/// The kernel whose `run` is `function`, which holds all that was prepared.
+template <class Function>
+std::unique_ptr<Kernel> kernel_of(std::string remark, Function function) {
+  struct Closure final : Kernel {
+    Closure(std::string line, Function body) : text(std::move(line)), work(std::move(body)) {}
+    void run(const Frame& frame, std::byte* result) const override { work(frame, result); }
+    std::string remark() const override { return text; }
+
+    std::string text;
+    Function work;
+  };
+  return std::make_unique<Closure>(std::move(remark), std::move(function));
+}
+
+/// A `Typed<T>`, for the T in which `dtype` is summed.
+template <template <class> class Typed, class... Arguments>
+std::unique_ptr<Kernel> kernel_summing_in(DType dtype, const Arguments&... arguments) {
+  return dispatch_accumulator(dtype, [&]<class T>(T) -> std::unique_ptr<Kernel> {
+    return std::make_unique<Typed<T>>(arguments...);
+  });
+}
 
 /// What a kernel is prepared from. The plan outlives the kernel.
 struct Context {

@@ -12,30 +12,28 @@ Kernels::Kernels(const Context& context) {
   for (const Step& step : context.plan.steps) kernels_.push_back(std::visit(make, step.work));
 }
 
-void Kernels::run(const Frame& frame, Timeline* timeline, std::size_t first,
-                  std::size_t last) const {
+void Kernels::run(const Frame& frame, std::size_t first, std::size_t last) const {
   if (first == last) return;
   for (std::size_t i = first; i < last; ++i) {
     const std::vector<ValueId>& results = frame.plan.steps[i].results;
     std::byte* const target = results.empty() ? nullptr : frame.target(results.front());
-    if (timeline == nullptr) {
+    if (frame.timings == nullptr) {
       kernels_[i]->run(frame, target);
     } else {
-      run_timed(i, frame, target, *timeline);
+      run_timed(i, frame, target);
     }
   }
   frame.work.launches += static_cast<std::int64_t>(last - first);
 }
 
-void Kernels::run_timed(std::size_t step, const Frame& frame, std::byte* result,
-                        Timeline& timeline) const {
+void Kernels::run_timed(std::size_t step, const Frame& frame, std::byte* result) const {
   const std::int64_t edges_before = frame.work.executed_edges;
-  StepTiming timing{&frame.plan.steps[step], timeline.clock.now()};
-  kernels_[step]->run_timed(frame, result, timeline);
-  timing.end = timeline.clock.now();
+  StepTiming timing{&frame.plan.steps[step], Profiler::active()->now()};
+  kernels_[step]->run(frame, result);
+  timing.end = Profiler::active()->now();
   if (std::holds_alternative<ChainStep>(timing.step->work))
     timing.edges = frame.work.executed_edges - edges_before;
-  timeline.timings.push_back(timing);
+  frame.timings->push_back(timing);
 }
 
 void Kernels::add_remarks(std::vector<std::string>& remarks) const {

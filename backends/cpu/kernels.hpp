@@ -5,31 +5,22 @@
 #include <vector>
 
 #include "backends/cpu/kernel.hpp"
-#include "core/runtime/profiler.hpp"
 
 namespace topos::detail::cpu {
-
-/// The steps of one call that is being profiled.
-struct Timeline {
-  const Profiler& clock;
-  std::vector<StepTiming> timings;
-};
 
 /// The steps of a whole plan or of a body, prepared.
 class Kernels {
  public:
   explicit Kernels(const Context& context);
 
-  void run(const Frame& frame, Timeline* timeline = nullptr) const {
-    run(frame, timeline, 0, kernels_.size());
-  }
+  void run(const Frame& frame) const { run(frame, 0, kernels_.size()); }
   /// The steps from `first` up to `last`.
-  void run(const Frame& frame, Timeline* timeline, std::size_t first, std::size_t last) const;
+  void run(const Frame& frame, std::size_t first, std::size_t last) const;
   /// Appends what `summarise` takes.
   void add_remarks(std::vector<std::string>& remarks) const;
 
  private:
-  void run_timed(std::size_t step, const Frame& frame, std::byte* result, Timeline& timeline) const;
+  void run_timed(std::size_t step, const Frame& frame, std::byte* result) const;
 
   std::vector<std::unique_ptr<Kernel>> kernels_;
 };

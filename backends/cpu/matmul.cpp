@@ -5,7 +5,6 @@
 #include <fmt/format.h>
 
 #include "backends/cpu/product.hpp"
-#include "core/tensor/dispatch.hpp"
 
 namespace topos::detail::cpu {
 namespace {
@@ -142,9 +141,7 @@ class MatmulKernel final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_kernel(const MatmulStep& step, const Context& context) {
-  return dispatch_accumulator(step.dtypes.accumulator, [&]<class T>(T) -> std::unique_ptr<Kernel> {
-    return std::make_unique<MatmulKernel<T>>(step, context);
-  });
+  return kernel_summing_in<MatmulKernel>(step.dtypes.accumulator, step, context);
 }
 
 }  // namespace topos::detail::cpu

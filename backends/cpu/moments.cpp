@@ -63,10 +63,8 @@ class MomentsKernel final : public Kernel {
                }
              });
     if (blocks_ == 1) return;
-    parallel(lines, lines * blocks_ * kScalarMergeCost, [&](Tasks& tasks) {
-      while (const auto line = tasks.next())
-        finish(*line,
-               merged({parts.data<Part>() + *line * blocks_, static_cast<std::size_t>(blocks_)}));
+    parallel_for(lines, lines * blocks_ * kScalarMergeCost, [&](std::int64_t line) {
+      finish(line, merged(std::span(parts.data<Part>() + line * blocks_, blocks_)));
     });
   }
 

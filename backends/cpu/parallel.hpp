@@ -66,4 +66,18 @@ struct Piece {
   std::int64_t begin, count;
 };
 
+/// `parallel` for tasks that share nothing within a thread: calls `work` with the number of each.
+template <class Work>
+void parallel_for(std::int64_t tasks, std::int64_t cost, const Work& work) {
+  parallel(tasks, cost, [&](Tasks& queue) {
+    while (const auto task = queue.next()) work(*task);
+  });
+}
+
+/// The same with each Piece of `total` elements that are split every `size`.
+template <class Work>
+void parallel_pieces(std::int64_t total, std::int64_t size, std::int64_t cost, const Work& work) {
+  parallel_for(divide_up(total, size), cost, [&](std::int64_t i) { work(Piece(i, size, total)); });
+}
+
 }  // namespace topos::detail::cpu

@@ -34,12 +34,7 @@ class Source {
     std::memcpy(out, partials_ + begin * size_, count * size_);
   }
 
-  const void* read(std::int64_t begin, std::int64_t count) {
-    return load_ ? load_->read(begin, count) : partials_ + begin * size_;
-  }
-
-  /// The same, but what must be computed goes to `room`, where it outlives the next call.
-  const void* read(std::int64_t begin, std::int64_t count, std::byte* room) {
+  const void* read(std::int64_t begin, std::int64_t count, std::byte* room = nullptr) {
     return load_ ? load_->read(begin, count, room) : partials_ + begin * size_;
   }
 
@@ -156,46 +151,36 @@ struct Pass {
   static constexpr std::int64_t kTransposesInATask = 2;
 };
 
-class ReduceKernel final : public Kernel {
- public:
-  ReduceKernel(const ReduceStep& step, const Context& context)
-      : step_(step),
-        combine_(
-            loop_finder(context.target)(step.combine->name, step.load.dtype(), step.load.dtype())),
-        load_(step.load, context.target, step.outer * step.length * step.inner),
-        epilogue_(step.epilogue, context.target, step.outer * step.inner),
-        transpose_(transposer(context.target, load_.size())) {}
-
-  void run(const Frame& frame, std::byte* result) const override {
-    Pass pass{combine_, transpose_, load_.size(), step_.outer, step_.length, step_.inner};
-    std::unique_ptr<HostBuffer> partials;
-    do {
-      std::unique_ptr<HostBuffer> next;
-      if (pass.blocks() > 1 || !epilogue_.is_result()) {
-        next = std::make_unique<HostBuffer>(pass.outer * pass.blocks() * pass.inner * pass.size);
-      }
-      pass.out = next ? next->data() : result;
-      pass.run(load_, frame, partials ? partials->data() : nullptr);
-      partials = std::move(next);
-      pass.length = pass.blocks();
-    } while (pass.length > 1);
-    if (partials) epilogue_.write_all(frame, step_.outer * step_.inner, result, partials->data());
-  }
-
-  std::string remark() const override { return "strips, reduced in halves"; }
-
- private:
-  const ReduceStep& step_;
-  Loop combine_;
-  Strips load_;
-  Strips epilogue_;
-  Transposer transpose_;
-};
-
 }  // namespace
 
 std::unique_ptr<Kernel> make_kernel(const ReduceStep& step, const Context& context) {
-  return std::make_unique<ReduceKernel>(step, context);
+  const Target target = context.target;
+  const DType dtype = step.load.dtype();
+  const Pass first{loop_finder(target)(step.combine->name, dtype, dtype),
+                   transposer(target, size_of(dtype)),
+                   size_of(dtype),
+                   step.outer,
+                   step.length,
+                   step.inner};
+  const std::int64_t lines = step.outer * step.inner;
+  auto run = [first, lines, load = Strips(step.load, target, lines * step.length),
+              epilogue = Strips(step.epilogue, target, lines)](const Frame& frame,
+                                                               std::byte* result) {
+    Pass pass = first;
+    std::unique_ptr<HostBuffer> partials;
+    do {
+      std::unique_ptr<HostBuffer> next;
+      if (pass.blocks() > 1 || !epilogue.is_result()) {
+        next = std::make_unique<HostBuffer>(lines * pass.blocks() * pass.size);
+      }
+      pass.out = next ? next->data() : result;
+      pass.run(load, frame, partials ? partials->data() : nullptr);
+      partials = std::move(next);
+      pass.length = pass.blocks();
+    } while (pass.length > 1);
+    if (partials) epilogue.write_all(frame, lines, result, partials->data());
+  };
+  return kernel_of("strips, reduced in halves", std::move(run));
 }
 
 }  // namespace topos::detail::cpu

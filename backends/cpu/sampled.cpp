@@ -50,102 +50,79 @@ class Stripings {
   mutable std::map<std::int32_t, std::vector<SampledEntry>> known_;
 };
 
+constexpr std::int64_t kTermsInATask = 1 << 16;
+
 template <class T>
-class SampledKernel final : public Kernel {
- public:
-  SampledKernel(const SampledStep& step, const Context& context)
-      : step_(step),
-        capacity_(*context.plan.form(step.pattern).capacity),
-        loops_(std::get<ProductLoops<T>>(product_loops(context.target))),
-        block_loops_(std::get<BlockLoops<T>>(block_loops(context.target))),
-        is_blocked_(context.plan.form(step.pattern).block.has_value()) {}
+void sample_blocks(const BlockLoops<T>& loops, const Pattern& pattern, std::int64_t depth,
+                   const T* left, const T* right, T* out) {
+  const Pattern& blocks = *pattern.blocks();
+  const BlockSides sides = *pattern.block();
+  const std::vector<std::int64_t>& offsets = blocks.offsets();
+  const std::int64_t terms = std::max<std::int64_t>(depth, kSampledChains);
+  // A task's blocks share their left rows, and few of their results share a line with another's.
+  constexpr std::int64_t kLeastBlocks = 16;
+  const std::int64_t size =
+      std::max(divide_up(kTermsInATask, terms * sides.entries()), kLeastBlocks);
+  parallel_pieces(blocks.entries(), size, pattern.entries() * terms, [&](Piece some) {
+    std::int64_t row = std::ranges::upper_bound(offsets, some.begin) - offsets.begin() - 1;
+    for (std::int64_t block = some.begin; block < some.end(); ++block) {
+      while (offsets[row + 1] <= block) ++row;
+      const BlockPlace place = place_of_block(blocks, sides, row, block);
+      loops.sampled({left + row * sides.rows * depth,
+                     right + blocks.columns()[block] * depth * sides.columns, sides.rows,
+                     sides.columns, depth, out + place.first, place.row_stride});
+    }
+  });
+}
 
-  void run(const Frame& frame, std::byte* result) const override {
-    const Pattern& pattern = frame.pattern(step_.pattern);
-    const auto* left = reinterpret_cast<const T*>(frame.address(step_.left));
-    const auto* right = reinterpret_cast<const T*>(frame.address(step_.right));
-    auto* out = reinterpret_cast<T*>(result);
-    frame.work.executed_edges += pattern.entries() * step_.depth;
-    std::fill(out + pattern.entries(), out + capacity_, T{});
-    if (pattern.entries() == 0) return;
-    is_blocked_ ? run_blocks(pattern, left, right, out) : run_stripes(pattern, left, right, out);
-  }
+/// Each stripe reads the left factor again, which pays only if rows have several entries in it.
+std::int32_t stripe_width(const Pattern& pattern, std::int64_t depth, std::size_t size) {
+  constexpr std::int64_t kLeastInARow = 2;
+  std::int64_t resident = std::max<std::int64_t>(resident_bytes() / size / depth, 1);
+  const std::int64_t stripes = divide_up(pattern.width(), resident);
+  const bool pays = pattern.entries() / pattern.height() >= kLeastInARow * stripes;
+  return static_cast<std::int32_t>(divide_up(pattern.width(), pays ? stripes : 1));
+}
 
-  std::string remark() const override {
-    return is_blocked_ ? "runs of blocks" : "runs of entries, by stripes of columns";
-  }
-
- private:
-  static constexpr std::int64_t kTermsInATask = 1 << 16;
-
-  void run_blocks(const Pattern& pattern, const T* left, const T* right, T* out) const {
-    const Pattern& blocks = *pattern.blocks();
-    const BlockSides sides = *pattern.block();
-    const std::vector<std::int64_t>& offsets = blocks.offsets();
-    const std::int64_t terms = std::max<std::int64_t>(step_.depth, kSampledChains);
-    // A task's blocks share their left rows, and few of their results share a line with another's.
-    constexpr std::int64_t kLeastBlocks = 16;
-    const std::int64_t size =
-        std::max(divide_up(kTermsInATask, terms * sides.entries()), kLeastBlocks);
-    parallel(divide_up(blocks.entries(), size), pattern.entries() * terms, [&](Tasks& tasks) {
-      while (const auto task = tasks.next()) {
-        const Piece some(*task, size, blocks.entries());
-        std::int64_t row = std::ranges::upper_bound(offsets, some.begin) - offsets.begin() - 1;
-        for (std::int64_t block = some.begin; block < some.end(); ++block) {
-          while (offsets[row + 1] <= block) ++row;
-          const BlockPlace place = place_of_block(blocks, sides, row, block);
-          block_loops_.sampled({left + row * sides.rows * step_.depth,
-                                right + blocks.columns()[block] * step_.depth * sides.columns,
-                                sides.rows, sides.columns, step_.depth, out + place.first,
-                                place.row_stride});
-        }
-      }
-    });
-  }
-
-  void run_stripes(const Pattern& pattern, const T* left, const T* right, T* out) const {
-    const auto& stripings = pattern.derived<Stripings>(
-        DeviceId(DeviceKind::cpu), [] { return std::make_shared<const Stripings>(); });
-    const std::int32_t width = stripe_width(pattern);
-    const std::vector<SampledEntry>& entries = stripings.of(pattern, width);
-    const std::int64_t terms = std::max<std::int64_t>(step_.depth, kSampledChains);
-    // Where there are stripes for every thread, each takes neighbouring ones. Then no two fetch the
-    // same stripe, and few of their results share a cache line.
-    const std::int64_t threads = host_threads();
-    const std::int64_t size = divide_up(pattern.width(), width) >= threads
-                                  ? divide_up(pattern.entries(), threads)
-                                  : divide_up(kTermsInATask, terms);
-    parallel(divide_up(pattern.entries(), size), pattern.entries() * terms, [&](Tasks& tasks) {
-      while (const auto task = tasks.next()) {
-        const Piece some(*task, size, pattern.entries());
-        loops_.sampled_entries({left, right, step_.depth, &entries[some.begin], some.count, out});
-      }
-    });
-  }
-
-  /// Each stripe reads the left factor again, which pays only if rows have several entries in it.
-  std::int32_t stripe_width(const Pattern& pattern) const {
-    constexpr std::int64_t kLeastInARow = 2;
-    std::int64_t resident = std::max<std::int64_t>(resident_bytes() / sizeof(T) / step_.depth, 1);
-    const std::int64_t stripes = divide_up(pattern.width(), resident);
-    const bool pays = pattern.entries() / pattern.height() >= kLeastInARow * stripes;
-    return static_cast<std::int32_t>(divide_up(pattern.width(), pays ? stripes : 1));
-  }
-
-  const SampledStep& step_;
-  std::int64_t capacity_;
-  ProductLoops<T> loops_;
-  BlockLoops<T> block_loops_;
-  bool is_blocked_;
-};
+template <class T>
+void sample_stripes(const ProductLoops<T>& loops, const Pattern& pattern, std::int64_t depth,
+                    const T* left, const T* right, T* out) {
+  const auto& stripings = pattern.derived<Stripings>(
+      DeviceId(DeviceKind::cpu), [] { return std::make_shared<const Stripings>(); });
+  const std::int32_t width = stripe_width(pattern, depth, sizeof(T));
+  const std::vector<SampledEntry>& entries = stripings.of(pattern, width);
+  const std::int64_t terms = std::max<std::int64_t>(depth, kSampledChains);
+  // Where there are stripes for every thread, each takes neighbouring ones. Then no two fetch the
+  // same stripe, and few of their results share a cache line.
+  const std::int64_t threads = host_threads();
+  const std::int64_t size = divide_up(pattern.width(), width) >= threads
+                                ? divide_up(pattern.entries(), threads)
+                                : divide_up(kTermsInATask, terms);
+  parallel_pieces(pattern.entries(), size, pattern.entries() * terms, [&](Piece some) {
+    loops.sampled_entries({left, right, depth, &entries[some.begin], some.count, out});
+  });
+}
 
 }  // namespace
 
 std::unique_ptr<Kernel> make_kernel(const SampledStep& step, const Context& context) {
-  return dispatch_accumulator(context.plan.form(step.left).dtype,
-                              [&]<class T>(T) -> std::unique_ptr<Kernel> {
-                                return std::make_unique<SampledKernel<T>>(step, context);
-                              });
+  const Form& form = context.plan.form(step.pattern);
+  return dispatch_accumulator(context.plan.form(step.left).dtype, [&]<class T>(T) {
+    const auto for_entries = std::get<ProductLoops<T>>(product_loops(context.target));
+    const auto for_blocks = std::get<BlockLoops<T>>(block_loops(context.target));
+    const auto run = [=, &step, &form](const Frame& frame, std::byte* result) {
+      const Pattern& pattern = frame.pattern(step.pattern);
+      const auto* left = reinterpret_cast<const T*>(frame.address(step.left));
+      const auto* right = reinterpret_cast<const T*>(frame.address(step.right));
+      auto* out = reinterpret_cast<T*>(result);
+      frame.work.executed_edges += pattern.entries() * step.depth;
+      std::fill(out + pattern.entries(), out + *form.capacity, T{});
+      if (pattern.entries() == 0) return;
+      if (form.block) return sample_blocks(for_blocks, pattern, step.depth, left, right, out);
+      sample_stripes(for_entries, pattern, step.depth, left, right, out);
+    };
+    return kernel_of(form.block ? "runs of blocks" : "runs of entries, by stripes of columns", run);
+  });
 }
 
 }  // namespace topos::detail::cpu

@@ -33,9 +33,7 @@ Slack::Slack(const Program& program) {
   const Graph graph(program);
   PerValue<bool> needs(program.forms.size());
   for (const Equation& equation : program.equations) {
-    if (find_within({&equation, 1}, [](const Equation& inner) { return reads_past_rows(inner); }) ==
-        nullptr)
-      continue;
+    if (find_within({&equation, 1}, &reads_past_rows) == nullptr) continue;
     for (const ValueId operand : equation.operands) needs[graph.storage(operand)] = true;
   }
   for (std::size_t i = 0; i < program.parameters.size(); ++i) {

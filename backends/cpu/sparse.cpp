@@ -16,7 +16,6 @@
 #include "backends/cpu/sparse_lines.hpp"
 #include "backends/cpu/strips.hpp"
 #include "backends/cpu/transpose.hpp"
-#include "core/tensor/dispatch.hpp"
 
 namespace topos::detail::cpu {
 namespace {
@@ -164,12 +163,8 @@ class SparseKernel final : public Kernel {
       // One record runs without vectors, so each of its terms costs as much as several lanes.
       const std::int64_t weight = std::max<std::int64_t>(width_, 4);
       if (packs()) {
-        parallel(divide_up(step_.inputs, kInputsInATask), step_.inputs * weight, [&](Tasks& tasks) {
-          while (const auto task = tasks.next()) {
-            const Piece inputs(*task, kInputsInATask, step_.inputs);
-            pack(records, inputs.begin, inputs.count, packed);
-          }
-        });
+        parallel_pieces(step_.inputs, kInputsInATask, step_.inputs * weight,
+                        [&](Piece inputs) { pack(records, inputs.begin, inputs.count, packed); });
       }
       const std::int64_t work = work_before(step_.outputs);
       // A long range lets its loops fetch ahead.
@@ -289,10 +284,7 @@ class SparseKernel final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_kernel(const SparseStep& step, const Context& context) {
-  return dispatch_accumulator(context.plan.form(step.dense).dtype,
-                              [&]<class T>(T) -> std::unique_ptr<Kernel> {
-                                return std::make_unique<SparseKernel<T>>(step, context);
-                              });
+  return kernel_summing_in<SparseKernel>(context.plan.form(step.dense).dtype, step, context);
 }
 
 }  // namespace topos::detail::cpu

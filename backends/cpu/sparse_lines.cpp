@@ -45,11 +45,8 @@ class PlainLines final : public SparseLines<T> {
     constexpr std::int64_t kCostOfAValue = 4;
     const std::int64_t count = std::ssize(order);
     T* copy = copy_.emplace(count * sizeof(T)).template data<T>();
-    parallel(divide_up(count, kValuesInATask), count * kCostOfAValue, [&](Tasks& tasks) {
-      while (const auto task = tasks.next()) {
-        const Piece some(*task, kValuesInATask, count);
-        for (std::int64_t i = some.begin; i < some.end(); ++i) copy[i] = values[order[i]];
-      }
+    parallel_pieces(count, kValuesInATask, count * kCostOfAValue, [&](Piece some) {
+      for (std::int64_t i = some.begin; i < some.end(); ++i) copy[i] = values[order[i]];
     });
     return copy;
   }

@@ -279,12 +279,9 @@ const void* Strips::Evaluator::evaluate(std::int64_t begin, std::int64_t count,
   return places_[last].data;
 }
 
-const void* Strips::Evaluator::read(std::int64_t begin, std::int64_t count) {
-  return evaluate(begin, count, nullptr, nullptr);
-}
-
 const void* Strips::Evaluator::read(std::int64_t begin, std::int64_t count, void* room) {
-  if (strips_.nodes_.back().kind == Kind::load && strips_.readings_.back().period == 0)
+  if (room == nullptr ||
+      (strips_.nodes_.back().kind == Kind::load && strips_.readings_.back().period == 0))
     return evaluate(begin, count, nullptr, room);
   write(begin, count, room);
   return room;

@@ -47,11 +47,9 @@ class Strips {
     /// own values at those indices, and may be `out` if both have one dtype.
     void write(std::int64_t begin, std::int64_t count, void* out, const void* results = nullptr);
 
-    /// The expression at up to kStrip indices, valid until the next call. A plain load is not
-    /// copied.
-    const void* read(std::int64_t begin, std::int64_t count);
-    /// The same for any count. What must be computed or copied goes to `room`.
-    const void* read(std::int64_t begin, std::int64_t count, void* room);
+    /// The expression at `count` indices. A plain load is not copied, and anything else goes to
+    /// `room`. Without one, `count` is at most kStrip, and the values last until the next call.
+    const void* read(std::int64_t begin, std::int64_t count, void* room = nullptr);
 
     /// For an expression that has a uniform run: its instructions and their places, from `begin`
     /// to the end of that run. The first instruction loads the value in place.
