@@ -1,4 +1,5 @@
 #include "core/program/construct_rules.hpp"
+#include "core/program/items.hpp"
 #include "core/program/verify.hpp"
 #include "core/tensor/fail.hpp"
 
@@ -21,10 +22,6 @@ std::vector<ValueId> append(Program& target, const Program& source,
   const auto define = [&](const std::vector<ValueId>& values, const std::vector<ValueId>& names) {
     for (std::size_t i = 0; i < values.size(); ++i) renamed[values[i]] = names[i];
   };
-  const auto rename = [&](std::vector<ValueId> values) {
-    for (ValueId& value : values) value = renamed[value];
-    return values;
-  };
 
   define(source.parameters, arguments);
   for (const Equation& equation : source.equations) {
@@ -33,7 +30,7 @@ std::vector<ValueId> append(Program& target, const Program& source,
     if (lowers ? equation.family() == Family::call
                : std::holds_alternative<Callee>(equation.attributes)) {
       // One without a body stands for its first operands.
-      const std::vector<ValueId> operands = rename(equation.operands);
+      const std::vector<ValueId> operands = items_of(renamed, equation.operands);
       const std::size_t first = target.equations.size();
       define(equation.results,
              bodies.empty() ? operands : append(target, *bodies.front(), operands, inlining));
@@ -47,8 +44,8 @@ std::vector<ValueId> append(Program& target, const Program& source,
     for (const ValueId result : equation.results) {
       renamed[result] = target.forms.add(source.forms[result]);
     }
-    Equation copy{equation.primitive, equation.attributes, rename(equation.operands),
-                  rename(equation.results), equation.recomputation};
+    Equation copy{equation.primitive, equation.attributes, items_of(renamed, equation.operands),
+                  items_of(renamed, equation.results), equation.recomputation};
     if (lowers && !bodies.empty()) {
       for (ProgramRef& body : bodies_of(copy.attributes))
         body = std::make_shared<const Program>(inlined(*body, inlining));
@@ -56,7 +53,7 @@ std::vector<ValueId> append(Program& target, const Program& source,
     }
     target.equations.push_back(std::move(copy));
   }
-  return rename(source.outputs);
+  return items_of(renamed, source.outputs);
 }
 
 Program inlined(const Program& program, Inlining inlining) {
@@ -79,8 +76,7 @@ Program inline_calls(const Program& program) {
 ClosedProgram lowered(const ClosedProgram& closed) {
   ClosedProgram flat = prune(
       {made_by("inlining", inlined(*closed.program, Inlining::everything)), closed.constants});
-  const auto test = [](const Equation& equation) { return is_unresolved(equation); };
-  if (const Equation* stray = find_within(flat.program->equations, test))
+  if (const Equation* stray = find_within(flat.program->equations, &is_unresolved))
     fail("{}", stray->primitive->construct->if_planned);
   return flat;
 }

@@ -1,15 +1,13 @@
 #pragma once
 
 #include "core/program/program.hpp"
+#include "core/tensor/map_to_vector.hpp"
 
 namespace topos::detail {
 
 template <class T>
 std::vector<T> items_of(const PerValue<T>& all, std::span<const ValueId> values) {
-  std::vector<T> items;
-  items.reserve(values.size());
-  for (const ValueId value : values) items.push_back(all[value]);
-  return items;
+  return map_to_vector(values, [&](ValueId value) -> T { return all[value]; });
 }
 
 inline std::vector<Form> parameter_forms(const Program& program) {

@@ -29,19 +29,8 @@ std::optional<ShardedAxis> reshaped_axis(const ShardedAxis& sharded, const Shape
   return found;
 }
 
-ShardedAxis by_entries(const ShardedAxis& rows) { return {0, rows.over, rows.entries}; }
-
-bool share_mesh_axes(const ShardedAxis& sharded, std::span<const ShardedAxis> others) {
-  return std::ranges::any_of(others, [&](const ShardedAxis& other) {
-    return std::ranges::find_first_of(sharded.over, other.over) != sharded.over.end();
-  });
-}
-
 bool is_sharded_within(const ProgramRef& body) {
-  for (std::size_t i = 0; i < body->forms.size(); ++i) {
-    if (body->forms[static_cast<ValueId>(i)].is_sharded()) return true;
-  }
-  return false;
+  return std::ranges::any_of(body->forms, &Form::is_sharded);
 }
 
 /// The placement of the committed operands, none of which is sharded.
@@ -138,7 +127,7 @@ bool EquationSharding::follow(std::size_t operand, const ShardedAxis& sharded) {
 Sharding EquationSharding::result() const {
   Sharding sharding = kept_;
   for (ShardedAxis& sharded : sharding.sharded_axes) {
-    if (map_.gives_entries) sharded = by_entries(sharded);
+    if (map_.gives_entries) sharded = sharded.by_entries();
     sharded.entries.clear();
   }
   return sharding;
@@ -160,7 +149,7 @@ Sharding EquationSharding::needed(std::size_t operand) const {
     const auto [kind, label] = fate(operand, axis);
     if (kind == Fate::Kind::whole) continue;
     if (kind == Fate::Kind::entries) {
-      sharding.sharded_axes.push_back(by_entries(Sharding::of(operands_[0]).sharded_axes.front()));
+      sharding.sharded_axes.push_back(Sharding::of(operands_[0]).sharded_axes.front().by_entries());
       continue;
     }
     for (const ShardedAxis& sharded : kind == Fate::Kind::kept ? kept_.sharded_axes : combined_) {

@@ -19,76 +19,56 @@ std::string describe_scan(const Scan& scan) {
                      trip.reversed ? ", reversed" : "", scan.captured, scan.carries);
 }
 
-class Printer {
- public:
-  Printer(const Program& program, std::string& text, std::vector<ScopeId>& scopes, int depth)
-      : program_(program),
-        text_(text),
-        scopes_(scopes),
-        depth_(depth),
-        numbers_(program.forms.size()) {}
+std::string describe_windows(int axis, Slide slide) {
+  return fmt::format("axis {}, stride {}, dilation {}", axis, slide.stride, slide.dilation);
+}
 
-  void print(const LeafNames& names) {
-    for (std::size_t i = 0; i < program_.parameters.size(); ++i) {
-      const bool constant = i < program_.constants;
-      begin_line();
-      define(program_.parameters[i]);
-      text_ += constant ? " = constant" : " = argument";
-      if (!constant && !names.arguments.empty()) text_ += names.arguments[i - program_.constants];
-      text_ += '\n';
-    }
-    for (const Equation& equation : program_.equations) print(equation);
-    begin_line();
-    text_ += "return";
-    for (std::size_t i = 0; i < program_.outputs.size(); ++i) {
-      text_ += i == 0 ? " " : ", ";
-      if (!names.results.empty() && !names.results[i].empty()) text_ += names.results[i] + " = ";
-      use(program_.outputs[i]);
-    }
-    text_ += '\n';
+/// Each body numbers its own values. `scopes` are by first appearance, in the whole text.
+void append_text(std::string& text, const Program& program, const LeafNames& names,
+                 const std::string& indent, std::vector<ScopeId>& scopes) {
+  const auto out = std::back_inserter(text);
+  PerValue<int> numbers(program.forms.size());
+  int defined = 0;
+  const auto define = [&](ValueId value) {
+    const Form& form = program.forms[value];
+    numbers[value] = defined++;
+    fmt::format_to(out, "%{}: {}", numbers[value], form);
+    if (form.placement) fmt::format_to(out, " on {}", *form.placement);
+  };
+
+  for (std::size_t i = 0; i < program.parameters.size(); ++i) {
+    const bool constant = i < program.constants;
+    text += indent;
+    define(program.parameters[i]);
+    text += constant ? " = constant" : " = argument";
+    if (!constant && !names.arguments.empty()) text += names.arguments[i - program.constants];
+    text += '\n';
   }
-
- private:
-  void print(const Equation& equation) {
-    begin_line();
+  for (const Equation& equation : program.equations) {
+    text += indent;
     for (std::size_t i = 0; i < equation.results.size(); ++i) {
       define(equation.results[i]);
-      text_ += i + 1 < equation.results.size() ? ", " : " = ";
+      text += i + 1 < equation.results.size() ? ", " : " = ";
     }
-    text_ += describe(*equation.primitive, equation.attributes);
+    text += describe(*equation.primitive, equation.attributes);
     if (const ScopeId* scope = scope_in(equation.attributes)) {
-      const auto number = std::ranges::find(scopes_, *scope) - scopes_.begin();
-      if (number == std::ssize(scopes_)) scopes_.push_back(*scope);
-      fmt::format_to(std::back_inserter(text_), " @{}", number);
+      const auto number = std::ranges::find(scopes, *scope) - scopes.begin();
+      if (number == std::ssize(scopes)) scopes.push_back(*scope);
+      fmt::format_to(out, " @{}", number);
     }
-    for (const ValueId operand : equation.operands) {
-      text_ += ' ';
-      use(operand);
-    }
-    text_ += '\n';
+    for (const ValueId operand : equation.operands) fmt::format_to(out, " %{}", numbers[operand]);
+    text += '\n';
     for (const ProgramRef& body : bodies_of(equation.attributes))
-      Printer(*body, text_, scopes_, depth_ + 1).print(LeafNames{});
+      append_text(text, *body, {}, indent + "  ", scopes);
   }
-
-  void begin_line() { text_.append(2 * static_cast<std::size_t>(depth_), ' '); }
-
-  void define(ValueId value) {
-    const Form& form = program_.forms[value];
-    numbers_[value] = defined_++;
-    fmt::format_to(std::back_inserter(text_), "%{}: {}", numbers_[value], form);
-    if (form.placement) fmt::format_to(std::back_inserter(text_), " on {}", *form.placement);
+  text += indent + "return";
+  for (std::size_t i = 0; i < program.outputs.size(); ++i) {
+    text += i == 0 ? " " : ", ";
+    if (!names.results.empty() && !names.results[i].empty()) text += names.results[i] + " = ";
+    fmt::format_to(out, "%{}", numbers[program.outputs[i]]);
   }
-
-  void use(ValueId value) { fmt::format_to(std::back_inserter(text_), "%{}", numbers_[value]); }
-
-  const Program& program_;
-  std::string& text_;
-  /// By first appearance, in the whole text.
-  std::vector<ScopeId>& scopes_;
-  int depth_;
-  PerValue<int> numbers_;
-  int defined_ = 0;
-};
+  text += '\n';
+}
 
 }  // namespace
 
@@ -102,14 +82,8 @@ std::string describe(const Primitive& primitive, const Attributes& attributes) {
           [](const Strided& s) {
             return fmt::format("strides [{}], offset {}", fmt::join(s.strides, ", "), s.offset);
           },
-          [](const Window& w) {
-            return fmt::format("axis {}, stride {}, dilation {}", w.axis, w.slide.stride,
-                               w.slide.dilation);
-          },
-          [](const Folding& f) {
-            return fmt::format("axis {}, stride {}, dilation {}", f.axis, f.slide.stride,
-                               f.slide.dilation);
-          },
+          [](const Window& w) { return describe_windows(w.axis, w.slide); },
+          [](const Folding& f) { return describe_windows(f.axis, f.slide); },
           [](const Along& along) { return fmt::format("axis {}", along.axis); },
           [](const Borders& borders) {
             std::string before = "before";
@@ -143,7 +117,7 @@ std::string describe(const Primitive& primitive, const Attributes& attributes) {
 std::string to_string(const Program& program, const LeafNames& names) {
   std::string text;
   std::vector<ScopeId> scopes;
-  Printer(program, text, scopes, 0).print(names);
+  append_text(text, program, names, "", scopes);
   return text;
 }
 

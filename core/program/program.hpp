@@ -24,6 +24,8 @@ class PerValue {
   decltype(auto) operator[](ValueId value) { return items_[index_of(value)]; }
   decltype(auto) operator[](ValueId value) const { return items_[index_of(value)]; }
   std::size_t size() const { return items_.size(); }
+  auto begin() const { return items_.begin(); }
+  auto end() const { return items_.end(); }
 
   bool operator==(const PerValue&) const = default;
 

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <ranges>
 
 #include "core/program/construct_rules.hpp"
+#include "core/program/items.hpp"
 #include "core/program/verify.hpp"
 
 namespace topos::detail {
@@ -26,10 +28,7 @@ Flags parameters_read(const Program& program) {
   for (const Equation& equation : program.equations) {
     for (const ValueId operand : equation.operands) read[operand] = true;
   }
-  Flags flags;
-  flags.reserve(program.parameters.size());
-  for (const ValueId parameter : program.parameters) flags.push_back(read[parameter]);
-  return flags;
+  return items_of(read, program.parameters);
 }
 
 namespace {
@@ -39,20 +38,15 @@ PerValue<bool> sweep(Program& program) {
   PerValue<bool> live(program.forms.size());
   for (const ValueId output : program.outputs) live[output] = true;
   std::vector<Equation> kept;
-  for (auto equation = program.equations.rbegin(); equation != program.equations.rend();
-       ++equation) {
-    const auto is_live = [&](ValueId value) -> bool { return live[value]; };
-    if (std::ranges::none_of(equation->results, is_live) && !has_effect(*equation)) continue;
-    const ConstructRules* rules = equation->primitive->construct;
+  const auto is_live = [&](ValueId value) -> bool { return live[value]; };
+  for (Equation& equation : std::views::reverse(program.equations)) {
+    if (std::ranges::none_of(equation.results, is_live) && !has_effect(equation)) continue;
+    const ConstructRules* rules = equation.primitive->construct;
     if (rules != nullptr && rules->narrow != nullptr &&
-        !std::ranges::all_of(equation->results, is_live)) {
-      Flags wanted;
-      wanted.reserve(equation->results.size());
-      for (const ValueId result : equation->results) wanted.push_back(live[result]);
-      rules->narrow(*equation, wanted);
-    }
-    for (const ValueId operand : equation->operands) live[operand] = true;
-    kept.push_back(std::move(*equation));
+        !std::ranges::all_of(equation.results, is_live))
+      rules->narrow(equation, items_of(live, equation.results));
+    for (const ValueId operand : equation.operands) live[operand] = true;
+    kept.push_back(std::move(equation));
   }
   std::ranges::reverse(kept);
   program.equations = std::move(kept);

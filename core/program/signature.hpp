@@ -41,8 +41,8 @@ class CallSignature {
   }
   template <class Plain>
     requires std::is_arithmetic_v<Plain> || std::is_enum_v<Plain> ||
-             std::has_unique_object_representations_v<Plain> && std::is_aggregate_v<Plain>
-             void add(const Plain& value) {
+             (std::has_unique_object_representations_v<Plain> && std::is_aggregate_v<Plain>)
+  void add(const Plain& value) {
     bytes_.append(std::string_view(reinterpret_cast<const char*>(&value), sizeof(value)));
   }
   template <class Part>

@@ -4,14 +4,12 @@
 
 #include "core/program/trace.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/map_to_vector.hpp"
 
 namespace topos::detail {
 
 std::vector<Form> forms_of(const std::vector<Tensor>& tensors) {
-  std::vector<Form> forms;
-  forms.reserve(tensors.size());
-  for (const Tensor& tensor : tensors) forms.push_back(form_of(tensor));
-  return forms;
+  return map_to_vector(tensors, form_of);
 }
 
 bool PatternFacts::hold_for(std::span<const Tensor> arguments) const {

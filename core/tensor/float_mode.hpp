@@ -2,9 +2,9 @@
 
 #if !defined(__x86_64__)
 #include <cfenv>
+#endif
 
 #include "topos/api.hpp"
-#endif
 
 namespace topos::detail {
 

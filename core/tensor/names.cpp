@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include "core/tensor/fail.hpp"
 #include "core/tensor/form.hpp"
+#include "core/tensor/parse.hpp"
 #include "core/upcalls.hpp"
 #include "topos/representation.hpp"
 
@@ -46,10 +46,8 @@ DeviceId DeviceId::parse(std::string_view text) {
   const auto suffix = [&](char mark) -> std::optional<int> {
     const std::size_t at = name.find(mark);
     if (at == std::string_view::npos) return std::nullopt;
-    int number = 0;
-    const char* last = name.data() + name.size();
-    const auto [end, error] = std::from_chars(name.data() + at + 1, last, number);
-    valid = valid && error == std::errc{} && end == last && number >= 0;
+    const std::optional<int> number = detail::parse<int>(name.substr(at + 1));
+    valid = valid && number && *number >= 0;
     name = name.substr(0, at);
     return number;
   };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/tensor/fail.hpp"
+#include "core/tensor/map_to_vector.hpp"
 #include "core/tensor/sharding.hpp"
 
 namespace topos {
@@ -20,10 +21,8 @@ ShardedAxis checked_axis(const Sharding& sharding, const Cut& given) {
     const auto axis =
         static_cast<int>(std::ranges::find(axes, name, &MeshAxis::name) - axes.begin());
     if (axis == std::ssize(axes)) fail("placement: the mesh has no axis {:?}", name);
-    const auto uses = [&](const ShardedAxis& other) {
-      return std::ranges::count(other.over, axis) > 0;
-    };
-    if (uses(sharded) || std::ranges::any_of(sharding.sharded_axes, uses))
+    if (std::ranges::count(sharded.over, axis) > 0 ||
+        share_mesh_axes({.over = {axis}}, sharding.sharded_axes))
       fail("placement: the mesh axis {:?} is used twice", name);
     sharded.over.push_back(axis);
   }
@@ -37,12 +36,16 @@ ShardedAxis checked_axis(const Sharding& sharding, const Cut& given) {
   return sharded;
 }
 
+/// The text of each item, in braces.
+std::string braced(const auto& items, const auto& text_of) {
+  return fmt::format("{{{}}}", fmt::join(detail::map_to_vector(items, text_of), ", "));
+}
+
 /// The placement as a call of one of its three makers. Only `as_code` quotes the devices.
 std::string call_text(const Sharding& sharding, bool as_code) {
-  std::vector<std::string> names;
-  for (const DeviceId device : sharding.devices())
-    names.push_back(as_code ? fmt::format("\"{}\"", device) : to_string(device));
-  const std::string devices = fmt::format("{{{}}}", fmt::join(names, ", "));
+  const std::string devices = braced(sharding.devices(), [&](DeviceId device) {
+    return as_code ? fmt::format("\"{}\"", device) : to_string(device);
+  });
   if (sharding.sharded_axes.empty()) return fmt::format("replicated({})", devices);
 
   const auto boundaries = [&](const ShardedAxis& sharded) {
@@ -58,19 +61,16 @@ std::string call_text(const Sharding& sharding, bool as_code) {
     return fmt::format("split({}, {}{})", devices, sharding.sharded_axes[0].axis,
                        boundaries(sharding.sharded_axes[0]));
 
-  std::vector<std::string> sizes;
-  sizes.reserve(axes.size());
-  for (const auto& [name, size] : axes) sizes.push_back(fmt::format("{{{:?}, {}}}", name, size));
-  std::vector<std::string> sharded_axes;
-  for (const ShardedAxis& sharded : sharding.sharded_axes) {
-    std::vector<std::string> over;
-    over.reserve(sharded.over.size());
-    for (const int axis : sharded.over) over.push_back(fmt::format("{:?}", axes[axis].name));
-    sharded_axes.push_back(
-        fmt::format("{{{}, {{{}}}{}}}", sharded.axis, fmt::join(over, ", "), boundaries(sharded)));
-  }
-  return fmt::format("cut(Mesh({}, {{{}}}), {{{}}})", devices, fmt::join(sizes, ", "),
-                     fmt::join(sharded_axes, ", "));
+  const auto size = [](const MeshAxis& axis) {
+    return fmt::format("{{{:?}, {}}}", axis.name, axis.size);
+  };
+  const auto name = [&](int axis) { return fmt::format("{:?}", axes[axis].name); };
+  const auto cut = [&](const ShardedAxis& sharded) {
+    return fmt::format("{{{}, {}{}}}", sharded.axis, braced(sharded.over, name),
+                       boundaries(sharded));
+  };
+  return fmt::format("cut(Mesh({}, {}), {})", devices, braced(axes, size),
+                     braced(sharding.sharded_axes, cut));
 }
 
 }  // namespace

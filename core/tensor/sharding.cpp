@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "core/tensor/axes.hpp"
 #include "core/tensor/fail.hpp"
 
 namespace topos::detail {
@@ -14,23 +15,26 @@ bool nests_in(const ShardedAxis& fine, const ShardedAxis& coarse) {
 }
 
 bool clash(const ShardedAxis& a, const ShardedAxis& b) {
-  return std::ranges::find_first_of(a.over, b.over) != a.over.end() ||
-         (a.axis == b.axis && !nests_in(a, b) && !nests_in(b, a));
+  return share_mesh_axes(a, {&b, 1}) || (a.axis == b.axis && !nests_in(a, b) && !nests_in(b, a));
 }
 
 bool same_shards(const ShardedAxis& a, const ShardedAxis& b) {
   return a.axis == b.axis && a.over == b.over && a.bounds == b.bounds;
 }
 
-/// The form with its sharded axes renumbered, after `change` has made its shape.
-template <class Change>
-Form reshaped_form(Form form, std::vector<std::int64_t> lengths, Change change) {
+/// The form with `shape`, which has gained or lost `axis`. Later sharded axes move with the others.
+Form reshaped_form(Form form, Shape shape, int axis) {
   if (form.is_sharded()) {
+    const int shift = shape.rank() - form.shape.rank();
     Sharding sharding = Sharding::of(form);
-    change(sharding.sharded_axes);
-    form.placement = sharding.placement(lengths);
+    std::erase_if(sharding.sharded_axes,
+                  [&](const ShardedAxis& sharded) { return shift < 0 && sharded.axis == axis; });
+    for (ShardedAxis& sharded : sharding.sharded_axes) {
+      if (sharded.axis >= axis) sharded.axis += shift;
+    }
+    form.placement = sharding.placement(shape);
   }
-  form.shape = std::move(lengths);
+  form.shape = std::move(shape);
   return form;
 }
 
@@ -38,6 +42,12 @@ Form reshaped_form(Form form, std::vector<std::int64_t> lengths, Change change) 
 
 bool ShardedAxis::is_lopsided() const {
   return std::ranges::all_of(bounds, [&](auto bound) { return bound == 0 || bound == period(); });
+}
+
+bool share_mesh_axes(const ShardedAxis& sharded, std::span<const ShardedAxis> others) {
+  return std::ranges::any_of(others, [&](const ShardedAxis& other) {
+    return std::ranges::find_first_of(sharded.over, other.over) != sharded.over.end();
+  });
 }
 
 Sharding Sharding::whole(const DeviceSet& devices) {
@@ -171,23 +181,13 @@ std::vector<std::int64_t> even_bounds(std::int64_t length, std::size_t shards) {
 }
 
 Form with_first_axis(Form form, std::int64_t length) {
-  std::vector<std::int64_t> lengths = form.shape.lengths();
-  lengths.insert(lengths.begin(), length);
-  return reshaped_form(std::move(form), std::move(lengths),
-                       [](std::vector<ShardedAxis>& sharded_axes) {
-                         for (ShardedAxis& sharded : sharded_axes) ++sharded.axis;
-                       });
+  Shape shape = with_first_axis(form.shape, length);
+  return reshaped_form(std::move(form), std::move(shape), 0);
 }
 
 Form without_axis(Form form, int axis) {
-  std::vector<std::int64_t> lengths = form.shape.lengths();
-  lengths.erase(lengths.begin() + axis);
-  return reshaped_form(
-      std::move(form), std::move(lengths), [&](std::vector<ShardedAxis>& sharded_axes) {
-        std::erase_if(sharded_axes,
-                      [&](const ShardedAxis& sharded) { return sharded.axis == axis; });
-        for (ShardedAxis& sharded : sharded_axes) sharded.axis -= sharded.axis > axis ? 1 : 0;
-      });
+  Shape shape = with_axis(form.shape, axis, {});
+  return reshaped_form(std::move(form), std::move(shape), axis);
 }
 
 }  // namespace topos::detail

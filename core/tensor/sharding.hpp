@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -30,9 +31,14 @@ struct ShardedAxis {
   /// True if one shard holds everything, as it must for an axis of length 1.
   bool is_lopsided() const;
   ShardedAxis on_axis(int other) const { return {other, over, bounds, repeats, entries}; }
+  /// For the rows of a sparse pattern: how its values are sharded.
+  ShardedAxis by_entries() const { return {0, over, entries}; }
 
   bool operator==(const ShardedAxis&) const = default;
 };
+
+/// Whether an axis of the mesh is used both by `sharded` and by one of `others`.
+bool share_mesh_axes(const ShardedAxis& sharded, std::span<const ShardedAxis> others);
 
 /// The positions from `begin` up to `end`.
 struct Interval {

@@ -48,8 +48,16 @@ Placement Tensor::placement() const {
 }
 
 Representation Tensor::representation() const {
-  if (detail::is_traced(*this)) return Representation(Representation::Kind::lazy_expression);
-  return detail::dense_representation(*this);
+  using Kind = Representation::Kind;
+  if (detail::is_traced(*this)) return Representation(Kind::lazy_expression);
+  if (detail::is_symbolic(*this)) return Representation(Kind::symbolic);
+  const detail::View* view = detail::view_of(*this);
+  if (view == nullptr || view->arrangement.is_row_major(shape()))
+    return {Kind::dense_tensor, rank() == 0 ? Layout::scalar : Layout::contiguous, placement()};
+  const detail::Arrangement& arrangement = view->arrangement;
+  if (arrangement.is_blocked())
+    return {Kind::dense_tensor, Layout::blocked, placement(), arrangement.tile};
+  return {Kind::dense_tensor, Layout::strided, placement(), arrangement.strides};
 }
 
 void Tensor::read(const char* operation, DType wanted, std::span<std::byte> into) const {

@@ -45,18 +45,4 @@ Tensor moved_to(const Tensor& tensor, DeviceId device) {
   return Handles::make(std::move(form), Data{device, buffer_on(tensor, device)});
 }
 
-Representation dense_representation(const Tensor& tensor) {
-  using Kind = Representation::Kind;
-  if (is_symbolic(tensor)) return Representation(Kind::symbolic);
-  const View* view = view_of(tensor);
-  if (view == nullptr || view->arrangement.is_row_major(tensor.shape())) {
-    return {Kind::dense_tensor, tensor.rank() == 0 ? Layout::scalar : Layout::contiguous,
-            tensor.placement()};
-  }
-  const Arrangement& arrangement = view->arrangement;
-  if (arrangement.is_blocked())
-    return {Kind::dense_tensor, Layout::blocked, tensor.placement(), arrangement.tile};
-  return {Kind::dense_tensor, Layout::strided, tensor.placement(), arrangement.strides};
-}
-
 }  // namespace topos::detail

@@ -62,7 +62,4 @@ Tensor arranged(Form form, Content memory, std::int64_t elements, Arrangement ar
 /// move the gaps between its elements too.
 Tensor moved_to(const Tensor& tensor, DeviceId device);
 
-/// That of a whole dense tensor that is not traced.
-Representation dense_representation(const Tensor& tensor);
-
 }  // namespace topos::detail
