@@ -53,18 +53,18 @@ class Walk {
 
 }  // namespace
 
-Access Access::of(const std::vector<Axis>& axes, std::int64_t offset) {
-  Access access{{}, offset};
-  access.axes.reserve(axes.size());
-  for (const Axis& axis : axes) {
+Access Access::of(std::vector<Axis> axes, std::int64_t offset) {
+  std::size_t kept = 0;
+  for (const Axis axis : axes) {
     if (axis.length == 1) continue;
-    if (!access.axes.empty() && access.axes.back().stride == axis.length * axis.stride) {
-      access.axes.back() = {access.axes.back().length * axis.length, axis.stride};
+    if (kept > 0 && axes[kept - 1].stride == axis.length * axis.stride) {
+      axes[kept - 1] = {axes[kept - 1].length * axis.length, axis.stride};
     } else {
-      access.axes.push_back(axis);
+      axes[kept++] = axis;
     }
   }
-  return access;
+  axes.resize(kept);
+  return {std::move(axes), offset};
 }
 
 bool Access::is_identity() const {
@@ -95,17 +95,20 @@ bool Access::ascends() const {
   return true;
 }
 
-std::optional<Access> through_view(const Access& access, const Shape& shape, const Strides& view) {
-  std::vector<Access::Axis> axes(shape.rank());
-  for (int axis = 0; axis < shape.rank(); ++axis) axes[axis] = {shape[axis], view.strides[axis]};
-  const Access simplest = Access::of(axes, view.offset);
-
-  Walk walk(simplest, access.offset);
-  axes.clear();
+std::optional<Access> through_view(const Access& access, const Access& view) {
+  Walk walk(view, access.offset);
+  std::vector<Access::Axis> axes;
+  axes.reserve(access.axes.size());
   for (const Access::Axis& step : access.axes) {
     if (!walk.follow(step, axes)) return std::nullopt;
   }
-  return Access::of(axes, simplest.position(access.offset));
+  return Access::of(std::move(axes), view.position(access.offset));
+}
+
+std::optional<Access> through_view(const Access& access, const Shape& shape, const Strides& view) {
+  std::vector<Access::Axis> axes(shape.rank());
+  for (int axis = 0; axis < shape.rank(); ++axis) axes[axis] = {shape[axis], view.strides[axis]};
+  return through_view(access, Access::of(std::move(axes), view.offset));
 }
 
 std::optional<std::vector<std::int64_t>> strides_over(const Access& access, const Shape& shape) {

@@ -41,7 +41,7 @@ struct Access {
   std::int64_t offset = 0;
 
   /// Simplifies `axes`.
-  static Access of(const std::vector<Axis>& axes, std::int64_t offset = 0);
+  static Access of(std::vector<Axis> axes, std::int64_t offset = 0);
   /// Reads position i at index i.
   static Access identity(std::int64_t elements) { return of({{elements, 1}}); }
 
@@ -107,7 +107,8 @@ struct Access {
   }
 };
 
-/// Given `access` to a view of `shape`, the access to the view's operand, if strides can say it.
+/// Given `access` to a view, the access to the view's operand, if strides can say it.
+std::optional<Access> through_view(const Access& access, const Access& view);
 std::optional<Access> through_view(const Access& access, const Shape& shape, const Strides& view);
 
 /// The stride of `access` along each axis of `shape`, the step's own index space, if it has one

@@ -59,10 +59,6 @@ std::optional<std::string> refusal_of(const Candidate& candidate, const auto& ha
       candidate.pattern);
 }
 
-/// The same function, with the same parameters and bits, in which the work that follows a
-/// transposed result is done in that result's own layout.
-Program choose_layouts(const Program& program);
-
 /// Runs every matcher. The result is the same for every backend and mode.
 TOPOS_API Discovery discover(const Graph& graph);
 

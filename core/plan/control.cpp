@@ -6,6 +6,7 @@
 #include "core/plan/lane_loop.hpp"
 #include "core/plan/plan.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/map_to_vector.hpp"
 
 namespace topos::detail {
 namespace {
@@ -28,19 +29,11 @@ Program with_own_outputs(const Program& given) {
   return without_dead_equations(std::move(program));
 }
 
-/// What the plan of a body takes from the program around it.
-struct Enclosure {
-  const Repertoire& repertoire;
-  /// Each constant's place among that program's.
-  PerValue<std::size_t> numbers;
-};
-
 /// Captured constants become the body's own, so that it may pack and analyse them.
 Body plan_body(const Graph& graph, const Program& given, std::span<const ValueId> captured,
-               const Enclosure& enclosure) {
-  const Repertoire& repertoire = enclosure.repertoire;
+               const Repertoire& repertoire) {
   Program program = with_own_outputs(given);
-  const Graph inner(given);
+  const Flags is_read = parameters_read(given);
   Body body;
   std::vector<ValueId> arguments;
   std::vector<std::size_t> numbers;
@@ -49,12 +42,12 @@ Body plan_body(const Graph& graph, const Program& given, std::span<const ValueId
     const ValueId parameter = given.parameters[i];
     if (i >= captured.size()) {
       arguments.push_back(parameter);
-    } else if (inner.readers(parameter).empty() && !inner.is_output(parameter)) {
+    } else if (!is_read[i]) {
       continue;
     } else if (graph.is_constant(captured[i])) {
       program.parameters.push_back(parameter);
       body.constants.push_back(captured[i]);
-      numbers.push_back(enclosure.numbers[captured[i]]);
+      numbers.push_back(graph.position(captured[i]));
     } else {
       arguments.push_back(parameter);
       body.captures.push_back(graph.storage(captured[i]));
@@ -68,24 +61,22 @@ Body plan_body(const Graph& graph, const Program& given, std::span<const ValueId
   return body;
 }
 
-ScanValues parts_of(const Equation& equation) {
+ScanValues parts_of(const Graph& graph, const Equation& equation) {
   const auto& scan = std::get<Scan>(equation.attributes);
-  const auto carries = equation.operands.begin() + static_cast<std::ptrdiff_t>(scan.captured);
-  const auto inputs = carries + static_cast<std::ptrdiff_t>(scan.carries);
-  const auto outputs = equation.results.begin() + static_cast<std::ptrdiff_t>(scan.carries);
+  const std::span operands = equation.operands;
+  const bool is_counted = scan.trip.extent == Extent::counted;
   return {.body = *scan.body,
           .trip = scan.trip,
-          .count = scan.trip.extent == Extent::counted ? std::optional(equation.operands.back())
-                                                       : std::nullopt,
-          .captures = {equation.operands.begin(), carries},
-          .initials = {carries, inputs},
-          .inputs = {inputs, inputs + static_cast<std::ptrdiff_t>(scan.sliced)},
-          .finals = {equation.results.begin(), outputs},
-          .outputs = {outputs, equation.results.end()}};
+          .count = is_counted ? std::optional(graph.storage(operands.back())) : std::nullopt,
+          .captures = operands.first(scan.captured),
+          .initials = operands.subspan(scan.captured, scan.carries),
+          .inputs = operands.subspan(scan.captured + scan.carries, scan.sliced),
+          .finals = std::span(equation.results).first(scan.carries),
+          .outputs = std::span(equation.results).subspan(scan.carries)};
 }
 
-ControlStep looping_step(const Graph& graph, const ScanValues& scan, const Enclosure& enclosure) {
-  Body body = plan_body(graph, scan.body, scan.captures, enclosure);
+ControlStep looping_step(const Graph& graph, const ScanValues& scan, const Repertoire& repertoire) {
+  Body body = plan_body(graph, scan.body, scan.captures, repertoire);
   Looping loop{scan.trip, scan.count};
   std::size_t workspace = body.plan->arena_bytes;
   for (std::size_t i = 0; i < scan.initials.size(); ++i) {
@@ -96,32 +87,32 @@ ControlStep looping_step(const Graph& graph, const ScanValues& scan, const Enclo
   const auto row_of = [&](ValueId stack) {
     return Portion{graph.storage(stack), graph.form(stack).bytes() / scan.trip.length};
   };
-  std::ranges::transform(scan.inputs, std::back_inserter(loop.inputs), row_of);
-  std::ranges::transform(scan.outputs, std::back_inserter(loop.outputs), row_of);
+  loop.inputs = map_to_vector(scan.inputs, row_of);
+  loop.outputs = map_to_vector(scan.outputs, row_of);
   return {std::move(loop), {std::move(body)}, workspace};
 }
 
-Work scan_step(const Graph& graph, const Equation& equation, const Enclosure& enclosure,
+Work scan_step(const Graph& graph, const Equation& equation, const Repertoire& repertoire,
                std::vector<std::string>& notes) {
-  ScanValues scan = parts_of(equation);
-  if (scan.count) scan.count = graph.storage(*scan.count);
+  const ScanValues scan = parts_of(graph, equation);
   if (scan.trip.extent != Extent::guarded && !equation.results.empty()) {
     auto loop = as_lane_loop(graph, scan);
     if (auto* step = std::get_if<LaneLoopStep>(&loop)) return std::move(*step);
     notes.push_back(fmt::format("the scan that gives {} runs a row at a time: {}",
                                 value_name(equation.results[0]), std::get<std::string>(loop)));
   }
-  return looping_step(graph, scan, enclosure);
+  return looping_step(graph, scan, repertoire);
 }
 
-ControlStep branch_step(const Graph& graph, const Equation& equation, const Enclosure& enclosure) {
+ControlStep branch_step(const Graph& graph, const Equation& equation,
+                        const Repertoire& repertoire) {
   Branching branching{graph.storage(equation.operands.back())};
   for (const ValueId result : equation.results)
     branching.results.push_back({result, graph.form(result).bytes()});
   ControlStep step{std::move(branching)};
   const auto captured = std::span(equation.operands).first(equation.operands.size() - 1);
   for (const ProgramRef& program : std::get<Bodies>(equation.attributes).programs) {
-    step.bodies.push_back(plan_body(graph, *program, captured, enclosure));
+    step.bodies.push_back(plan_body(graph, *program, captured, repertoire));
     step.workspace_bytes = std::max(step.workspace_bytes, step.bodies.back().plan->arena_bytes);
   }
   return step;
@@ -131,14 +122,12 @@ ControlStep branch_step(const Graph& graph, const Equation& equation, const Encl
 
 std::vector<Claim> control_steps(const Graph& graph, const Repertoire& repertoire,
                                  std::vector<std::string>& notes) {
-  const Program& program = graph.program();
-  Enclosure enclosure{repertoire, PerValue<std::size_t>(program.forms.size())};
-  for (std::size_t i = 0; i < program.constants; ++i) enclosure.numbers[program.parameters[i]] = i;
   std::vector<Claim> claims;
-  for (const Equation& equation : program.equations) {
+  for (const Equation& equation : graph.program().equations) {
     if (equation.family() != Family::scan && equation.family() != Family::branch) continue;
-    const Step step{equation.family() == Family::scan ? scan_step(graph, equation, enclosure, notes)
-                                                      : branch_step(graph, equation, enclosure)};
+    const Step step{equation.family() == Family::scan
+                        ? scan_step(graph, equation, repertoire, notes)
+                        : branch_step(graph, equation, repertoire)};
     const auto work = [step, &equation](StepBuilder& builder) {
       for (const ValueId value : reads(step)) builder.buffer(value);
       for (const ValueId value : equation.results) builder.also_gives(value);

@@ -9,9 +9,6 @@
 
 namespace topos::detail {
 
-/// The same function, in which the work that no step of a scan changes is done once before it.
-Program hoist_invariants(Program program);
-
 /// The step of each scan and branch. `notes` learns why a scan is not one kernel.
 std::vector<Claim> control_steps(const Graph& graph, const Repertoire& repertoire,
                                  std::vector<std::string>& notes);

@@ -7,7 +7,7 @@ Graph::Graph(const Program& program)
       producers_(program.forms.size()),
       readers_(program.forms.size()),
       outputs_(program.forms.size()),
-      constants_(program.forms.size()) {
+      positions_(program.forms.size(), program.parameters.size()) {
   for (EquationIndex index = 0; index < program.equations.size(); ++index) {
     for (const ValueId operand : equation(index).operands) {
       std::vector<EquationIndex>& known = readers_[operand];
@@ -16,7 +16,7 @@ Graph::Graph(const Program& program)
     for (const ValueId result : equation(index).results) producers_[result] = &equation(index);
   }
   for (const ValueId output : program.outputs) outputs_[output] = true;
-  for (std::size_t i = 0; i < program.constants; ++i) constants_[program.parameters[i]] = true;
+  for (std::size_t i = 0; i < program.parameters.size(); ++i) positions_[program.parameters[i]] = i;
 }
 
 ValueId Graph::storage(ValueId value) const {

@@ -37,7 +37,9 @@ class TOPOS_API Graph {
   bool is_output(ValueId value) const { return outputs_[value]; }
   /// Whether one equation reads it, and the caller does not.
   bool is_private(ValueId value) const { return readers(value).size() == 1 && !is_output(value); }
-  bool is_constant(ValueId value) const { return constants_[value]; }
+  /// A parameter's place among the parameters.
+  std::size_t position(ValueId parameter) const { return positions_[parameter]; }
+  bool is_constant(ValueId value) const { return positions_[value] < program_.constants; }
   bool is_empty(ValueId value) const { return form(value).shape.elements() == 0; }
 
   /// The value whose bytes `value` shares, behind any views that keep the order.
@@ -56,7 +58,7 @@ class TOPOS_API Graph {
   PerValue<const Equation*> producers_;
   PerValue<std::vector<EquationIndex>> readers_;
   PerValue<bool> outputs_;
-  PerValue<bool> constants_;
+  PerValue<std::size_t> positions_;
 };
 
 /// True for the families that can be part of an expression.

@@ -1,7 +1,7 @@
 #include "core/plan/heavy.hpp"
 
 #include <algorithm>
-#include <array>
+#include <tuple>
 
 #include "core/ops/primitives.hpp"
 #include "core/tensor/axes.hpp"
@@ -95,17 +95,25 @@ bool has_epilogue(Family family) {
   return family == Family::reduce || family == Family::matmul || family == Family::sparse_matmul;
 }
 
-MatmulStep product_step(const Graph& graph, const Equation& product, Expression left,
-                        Expression right, Expression epilogue) {
-  const Shape& shape = graph.form(product.results[0]).shape;
-  return {shape[0],
-          shape[1],
-          graph.form(product.operands[0]).shape[2],
-          shape[2],
-          {left.dtype_before_cast(), right.dtype_before_cast(), left.dtype()},
-          std::move(left),
-          std::move(right),
-          std::move(epilogue)};
+MatmulStep product_step(StepBuilder& builder, const Equation& product,
+                        const std::optional<Unfolded>& left, const std::optional<Unfolded>& right) {
+  using Factor = std::pair<Expression, std::optional<Patches>>;
+  const auto factor = [&](const std::optional<Unfolded>& windows, ValueId operand) -> Factor {
+    // Without padding, the windows are an ordinary view.
+    if (!windows || !windows->fill) return {builder.load(operand, {.is_factor = true}), {}};
+    builder.buffer(windows->image);
+    return windows->load(builder);
+  };
+  const Form& result = builder.graph().form(product.results[0]);
+  MatmulStep step{.batch = result.shape[0],
+                  .rows = result.shape[1],
+                  .depth = builder.graph().form(product.operands[0]).shape[2],
+                  .columns = result.shape[2],
+                  .epilogue = Expression::result(result.dtype)};
+  std::tie(step.left, step.left_patches) = factor(left, product.operands[0]);
+  std::tie(step.right, step.right_patches) = factor(right, product.operands[1]);
+  step.dtypes = {step.left.dtype_before_cast(), step.right.dtype_before_cast(), step.left.dtype()};
+  return step;
 }
 
 Work ordinary_work(const Equation& equation, StepBuilder& builder) {
@@ -157,16 +165,10 @@ Work ordinary_work(const Equation& equation, StepBuilder& builder) {
                          load(0),
                          load(1),
                          load(2)};
-    case Family::fold: {
-      FoldStep step = fold_step(graph, std::array{&equation});
-      step.terms = builder.load(operands[0], fold_access(graph, std::array{&equation}));
-      return step;
-    }
-    case Family::matmul: {
-      Expression left = builder.load(operands[0], {.is_factor = true});
-      Expression right = builder.load(operands[1], {.is_factor = true});
-      return product_step(graph, equation, std::move(left), std::move(right), builder.epilogue());
-    }
+    case Family::fold:
+      return WindowFold{.folds = {&equation}}.work(builder);
+    case Family::matmul:
+      return WindowProduct{.product = &equation}.work(builder);
     case Family::circuit: {
       const auto& [circuit, title] = std::get<Layered>(attributes);
       CircuitStep step{circuit, title, shape[0], operands};

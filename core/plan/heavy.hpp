@@ -26,9 +26,11 @@ Access fold_access(const Graph& graph, std::span<const Equation* const> folds);
 /// Whether the family's step has an epilogue.
 bool has_epilogue(Family family);
 
-/// The step of a dense product, given its expressions.
-MatmulStep product_step(const Graph& graph, const Equation& product, Expression left,
-                        Expression right, Expression epilogue);
+/// The step of a dense product, with an epilogue that changes nothing. `left` and `right` are the
+/// windows that its factors read, if they do.
+MatmulStep product_step(StepBuilder& builder, const Equation& product,
+                        const std::optional<Unfolded>& left = {},
+                        const std::optional<Unfolded>& right = {});
 
 /// The step of an equation that no pattern has claimed.
 Work ordinary_work(const Equation& equation, StepBuilder& builder);

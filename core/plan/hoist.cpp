@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "core/ops/primitives.hpp"
-#include "core/plan/control.hpp"
+#include "core/plan/graph.hpp"
+#include "core/plan/rewrites.hpp"
+#include "core/tensor/map_to_vector.hpp"
 
 namespace topos::detail {
 namespace {
@@ -54,8 +56,7 @@ void hoist_from(Equation& loop, Program& outer) {
   const Graph graph(body);
   std::erase_if(hoisted,
                 [&](ValueId v) { return graph.readers(v).empty() && !graph.is_output(v); });
-  std::vector<ValueId> operands = hoisted;
-  for (ValueId& operand : operands) operand = *outside[operand];
+  const auto operands = map_to_vector(hoisted, [&](ValueId v) { return *outside[v]; });
   body.parameters.insert(body.parameters.begin(), hoisted.rbegin(), hoisted.rend());
   loop.operands.insert(loop.operands.begin(), operands.rbegin(), operands.rend());
   scan.captured += hoisted.size();

@@ -9,6 +9,7 @@
 #include <map>
 
 #include "core/ops/primitives.hpp"
+#include "core/plan/heavy.hpp"
 #include "core/tensor/fail.hpp"
 
 namespace topos::detail {
@@ -166,10 +167,6 @@ class ColumnWriter {
     return step_.inputs.back().node;
   }
 
-  std::size_t position_of(ValueId parameter) const {
-    return std::ranges::find(scan_.body.parameters, parameter) - scan_.body.parameters.begin();
-  }
-
   Found add(ValueId value, const std::optional<Access>& access) {
     if (!access || step_.work.nodes.size() >= kMostColumnNodes || depth_ >= kDeepestColumnWork)
       return std::nullopt;
@@ -185,7 +182,7 @@ class ColumnWriter {
   }
 
   Found load(ValueId parameter, const Access& access) {
-    const std::size_t position = position_of(parameter);
+    const std::size_t position = body_.position(parameter);
     const std::size_t first_row = scan_.captures.size() + scan_.initials.size();
     if (position < scan_.captures.size()) return load_outer(scan_.captures[position], access);
     // A carry is known at its own components, so this reads another column's.
@@ -255,26 +252,13 @@ class ColumnWriter {
 
   /// Reduces the terms by halving, as core/tensor/order.hpp says.
   Found reduced(const Equation& equation, const Access& access) {
-    const auto& reduction = std::get<Reduction>(equation.attributes);
-    const Form& operand = body_.form(equation.operands[0]);
-    const Strides all = Strides::row_major(operand.shape);
-    std::vector<std::int64_t> kept_lengths;
-    Strides kept;
-    Access terms;
-    for (int axis = 0; axis < operand.shape.rank(); ++axis) {
-      if (std::ranges::binary_search(reduction.axes, axis)) {
-        terms.axes.push_back({operand.shape[axis], all.strides[axis]});
-      } else {
-        kept_lengths.push_back(operand.shape[axis]);
-        kept.strides.push_back(all.strides[axis]);
-      }
-    }
-    const std::int64_t count = operand.shape.elements() / elements(equation.results[0]);
-    if (count > kMostComponents) return std::nullopt;
+    const ReducedSpace space = reduced_space(body_, equation, /*inner_axes=*/0);
+    if (space.length > kMostComponents) return std::nullopt;
+    auto [kept, terms] = *split_at(space.access, space.length);
     std::vector<std::size_t> nodes;
-    for (std::int64_t i = 0; i < count; ++i) {
+    for (std::int64_t i = 0; i < space.length; ++i) {
       kept.offset = terms.position(i);
-      const Found term = add(equation.operands[0], through_view(access, kept_lengths, kept));
+      const Found term = add(equation.operands[0], through_view(access, kept));
       if (!term) return std::nullopt;
       nodes.push_back(*term);
     }
@@ -282,8 +266,8 @@ class ColumnWriter {
       const std::size_t half = std::bit_ceil(nodes.size()) / 2;
       for (std::size_t i = 0; i + half < nodes.size(); ++i) {
         nodes[i] = push({.kind = Node::Kind::apply,
-                         .dtype = operand.dtype,
-                         .primitive = reduction.combine,
+                         .dtype = body_.form(equation.operands[0]).dtype,
+                         .primitive = std::get<Reduction>(equation.attributes).combine,
                          .operands = {nodes[i], nodes[i + half]}});
       }
       nodes.resize(half);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <variant>
 
@@ -14,8 +15,8 @@ struct ScanValues {
   const Program& body;
   Trip trip;
   std::optional<ValueId> count;
-  std::vector<ValueId> captures, initials, inputs;
-  std::vector<ValueId> finals, outputs;
+  std::span<const ValueId> captures, initials, inputs;
+  std::span<const ValueId> finals, outputs;
 };
 
 /// The scan as one kernel, or why its body is not elementwise in any columns.

@@ -3,14 +3,15 @@
 // lets pools and statistics read memory in its own order, and lets the transposition cancel against
 // the one that starts the next convolution.
 
-#include "core/plan/layouts.hpp"
-
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "core/ops/primitives.hpp"
-#include "core/plan/candidate.hpp"
+#include "core/plan/rewrites.hpp"
+#include "core/program/items.hpp"
 #include "core/tensor/axes.hpp"
+#include "core/tensor/map_to_vector.hpp"
 
 namespace topos::detail {
 namespace {
@@ -28,12 +29,11 @@ bool is_windowing(const Equation& equation) {
 /// The values that a reduction reads, directly or through pads, windows and casts.
 PerValue<bool> reduced_values(const Program& program) {
   PerValue<bool> reduced(program.forms.size());
-  for (auto equation = program.equations.rbegin(); equation != program.equations.rend();
-       ++equation) {
-    const bool passes_on = is_windowing(*equation) || equation->primitive == &kCast;
-    if (std::holds_alternative<Reduction>(equation->attributes) ||
-        (passes_on && reduced[equation->results[0]])) {
-      reduced[equation->operands[0]] = true;
+  for (const Equation& equation : std::views::reverse(program.equations)) {
+    const bool passes_on = is_windowing(equation) || equation.primitive == &kCast;
+    if (std::holds_alternative<Reduction>(equation.attributes) ||
+        (passes_on && reduced[equation.results[0]])) {
+      reduced[equation.operands[0]] = true;
     }
   }
   return reduced;
@@ -42,10 +42,9 @@ PerValue<bool> reduced_values(const Program& program) {
 /// For each value, how many folds in a row read it. Each takes one of its last axes.
 PerValue<int> folds_ahead(const Program& program) {
   PerValue<int> ahead(program.forms.size());
-  for (auto equation = program.equations.rbegin(); equation != program.equations.rend();
-       ++equation) {
-    if (equation->family() == Family::fold)
-      ahead[equation->operands[0]] = ahead[equation->results[0]] + 1;
+  for (const Equation& equation : std::views::reverse(program.equations)) {
+    if (equation.family() == Family::fold)
+      ahead[equation.operands[0]] = ahead[equation.results[0]] + 1;
   }
   return ahead;
 }
@@ -157,9 +156,7 @@ class LayoutChooser {
   }
 
   ToShape shape_in(const Axes& layout, ValueId value) const {
-    std::vector<std::int64_t> lengths;
-    for (const int axis : layout) lengths.push_back(program_.forms[value].shape[axis]);
-    return {lengths};
+    return {map_to_vector(layout, [&](int axis) { return program_.forms[value].shape[axis]; })};
   }
 
   /// Axes that merge lie where the innermost of them did. Those of length 1 go first, so that a
@@ -250,9 +247,7 @@ class LayoutChooser {
 
   /// Adds the equation with a new result.
   ValueId emit(Equation equation) {
-    std::vector<Form> operands;
-    operands.reserve(equation.operands.size());
-    for (const ValueId operand : equation.operands) operands.push_back(program_.forms[operand]);
+    const std::vector<Form> operands = items_of(program_.forms, equation.operands);
     const Primitive& primitive = *equation.primitive;
     equation.results = {
         program_.forms.add(primitive.forms({primitive, equation.attributes, operands})[0])};

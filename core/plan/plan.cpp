@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 
 #include "core/plan/control.hpp"
-#include "core/plan/view_chains.hpp"
+#include "core/plan/rewrites.hpp"
 #include "core/program/verify.hpp"
 #include "core/tensor/fail.hpp"
 

@@ -70,9 +70,8 @@ std::size_t count_checked_steps(const Plan& plan);
 /// For a plan that has its locations and its `checked_steps`.
 std::vector<Loan> find_loans(const Plan& plan);
 
-/// `remarks`, if given, has a line for each step on how the backend runs it. Those of a step's
+/// `remarks` has a line for each step on how the backend runs it. Those of a step's
 /// bodies stand before its own.
-PlanSummary summarise(const Plan& plan, DeviceId device,
-                      const std::vector<std::string>& remarks = {});
+PlanSummary summarise(const Plan& plan, DeviceId device, const std::vector<std::string>& remarks);
 
 }  // namespace topos::detail

@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "core/tensor/map_to_vector.hpp"
+
 namespace topos::detail {
 
 template <class T>
@@ -17,9 +19,8 @@ void Sequencer::run(const ControlStep& step, std::byte* workspace) {
 }
 
 void Sequencer::branch(const Branching& branching) {
-  std::vector<std::byte*> places;
-  places.reserve(branching.results.size());
-  for (const Portion& result : branching.results) places.push_back(address(result.value));
+  const std::vector<std::byte*> places = map_to_vector(
+      branching.results, [&](const Portion& result) { return address(result.value); });
   if (const auto index = scalar_at<std::int64_t>(address(branching.index)))
     return run_body(*index, places);
   for (const auto& [value, bytes] : branching.results) {

@@ -6,6 +6,7 @@
 #include "core/plan/plan.hpp"
 #include "core/tensor/fail.hpp"
 #include "core/tensor/function_ref.hpp"
+#include "core/tensor/map_to_vector.hpp"
 
 namespace topos {
 namespace detail {
@@ -116,15 +117,10 @@ std::string step_text(const Plan& plan, const Step& step, std::string_view remar
   const auto line = [&](std::string_view label, std::string_view content) {
     if (!content.empty()) text += fmt::format("      {:<9}{}\n", label, content);
   };
-  std::vector<std::string> sources;
-  std::size_t constants = 0;
-  for (const ValueId value : reads(step)) {
-    if (is_constant(plan, value)) {
-      ++constants;
-    } else {
-      sources.push_back(value_name(value));
-    }
-  }
+  std::vector<ValueId> read = reads(step);
+  const std::size_t constants =
+      std::erase_if(read, [&](ValueId v) { return is_constant(plan, v); });
+  std::vector<std::string> sources = map_to_vector(read, value_name);
   if (constants > 0)
     sources.push_back(fmt::format("{} constant{}", constants, constants == 1 ? "" : "s"));
   line("reads", fmt::format("{}", fmt::join(sources, ", ")));
@@ -145,46 +141,35 @@ std::string step_text(const Plan& plan, const Step& step, std::string_view remar
   return text;
 }
 
-/// Lists steps, each followed by those of its bodies, which number their own values.
-class StepLister {
- public:
-  explicit StepLister(const std::vector<std::string>& remarks) : remarks_(remarks) {}
-
-  std::size_t steps() const { return steps_; }
-
-  std::string list(const Plan& plan) {
-    std::string text;
-    for (std::size_t i = 0; i < plan.steps.size(); ++i) {
-      const auto* control = std::get_if<ControlStep>(&plan.steps[i].work);
-      const std::string inner = control != nullptr ? bodies(*control) : "";
-      const std::string remark = steps_ < remarks_.size() ? remarks_[steps_] : "";
-      ++steps_;
-      text += fmt::format("  {:<4}{}{}", i + 1, step_text(plan, plan.steps[i], remark), inner);
-    }
-    return text;
+std::string indented(std::string_view text) {
+  std::string lines;
+  for (const char c : text) {
+    if (lines.empty() || lines.back() == '\n') lines += "      ";
+    lines += c;
   }
+  return lines;
+}
 
- private:
-  std::string bodies(const ControlStep& step) {
-    std::string text;
-    for (std::size_t i = 0; i < step.bodies.size(); ++i) {
-      const Plan& plan = *step.bodies[i].plan;
-      text += std::holds_alternative<Looping>(step.flow) ? "each step:\n"
-                                                         : fmt::format("branch {}:\n", i);
-      text += list(plan);
-      for (const std::string& note : plan.notes) text += fmt::format("  not fused: {}\n", note);
+/// Each step is followed by those of its bodies, which number their own values. `remarks` loses
+/// those that are used.
+std::string steps_text(const Plan& plan, std::span<const std::string>& remarks) {
+  std::string text;
+  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
+    const auto* control = std::get_if<ControlStep>(&plan.steps[i].work);
+    std::string bodies;
+    for (std::size_t body = 0; control != nullptr && body < control->bodies.size(); ++body) {
+      const Plan& inner = *control->bodies[body].plan;
+      const bool is_loop = std::holds_alternative<Looping>(control->flow);
+      bodies += is_loop ? "each step:\n" : fmt::format("branch {}:\n", body);
+      bodies += steps_text(inner, remarks);
+      for (const std::string& note : inner.notes) bodies += fmt::format("  not fused: {}\n", note);
     }
-    std::string indented;
-    for (const char c : text) {
-      if (indented.empty() || indented.back() == '\n') indented += "      ";
-      indented += c;
-    }
-    return indented;
+    text += fmt::format("  {:<4}{}{}", i + 1, step_text(plan, plan.steps[i], remarks.front()),
+                        indented(bodies));
+    remarks = remarks.subspan(1);
   }
-
-  const std::vector<std::string>& remarks_;
-  std::size_t steps_ = 0;
-};
+  return text;
+}
 
 /// `remarks` loses those that are used.
 void add_steps(const Plan& plan, const std::string& prefix, std::span<const std::string>& remarks,
@@ -262,15 +247,14 @@ PlanSummary summarise(const Plan& plan, DeviceId device, const std::vector<std::
       fmt::format_to(out, "  argument {}: {}\n", value_name(parameter), form);
   }
   for (const ValueId output : program.outputs) boundary_bytes += plan.form(output).bytes();
-  StepLister lister(remarks);
-  text += lister.list(plan);
+  std::span<const std::string> unused = remarks;
+  text += steps_text(plan, unused);
   fmt::format_to(
       out, "peak memory {}: arena {} for {} live at once, arguments and results {}, constants {}\n",
       size_text(plan.arena_bytes + boundary_bytes + constant_bytes), size_text(plan.arena_bytes),
       size_text(plan.peak_live_bytes), size_text(boundary_bytes), size_text(constant_bytes));
   for (const std::string& note : plan.notes) fmt::format_to(out, "not fused: {}\n", note);
-  return {text, dot_text(plan), static_cast<std::int64_t>(lister.steps()),
-          static_cast<std::int64_t>(plan.arena_bytes)};
+  return {text, dot_text(plan), std::ssize(remarks), static_cast<std::int64_t>(plan.arena_bytes)};
 }
 
 }  // namespace detail

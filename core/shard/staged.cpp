@@ -4,7 +4,7 @@
 #include <map>
 #include <ranges>
 
-#include "core/plan/layouts.hpp"
+#include "core/plan/rewrites.hpp"
 #include "core/program/verify.hpp"
 #include "core/shard/stages.hpp"
 #include "core/shard/stepping.hpp"

@@ -46,44 +46,32 @@ bool is_statistic_of(const Graph& graph, ValueId mean, ValueId x, int reach) {
          });
 }
 
-class BatchNormMatcher {
- public:
-  BatchNormMatcher(const Graph& graph, EquationIndex centring, int axis)
-      : graph_(graph), axis_(axis), equations_{centring} {}
-
-  /// Takes the reader that combines the last value with a vector, by one of `primitives`.
-  bool take(std::initializer_list<const Primitive*> primitives) {
-    const ValueId value = last();
-    for (const EquationIndex reader : graph_.readers(value)) {
-      const Equation& equation = graph_.equation(reader);
-      if (std::ranges::count(primitives, equation.primitive) == 0) continue;
-      const bool commuted = equation.operands[0] != value;
-      if (commuted && equation.primitive == &kDivide) continue;
-      if (channel_axis(graph_, equation.operands[commuted ? 0 : 1]) != axis_) continue;
-      equations_.push_back(reader);
-      return true;
-    }
-    return false;
+/// Adds to `equations` the reader that combines their last value with a vector along `axis`, by one
+/// of `primitives`.
+bool extend(const Graph& graph, std::vector<EquationIndex>& equations, int axis,
+            std::initializer_list<const Primitive*> primitives) {
+  const ValueId value = graph.equation(equations.back()).results[0];
+  for (const EquationIndex reader : graph.readers(value)) {
+    const Equation& equation = graph.equation(reader);
+    if (std::ranges::count(primitives, equation.primitive) == 0) continue;
+    const bool commuted = equation.operands[0] != value;
+    if (commuted && equation.primitive == &kDivide) continue;
+    if (channel_axis(graph, equation.operands[commuted ? 0 : 1]) != axis) continue;
+    equations.push_back(reader);
+    return true;
   }
+  return false;
+}
 
-  ValueId last() const { return graph_.equation(equations_.back()).results[0]; }
-  const std::vector<EquationIndex>& equations() const { return equations_; }
-
-  /// An interior that must have a buffer. Only the centred values are cheap enough to recompute.
-  std::optional<ValueId> opening() const {
-    for (const EquationIndex index : std::span(equations_).first(equations_.size() - 1)) {
-      const ValueId value = graph_.equation(index).results[0];
-      const bool is_shared = index != equations_.front() && graph_.readers(value).size() > 1;
-      if (graph_.is_output(value) || is_shared) return value;
-    }
-    return std::nullopt;
+/// An interior that must have a buffer. Only the centred values are cheap enough to recompute.
+std::optional<ValueId> opening(const Graph& graph, std::span<const EquationIndex> equations) {
+  for (const EquationIndex index : equations.first(equations.size() - 1)) {
+    const ValueId value = graph.equation(index).results[0];
+    const bool is_shared = index != equations.front() && graph.readers(value).size() > 1;
+    if (graph.is_output(value) || is_shared) return value;
   }
-
- private:
-  const Graph& graph_;
-  int axis_;
-  std::vector<EquationIndex> equations_;
-};
+  return std::nullopt;
+}
 
 }  // namespace
 
@@ -97,21 +85,21 @@ void BatchNorm::match(const Graph& graph, Discovery& discovery) {
     if (!is_floating(graph.form(centred).dtype) || graph.is_empty(centred)) continue;
     const std::optional<int> axis = channel_axis(graph, centring.operands[1]);
     if (!axis) continue;
-    BatchNormMatcher matcher(graph, index, *axis);
-    if (!matcher.take({&kMultiply, &kStrongMultiply, &kDivide})) continue;
-    matcher.take({&kMultiply, &kStrongMultiply, &kDivide});
-    matcher.take({&kAdd});
+    std::vector equations{index};
+    if (!extend(graph, equations, *axis, {&kMultiply, &kStrongMultiply, &kDivide})) continue;
+    extend(graph, equations, *axis, {&kMultiply, &kStrongMultiply, &kDivide});
+    extend(graph, equations, *axis, {&kAdd});
 
+    const ValueId root = graph.equation(equations.back()).results[0];
     const ValueId input = centring.operands[0];
     const bool is_training = is_statistic_of(graph, centring.operands[1], input, kLongestStatistic);
     const std::string_view name = is_training ? "batch-norm training" : "batch-norm inference";
-    if (const std::optional<ValueId> interior = matcher.opening()) {
+    if (const std::optional<ValueId> interior = opening(graph, equations)) {
       discovery.notes.push_back(fmt::format("the {} that gives {} is open: {} is read elsewhere",
-                                            name, value_name(matcher.last()),
-                                            value_name(*interior)));
+                                            name, value_name(root), value_name(*interior)));
     } else {
       discovery.candidates.push_back(
-          {name, matcher.equations(), matcher.last(),
+          {name, std::move(equations), root,
            BatchNorm{centred, is_training || graph.producer(graph.storage(input)) == nullptr}});
     }
   }

@@ -4,6 +4,7 @@
 
 #include "core/ops/primitives.hpp"
 #include "core/plan/candidate.hpp"
+#include "core/tensor/map_to_vector.hpp"
 
 namespace topos::detail {
 namespace {
@@ -46,12 +47,8 @@ std::optional<Reading> behind_windows(const Graph& graph, Reading reading) {
 /// can say them.
 std::optional<Patches> patches_of(std::vector<PaddedAxis> axes, const Access& access,
                                   std::int64_t width) {
-  std::vector<std::int64_t> padded_lengths;
-  std::vector<std::int64_t> lengths;
-  for (const PaddedAxis& axis : axes) {
-    padded_lengths.push_back(axis.padded());
-    lengths.push_back(axis.length);
-  }
+  const Shape padded_lengths = map_to_vector(axes, &PaddedAxis::padded);
+  const Shape lengths = map_to_vector(axes, &PaddedAxis::length);
   bool expressible = true;
   // The sum of each coordinate, counted from the start of the image, times its weight.
   const auto weighted = [&](Strides weights) {

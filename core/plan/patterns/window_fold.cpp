@@ -79,12 +79,9 @@ FoldStep WindowFold::work(StepBuilder& builder) const {
   FoldStep step = fold_step(graph, folds);
   if (product == nullptr) {
     step.terms = builder.load(folds.back()->operands[0], fold_access(graph, folds));
-    return step;
+  } else {
+    step.terms = product_step(builder, *product);
   }
-  Expression left = builder.load(product->operands[0], {.is_factor = true});
-  Expression right = builder.load(product->operands[1], {.is_factor = true});
-  step.terms = product_step(graph, *product, std::move(left), std::move(right),
-                            Expression::result(graph.form(product->results[0]).dtype));
   return step;
 }
 

@@ -19,19 +19,8 @@ void WindowProduct::match(const Graph& graph, Discovery& discovery) {
 }
 
 MatmulStep WindowProduct::work(StepBuilder& builder) const {
-  using Factor = std::pair<Expression, std::optional<Patches>>;
-  const auto factor = [&](const std::optional<Unfolded>& windows, ValueId operand) -> Factor {
-    // Without padding, the windows are an ordinary view.
-    if (!windows || !windows->fill) return {builder.load(operand, {.is_factor = true}), {}};
-    builder.buffer(windows->image);
-    return windows->load(builder);
-  };
-  Factor first = factor(left, product->operands[0]);
-  Factor second = factor(right, product->operands[1]);
-  MatmulStep step = product_step(builder.graph(), *product, std::move(first.first),
-                                 std::move(second.first), builder.epilogue());
-  step.left_patches = std::move(first.second);
-  step.right_patches = std::move(second.second);
+  MatmulStep step = product_step(builder, *product, left, right);
+  step.epilogue = builder.epilogue();
   return step;
 }
 
