@@ -1,6 +1,5 @@
 #include "core/runtime/borrow.hpp"
 
-#include <algorithm>
 #include <cmath>
 
 #include "core/runtime/backend.hpp"

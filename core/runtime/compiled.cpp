@@ -53,9 +53,8 @@ Compiled::Compiled(const ClosedProgram& closed, DeviceId device, Numerics numeri
   Program computed = program;
   computed.outputs.clear();
   is_returned_.resize(program.parameters.size() - program.constants);
-  // Each value's place among the parameters, or among the outputs that are computed.
+  // Each value's place among the outputs that are computed.
   PerValue<std::optional<std::size_t>> positions(program.forms.size());
-  for (std::size_t i = 0; i < program.parameters.size(); ++i) positions[program.parameters[i]] = i;
   for (const ValueId output : program.outputs) {
     const ValueId storage = graph.storage(output);
     Result result{graph.form(output)};
@@ -69,10 +68,10 @@ Compiled::Compiled(const ClosedProgram& closed, DeviceId device, Numerics numeri
     } else if (graph.is_constant(storage)) {
       result.source = Result::Source::constant;
       result.index = constants_.size();
-      constants_.push_back(flat.constants[*positions[storage]]);
+      constants_.push_back(flat.constants[graph.position(storage)]);
     } else {
       result.source = Result::Source::argument;
-      result.index = *positions[storage] - computed.constants;
+      result.index = graph.position(storage) - computed.constants;
       is_returned_[result.index] = true;
     }
     // A sparse result's values are copied out of their padding.

@@ -16,8 +16,6 @@
 #include "core/runtime/views.hpp"
 #include "core/tensor/fail.hpp"
 #include "core/tensor/locks.hpp"
-#include "core/tensor/names.hpp"
-#include "core/tensor/pattern_builder.hpp"
 
 namespace topos {
 namespace detail {

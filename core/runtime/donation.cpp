@@ -16,45 +16,37 @@ bool is_last_way_in(const Tensor& tensor) {
          (view == nullptr || (view->use_count() == 1 && is_last_way_in((*view)->base)));
 }
 
-/// The dtypes and ranks of a program's results. A result may be assigned to a tensor of another
-/// shape, as when a cache grows or a selection shrinks.
-class Successors {
- public:
-  explicit Successors(const Program& program) {
-    for (const ValueId output : program.outputs) {
-      const Form& form = program.forms[output];
-      if (!form.is_pattern()) kinds_.emplace(form.dtype, form.shape.rank());
-    }
+/// The positions among `states` of those that have the dtype and rank of a result. A result may be
+/// assigned to a tensor of another shape, as when a cache grows or a selection shrinks.
+std::vector<std::size_t> replaceable_among(const Program& program,
+                                           std::span<const ValueId> states) {
+  std::set<std::pair<DType, int>> kinds;
+  for (const ValueId output : program.outputs) {
+    const Form& form = program.forms[output];
+    if (!form.is_pattern()) kinds.emplace(form.dtype, form.shape.rank());
   }
-
-  bool could_replace(const Form& state) const {
-    return !state.is_pattern() && kinds_.contains({state.dtype, state.shape.rank()});
-  }
-
- private:
-  std::set<std::pair<DType, int>> kinds_;
-};
-
-}  // namespace
-
-std::vector<std::size_t> replaceable_arguments(const Program& program) {
-  const Successors results(program);
   std::vector<std::size_t> positions;
-  for (std::size_t i = program.constants; i < program.parameters.size(); ++i) {
-    if (results.could_replace(program.forms[program.parameters[i]]))
-      positions.push_back(i - program.constants);
+  for (std::size_t i = 0; i < states.size(); ++i) {
+    const Form& form = program.forms[states[i]];
+    if (!form.is_pattern() && kinds.contains({form.dtype, form.shape.rank()}))
+      positions.push_back(i);
   }
   return positions;
 }
 
+}  // namespace
+
+std::vector<std::size_t> replaceable_arguments(const Program& program) {
+  return replaceable_among(program, std::span(program.parameters).subspan(program.constants));
+}
+
 bool could_replace_capture(const Program& program) {
-  const Successors results(program);
-  return std::ranges::any_of(
-      std::span(program.parameters).first(program.constants), [&](ValueId constant) {
-        const Form& captured = program.forms[constant];
-        // C++ numbers are scalars with no placement.
-        return (captured.shape.rank() > 0 || captured.placement) && results.could_replace(captured);
-      });
+  const std::span constants = std::span(program.parameters).first(program.constants);
+  return std::ranges::any_of(replaceable_among(program, constants), [&](std::size_t position) {
+    const Form& captured = program.forms[constants[position]];
+    // C++ numbers are scalars with no placement.
+    return captured.shape.rank() > 0 || captured.placement;
+  });
 }
 
 std::vector<Tensor> with_donation(const Call& call,

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "core/ops/primitives.hpp"
 #include "core/plan/graph.hpp"
@@ -6,41 +7,18 @@
 #include "core/runtime/compiled.hpp"
 
 namespace topos::detail {
-
 namespace {
 
-/// Decides, for each value that depends on constants alone, whether it is worth keeping.
-class Keeping {
- public:
-  explicit Keeping(const Program& program) : forms_(program.forms), sources_(program.forms.size()) {
-    for (const ValueId parameter : program.parameters) sources_[parameter] = elements(parameter);
-    for (const Equation& equation : program.equations) {
-      std::int64_t largest = 0;
-      for (const ValueId operand : equation.operands)
-        largest = std::max(largest, sources_[operand]);
-      for (const ValueId result : equation.results)
-        sources_[result] = is_light(equation.family()) ? largest : elements(result);
-    }
-  }
-
-  /// Reshapes, broadcasts and iotas cost nothing where they are read. Nor is elementwise work kept
-  /// that is far larger than the data it is made from, such as a mask of two iotas: fused into its
-  /// reader, it takes no memory.
-  bool keeps(const Equation& equation) const {
-    constexpr std::int64_t kAlwaysKept = 1 << 16;
-    if (keeps_order(equation) || equation.primitive == &kBroadcast ||
-        equation.family() == Family::iota)
-      return false;
-    return elements(equation.results[0]) <= std::max(sources_[equation.results[0]], kAlwaysKept);
-  }
-
- private:
-  std::int64_t elements(ValueId value) const { return forms_[value].shape.elements(); }
-
-  const PerValue<Form>& forms_;
-  /// The elements of the largest stored value that each is made from.
-  PerValue<std::int64_t> sources_;
-};
+/// Whether a result that depends on constants alone is worth keeping. Reshapes, broadcasts and
+/// iotas cost nothing where they are read. Nor is elementwise work kept that is far larger than the
+/// data it is made from, such as a mask of two iotas: fused into its reader, it takes no memory.
+bool is_worth_keeping(const Equation& equation, std::int64_t elements, std::int64_t made_from) {
+  constexpr std::int64_t kAlwaysKept = 1 << 16;
+  if (keeps_order(equation) || equation.primitive == &kBroadcast ||
+      equation.family() == Family::iota)
+    return false;
+  return elements <= std::max(made_from, kAlwaysKept);
+}
 
 }  // namespace
 
@@ -51,32 +29,36 @@ ClosedProgram fold_constants(const ClosedProgram& closed, DeviceId device, Numer
 
   // The early program takes the constants as its arguments.
   Program early{.forms = program.forms, .parameters = {program.parameters.begin(), arguments}};
-  PerValue<bool> known(program.forms.size());
-  for (const ValueId constant : early.parameters) known[constant] = true;
-  const auto is_known = [&](ValueId value) -> bool { return known[value]; };
+  // Set for each value that depends on constants alone: the elements of the largest stored value
+  // that it is made from.
+  PerValue<std::optional<std::int64_t>> made_from(program.forms.size());
+  const auto is_known = [&](ValueId value) { return made_from[value].has_value(); };
+  const auto elements = [&](ValueId value) { return program.forms[value].shape.elements(); };
+  for (const ValueId constant : early.parameters) made_from[constant] = elements(constant);
   for (const Equation& equation : program.equations) {
     if (has_effect(equation) || !std::ranges::all_of(equation.operands, is_known)) continue;
-    for (const ValueId result : equation.results) known[result] = true;
+    std::int64_t largest = 0;
+    for (const ValueId operand : equation.operands)
+      largest = std::max(largest, *made_from[operand]);
+    for (const ValueId result : equation.results)
+      made_from[result] = is_light(equation.family()) ? largest : elements(result);
     early.equations.push_back(equation);
   }
 
-  const Keeping keeping(program);
   Program late{.forms = program.forms, .parameters = early.parameters, .outputs = program.outputs};
   PerValue<bool> needed(program.forms.size());
   for (const ValueId output : program.outputs) needed[output] = true;
-  for (auto equation = program.equations.rbegin(); equation != program.equations.rend();
-       ++equation) {
-    if (!equation->results.empty() && known[equation->results[0]]) {
-      if (std::ranges::none_of(equation->results, [&](ValueId v) -> bool { return needed[v]; }))
-        continue;
-      if (keeping.keeps(*equation)) {
-        early.outputs.insert(early.outputs.end(), equation->results.begin(),
-                             equation->results.end());
+  for (const Equation& equation : std::views::reverse(program.equations)) {
+    const std::vector<ValueId>& results = equation.results;
+    if (!results.empty() && is_known(results[0])) {
+      if (std::ranges::none_of(results, [&](ValueId v) -> bool { return needed[v]; })) continue;
+      if (is_worth_keeping(equation, elements(results[0]), *made_from[results[0]])) {
+        early.outputs.insert(early.outputs.end(), results.begin(), results.end());
         continue;
       }
     }
-    for (const ValueId operand : equation->operands) needed[operand] = true;
-    late.equations.push_back(*equation);
+    for (const ValueId operand : equation.operands) needed[operand] = true;
+    late.equations.push_back(equation);
   }
   if (early.outputs.empty()) return closed;
 

@@ -1,13 +1,13 @@
 #include "core/runtime/launcher.hpp"
 
 #include <atomic>
-#include <charconv>
 #include <climits>
 #include <cstdlib>
 #include <initializer_list>
 #include <string_view>
 
 #include "core/tensor/fail.hpp"
+#include "core/tensor/parse.hpp"
 
 namespace topos::detail {
 namespace {
@@ -20,11 +20,10 @@ int first_number(std::initializer_list<const char*> names, int least) {
     const char* value = std::getenv(name);
     if (value == nullptr) continue;
     const std::string_view text(value);
-    int number = 0;
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-    if (error != std::errc{} || end != text.end() || number < least)
+    const std::optional<int> number = parse<int>(text);
+    if (!number || *number < least)
       fail("{}: expected a whole number from {}, found {:?}", name, least, text);
-    return number;
+    return *number;
   }
   return least;
 }

@@ -6,12 +6,12 @@
 #include <ranges>
 #include <set>
 
-#include "core/ops/arrangements.hpp"
 #include "core/ops/primitives.hpp"
 #include "core/runtime/launcher.hpp"
 #include "core/tensor/fail.hpp"
 #include "core/tensor/locks.hpp"
 #include "core/tensor/map_to_vector.hpp"
+#include "core/tensor/view.hpp"
 #include "core/transport/world.hpp"
 
 namespace topos::detail {
@@ -74,8 +74,8 @@ Fingerprint fingerprint_of(const Tensor& tensor, const std::optional<Strided>& v
 PerValue<bool> common_values(const Program& program, std::size_t ranks) {
   PerValue<std::size_t> holders;
   PerValue<bool> is_common;
-  for (std::size_t i = 0; i < program.forms.size(); ++i) {
-    const ValueId value = holders.add(ranks_holding(program.forms[static_cast<ValueId>(i)]));
+  for (const Form& form : program.forms) {
+    const ValueId value = holders.add(ranks_holding(form));
     is_common.add(holders[value] == ranks);
   }
   const auto matters = [&](ValueId value) -> bool {

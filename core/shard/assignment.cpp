@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/ops/primitives.hpp"
-#include "core/transforms/derivations.hpp"
+#include "core/program/items.hpp"
 
 namespace topos::detail {
 namespace {

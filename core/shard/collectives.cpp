@@ -5,6 +5,8 @@
 
 #include "core/shard/regions.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/map_to_vector.hpp"
+#include "topos/ops.hpp"
 
 namespace topos::detail {
 namespace {
@@ -13,11 +15,11 @@ namespace {
 /// in latency with one.
 constexpr std::size_t kLeastBytesOfTwoRounds = 1 << 16;
 
-bool has_ranks(const Sharding& sharding) { return sharding.devices()[0].rank().has_value(); }
+bool has_ranks(const Sharding& sharding) { return has_rank(sharding.devices()[0]); }
 
 /// A device without a rank is each process's own, and meets only the devices of that process.
 bool can_meet(DeviceId a, DeviceId b) {
-  return a.rank().has_value() == b.rank().has_value() || (is_local(a) && is_local(b));
+  return has_rank(a) == has_rank(b) || (is_local(a) && is_local(b));
 }
 
 /// Which of a box's `holders` serves the device at `position` of another set.
@@ -39,10 +41,7 @@ DeviceId server(const Sharding& source, const std::vector<DeviceId>& holders, De
 ShardedAxis over_axes(const Mesh& mesh, std::span<const ShardedAxis> sharded_axes, bool used) {
   ShardedAxis all{};
   for (int axis = 0; axis < std::ssize(mesh.axes()); ++axis) {
-    const auto uses = [&](const ShardedAxis& sharded) {
-      return std::ranges::count(sharded.over, axis) > 0;
-    };
-    if (std::ranges::any_of(sharded_axes, uses) == used) all.over.push_back(axis);
+    if (share_mesh_axes({.over = {axis}}, sharded_axes) == used) all.over.push_back(axis);
   }
   return all;
 }
@@ -133,9 +132,7 @@ Held Collectives::combined(const Held& partial, std::span<const ShardedAxis> sha
   if (partial.shape.elements() == 0) return blank(partial, target, self_);
   const Sharding& base = *partial.sharding;
   const ShardedAxis group = over_axes(base.mesh, sharded_axes, true);
-  const bool scatters = std::ranges::any_of(target.sharded_axes, [&](const ShardedAxis& sharded) {
-    return std::ranges::find_first_of(sharded.over, group.over) != sharded.over.end();
-  });
+  const bool scatters = share_mesh_axes(group, target.sharded_axes);
   std::optional<Sharding> finer;
   if (!scatters && base.shard_count(group) > 2 &&
       partial.shape.elements() * size_of(partial.dtype) >= kLeastBytesOfTwoRounds) {

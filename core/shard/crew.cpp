@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/runtime/team.hpp"
+#include "core/runtime/host_threads.hpp"
 #include "core/tensor/fail.hpp"
 #include "core/tensor/locks.hpp"
 

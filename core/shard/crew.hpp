@@ -2,7 +2,6 @@
 
 #include <cstddef>
 
-#include "core/runtime/host_threads.hpp"
 #include "core/tensor/function_ref.hpp"
 
 namespace topos::detail {

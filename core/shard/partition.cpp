@@ -12,8 +12,8 @@ namespace {
 
 void add_devices(const Program& program, std::vector<DeviceId>& devices) {
   const Placement* last = nullptr;
-  for (std::size_t i = 0; i < program.forms.size(); ++i) {
-    const std::optional<Placement>& placement = program.forms[static_cast<ValueId>(i)].placement;
+  for (const Form& form : program.forms) {
+    const std::optional<Placement>& placement = form.placement;
     if (!placement || (last != nullptr && *last == *placement)) continue;
     last = &*placement;
     for (const DeviceId device : placement->devices()) {
@@ -33,8 +33,8 @@ Form local_form(Form form, const Sharding& sharding, std::size_t position) {
   form.shape = sharding.local_shape(form.shape, position);
   form.placement.reset();
   if (form.is_pattern() && !sharding.sharded_axes.empty()) {
-    const ShardedAxis& rows = sharding.sharded_axes.front();
-    form.capacity = sharding.interval({0, rows.over, rows.entries}, position).length();
+    form.capacity =
+        sharding.interval(sharding.sharded_axes.front().by_entries(), position).length();
     form.block.reset();
   }
   return form;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/tensor/sharding.hpp"
+#include "topos/tensor.hpp"
 
 namespace topos::detail {
 

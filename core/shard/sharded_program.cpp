@@ -3,6 +3,7 @@
 #include "core/shard/sharded_program.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <exception>
 #include <mutex>
 
@@ -28,37 +29,9 @@ Tensor with_length(const Tensor& values, std::int64_t length, DeviceId device) {
 
 /// Ranks must reach the same program, whichever of their own constants happen to be equal.
 ClosedProgram merged(const ClosedProgram& given) {
-  const auto has_rank = [](DeviceId device) { return device.rank().has_value(); };
   return without_common_work(lowered(given),
                              std::ranges::none_of(devices_of(*given.program), has_rank));
 }
-
-}  // namespace
-
-/// What the members of one call threw.
-class MemberFailures {
- public:
-  /// Call it while handling the exception.
-  void record(std::size_t member, bool is_device_error) {
-    const std::lock_guard lock(mutex_);
-    // A member that waited for a failed one throws DeviceError, and does so later. Among failed
-    // checks, the first device's is the one that a single device would have met first.
-    if (error_ && (is_device_error || (!is_device_error_ && member_ < member))) return;
-    error_ = std::current_exception();
-    member_ = member;
-    is_device_error_ = is_device_error;
-  }
-
-  void rethrow() const {
-    if (error_) std::rethrow_exception(error_);
-  }
-
- private:
-  std::mutex mutex_;
-  std::exception_ptr error_;
-  std::size_t member_ = 0;
-  bool is_device_error_ = false;
-};
 
 class Partitioned final : public ShardedProgram {
  public:
@@ -164,22 +137,27 @@ class Partitioned final : public ShardedProgram {
     const std::lock_guard lock(one_call);
     const std::unique_ptr<Transport> transport =
         exchanges_ ? connect(runners_, signature) : nullptr;
-    MemberFailures failures;
-    const auto fail_with = [&](std::size_t share, bool is_device_error) {
-      failures.record(share, is_device_error);
-      if (transport) transport->abandon();
-    };
+    // A member that waited for a failed one throws DeviceError, and does so later. Among failed
+    // checks, the first device's is the one that a single device would have met first.
+    std::vector<std::exception_ptr> failures(shares_.size());
+    std::exception_ptr first_device_error;
+    std::atomic_flag has_device_error;
     const auto on_host = [](const Share& share) { return !share.device.is_gpu(); };
     work_together(shares_.size(), std::ranges::count_if(shares_, on_host), [&](std::size_t i) {
       try {
         values[i] = shares_[i].staged.run(std::move(values[i]), transport.get());
+        return;
       } catch (const DeviceError&) {
-        fail_with(i, true);
+        if (!has_device_error.test_and_set()) first_device_error = std::current_exception();
       } catch (...) {
-        fail_with(i, false);
+        failures[i] = std::current_exception();
       }
+      if (transport) transport->abandon();
     });
-    failures.rethrow();
+    for (const std::exception_ptr& failure : failures) {
+      if (failure) std::rethrow_exception(failure);
+    }
+    if (first_device_error) std::rethrow_exception(first_device_error);
   }
 
   Tensor joined_result(const Form& form, bool is_padded,
@@ -211,6 +189,8 @@ class Partitioned final : public ShardedProgram {
   /// The hash of the collectives that span ranks.
   std::uint64_t exchanged_ = 0;
 };
+
+}  // namespace
 
 std::unique_ptr<const ShardedProgram> ShardedProgram::prepare(const ClosedProgram& closed,
                                                               Numerics numerics,

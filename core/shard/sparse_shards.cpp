@@ -68,7 +68,7 @@ SparseTensor SparseTensor::to(const Placement& placement) const {
       shards.parts[i] = pattern_tensor(some_rows(*whole, sharding.interval(rows, i)));
   }
   form.placement = sharding.placement(form.shape);
-  const Sharding by_entries{sharding.mesh, {{0, rows.over, rows.entries}}};
+  const Sharding by_entries{sharding.mesh, {rows.by_entries()}};
   return Handles::sparse(Handles::make(std::move(form), std::move(shards)),
                          values_.to(by_entries.placement(values_.shape())));
 }

@@ -35,28 +35,23 @@ std::vector<StageNumber> earliest_stages(const Program& program, const DevicePro
   });
 }
 
-/// Where each value is read. An output is read by the stage before the round that takes it.
+/// The stages that read a value. An output is read by the stage before the round that takes it.
 struct Uses {
-  std::set<StageNumber> by_equations, as_output;
-
-  std::set<StageNumber> all() const {
-    std::set<StageNumber> both = by_equations;
-    both.insert(as_output.begin(), as_output.end());
-    return both;
-  }
+  std::set<StageNumber> all, as_output;
 };
 
 PerValue<Uses> uses_as_outputs(const Program& program, const DeviceProgram& shape) {
   PerValue<Uses> uses(program.forms.size());
-  const std::span<const ValueId> outputs = program.outputs;
-  for (const ValueId result : outputs.first(shape.results))
-    uses[result].as_output.insert(shape.rounds.size());
+  const auto note = [&](std::size_t output, StageNumber stage) {
+    uses[program.outputs[output]].all.insert(stage);
+    uses[program.outputs[output]].as_output.insert(stage);
+  };
+  for (std::size_t result = 0; result < shape.results; ++result) note(result, shape.rounds.size());
   for (StageNumber round = 0; round < shape.rounds.size(); ++round) {
-    for (const Transfer& transfer : shape.rounds[round].sends)
-      uses[outputs[shape.results + transfer.position]].as_output.insert(round);
+    for (const Transfer& sent : shape.rounds[round].sends)
+      note(shape.results + sent.position, round);
     for (const Steered& steered : shape.rounds[round].steered) {
-      for (const std::size_t operand : steered.operands)
-        uses[outputs[shape.results + operand]].as_output.insert(round);
+      for (const std::size_t operand : steered.operands) note(shape.results + operand, round);
     }
   }
   return uses;
@@ -108,15 +103,15 @@ std::vector<Stage> split_into_stages(const ClosedProgram& closed, const DevicePr
     const bool repeats = is_repeated(equation.family());
     std::set<StageNumber> stages{earliest[i]};
     if (floats_between_stages(equation.family())) {
-      stages = uses[equation.results[0]].all();
+      stages = uses[equation.results[0]].all;
       if (!repeats && !stages.empty()) stages = {*stages.begin()};
     }
     for (const StageNumber stage : stages) {
       equations[stage].push_back(&equation);
-      for (const ValueId operand : equation.operands) uses[operand].by_equations.insert(stage);
+      for (const ValueId operand : equation.operands) uses[operand].all.insert(stage);
       for (const ValueId result : equation.results) {
-        const auto& [by_equations, as_output] = uses[result];
-        const bool read_later = by_equations.upper_bound(stage) != by_equations.end();
+        const auto& [all, as_output] = uses[result];
+        const bool read_later = all.upper_bound(stage) != all.end();
         if (repeats ? as_output.contains(stage) : read_later || !as_output.empty())
           writes[stage].push_back(result);
       }

@@ -8,6 +8,7 @@
 
 #include "core/runtime/backend.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/map_to_vector.hpp"
 #include "core/transport/world.hpp"
 
 namespace topos::detail {
@@ -47,18 +48,12 @@ class Negotiation {
       for (const Seat& seat : own_seats()) own.push_back(maker_.address(seat.device));
     };
     if (auto reason = attempt(find_addresses)) return reason;
-    std::vector<std::string> networks;
-    std::vector<std::string> places;
-    for (const auto& [network, place] : own) {
-      networks.push_back(network);
-      places.push_back(place);
-    }
-    networks = share(networks);
+    const std::vector<std::string> networks = share(map_to_vector(own, &CardAddress::network));
     if (const auto odd = std::ranges::adjacent_find(networks, std::not_equal_to{});
         odd != networks.end()) {
       return fmt::format("one has {}, and another {}", odd[0], odd[1]);
     }
-    places = share(places);
+    std::vector<std::string> places = share(map_to_vector(own, &CardAddress::place));
     std::ranges::sort(places);
     if (const auto twice = std::ranges::adjacent_find(places); twice != places.end())
       return fmt::format("two ranks share the card {}", *twice);
@@ -163,8 +158,7 @@ Fabric* fabric_of(const std::vector<DeviceId>& cards) {
 
 std::vector<Berth> find_berths(std::span<const DeviceId> devices) {
   // Beside devices with ranks, one without is a different card in each process.
-  const bool has_ranks =
-      std::ranges::any_of(devices, [](DeviceId device) { return device.rank().has_value(); });
+  const bool has_ranks = std::ranges::any_of(devices, has_rank);
   std::vector<const LinkMaker*> makers;
   for (const DeviceId device : devices)
     makers.push_back(has_ranks && !device.rank() ? nullptr : link_maker_of(device.kind()));
@@ -183,9 +177,7 @@ std::vector<Berth> find_berths(std::span<const DeviceId> devices) {
     std::ranges::sort(members, {}, [&](Member member) {
       return std::tuple(devices[member].rank(), devices[member].kind(), devices[member].index());
     });
-    std::vector<DeviceId> cards;
-    cards.reserve(members.size());
-    for (const Member member : members) cards.push_back(devices[member]);
+    const auto cards = map_to_vector(members, [&](Member member) { return devices[member]; });
     // One card substitutes for several when a program is checked, and cannot take two seats.
     if (cards.size() < 2 || std::ranges::adjacent_find(cards) != cards.end()) continue;
     if (std::ranges::none_of(cards, is_local)) continue;

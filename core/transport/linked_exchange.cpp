@@ -1,21 +1,17 @@
 #include "core/transport/linked_exchange.hpp"
 
 #include "core/tensor/fail.hpp"
+#include "core/tensor/map_to_vector.hpp"
 
 namespace topos::detail {
 namespace {
 
 /// The sizes of what one end sends and receives.
 std::string terms(std::span<const Parcel> sends, std::span<const Parcel> receives) {
-  std::string text = "to send [";
-  const auto append = [&](std::span<const Parcel> parcels) {
-    for (const Parcel& parcel : parcels)
-      text += fmt::format("{}{}", text.ends_with('[') ? "" : ", ", parcel.buffer->bytes());
-  };
-  append(sends);
-  text += "] bytes and receive [";
-  append(receives);
-  return text + "]";
+  const auto bytes = [](const Parcel& parcel) { return parcel.buffer->bytes(); };
+  return fmt::format("to send [{}] bytes and receive [{}]",
+                     fmt::join(map_to_vector(sends, bytes), ", "),
+                     fmt::join(map_to_vector(receives, bytes), ", "));
 }
 
 std::string_view text_in(const BufferRef& message) {

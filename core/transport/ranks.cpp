@@ -43,9 +43,8 @@ void synchronize_ranks() {
 DeviceSet job_devices(std::string_view list) {
   const int count = rank_count();
   const std::vector<DeviceId> own = parse_list(list);
-  const auto has_rank = [](DeviceId device) { return device.rank().has_value(); };
-  const bool is_whole_job = std::ranges::all_of(own, has_rank);
-  if (!is_whole_job && std::ranges::any_of(own, has_rank))
+  const bool is_whole_job = std::ranges::all_of(own, detail::has_rank);
+  if (!is_whole_job && std::ranges::any_of(own, detail::has_rank))
     detail::fail("devices: in {:?} some name their rank; expected all or none", list);
   DeviceSet given(own);
   for (const DeviceId device : own) {

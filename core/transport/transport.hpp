@@ -64,6 +64,8 @@ inline Signature signature_of(std::string_view text) { return {hash_of(text)}; }
 /// `devices` must connect too. What is slow to set up is kept from call to call.
 std::unique_ptr<Transport> connect(std::span<const DeviceId> devices, Signature signature = {});
 
+inline bool has_rank(DeviceId device) { return device.rank().has_value(); }
+
 /// True if `device` has no rank, or this process's.
 bool is_local(DeviceId device);
 
