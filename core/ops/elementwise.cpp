@@ -30,6 +30,10 @@ void check_select(const Application& at) {
   expect(at.x[0].shape == at.x[1].shape, "a bool for each element");
 }
 
+/// They commute bit for bit, since all NaNs count as one, and -0 is ordered below +0.
+constexpr std::string_view kCommutative[]{"add",       "multiply", "maximum", "minimum", "equal",
+                                          "not_equal", "bit_and",  "bit_or",  "bit_xor"};
+
 constexpr Primitive row_primitive(std::string_view name, Takes takes, ElementwiseKind kind,
                                   JvpRule* jvp, TransposeRule* transpose = nullptr) {
   if (kind == ElementwiseKind::tied) takes.attributes |= kKind<Ties>;
@@ -42,7 +46,8 @@ constexpr Primitive row_primitive(std::string_view name, Takes takes, Elementwis
           .transpose = transpose,
           .vmap = elementwise_vmap,
           .sharding = elementwise_sharding,
-          .is_costly = kind == ElementwiseKind::costly};
+          .is_costly = kind == ElementwiseKind::costly,
+          .commutes = std::ranges::count(kCommutative, name) != 0};
 }
 
 DType dtype_of_first_tensor(std::string_view operation, std::span<const Operand> operands) {

@@ -324,6 +324,8 @@ struct Primitive {
   ShardingRule* sharding = nullptr;
   /// For elementwise work that a backward pass should read from memory rather than repeat.
   bool is_costly = false;
+  /// Whether its two operands may change places with no change to a result.
+  bool commutes = false;
   /// For a construct. The derivations use these in place of the rules above.
   const ConstructRules* construct = nullptr;
 };

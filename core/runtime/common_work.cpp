@@ -14,6 +14,7 @@
 #include "core/program/verify.hpp"
 #include "core/runtime/compiled.hpp"
 #include "core/tensor/hash.hpp"
+#include "core/tensor/map_to_vector.hpp"
 #include "core/transforms/buffered.hpp"
 
 namespace topos::detail {
@@ -119,20 +120,28 @@ class Merger {
   }
 
   /// The first equation that does the same, or null if this, the next to be kept, is the first.
-  const Equation* first_like(const Equation& equation) {
+  /// Operands that commute are put in that one's order.
+  const Equation* first_like(Equation& equation) {
     const auto number = [&](ValueId value) { return values_[value].number; };
     const auto form = [&](ValueId value) -> const Form& { return program_.forms[value]; };
+    const bool commutes = equation.primitive->commutes;
+    std::vector<ValueId> numbers = map_to_vector(equation.operands, number);
+    if (commutes) std::ranges::sort(numbers);
     std::uint64_t hash =
         chained(hash_of_operation(equation, program_.forms), equation.recomputation);
-    for (const ValueId operand : equation.operands) hash = chained(hash, index_of(number(operand)));
+    for (const ValueId operand : numbers) hash = chained(hash, index_of(operand));
     for (auto [seen, end] = firsts_.equal_range(hash); seen != end; ++seen) {
       const Equation& other = merged_.equations[seen->second];
-      if (other.recomputation == equation.recomputation &&
-          std::ranges::equal(other.operands, equation.operands, {}, number, number) &&
-          std::ranges::equal(other.results, equation.results, {}, form, form) &&
-          same_operation(other, equation)) {
-        return &other;
+      if (other.recomputation != equation.recomputation || !same_operation(other, equation) ||
+          !std::ranges::equal(other.results, equation.results, {}, form, form)) {
+        continue;
       }
+      std::vector<ValueId> operands = equation.operands;
+      if (commutes && number(operands[0]) != number(other.operands[0]))
+        std::ranges::reverse(operands);
+      if (!std::ranges::equal(other.operands, operands, {}, number, number)) continue;
+      equation.operands = std::move(operands);
+      return &other;
     }
     firsts_.emplace(hash, merged_.equations.size());
     return nullptr;

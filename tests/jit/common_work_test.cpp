@@ -56,6 +56,24 @@ TEST_F(CommonWork, WholeFunctionsCostWhatOneDoes) {
   }
 }
 
+TEST_F(CommonWork, OperandsThatCommuteMayComeInEitherOrder) {
+  using Binary = Tensor (*)(const Operand&, const Operand&);
+  const auto products = [&](Binary f, DType dtype) {
+    const auto twice = [&](const Tensor& x) {
+      const Tensor a = cast(x * 9, dtype), b = cast(w_ * 9, dtype);
+      const auto layer = [&](const Tensor& y) { return matmul(cast(y, DType::f32), w_); };
+      return std::pair{layer(f(f(a, b), 3)), layer(f(3, f(b, a)))};
+    };
+    return count(checked_plan(twice), "product");
+  };
+  for (const Binary f : std::vector<Binary>{operator+, operator*, maximum, minimum})
+    EXPECT_EQ(products(f, DType::f32), 1);
+  for (const Binary f : std::vector<Binary>{operator&, operator|, operator^})
+    EXPECT_EQ(products(f, DType::i32), 1);
+  for (const Binary f : std::vector<Binary>{operator-, operator/, atan2, fmod})
+    EXPECT_EQ(products(f, DType::f32), 2);
+}
+
 TEST_F(CommonWork, CheapWorkIsDoneOnceWithinAStep) {
   const PlanSummary plan = checked_plan([](const Tensor& x) { return (x * 3 + 1) / (x * 3 + 1); });
   EXPECT_THAT(plan.text, testing::HasSubstr("absorbs  multiply, add, divide\n"));
