@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "topos/device.hpp"
-#include "topos/io.hpp"
+#include "topos/files.hpp"
 #include "topos/numerics.hpp"
 
 namespace topos::cli {

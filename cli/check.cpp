@@ -3,6 +3,7 @@
 #include "cli/progress.hpp"
 #include "cli/reference.hpp"
 #include "cli/stopwatch.hpp"
+#include "topos/error.hpp"
 #include "topos/ranks.hpp"
 
 namespace topos::cli {

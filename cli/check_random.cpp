@@ -11,8 +11,7 @@
 #include "cli/stopwatch.hpp"
 #include "core/check/witnesses.hpp"
 #include "core/tensor/fail.hpp"
-#include "topos/conformance.hpp"
-#include "topos/export.hpp"
+#include "topos/counterexamples.hpp"
 #include "topos/ranks.hpp"
 
 namespace topos::cli {

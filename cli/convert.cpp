@@ -4,7 +4,6 @@
 #include "cli/progress.hpp"
 #include "cli/workload.hpp"
 #include "core/tensor/fail.hpp"
-#include "topos/export.hpp"
 #include "topos/ranks.hpp"
 
 namespace topos::cli {

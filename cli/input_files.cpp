@@ -1,16 +1,14 @@
 #include "cli/input_files.hpp"
 
 #include <algorithm>
-#include <limits>
 
 #include <fmt/format.h>
 
 #include "cli/ports.hpp"
 #include "io/formats/context.hpp"
 #include "io/formats/formats.hpp"
-#include "topos/indexing.hpp"
+#include "io/tracing/on_host.hpp"
 #include "topos/ranks.hpp"
-#include "topos/statistics.hpp"
 
 namespace topos::cli {
 
@@ -25,25 +23,6 @@ std::optional<std::int64_t> fixed_length(const io::Dimension& dimension) {
 DType text_dtype(DType dtype) {
   if (dtype == DType::f32 || dtype == DType::i32) return dtype;
   return is_floating(dtype) ? DType::f64 : DType::i64;
-}
-
-/// `given` in the dtype of `port`. As with text, floating values are rounded once, and one that the
-/// dtype cannot hold is an error.
-Tensor converted(const Tensor& given, const io::Port& port, const std::string& file) {
-  if (given.dtype() == port.dtype) return given;
-  const Tensor all = reshape(given.to("cpu"), {given.shape().elements()});
-  const Tensor result = cast(all, port.dtype);
-  const Tensor before = cast(all, DType::f64), after = cast(result, DType::f64);
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  const Tensor lost = is_floating(port.dtype)
-                          ? (abs(after) == kInfinity) & (abs(before) != kInfinity)
-                          : (after != before) | (cast(result, given.dtype()) != all);
-  if (any(lost).item<bool>()) {
-    const Tensor first = argmax(cast(lost, DType::u8), 0);
-    detail::fail("{}: the input {:?} is {}, which cannot hold element {}, {}", file, port.name,
-                 port.dtype, first.item<std::int64_t>(), take(before, first).item<double>());
-  }
-  return from_bytes(result.to_bytes(), port.dtype, given.shape());
 }
 
 /// With a format for each file they pair up. A single one is for those whose names give none.
@@ -145,7 +124,8 @@ LoadedInputs load_inputs(const io::Model& model, const Arguments& arguments) {
     if (!inputs.files.contains(port.name))
       throw miscounted(fmt::format(", with nothing for {:?}", port.name));
     const std::string& path = paths.emplace_back(inputs.files.at(port.name));
-    inputs.tensors[port.name] = converted(files.at(path).load(port), port, path);
+    inputs.tensors[port.name] = io::checked_cast(
+        files.at(path).load(port), port.dtype, fmt::format("{}: the input {:?}", path, port.name));
   }
   io::within(fmt::to_string(fmt::join(paths, ", ")), [&] { model.output_shapes(inputs.tensors); });
   return inputs;

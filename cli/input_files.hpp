@@ -8,7 +8,7 @@
 
 #include "cli/arguments.hpp"
 #include "io/formats/binary.hpp"
-#include "topos/io.hpp"
+#include "topos/model.hpp"
 
 namespace topos::cli {
 

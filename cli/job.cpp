@@ -1,7 +1,9 @@
 #include "cli/job.hpp"
 
 #include <algorithm>
+#include <numeric>
 
+#include "topos/error.hpp"
 #include "topos/ranks.hpp"
 
 namespace topos::cli {
@@ -107,9 +109,11 @@ DeviceCounters Job::own_work() const {
 
 std::int64_t sum_over_ranks(std::int64_t own) {
   if (rank_count() == 1) return own;
+  const DeviceSet hosts = job_devices("cpu");
   const Tensor all = from_parts({tensor<std::int64_t>({own}, {1}).to(kHost)}, {rank_count()},
-                                Placement::split(job_devices("cpu"), 0));
-  return sum(all).item<std::int64_t>();
+                                Placement::split(hosts, 0));
+  const auto each = all.to(Placement::replicated(hosts)).to_vector<std::int64_t>();
+  return std::reduce(each.begin(), each.end());
 }
 
 }  // namespace topos::cli

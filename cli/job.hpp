@@ -6,7 +6,7 @@
 #include <string>
 
 #include "cli/reports.hpp"
-#include "topos/io.hpp"
+#include "topos/model.hpp"
 
 namespace topos::cli {
 

@@ -1,7 +1,6 @@
 #include "cli/chosen_jobs.hpp"
 #include "cli/commands.hpp"
 #include "cli/workload.hpp"
-#include "topos/export.hpp"
 
 namespace topos::cli {
 

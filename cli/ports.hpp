@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "topos/io.hpp"
+#include "topos/model.hpp"
 
 namespace topos::cli {
 

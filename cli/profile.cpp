@@ -5,6 +5,7 @@
 
 #include "cli/median.hpp"
 #include "cli/timed_model.hpp"
+#include "topos/error.hpp"
 #include "topos/ranks.hpp"
 
 namespace topos::cli {

@@ -5,7 +5,7 @@
 #include "cli/progress.hpp"
 #include "core/check/witnesses.hpp"
 #include "io/conformance/witness_model.hpp"
-#include "topos/conformance.hpp"
+#include "topos/counterexamples.hpp"
 #include "topos/ranks.hpp"
 
 namespace topos::cli {

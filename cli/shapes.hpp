@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/arguments.hpp"
-#include "topos/io.hpp"
+#include "topos/model.hpp"
 
 namespace topos::cli {
 

@@ -9,7 +9,6 @@
 #include "cli/shapes.hpp"
 #include "core/tensor/fail.hpp"
 #include "io/conformance/saved_results.hpp"
-#include "topos/export.hpp"
 #include "topos/ranks.hpp"
 
 namespace topos::cli {

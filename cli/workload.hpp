@@ -4,7 +4,7 @@
 
 #include "cli/arguments.hpp"
 #include "cli/reports.hpp"
-#include "topos/io.hpp"
+#include "topos/model.hpp"
 
 namespace topos::cli {
 

@@ -1,5 +1,3 @@
-#include "topos/conformance.hpp"
-
 #include <stdexcept>
 
 #include "core/check/divergence.hpp"
@@ -9,6 +7,7 @@
 #include "io/conformance/generator.hpp"
 #include "io/conformance/passing.hpp"
 #include "io/conformance/shrink.hpp"
+#include "topos/counterexamples.hpp"
 
 namespace topos::io {
 

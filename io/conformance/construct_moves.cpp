@@ -4,6 +4,9 @@
 #include <utility>
 
 #include "io/conformance/generator.hpp"
+#include "topos/control.hpp"
+#include "topos/custom.hpp"
+#include "topos/transforms.hpp"
 
 namespace topos::io::conformance {
 

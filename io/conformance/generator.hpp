@@ -11,7 +11,7 @@
 
 #include "core/ops/support.hpp"
 #include "io/models/random.hpp"
-#include "io/programs/named_program.hpp"
+#include "io/tracing/named_program.hpp"
 
 namespace topos::io::conformance {
 

@@ -4,6 +4,10 @@
 #include <array>
 
 #include "io/conformance/generator.hpp"
+#include "topos/block_sparse.hpp"
+#include "topos/circuit.hpp"
+#include "topos/sparse_ops.hpp"
+#include "topos/statistics.hpp"
 
 namespace topos::io::conformance {
 

@@ -9,9 +9,10 @@
 #include "core/ops/primitives.hpp"
 #include "core/ops/support.hpp"
 #include "core/transforms/derivations.hpp"
-#include "io/formats/on_host.hpp"
 #include "io/models/random.hpp"
-#include "topos/topos.hpp"
+#include "io/tracing/on_host.hpp"
+#include "topos/layouts.hpp"
+#include "topos/sparse_ops.hpp"
 
 namespace topos::io::conformance {
 

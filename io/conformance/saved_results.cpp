@@ -3,7 +3,8 @@
 #include "io/formats/checksum.hpp"
 #include "io/formats/formats.hpp"
 #include "io/formats/sealed.hpp"
-#include "io/programs/named_program.hpp"
+#include "io/tracing/named_program.hpp"
+#include "topos/tree.hpp"
 
 namespace topos::io {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "io/formats/binary.hpp"
 #include "topos/api.hpp"
-#include "topos/io.hpp"
+#include "topos/model.hpp"
 
 namespace topos::io {
 

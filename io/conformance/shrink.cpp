@@ -4,7 +4,7 @@
 
 #include "core/check/divergence.hpp"
 #include "core/control/support.hpp"
-#include "io/formats/on_host.hpp"
+#include "io/tracing/on_host.hpp"
 
 namespace topos::io::conformance {
 

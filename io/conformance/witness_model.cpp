@@ -1,7 +1,7 @@
 #include "io/conformance/witness_model.hpp"
 
 #include "core/check/witnesses.hpp"
-#include "io/programs/named_program.hpp"
+#include "io/tracing/named_program.hpp"
 
 namespace topos::io {
 

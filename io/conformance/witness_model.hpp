@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "topos/api.hpp"
-#include "topos/io.hpp"
+#include "topos/model.hpp"
 
 namespace topos::io {
 

@@ -6,7 +6,7 @@
 #include "core/tensor/state.hpp"
 #include "io/formats/context.hpp"
 #include "io/formats/limits.hpp"
-#include "io/formats/on_host.hpp"
+#include "io/tracing/on_host.hpp"
 
 namespace topos::io {
 
@@ -76,8 +76,7 @@ Tensor read_elements(InputFile& file, const Stored& stored) {
     return detail::host_tensor(stored.dtype, stored.shape, std::move(buffer));
   const Shape reversed =
       std::vector(stored.shape.lengths().rbegin(), stored.shape.lengths().rend());
-  const Tensor transposed = detail::host_tensor(stored.dtype, reversed, std::move(buffer));
-  return compute_on_host([&] { return std::vector{transpose(transposed)}; }).front();
+  return transpose_on_host(detail::host_tensor(stored.dtype, reversed, std::move(buffer)));
 }
 
 }  // namespace topos::io

@@ -11,7 +11,7 @@
 
 #include "io/formats/file.hpp"
 #include "io/formats/output_file.hpp"
-#include "topos/io.hpp"
+#include "topos/files.hpp"
 
 namespace topos::io {
 

@@ -7,10 +7,9 @@
 #include "io/formats/binary.hpp"
 #include "io/formats/context.hpp"
 #include "io/formats/file.hpp"
-#include "io/formats/on_host.hpp"
 #include "io/formats/sealed.hpp"
+#include "io/tracing/on_host.hpp"
 #include "topos/block_sparse.hpp"
-#include "topos/padic.hpp"
 
 namespace topos::detail {
 namespace {
@@ -132,10 +131,6 @@ void NameVisitor::enter(const Branch& branch) { open_.push_back(branch.name()); 
 void NameVisitor::leaf(const Tensor& /*tensor*/) { names_.push_back(name()); }
 
 std::string NameVisitor::name() const { return fmt::format("{}", fmt::join(open_, ".")); }
-
-void OutlineVisitor::lies_over(const PadicRing& ring) {
-  domains_[name()] = "numbers of " + to_string(ring);
-}
 
 void OutlineVisitor::lies_over(const Cover& cover) {
   const CoverState& state = CoverState::of(cover);

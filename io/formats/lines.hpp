@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/tensor/fail.hpp"
-#include "topos/io.hpp"
+#include "topos/files.hpp"
 
 namespace topos::io {
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "io/formats/lines.hpp"
-#include "topos/io.hpp"
+#include "topos/files.hpp"
 
 namespace topos::io {
 

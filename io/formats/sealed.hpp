@@ -11,7 +11,7 @@
 
 #include "io/formats/binary.hpp"
 #include "io/formats/file.hpp"
-#include "topos/io.hpp"
+#include "topos/files.hpp"
 
 namespace topos::io {
 

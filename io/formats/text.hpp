@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-#include "topos/io.hpp"
+#include "topos/files.hpp"
 
 namespace topos::io {
 

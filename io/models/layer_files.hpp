@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "topos/io.hpp"
+#include "topos/model.hpp"
 
 namespace topos::io {
 

@@ -13,6 +13,7 @@
 #include "io/models/networks.hpp"
 #include "io/onnx/define.hpp"
 #include "io/programs/file.hpp"
+#include "topos/ops.hpp"
 
 namespace topos::io {
 

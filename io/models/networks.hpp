@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "io/models/random.hpp"
-#include "topos/io.hpp"
+#include "topos/model.hpp"
 
 namespace topos::io {
 

@@ -2,9 +2,9 @@
 #include <memory>
 
 #include "core/tensor/state.hpp"
-#include "io/formats/on_host.hpp"
 #include "io/models/networks.hpp"
 #include "io/models/parallel.hpp"
+#include "io/tracing/on_host.hpp"
 
 namespace topos::io {
 

@@ -5,10 +5,10 @@
 
 #include "io/formats/context.hpp"
 #include "io/formats/file.hpp"
-#include "io/formats/on_host.hpp"
 #include "io/models/networks.hpp"
 #include "io/onnx/interpreter.hpp"
 #include "io/onnx/operators/support.hpp"
+#include "io/tracing/on_host.hpp"
 
 namespace topos::io::onnx {
 

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "io/onnx/narrow.hpp"
-#include "topos/io.hpp"
+#include "topos/model.hpp"
 
 namespace topos::io::onnx {
 

@@ -5,8 +5,8 @@
 #include "core/tensor/state.hpp"
 #include "io/formats/context.hpp"
 #include "io/formats/limits.hpp"
-#include "io/formats/on_host.hpp"
 #include "io/onnx/operators/support.hpp"
+#include "io/tracing/on_host.hpp"
 
 namespace topos::io::onnx {
 

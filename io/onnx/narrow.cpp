@@ -5,7 +5,7 @@
 #include <limits>
 #include <vector>
 
-#include "io/formats/on_host.hpp"
+#include "io/tracing/on_host.hpp"
 #include "topos/ops.hpp"
 
 namespace topos::io::onnx {

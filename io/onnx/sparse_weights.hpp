@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "topos/io.hpp"
+#include "topos/files.hpp"
 
 namespace topos::io::onnx {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <variant>
 
-#include "io/programs/named_program.hpp"
+#include "io/tracing/named_program.hpp"
 
 namespace topos::io {
 

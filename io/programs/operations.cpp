@@ -1,6 +1,7 @@
 #include "io/programs/operations.hpp"
 
-#include "core/control/support.hpp"
+#include "core/control/reports.hpp"
+#include "core/ops/primitives.hpp"
 #include "core/runtime/catalog.hpp"
 #include "io/programs/schema.hpp"
 

@@ -8,7 +8,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/circuit/primitive.hpp"
-#include "core/control/support.hpp"
+#include "core/program/checks.hpp"
+#include "core/program/verify.hpp"
 #include "core/tensor/sparse.hpp"
 #include "io/formats/context.hpp"
 #include "io/formats/limits.hpp"
@@ -17,6 +18,7 @@
 #include "io/programs/file.hpp"
 #include "io/programs/operations.hpp"
 #include "io/programs/stored.hpp"
+#include "topos/detail/transform_calls.hpp"
 
 namespace topos::io {
 

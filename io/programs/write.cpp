@@ -6,14 +6,14 @@
 #include <nlohmann/json.hpp>
 
 #include "core/ops/primitives.hpp"
-#include "core/transforms/derivations.hpp"
+#include "core/program/construct_rules.hpp"
+#include "core/program/items.hpp"
 #include "io/formats/context.hpp"
 #include "io/formats/formats.hpp"
 #include "io/programs/container.hpp"
 #include "io/programs/file.hpp"
 #include "io/programs/operations.hpp"
 #include "io/programs/stored.hpp"
-#include "topos/export.hpp"
 
 namespace topos::io {
 

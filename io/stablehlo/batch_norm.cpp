@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/ops/moments.hpp"
 #include "core/ops/primitives.hpp"
 #include "core/tensor/fail.hpp"
 #include "io/stablehlo/scope.hpp"

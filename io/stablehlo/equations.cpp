@@ -3,10 +3,11 @@
 #include <limits>
 #include <numeric>
 
-#include "core/ops/moments.hpp"
-#include "core/ops/support.hpp"
-#include "io/formats/on_host.hpp"
+#include "core/ops/primitives.hpp"
+#include "core/tensor/axes.hpp"
+#include "core/tensor/fail.hpp"
 #include "io/stablehlo/scope.hpp"
+#include "io/tracing/on_host.hpp"
 
 namespace topos::io::stablehlo {
 

@@ -1,11 +1,8 @@
 #include "io/stablehlo/module.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <iterator>
-#include <ranges>
 
-#include "core/tensor/dispatch.hpp"
 #include "core/tensor/fail.hpp"
 #include "core/tensor/names.hpp"
 

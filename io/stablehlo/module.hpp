@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "core/tensor/function_ref.hpp"
-#include "topos/ops.hpp"
+#include "topos/tensor.hpp"
 
 namespace topos::io::stablehlo {
 

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <limits>
 
-#include "core/ops/support.hpp"
-#include "io/formats/on_host.hpp"
+#include "core/ops/primitives.hpp"
+#include "core/ops/to_tensor.hpp"
+#include "core/tensor/axes.hpp"
+#include "core/tensor/fail.hpp"
+#include "io/tracing/on_host.hpp"
 
 namespace topos::io::stablehlo {
 namespace {

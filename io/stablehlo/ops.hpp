@@ -9,6 +9,7 @@
 
 #include "core/program/primitive.hpp"
 #include "io/stablehlo/module.hpp"
+#include "topos/operand.hpp"
 
 namespace topos::io::stablehlo {
 

@@ -4,12 +4,15 @@
 #include <limits>
 #include <map>
 
-#include "core/control/support.hpp"
 #include "core/ops/primitives.hpp"
+#include "core/program/items.hpp"
+#include "core/tensor/axes.hpp"
+#include "core/tensor/fail.hpp"
 #include "core/tensor/float_mode.hpp"
-#include "io/programs/named_program.hpp"
+#include "core/tensor/lists.hpp"
+#include "core/tensor/map_to_vector.hpp"
 #include "io/stablehlo/scope.hpp"
-#include "topos/export.hpp"
+#include "io/tracing/named_program.hpp"
 
 namespace topos::io {
 namespace stablehlo {

@@ -4,8 +4,9 @@
 
 #include <algorithm>
 
-#include "core/ops/support.hpp"
 #include "core/plan/heavy.hpp"
+#include "core/tensor/axes.hpp"
+#include "core/tensor/fail.hpp"
 #include "core/tensor/names.hpp"
 #include "io/stablehlo/scope.hpp"
 

@@ -5,6 +5,7 @@
 // A leaf is named by its path, such as "model.layers.0.weight". A SparseTensor is the tensors
 // NAME.offsets, NAME.columns, NAME.shape and NAME.values.
 
+#include <concepts>
 #include <filesystem>
 #include <map>
 #include <string>
@@ -54,7 +55,9 @@ std::vector<std::string> leaf_names(const Tree& tree) {
 
 class TOPOS_API OutlineVisitor : public NameVisitor {
  public:
-  void lies_over(const PadicRing& ring);
+  void lies_over(const std::same_as<PadicRing> auto& ring) {
+    domains_[name()] = "numbers of " + to_string(ring);
+  }
   void lies_over(const Cover& cover);
   TreeOutline outline() { return {take(), std::move(domains_)}; }
 

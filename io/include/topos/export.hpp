@@ -1,8 +1,8 @@
 #pragma once
 
-// Programs that leave the process: as .topos files, and as StableHLO. Link with topos::io.
+// Makes a model of a function, which can then leave the process as a .topos file or as StableHLO.
+// Link with topos::io.
 
-#include <filesystem>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -49,33 +49,5 @@ Model trace_model(Function&& function, const Args&... args) {
   return detail::model_of_call(detail::erase_call(naming, arguments), detail::leaf_names(arguments),
                                results, sizeof...(args) == 1);
 }
-
-struct SaveOptions {
-  /// Inputs that fix the model's dynamic dimensions, in place of `default_lengths`. A sparse
-  /// network's batch stays dynamic, and takes theirs as its default.
-  NamedTensors inputs;
-  /// Also stores their elements, which `generate_inputs` then gives for the seed 0. A sparse
-  /// network ignores this, and generates records as it did before.
-  bool keeps_inputs = false;
-};
-
-/// Writes a `.topos` file, which `load_model` reads in this release and in every later one. It
-/// appears whole or not at all, and its bytes depend on the model and the options alone. It holds
-/// no placement: moves inside the function are left out, and constants are saved whole.
-TOPOS_API void save_model(const std::filesystem::path& path, const Model& model,
-                          const SaveOptions& options = {});
-
-/// Throws now what `save_model` would later throw for the path alone. It leaves nothing behind.
-TOPOS_API void check_model_writable(const std::filesystem::path& path);
-
-/// Whether `generate_inputs` gives, for the seed 0, inputs that were traced or saved with the
-/// model.
-TOPOS_API bool keeps_inputs(const Model& model);
-
-/// A StableHLO module for the shapes of `inputs`. Its `@main` takes the model's inputs and gives
-/// its outputs, in their order. Throws InputError, naming the operation, for a circuit or a
-/// `require`. If one of the library's own checks of indices and counts fails, floating results are
-/// NaN.
-TOPOS_API std::string to_stablehlo(const Model& model, const NamedTensors& inputs);
 
 }  // namespace topos::io

@@ -1,6 +1,5 @@
 #include "io/onnx/operators/activations.hpp"
 
-#include <cmath>
 #include <numbers>
 
 #include "core/ops/strong_zeros.hpp"

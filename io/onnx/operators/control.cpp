@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "core/tensor/state.hpp"
-#include "io/formats/on_host.hpp"
 #include "io/onnx/operators/support.hpp"
+#include "io/tracing/on_host.hpp"
 #include "topos/indexing.hpp"
 #include "topos/transforms.hpp"
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "io/formats/on_host.hpp"
 #include "io/onnx/dtypes.hpp"
 #include "io/onnx/operators/support.hpp"
+#include "io/tracing/on_host.hpp"
 
 namespace topos::io::onnx {
 

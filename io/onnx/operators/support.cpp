@@ -5,7 +5,7 @@
 
 #include "core/tensor/state.hpp"
 #include "io/formats/limits.hpp"
-#include "io/formats/on_host.hpp"
+#include "io/tracing/on_host.hpp"
 
 namespace topos::io::onnx {
 

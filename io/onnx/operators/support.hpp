@@ -8,6 +8,7 @@
 #include "core/tensor/fail.hpp"
 #include "io/onnx/operators/call.hpp"
 #include "io/onnx/operators/table.hpp"
+#include "topos/statistics.hpp"
 
 namespace topos::io::onnx {
 

@@ -1,4 +1,4 @@
-#include "io/programs/named_program.hpp"
+#include "io/tracing/named_program.hpp"
 
 #include <algorithm>
 #include <unordered_map>
@@ -7,7 +7,7 @@
 #include "core/tensor/view.hpp"
 #include "io/formats/file.hpp"
 #include "io/models/networks.hpp"
-#include "io/programs/replay.hpp"
+#include "io/tracing/replay.hpp"
 #include "topos/export.hpp"
 
 namespace topos::io {

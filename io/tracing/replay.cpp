@@ -1,4 +1,4 @@
-#include "io/programs/replay.hpp"
+#include "io/tracing/replay.hpp"
 
 #include <algorithm>
 #include <array>
