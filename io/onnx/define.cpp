@@ -46,7 +46,7 @@ class Importer {
     const Random random(Purpose::records, position - graph_.inputs.begin(), seed);
     if (!is_floating(port.dtype))
       return generate_input(port.dtype, shape, random, index_bound(port));
-    const NarrowType* const narrow = graph_.narrow.type_of(port.name);
+    const NarrowType* const narrow = graph_.values.at(port.name);
     if (narrow == nullptr) return generate_input(port.dtype, shape, random);
     const Tensor values = generate_input(DType::f32, shape, random);
     return compute_on_host([&] { return std::vector{narrowed(values, *narrow)}; }).front();
@@ -65,7 +65,7 @@ class Importer {
 
   void check_narrow_inputs(const NamedTensors& inputs) const {
     for (const auto& [name, input] : inputs) {
-      if (const NarrowType* const type = graph_.narrow.type_of(name)) {
+      if (const NarrowType* const type = graph_.values.at(name)) {
         require(is_value_of(input, *type),
                 fmt::format("{}: the input {} has an element that is not a value of {}", file_,
                             excerpt(name), type->name));

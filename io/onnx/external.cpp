@@ -78,17 +78,15 @@ Tensor ExternalData::read(const std::map<std::string, std::string>& entries, con
               file.remaining());
   }
   if (!checksum.empty()) {
-    InputFile whole(path);
-    if (!checksums_.contains(path)) checksums_[path] = checksum_of(whole, whole.remaining());
+    if (!checksums_.contains(path)) checksums_[path] = checksum_of(file, file.size());
     // ONNX defines it as the file's, but it stands among the entries of one tensor.
-    InputFile part(path);
-    part.skip(offset);
-    if (checksum != checksums_[path] && checksum != checksum_of(part, length)) {
+    file.seek(offset);
+    if (checksum != checksums_[path] && checksum != checksum_of(file, length)) {
       file.fail("the model expects the SHA-1 checksum {}, but the file has {}", excerpt(checksum),
                 checksums_[path]);
     }
   }
-  file.skip(offset);
+  file.seek(offset);
   return read_elements(file, stored);
 }
 

@@ -9,6 +9,7 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <unordered_map>
 #include <variant>
 #include <vector>
 
@@ -39,23 +40,6 @@ struct NarrowResult {
   bool wraps = false;
 };
 
-/// The values that have a narrow type.
-class NarrowValues {
- public:
-  void note(const std::string& name, const NarrowType* type) {
-    if (type != nullptr) types_[name] = type;
-  }
-
-  /// Null for any other value.
-  const NarrowType* type_of(const std::string& name) const {
-    const auto found = types_.find(name);
-    return found != types_.end() ? found->second : nullptr;
-  }
-
- private:
-  std::map<std::string, const NarrowType*> types_;
-};
-
 struct Node {
   /// For messages: its name or number, and its operator.
   std::string label;
@@ -81,7 +65,8 @@ struct Graph {
   std::vector<Port> outputs;
   NamedTensors initializers;
   std::vector<Node> nodes;
-  NarrowValues narrow;
+  /// Each value that it defines or captures, with its narrow type or else null.
+  std::unordered_map<std::string, const NarrowType*> values;
   /// The values of the enclosing graph that a body reads, at any depth.
   std::set<std::string> captures;
 };

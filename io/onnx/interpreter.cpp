@@ -59,10 +59,7 @@ std::optional<std::vector<Value>> values_on_host(detail::FunctionRef<std::vector
 std::vector<Value> Interpreter::run(const Graph& graph, Values values) {
   values.insert(graph.initializers.begin(), graph.initializers.end());
   for (const Node& node : graph.nodes) within(node.label, [&] { apply(graph, node, values); });
-  std::vector<Value> outputs;
-  outputs.reserve(graph.outputs.size());
-  for (const Port& port : graph.outputs) outputs.push_back(values.at(port.name));
-  return outputs;
+  return map_to_vector(graph.outputs, [&](const Port& port) { return values.at(port.name); });
 }
 
 std::vector<Value> Interpreter::run_body(const Graph& body, std::vector<Value> inputs,

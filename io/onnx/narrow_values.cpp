@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/tensor/fail.hpp"
+#include "core/tensor/map_to_vector.hpp"
 #include "io/onnx/operators/table.hpp"
 
 namespace topos::io::onnx {
@@ -27,11 +28,10 @@ constexpr auto kWrapping = std::to_array<std::string_view>(
 
 }  // namespace
 
-NarrowResult narrow_result_of(const Node& node, const NarrowValues& values,
-                              const NarrowType* stated) {
-  std::vector<const NarrowType*> types(node.inputs.size());
-  std::ranges::transform(node.inputs, types.begin(),
-                         [&](const std::string& name) { return values.type_of(name); });
+NarrowResult narrow_result_of(const Node& node, const Graph& graph, const NarrowType* stated) {
+  const auto types = detail::map_to_vector(node.inputs, [&](const std::string& name) {
+    return name.empty() ? nullptr : graph.values.at(name);
+  });
   const auto narrow = std::ranges::find_if(types, [](const auto* type) { return type != nullptr; });
   const std::string_view name = node.op->name;
   const auto among = [&](const auto& names) { return std::ranges::count(names, name) > 0; };

@@ -25,10 +25,8 @@ std::string name_at(const std::vector<Port>& ports, std::size_t index) {
 }  // namespace
 
 Need Needs::of(const Graph& graph, const std::string& name) const {
-  const auto names = needs_.find(&graph);
-  if (names == needs_.end()) return Need::none;
-  const auto found = names->second.find(name);
-  return found != names->second.end() ? found->second : Need::none;
+  const auto found = needs_.find({&graph, name});
+  return found != needs_.end() ? found->second : Need::none;
 }
 
 Need Needs::of(const Graph& graph, const Node& node) const {
@@ -39,7 +37,7 @@ Need Needs::of(const Graph& graph, const Node& node) const {
 
 bool Needs::raise(const Graph& graph, const std::string& name, Need need) {
   if (name.empty() || need <= of(graph, name)) return false;
-  needs_[&graph][name] = need;
+  needs_[{&graph, name}] = need;
   return true;
 }
 

@@ -40,7 +40,7 @@ class Needs {
   void analyse_branches(const Graph& graph, const Node& node);
   void analyse_loop(const Graph& graph, const Node& node);
 
-  std::map<const Graph*, std::map<std::string, Need>> needs_;
+  std::map<std::pair<const Graph*, std::string>, Need> needs_;
   std::set<const Node*> unrolled_;
 };
 

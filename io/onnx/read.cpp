@@ -5,7 +5,6 @@
 #include <limits>
 #include <set>
 #include <span>
-#include <unordered_set>
 
 #include "io/formats/context.hpp"
 #include "io/formats/limits.hpp"
@@ -211,23 +210,22 @@ class GraphReader {
     // A body may hide any outer value but a weight, which products look up by its name.
     const GraphReader* model = this;
     while (model->outer_ != nullptr) model = model->outer_;
-    if (!defined_.insert(name).second || model->graph_.initializers.contains(name))
+    if (!graph_.values.emplace(name, nullptr).second || model->graph_.initializers.contains(name))
       fail("the value {} is defined twice", excerpt(name));
   }
 
   void check_defined(const std::string& name) {
-    if (defined_.contains(name)) return;
+    if (graph_.values.contains(name)) return;
     if (outer_ == nullptr) fail("nothing defines the value {}", excerpt(name));
     outer_->check_defined(name);
-    defined_.insert(name);
     graph_.captures.insert(name);
-    graph_.narrow.note(name, outer_->graph_.narrow.type_of(name));
+    graph_.values[name] = outer_->graph_.values.at(name);
   }
 
   void add_initializer(const std::string& name, const proto::TensorProto& tensor) {
     define(name);
     graph_.initializers[name] = to_tensor(tensor, external_);
-    graph_.narrow.note(name, narrow_type_of(tensor.data_type()));
+    graph_.values[name] = narrow_type_of(tensor.data_type());
   }
 
   /// Older models list their initializers among the inputs.
@@ -236,14 +234,14 @@ class GraphReader {
     define(name);
     if (outer_ != nullptr) return graph_.inputs.push_back({name});
     graph_.inputs.push_back(to_port(value));
-    graph_.narrow.note(name, declared_narrow_type(value));
+    graph_.values[name] = declared_narrow_type(value);
   }
 
   void add_output(const std::string& name, const proto::ValueInfoProto& value) {
     graph_.outputs.push_back(outer_ != nullptr ? Port{name} : to_port(value));
     check_defined(name);
     const NarrowType* const declared = declared_narrow_type(value);
-    const NarrowType* const found = graph_.narrow.type_of(name);
+    const NarrowType* const found = graph_.values.at(name);
     if (outer_ != nullptr && found != nullptr)
       fail("the dtype {} is not supported as the output of a body", found->name);
     if (declared == found) return;
@@ -270,9 +268,9 @@ class GraphReader {
       if (!name.empty()) define(name);
     }
     check_attributes(node);
-    node.narrow = narrow_result_of(node, graph_.narrow, stated_narrow_type(source));
+    node.narrow = narrow_result_of(node, graph_, stated_narrow_type(source));
     for (const std::string& name : node.outputs) {
-      if (!name.empty()) graph_.narrow.note(name, node.narrow.type);
+      if (!name.empty()) graph_.values[name] = node.narrow.type;
     }
     graph_.nodes.push_back(std::move(node));
   }
@@ -280,7 +278,6 @@ class GraphReader {
   ExternalData& external_;
   GraphReader* outer_;
   Graph graph_;
-  std::unordered_set<std::string> defined_;
 };
 
 }  // namespace

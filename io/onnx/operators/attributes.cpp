@@ -30,59 +30,25 @@ AttributeRule AttributeRule::required() const {
 
 namespace {
 
-template <class T>
-const T& expect_type(std::string_view name, const Attribute& value) {
+void check_type(const AttributeRule& rule, const Attribute& value) {
   constexpr std::array<const char*, std::variant_size_v<Attribute>> kTypes{
       "an integer",         "a float",          "a string",          "a tensor",
       "a list of integers", "a list of floats", "a list of strings", "a graph"};
-  if (!std::holds_alternative<T>(value)) {
-    fail("expected {} to be {}, found {}", name, kTypes[Attribute(std::in_place_type<T>).index()],
-         kTypes[value.index()]);
-  }
-  return std::get<T>(value);
-}
-
-void check_word(const AttributeRule& rule, const std::string& given) {
-  if (!rule.words.empty() && std::ranges::count(rule.words, given) == 0) {
-    fail("the {} {} is not supported; expected one of {}", rule.name, excerpt(given),
-         fmt::join(rule.words, ", "));
-  }
+  const auto type =
+      static_cast<std::size_t>(rule.kind < RuleKind::flag ? rule.kind : RuleKind::integer);
+  if (value.index() != type)
+    fail("expected {} to be {}, found {}", rule.name, kTypes[type], kTypes[value.index()]);
 }
 
 void check_value(const AttributeRule& rule, const Attribute& value) {
-  switch (rule.kind) {
-    case RuleKind::integer:
-      expect_type<std::int64_t>(rule.name, value);
-      break;
-    case RuleKind::flag:
-      if (const auto given = expect_type<std::int64_t>(rule.name, value); given < 0 || given > 1) {
-        fail("expected {} to be 0 or 1, found {}", rule.name, given);
-      }
-      break;
-    case RuleKind::dtype:
-      dtype_of(expect_type<std::int64_t>(rule.name, value));
-      break;
-    case RuleKind::real:
-      expect_type<double>(rule.name, value);
-      break;
-    case RuleKind::text:
-      check_word(rule, expect_type<std::string>(rule.name, value));
-      break;
-    case RuleKind::tensor:
-      expect_type<Tensor>(rule.name, value);
-      break;
-    case RuleKind::integers:
-      expect_type<Integers>(rule.name, value);
-      break;
-    case RuleKind::reals:
-      expect_type<Reals>(rule.name, value);
-      break;
-    case RuleKind::words:
-      expect_type<Words>(rule.name, value);
-      break;
-    case RuleKind::graph:
-      expect_type<GraphRef>(rule.name, value);
-      break;
+  const auto* const number = std::get_if<std::int64_t>(&value);
+  if (rule.kind == RuleKind::flag && (*number < 0 || *number > 1))
+    fail("expected {} to be 0 or 1, found {}", rule.name, *number);
+  if (rule.kind == RuleKind::dtype) dtype_of(*number);
+  const auto* const word = std::get_if<std::string>(&value);
+  if (!rule.words.empty() && std::ranges::count(rule.words, *word) == 0) {
+    fail("the {} {} is not supported; expected one of {}", rule.name, excerpt(*word),
+         fmt::join(rule.words, ", "));
   }
 }
 
@@ -99,6 +65,7 @@ void check_attributes(const Node& node) {
     if (rule == rules.end()) {
       fail("the attribute {} is not supported at opset {}", excerpt(name), opset);
     }
+    check_type(*rule, value);
     check_value(*rule, value);
   }
   for (const AttributeRule& rule : rules) {

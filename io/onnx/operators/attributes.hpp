@@ -20,17 +20,18 @@ struct Meaning {
 };
 
 struct AttributeRule {
+  /// All but the last two are in the order of the types of Attribute. Those two are integers.
   enum class Kind : std::uint8_t {
     integer,
-    flag,
-    dtype,
     real,
     text,
     tensor,
     integers,
     reals,
     words,
-    graph
+    graph,
+    flag,
+    dtype
   };
 
   AttributeRule since(int opset) const;

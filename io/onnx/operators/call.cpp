@@ -95,6 +95,4 @@ const Attribute* Call::find(std::string_view name) {
   return &found->second;
 }
 
-void Call::fail_missing(std::string_view name) { fail("the attribute {} is missing", name); }
-
 }  // namespace topos::io::onnx

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/tensor/fail.hpp"
 #include "io/onnx/graph.hpp"
 #include "io/onnx/operators/attributes.hpp"
 #include "io/onnx/sparse_weights.hpp"
@@ -64,7 +65,7 @@ class Call {
   template <class T>
   T required(std::string_view name) {
     std::optional<T> value = attribute<T>(name);
-    if (!value) fail_missing(name);
+    if (!value) detail::fail("the attribute {} is missing", name);
     return *std::move(value);
   }
 
@@ -87,7 +88,6 @@ class Call {
 
  private:
   const Attribute* find(std::string_view name);
-  [[noreturn]] static void fail_missing(std::string_view name);
 
   const Node& node_;
   std::vector<std::optional<Value>> inputs_;

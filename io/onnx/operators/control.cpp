@@ -21,14 +21,11 @@ using ValueList = std::vector<Value>;
 constexpr std::int64_t kUnbounded = detail::kLongestAxis;
 
 List as_tensors(std::span<const Value> values) {
-  List tensors;
-  tensors.reserve(values.size());
-  for (const Value& value : values) {
+  return map_to_vector(values, [](const Value& value) {
     if (std::holds_alternative<Sequence>(value))
       fail("a sequence that depends on values at run time is not supported");
-    tensors.push_back(as_tensor(value));
-  }
-  return tensors;
+    return as_tensor(value);
+  });
 }
 
 /// Known tensors give a known one, which a shape may then depend on.

@@ -95,11 +95,10 @@ Tensor lower_gather_nd(Call& call) {
   return take(rows.table, rows.indices, 0, OutOfRange::zero);
 }
 
-using Combine = Tensor (*)(const Operand&, const Operand&);
-
 /// Combines each row with all its updates. Once they are sorted by row, each update takes in those
 /// before it at doubling distances, so the last of a row's, which `scatter` keeps, holds them all.
-Tensor scatter_combined(const Rows& rows, const Tensor& updates, Combine combine) {
+template <Tensor (*combine)(const Operand&, const Operand&)>
+Tensor scatter_combined(const Rows& rows, const Tensor& updates) {
   const auto pick = [](const Tensor& x, const Tensor& at) {
     return take(x, at, 0, OutOfRange::zero);
   };
@@ -122,33 +121,23 @@ Tensor scatter_combined(const Rows& rows, const Tensor& updates, Combine combine
                  OutOfRange::zero);
 }
 
-enum class Merge : std::uint8_t { none, add, mul, max, min };
-
-constexpr auto kMerges = std::to_array<Meaning<Merge>>({{"none", Merge::none},
-                                                        {"add", Merge::add},
-                                                        {"mul", Merge::mul},
-                                                        {"max", Merge::max},
-                                                        {"min", Merge::min}});
-
-Tensor merged(const Rows& rows, const Tensor& updates, Merge merge) {
-  switch (merge) {
-    case Merge::none:
-      break;
-    case Merge::add:
-      return scatter_add(rows.table, rows.indices, updates, 0, OutOfRange::zero);
-    case Merge::mul:
-      return scatter_combined(rows, updates, operator*);
-    case Merge::max:
-      return scatter_combined(rows, updates, maximum);
-    case Merge::min:
-      return scatter_combined(rows, updates, minimum);
-  }
-  return scatter(rows.table, rows.indices, updates, 0, OutOfRange::zero);
+/// `write` is `scatter` or `scatter_add`.
+template <auto write>
+Tensor scatter_directly(const Rows& rows, const Tensor& updates) {
+  return write(rows.table, rows.indices, updates, 0, OutOfRange::zero);
 }
 
+using Merge = Tensor (*)(const Rows& rows, const Tensor& updates);
+
+constexpr auto kMerges = std::to_array<Meaning<Merge>>({{"none", scatter_directly<scatter>},
+                                                        {"add", scatter_directly<scatter_add>},
+                                                        {"mul", scatter_combined<(operator*)>},
+                                                        {"max", scatter_combined<maximum>},
+                                                        {"min", scatter_combined<minimum>}});
+
 Tensor scatter_rows(Call& call, const Rows& rows) {
-  return reshape(merged(rows, call.input(2), call.choice("reduction", kMerges)),
-                 call.input(0).shape());
+  const Merge merge = call.choice("reduction", kMerges);
+  return reshape(merge(rows, call.input(2)), call.input(0).shape());
 }
 
 Tensor lower_scatter_nd(Call& call) {

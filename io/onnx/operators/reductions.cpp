@@ -13,9 +13,7 @@ namespace {
 using Reduction = Tensor (*)(const Tensor&, const Axes&, ReduceOptions);
 
 std::int64_t count_over(const Tensor& x, const Axes& axes) {
-  Integers lengths;
-  for (const int axis : axes) lengths.push_back(x.shape()[axis]);
-  return product_of(lengths);
+  return product_of(map_to_vector(axes, [&](int axis) { return x.shape()[axis]; }));
 }
 
 Tensor as_real(const Tensor& x) { return is_floating(x.dtype()) ? x : cast(x, DType::f64); }

@@ -14,7 +14,7 @@ namespace {
 constexpr double kLongestResized = 1 << 24;
 
 enum class Interpolation : std::uint8_t { nearest, linear, cubic };
-enum class Rounding : std::uint8_t { half_down, half_up, floor, ceil };
+using Rounding = double (*)(double source);
 enum class Aspect : std::uint8_t { stretch, not_larger, not_smaller };
 enum class Mapping : std::uint8_t {
   half_pixel,
@@ -34,11 +34,11 @@ constexpr auto kInterpolations =
                                            {"linear", Interpolation::linear},
                                            {"cubic", Interpolation::cubic}});
 
-constexpr auto kRoundings =
-    std::to_array<Meaning<Rounding>>({{"round_prefer_floor", Rounding::half_down},
-                                      {"round_prefer_ceil", Rounding::half_up},
-                                      {"floor", Rounding::floor},
-                                      {"ceil", Rounding::ceil}});
+constexpr auto kRoundings = std::to_array<Meaning<Rounding>>(
+    {{"round_prefer_floor", [](double source) { return std::ceil(source - 0.5); }},
+     {"round_prefer_ceil", [](double source) { return std::floor(source + 0.5); }},
+     {"floor", [](double source) { return std::floor(source); }},
+     {"ceil", [](double source) { return std::ceil(source); }}});
 
 constexpr auto kAspects = std::to_array<Meaning<Aspect>>({{"stretch", Aspect::stretch},
                                                           {"not_larger", Aspect::not_larger},
@@ -57,7 +57,7 @@ constexpr auto kMappings =
 struct Method {
   Interpolation interpolation = Interpolation::nearest;
   Mapping mapping = Mapping::asymmetric;
-  Rounding rounding = Rounding::floor;
+  Rounding rounding = [](double source) { return std::floor(source); };
   double cubic_coefficient = 0;
   bool exclude_outside = false;
   bool antialias = false;
@@ -103,12 +103,6 @@ double source_of(double position, const Stretch& stretch, Mapping mapping) {
   return centred;
 }
 
-double nearest_to(double source, Rounding rounding) {
-  if (rounding == Rounding::half_down) return std::ceil(source - 0.5);
-  if (rounding == Rounding::half_up) return std::floor(source + 0.5);
-  return rounding == Rounding::floor ? std::floor(source) : std::ceil(source);
-}
-
 /// The triangle, or Keys's cubic.
 double filter_at(double distance, const Method& method) {
   if (method.interpolation == Interpolation::linear) return std::max(1 - distance, 0.0);
@@ -119,10 +113,9 @@ double filter_at(double distance, const Method& method) {
 
 /// Positions beyond the ends read the elements at the ends.
 Tensor read_at(const Tensor& x, const Reals& places, const Stretch& stretch) {
-  Integers indices;
-  for (const double place : places) {
-    indices.push_back(static_cast<std::int64_t>(std::clamp(place, 0.0, stretch.from - 1)));
-  }
+  const Integers indices = map_to_vector(places, [&](double place) {
+    return static_cast<std::int64_t>(std::clamp(place, 0.0, stretch.from - 1));
+  });
   return take(x, tensor(indices, {std::ssize(indices)}), stretch.axis, OutOfRange::clamp);
 }
 
@@ -179,14 +172,12 @@ Tensor resize(const Tensor& image, const std::vector<Stretch>& stretches, const 
   Tensor inside = scalar(true);
   for (const Stretch& stretch : stretches) {
     if (stretch.scaled == stretch.from && stretch.start == 0 && stretch.end == 1) continue;
-    Reals sources = sources_of(stretch, method.mapping);
+    const Reals sources = sources_of(stretch, method.mapping);
     const Tensor source =
         along_axis(tensor(sources, {std::ssize(sources)}), stretch.axis, x.rank());
     inside = inside & (source >= 0) & (source <= stretch.from - 1);
-    if (nearest) {
-      for (double& place : sources) place = nearest_to(place, method.rounding);
-    }
-    x = nearest ? read_at(x, sources, stretch) : interpolate(x, sources, stretch, method);
+    x = nearest ? read_at(x, map_to_vector(sources, method.rounding), stretch)
+                : interpolate(x, sources, stretch, method);
   }
   if (method.mapping == Mapping::tf_crop_and_resize) {
     x = where(inside, x, cast(scalar(method.extrapolation), x.dtype()));

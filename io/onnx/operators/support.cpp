@@ -72,9 +72,7 @@ Axes axes_between(int first, int last) {
 }
 
 Integers lengths_between(const Tensor& x, int first, int last) {
-  Integers lengths;
-  for (int axis = first; axis < last; ++axis) lengths.push_back(x.shape()[axis]);
-  return lengths;
+  return map_to_vector(axes_between(first, last), [&](int axis) { return x.shape()[axis]; });
 }
 
 Integers joined(std::initializer_list<Integers> parts) {

@@ -6,6 +6,7 @@
 
 #include "core/ops/support.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/map_to_vector.hpp"
 #include "io/onnx/operators/call.hpp"
 #include "io/onnx/operators/table.hpp"
 #include "topos/statistics.hpp"
@@ -13,6 +14,7 @@
 namespace topos::io::onnx {
 
 using detail::fail;
+using detail::map_to_vector;
 
 /// Throws InputError for a sequence.
 Tensor as_tensor(const Value& value);

@@ -173,8 +173,7 @@ Tensor offsets_of_maxima(const Tensor& x, const Tensor& maxima, const Windows& w
 Tensor column_major_offsets(const Shape& shape) {
   Axes order = axes_between(0, shape.rank());
   std::reverse(order.begin() + kFirstSpatialAxis, order.end());
-  Integers reversed;
-  for (const int axis : order) reversed.push_back(shape[axis]);
+  const Integers reversed = map_to_vector(order, [&](int axis) { return shape[axis]; });
   return reshape(transpose(reshape(iota(shape.elements()), reversed), order), {shape.elements()});
 }
 
