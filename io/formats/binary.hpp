@@ -54,7 +54,6 @@ void write_npy(const std::filesystem::path& path, const Tensor& tensor);
 TensorReaders open_safetensors(InputFile file);
 /// The tensors of the shards that an index lists, which lie in its folder.
 TensorReaders open_shards(const Source& index);
-NamedTensors read_safetensors(InputFile& file);
 void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors);
 
 /// What a safetensors file holds after its length: the header, then these tensors' bytes.

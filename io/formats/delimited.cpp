@@ -50,9 +50,7 @@ class DelimitedReader {
  public:
   DelimitedReader(Lines& lines, const TextOptions& options)
       : lines_(lines), options_(options), outline_{.headings = read_headings(lines)} {
-    // With no header to vouch for it, an empty file is more likely a failed copy than a zero
-    // matrix.
-    if (!look_at_data()) lines_.fail("expected numbers, found no entries");
+    look_at_data();
     add_cell_of_labels();
   }
 
@@ -71,9 +69,11 @@ class DelimitedReader {
 
  private:
   /// Notes where the data starts, and how its first line is divided.
-  bool look_at_data() {
+  void look_at_data() {
     outline_.data = lines_.mark();
-    if (!lines_.next()) return false;
+    // With no header to vouch for it, an empty file is more likely a failed copy than a zero
+    // matrix.
+    if (!lines_.next()) lines_.fail("expected numbers, found no entries");
     const std::string_view text = lines_.text();
     const std::size_t comment = text.find_first_of("#%");
     const bool has_comment = comment != text.npos && opens_comment(text.substr(comment));
@@ -81,7 +81,6 @@ class DelimitedReader {
     outline_.divider = cells.divider;
     outline_.width = std::max<std::int64_t>(std::ssize(cells.texts), 1);
     outline_.quotes_first_field = quotes_first_field(text, cells);
-    return true;
   }
 
   /// R's `write.table` quotes each row's label, and leaves the labels out of the heading.
@@ -93,11 +92,6 @@ class DelimitedReader {
     std::vector<std::string_view>& names = heading.cells.texts;
     if (!heading.is_comment && outline_.has_cells(&heading, outline_.width - 1))
       names.insert(names.begin(), "");
-  }
-
-  void rewind(char divider) {
-    lines_.return_to(outline_.data);
-    lines_.divide_at(divider);
   }
 
   /// pandas heads a table with "0,1,2", or with ",0,1,2" if it labels the rows. Other columns are
@@ -116,7 +110,7 @@ class DelimitedReader {
     }
     outline_.headings.push_back(first);
     lines_.return_to(after);
-    if (!look_at_data()) lines_.fail("expected numbers, found no entries");
+    look_at_data();
   }
 
   /// The lines after the one just read.
@@ -136,8 +130,7 @@ class DelimitedReader {
 
   LaterRows read_later_rows() {
     LaterRows later;
-    lines_.divide_at(outline_.divider);
-    for (; lines_.next(); ++later.count) {
+    for (lines_.return_to(lines_.mark(), outline_.divider); lines_.next(); ++later.count) {
       const std::string_view label = lines_.field(0);
       if (later.count == 0)
         later.counts_on = counts_from(outline_.width, Cells(lines_.text()).texts);
@@ -153,7 +146,6 @@ class DelimitedReader {
           ++later.with_points;
       }
     }
-    lines_.divide_at(0);
     return later;
   }
 
@@ -233,7 +225,7 @@ class DelimitedReader {
     if (options_.columns && *options_.columns != outline_.width - (outline_.has_labels() ? 1 : 0))
       return true;
     std::int64_t rows = 0, whole = 0, in_range = 0;
-    for (rewind(outline_.divider); lines_.next(); ++rows) {
+    for (lines_.return_to(outline_.data, outline_.divider); lines_.next(); ++rows) {
       if (std::max(fields.row, fields.column) >= lines_.fields()) continue;
       const auto row = whole_number_in(lines_.field(fields.row));
       const auto column = whole_number_in(lines_.field(fields.column));
@@ -274,7 +266,7 @@ class DelimitedReader {
     Entries entries(lines_.name(), options_.dtype.value_or(DType::f32));
     std::int64_t height = 0, width = 0, count = 0;
     std::optional<SizeLine> size;
-    for (rewind(fields.divider); lines_.next(); ++count) {
+    for (lines_.return_to(outline_.data, fields.divider); lines_.next(); ++count) {
       check_entry_fields(fields, count == 0);
       const std::int64_t row =
           lines_.index(fields.row, "a row", options_.rows.value_or(kLongestSide));

@@ -7,10 +7,10 @@
 #include <memory>
 
 #include "core/tensor/float_mode.hpp"
+#include "core/tensor/map_to_vector.hpp"
 #include "io/formats/binary.hpp"
 #include "io/formats/delimited.hpp"
 #include "io/formats/foreign.hpp"
-#include "io/formats/npz.hpp"
 #include "io/formats/sealed.hpp"
 #include "io/formats/text.hpp"
 #include "io/onnx/graph.hpp"
@@ -72,9 +72,33 @@ FileMatrix read_text_matrix(Lines& lines, Format format, const TextOptions& opti
     }
   }
   lines.return_to({});
-  lines.divide_at(0);
   if (format == Format::matrix_market) return read_matrix_market(lines, options);
   return read_delimited(lines, format, options, use);
+}
+
+FileContents open_text(const Source& source, Format format) {
+  const auto lines = std::make_shared<Lines>(source);
+  const auto dense = [format, lines](const TextOptions& options) {
+    return to_dense(read_text_matrix(*lines, format, options, Use::dense));
+  };
+  const auto matrix = [format, lines](const TextOptions& options) {
+    return read_text_matrix(*lines, format, options, Use::sparse);
+  };
+  return {{{"", dense}}, matrix};
+}
+
+FileContents open_contents(const Source& source) {
+  const Format format = tensor_format(source);
+  if (is_text(format)) return open_text(source, format);
+  if (format == Format::npz) return open_npz(source);
+  if (format == Format::safetensors_index) return {open_shards(source)};
+  if (format == Format::safetensors) return {open_checked(InputFile(source.path, Pipes::read))};
+  const auto only = [](const Tensor& tensor) {
+    return TensorReaders{{"", [tensor](const TextOptions& /*options*/) { return tensor; }}};
+  };
+  if (format == Format::pb) return {only(onnx::read_tensor(source.path))};
+  InputFile file(source.path, Pipes::read);
+  return {only(read_npy(file))};
 }
 
 Tensor only_tensor(const Source& source, const TensorReaders& readers, const TextOptions& options) {
@@ -103,9 +127,9 @@ std::optional<Format> format_of(const fs::path& path) {
 
 Format parse_format(std::string_view name) {
   if (const std::optional<Format> format = format_of("file." + std::string(name))) return *format;
-  std::vector<std::string_view> names(kFormatNames.size());
-  std::ranges::transform(kFormatNames, names.begin(), &FormatName::name);
-  detail::fail("expected one of the formats {}, found {}", fmt::join(names, ", "), excerpt(name));
+  detail::fail("expected one of the formats {}, found {}",
+               fmt::join(detail::map_to_vector(kFormatNames, &FormatName::name), ", "),
+               excerpt(name));
 }
 
 std::optional<Format> read_format(const Source& source) {
@@ -126,37 +150,13 @@ std::optional<Format> read_format(const Source& source) {
   return std::nullopt;
 }
 
-TensorReaders open_tensors(const Source& source) {
-  const Format format = tensor_format(source);
-  if (is_text(format)) {
-    return {{"", [format, lines = std::make_shared<Lines>(source)](const TextOptions& options) {
-               return to_dense(read_text_matrix(*lines, format, options, Use::dense));
-             }}};
-  }
-  if (format == Format::safetensors_index) return open_shards(source);
-  if (format == Format::safetensors) return open_checked(InputFile(source.path, Pipes::read));
-  if (format == Format::npz) return Npz(source).readers();
-  const auto only = [](const Tensor& tensor) {
-    return TensorReaders{{"", [tensor](const TextOptions& /*options*/) { return tensor; }}};
-  };
-  if (format == Format::pb) return only(onnx::read_tensor(source.path));
-  InputFile file(source.path, Pipes::read);
-  return only(read_npy(file));
-}
+TensorReaders open_tensors(const Source& source) { return open_contents(source).tensors; }
 
 FileMatrix read_matrix(const Source& source, const TextOptions& options) {
   const detail::IeeeMode mode;
-  const Format format = tensor_format(source);
-  if (is_text(format)) {
-    Lines lines(source);
-    return read_text_matrix(lines, format, options, Use::sparse);
-  }
-  const auto dense = [&](const TensorReaders& readers) {
-    return nonzeros_of(input_name(source.path), only_tensor(source, readers, {}), options);
-  };
-  if (format != Format::npz) return dense(open_tensors(source));
-  const Npz archive(source);
-  return archive.is_sparse() ? archive.matrix(options) : dense(archive.readers());
+  const FileContents contents = open_contents(source);
+  if (contents.matrix) return contents.matrix(options);
+  return nonzeros_of(input_name(source.path), only_tensor(source, contents.tensors, {}), options);
 }
 
 TensorFile::TensorFile(const Source& source) : file_(input_name(source.path)) {
@@ -165,10 +165,7 @@ TensorFile::TensorFile(const Source& source) : file_(input_name(source.path)) {
 }
 
 std::vector<std::string> TensorFile::names() const {
-  std::vector<std::string> all;
-  all.reserve(readers_.size());
-  for (const auto& [name, reader] : readers_) all.push_back(name);
-  return all;
+  return detail::map_to_vector(readers_, &TensorReaders::value_type::first);
 }
 
 Tensor TensorFile::load(const std::string& name, const TextOptions& options) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <string>
 
+#include "core/tensor/map_to_vector.hpp"
 #include "io/formats/file.hpp"
 
 namespace topos::io {
@@ -110,11 +111,9 @@ std::int64_t spare_words(std::string_view name) {
 using Positions = std::array<std::optional<int>, kNoPart>;
 
 Positions positions_in(const std::vector<std::string_view>& names) {
-  std::vector<std::string> words(names.size());
-  std::ranges::transform(names, words.begin(), telling_word);
+  const std::vector<std::string> words = detail::map_to_vector(names, telling_word);
   const bool has_r = std::ranges::count(words, "r") > 0, has_u = std::ranges::count(words, "u") > 0;
-  std::vector<Part> parts(words.size());
-  std::ranges::transform(words, parts.begin(), [&](const std::string& word) {
+  const std::vector<Part> parts = detail::map_to_vector(words, [&](const std::string& word) {
     if (word.empty() || (word == "c" && !has_r)) return kNoPart;  // As in "a b c".
     return word == "v" && has_u ? kColumn : part_of_word(word);   // As in "u v w".
   });

@@ -91,7 +91,8 @@ bool opens_comment(std::string_view text) {
 
 Lines::Lines(const Source& source) : name_(input_name(source.path)), text_(load_text(source)) {}
 
-void Lines::return_to(Mark mark) {
+void Lines::return_to(Mark mark, char divider) {
+  fixed_divider_ = divider;
   next_ = mark.next;
   lines_read_ = mark.lines_read;
 }

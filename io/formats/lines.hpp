@@ -32,9 +32,8 @@ class Lines {
   Lines& operator=(const Lines&) = delete;
 
   Mark mark() const { return {next_, lines_read_}; }
-  void return_to(Mark mark);
-  /// From the next line on, only `divider` divides, be it a tab. With 0, each line shows its own.
-  void divide_at(char divider) { fixed_divider_ = divider; }
+  /// From there on, only `divider` divides, be it a tab. With 0, each line shows its own.
+  void return_to(Mark mark, char divider = 0);
 
   /// Moves to the next line that has a field, or returns false at the end of the file. A field that
   /// starts with '%' or '#' opens a comment, which runs to the end of its line.

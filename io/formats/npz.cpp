@@ -1,9 +1,11 @@
-#include "io/formats/npz.hpp"
+// NumPy's and SciPy's .npz archives.
 
 #include <algorithm>
 
 #include "core/tensor/state.hpp"
 #include "io/formats/foreign.hpp"
+#include "io/formats/formats.hpp"
+#include "io/formats/zip.hpp"
 
 namespace topos::io {
 
@@ -148,45 +150,43 @@ class ScipyReader {
   std::int64_t width_ = 0;
 };
 
+/// SciPy's word for the archive's sparse array, such as "csr", if it is one.
+std::optional<std::string> sparse_layout(Zip& zip) {
+  for (const char* part : {"format.npy", "shape.npy", "data.npy"}) {
+    if (!zip.members().contains(part)) return std::nullopt;
+  }
+  InputFile file = zip.unpack("format.npy");
+  return read_npy_word(file);
+}
+
+FileContents sparse_contents(const std::shared_ptr<Zip>& zip, const std::string& layout) {
+  const auto dense = [zip, layout](const TextOptions& options) {
+    ScipyReader reader(*zip, options);
+    const Tensor rows = to_dense(reader.read(layout));
+    return detail::host_tensor(rows.dtype(), reader.shape(), detail::host_buffer(rows));
+  };
+  const auto matrix = [zip, layout](const TextOptions& options) {
+    ScipyReader reader(*zip, options);
+    if (reader.shape().rank() != 2)
+      detail::fail("{}: expected a matrix, found the shape {}", zip->name(), reader.shape());
+    return reader.read(layout);
+  };
+  return {{{"", dense}}, matrix};
+}
+
 }  // namespace
 
-Npz::Npz(const Source& source) : zip_(std::make_shared<Zip>(InputFile(source.path, Pipes::read))) {
-  const auto& members = zip_->members();
-  for (const auto& [name, member] : members) {
-    if (name.ends_with(".pkl")) detail::fail("{}: {}", zip_->name(), foreign_extension(".pkl"));
-  }
-  if (members.contains("format.npy") && members.contains("shape.npy") &&
-      members.contains("data.npy")) {
-    InputFile file = zip_->unpack("format.npy");
-    layout_ = read_npy_word(file);
-  }
-}
-
-FileMatrix Npz::matrix(const TextOptions& options) const {
-  ScipyReader reader(*zip_, options);
-  if (reader.shape().rank() != 2)
-    detail::fail("{}: expected a matrix, found the shape {}", zip_->name(), reader.shape());
-  return reader.read(*layout_);
-}
-
-TensorReaders Npz::readers() const {
-  if (layout_) {
-    return {{"", [zip = zip_, layout = *layout_](const TextOptions& options) {
-               ScipyReader reader(*zip, options);
-               const Tensor dense = to_dense(reader.read(layout));
-               return detail::host_tensor(dense.dtype(), reader.shape(),
-                                          detail::host_buffer(dense));
-             }}};
-  }
-  TensorReaders readers;
-  for (const auto& [member, place] : zip_->members()) {
+FileContents open_npz(const Source& source) {
+  const auto zip = std::make_shared<Zip>(InputFile(source.path, Pipes::read));
+  TensorReaders arrays;
+  for (const auto& [member, place] : zip->members()) {
+    if (member.ends_with(".pkl")) detail::fail("{}: {}", zip->name(), foreign_extension(".pkl"));
     const std::size_t suffix = member.ends_with(kArrayExtension) ? kArrayExtension.size() : 0;
-    readers[member.substr(0, member.size() - suffix)] =
-        [zip = zip_, name = member](const TextOptions& /*options*/) {
-          return read_member(*zip, name);
-        };
+    arrays[member.substr(0, member.size() - suffix)] =
+        [zip, name = member](const TextOptions& /*options*/) { return read_member(*zip, name); };
   }
-  return readers;
+  const std::optional<std::string> layout = sparse_layout(*zip);
+  return layout ? sparse_contents(zip, *layout) : FileContents{std::move(arrays)};
 }
 
 }  // namespace topos::io

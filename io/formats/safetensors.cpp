@@ -150,12 +150,6 @@ TensorReaders open_safetensors(InputFile file) {
   return readers;
 }
 
-NamedTensors read_safetensors(InputFile& file) {
-  NamedTensors tensors;
-  for (const Item& item : read_items(file)) tensors[item.name] = read_item(file, item);
-  return tensors;
-}
-
 SafetensorsParts safetensors_parts(const std::filesystem::path& path, const NamedTensors& tensors,
                                    const std::map<std::string, std::string>& metadata) {
   if (tensors.contains(std::string(kMetadataKey))) {
@@ -163,11 +157,8 @@ SafetensorsParts safetensors_parts(const std::filesystem::path& path, const Name
   }
   // With the widest dtypes first, every tensor is aligned without gaps.
   std::vector<std::pair<std::string, Tensor>> ordered(tensors.begin(), tensors.end());
-  std::sort(ordered.begin(), ordered.end(), [](const auto& left, const auto& right) {
-    const std::size_t left_size = size_of(left.second.dtype());
-    const std::size_t right_size = size_of(right.second.dtype());
-    return left_size != right_size ? left_size > right_size : left.first < right.first;
-  });
+  std::ranges::stable_sort(ordered, std::greater(),
+                           [](const auto& named) { return size_of(named.second.dtype()); });
 
   Json header = Json::object();
   if (!metadata.empty()) header[std::string(kMetadataKey)] = metadata;

@@ -107,7 +107,6 @@ std::optional<Facts> read_seal(InputFile& file, std::string_view content) {
 
 TensorReaders open_checked(InputFile file) {
   sealed_header(file);
-  file.seek(0);
   return open_safetensors(std::move(file));
 }
 

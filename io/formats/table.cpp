@@ -45,10 +45,7 @@ class TableReader {
   }
 
  private:
-  void rewind() {
-    lines_.return_to(outline_.data);
-    lines_.divide_at(outline_.divider);
-  }
+  void rewind() { lines_.return_to(outline_.data, outline_.divider); }
 
   /// What stands above a table must not be a row with a bad value, or name a column that is empty.
   void check_heading() const {
