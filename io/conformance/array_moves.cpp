@@ -1,7 +1,6 @@
 // Views, joins, reductions, indexing and dense products.
 
 #include <algorithm>
-#include <array>
 
 #include "io/conformance/generator.hpp"
 #include "topos/nn.hpp"
@@ -178,21 +177,12 @@ Tensor play_source(Generator& g) {
   return x * (g.one_in(2) ? random::normal : random::uniform)(key, x.shape(), x.dtype());
 }
 
-constexpr auto kArray = std::to_array<Move>({{play_transpose, 5},
-                                             {play_reshape, 4},
-                                             {play_slice, 4},
-                                             {play_broadcast, 2},
-                                             {play_unfold, 2},
-                                             {play_join, 4},
-                                             {play_reduce, 7},
-                                             {play_along_axis, 4},
-                                             {play_indexing, 5},
-                                             {play_dynamic_slice, 1},
-                                             {play_matmul, 6},
-                                             {play_source, 2}});
-
 }  // namespace
 
-constexpr std::span<const Move> kArrayMoves = kArray;
+constexpr Moves kArrayMoves{
+    {play_transpose, 5}, {play_reshape, 4},       {play_slice, 4},  {play_broadcast, 2},
+    {play_unfold, 2},    {play_join, 4},          {play_reduce, 7}, {play_along_axis, 4},
+    {play_indexing, 5},  {play_dynamic_slice, 1}, {play_matmul, 6}, {play_source, 2},
+};
 
 }  // namespace topos::io::conformance

@@ -63,10 +63,6 @@ std::optional<Problem> problem_of(const Case& subject, Passing passing, DeviceId
   }
 }
 
-Model model_of(NamedProgram named) {
-  return ModelAccess::make(define_program(std::move(named)), {});
-}
-
 }  // namespace
 
 Model random_model(std::uint64_t seed) { return model_of(conformance::Generator(seed).program()); }

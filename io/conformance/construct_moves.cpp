@@ -1,6 +1,5 @@
 // Loops, branches, custom rules and transforms, whose bodies are random too.
 
-#include <array>
 #include <utility>
 
 #include "io/conformance/generator.hpp"
@@ -145,18 +144,12 @@ Tensor play_vmap(Generator& g) {
   return vmap(random_function(g), {axis})(fitted(x, lengths, x.dtype()));
 }
 
-constexpr auto kConstructs = std::to_array<Move>({{play_scan, 5},
-                                                  {play_scan_of_pair, 2},
-                                                  {play_iterate, 2},
-                                                  {play_branch, 2},
-                                                  {play_custom_rule, 3},
-                                                  {play_root, 1},
-                                                  {play_grad, 8},
-                                                  {play_jvp, 2},
-                                                  {play_vmap, 4}});
-
 }  // namespace
 
-constexpr std::span<const Move> kConstructMoves = kConstructs;
+constexpr Moves kConstructMoves{
+    {play_scan, 5},   {play_scan_of_pair, 2}, {play_iterate, 2},
+    {play_branch, 2}, {play_custom_rule, 3},  {play_root, 1},
+    {play_grad, 8},   {play_jvp, 2},          {play_vmap, 4},
+};
 
 }  // namespace topos::io::conformance

@@ -86,16 +86,11 @@ Tensor play_cast(Generator& g) {
   return can_reread && g.one_in(2) ? bitcast(x, to) : cast(x, to);
 }
 
-constexpr auto kElementwise = std::to_array<Move>({{play_arithmetic, 12},
-                                                   {play_other_binary, 4},
-                                                   {play_function, 9},
-                                                   {play_bits, 2},
-                                                   {play_choice, 3},
-                                                   {play_ternary, 2},
-                                                   {play_cast, 3}});
-
 }  // namespace
 
-constexpr std::span<const Move> kElementwiseMoves = kElementwise;
+constexpr Moves kElementwiseMoves{
+    {play_arithmetic, 12}, {play_other_binary, 4}, {play_function, 9}, {play_bits, 2},
+    {play_choice, 3},      {play_ternary, 2},      {play_cast, 3},
+};
 
 }  // namespace topos::io::conformance

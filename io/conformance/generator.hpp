@@ -24,10 +24,8 @@ struct Move {
   int weight;
 };
 
-extern const std::span<const Move> kElementwiseMoves;
-extern const std::span<const Move> kArrayMoves;
-extern const std::span<const Move> kLayerMoves;
-extern const std::span<const Move> kConstructMoves;
+using Moves = std::initializer_list<Move>;
+extern const Moves kElementwiseMoves, kArrayMoves, kLayerMoves, kConstructMoves;
 
 /// Which moves a body is made of.
 enum class Repertory : std::uint8_t { everything, elementwise };

@@ -1,7 +1,6 @@
 // What the planner looks for: convolutions, pools, batch norms and sparse layers. And circuits.
 
 #include <algorithm>
-#include <array>
 
 #include "io/conformance/generator.hpp"
 #include "topos/block_sparse.hpp"
@@ -224,15 +223,11 @@ Tensor play_circuit(Generator& g) {
       is_exact ? cast(cast(records * 4, DType::i32) & kLargest, DType::f32) : records);
 }
 
-constexpr auto kLayers = std::to_array<Move>({{play_convolution, 5},
-                                              {play_pool, 2},
-                                              {play_batch_norm, 1},
-                                              {play_sparse, 5},
-                                              {play_sparse_chain, 3},
-                                              {play_circuit, 1}});
-
 }  // namespace
 
-constexpr std::span<const Move> kLayerMoves = kLayers;
+constexpr Moves kLayerMoves{
+    {play_convolution, 5}, {play_pool, 2},         {play_batch_norm, 1},
+    {play_sparse, 5},      {play_sparse_chain, 3}, {play_circuit, 1},
+};
 
 }  // namespace topos::io::conformance

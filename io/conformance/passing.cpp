@@ -8,6 +8,7 @@
 
 #include "core/ops/primitives.hpp"
 #include "core/ops/support.hpp"
+#include "core/tensor/lists.hpp"
 #include "core/transforms/derivations.hpp"
 #include "io/models/random.hpp"
 #include "io/tracing/on_host.hpp"
@@ -188,8 +189,7 @@ Case with_sparse_arguments(const Case& plain) {
     (is_sparse[i] ? result.arguments : result.closed.constants).push_back(flat.constants[i]);
   }
   program.constants = constants.size();
-  program.parameters = std::move(constants);
-  program.parameters.insert(program.parameters.end(), arguments.begin(), arguments.end());
+  program.parameters = chain<ValueId>(constants, arguments);
   result.closed.program = made_by("passing", std::move(program));
   return result;
 }

@@ -11,8 +11,7 @@ std::optional<Model> witness_model(const Model& model, const NamedTensors& input
       detail::find_witnesses(named.closed, by_names(inputs, named.inputs));
   if (!found) return std::nullopt;
   const std::vector<std::string> unnamed(found->closed.constants.size());
-  return ModelAccess::make(define_program({found->closed, named.inputs, found->names, unnamed}),
-                           {});
+  return model_of({found->closed, named.inputs, found->names, unnamed});
 }
 
 }  // namespace topos::io

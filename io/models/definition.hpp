@@ -11,18 +11,23 @@
 
 namespace topos::io {
 
+/// A sparse network, and the records that are generated for it.
+struct NetworkSource {
+  SparseNetwork network;
+  /// Whether they are images, and not uniform numbers.
+  bool takes_images = false;
+  std::int64_t batch = 1024;
+};
+
 /// What each kind of model supplies. Model adds the checks, the placement and the jit.
 struct ModelDefinition {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   /// Uncommitted, so that they follow the inputs to any device.
   std::map<std::string, Model::Weight> weights;
-  std::optional<SparseNetwork> network;
-  /// For a sparse network: whether its generated records are images, and not uniform numbers.
-  bool takes_images = false;
+  std::optional<NetworkSource> source;
   /// Whether `generate` gives stored inputs for the seed 0.
   bool keeps_inputs = false;
-  std::int64_t default_length = 1;
   /// The inputs whose elements `function` reads while it is traced, because they decide shapes.
   std::vector<std::string> shape_inputs;
   /// Takes inputs that match `inputs`.

@@ -24,15 +24,8 @@ namespace {
 constexpr const char* kInput = "x";
 constexpr const char* kOutput = "y";
 constexpr const char* kBatch = "batch";
-constexpr std::int64_t kDefaultBatch = 1024;
 constexpr std::int64_t kWidestRandom = std::int64_t{1} << 24;
 constexpr std::int64_t kDeepest = 100'000;
-
-struct NetworkSource {
-  SparseNetwork network;
-  DrawRecord draw = draw_uniform;
-  std::int64_t batch = kDefaultBatch;
-};
 
 struct Size {
   std::int64_t width = 0;
@@ -81,7 +74,7 @@ NetworkSource generate(const std::string& name, bool is_radixnet, const ModelOpt
   size.depth = layers_wanted(name, size.depth, options);
   check_room(name, size);
   const auto width = static_cast<std::int32_t>(size.width);
-  if (is_radixnet) return {radixnet(width, size.depth), draw_image};
+  if (is_radixnet) return {.network = radixnet(width, size.depth), .takes_images = true};
   return {random_network(width, size.depth)};
 }
 
@@ -104,13 +97,11 @@ ModelDefinition define(NetworkSource source, const ModelOptions& options) {
   SparseNetwork& network = source.network;
   network.bias = options.bias.value_or(network.bias);
   network.cap = options.cap.value_or(network.cap);
-  const DrawRecord draw = source.draw;
+  const DrawRecord draw = source.takes_images ? draw_image : draw_uniform;
   ModelDefinition definition{
       .inputs = {{kInput, DType::f32, {kBatch, network.layers.front().shape()[0]}}},
       .outputs = {{kOutput, DType::f32, {kBatch, network.layers.back().shape()[1]}}},
-      .network = network,
-      .takes_images = draw == draw_image,
-      .default_length = source.batch,
+      .source = source,
   };
   for (std::size_t index = 0; index < network.layers.size(); ++index) {
     definition.weights[fmt::format("layers.{}", index)] = network.layers[index];
@@ -142,9 +133,9 @@ ModelDefinition define_saved(const fs::path& source, const ModelOptions& options
     refuse_network_options(source, options, "programs");
     return define_program(std::move(*program));
   }
-  auto& [network, batch, takes_images] = std::get<SavedNetwork>(saved);
-  network.layers.resize(layers_wanted(source, std::ssize(network.layers), options));
-  return define({std::move(network), takes_images ? draw_image : draw_uniform, batch}, options);
+  std::vector<SparseTensor>& layers = std::get<NetworkSource>(saved).network.layers;
+  layers.resize(layers_wanted(source, std::ssize(layers), options));
+  return define(std::get<NetworkSource>(std::move(saved)), options);
 }
 
 ModelDefinition define_any(const Source& given, const ModelOptions& options) {

@@ -8,6 +8,7 @@
 #include "core/tensor/fail.hpp"
 #include "core/tensor/float_mode.hpp"
 #include "core/tensor/locks.hpp"
+#include "core/tensor/map_to_vector.hpp"
 #include "core/tensor/state.hpp"
 #include "io/formats/file.hpp"
 #include "io/models/definition.hpp"
@@ -35,10 +36,8 @@ bool fits(const Port& port, const Tensor& tensor, Lengths& lengths) {
 void check_inputs(const std::vector<Port>& ports, const NamedTensors& inputs) {
   for (const auto& [name, tensor] : inputs) {
     if (std::ranges::find(ports, name, &Port::name) != ports.end()) continue;
-    std::vector<std::string> expected(ports.size());
-    std::ranges::transform(ports, expected.begin(), to_string);
     detail::fail("model: there is no input {}; expected {}", excerpt(name),
-                 fmt::join(expected, ", "));
+                 fmt::join(detail::map_to_vector(ports, to_string), ", "));
   }
   Lengths lengths;
   for (const Port& port : ports) {
@@ -71,8 +70,7 @@ Shape shape_at(const Port& port, const Lengths& lengths) {
 }  // namespace
 
 std::string to_string(const Port& port) {
-  std::vector<std::string> axes(port.shape.size());
-  std::ranges::transform(port.shape, axes.begin(), [](const Dimension& dimension) {
+  const auto axes = detail::map_to_vector(port.shape, [](const Dimension& dimension) {
     return std::visit([](const auto& value) { return fmt::to_string(value); }, dimension);
   });
   return fmt::format("{}: {}[{}]", port.name, port.dtype, fmt::join(axes, ", "));
@@ -148,9 +146,9 @@ std::vector<std::string> Model::dynamic_dimensions() const {
 }
 
 Lengths Model::default_lengths() const {
+  const std::optional<NetworkSource>& source = shared_->definition.source;
   Lengths lengths;
-  for (const std::string& name : dynamic_dimensions())
-    lengths[name] = shared_->definition.default_length;
+  for (const std::string& name : dynamic_dimensions()) lengths[name] = source ? source->batch : 1;
   return lengths;
 }
 
@@ -159,8 +157,8 @@ const std::map<std::string, Model::Weight>& Model::weights() const {
 }
 
 const SparseNetwork* Model::network() const {
-  const std::optional<SparseNetwork>& network = shared_->definition.network;
-  return network ? &*network : nullptr;
+  const std::optional<NetworkSource>& source = shared_->definition.source;
+  return source ? &source->network : nullptr;
 }
 
 Model Model::to(DeviceId device) const {
@@ -174,8 +172,7 @@ NamedTensors Model::prepared(const NamedTensors& inputs) const {
   NamedTensors placed = inputs;
   for (auto& [name, tensor] : placed) {
     // A traced input runs wherever the enclosing program does.
-    const bool traced = tensor.representation().kind() == Representation::Kind::lazy_expression;
-    if (device_ && !traced) tensor = tensor.to(*device_);
+    if (device_ && !detail::is_traced(tensor)) tensor = tensor.to(*device_);
   }
   return placed;
 }

@@ -10,13 +10,7 @@
 
 namespace topos::io {
 
-struct SavedNetwork {
-  SparseNetwork network;
-  std::int64_t batch;
-  bool takes_images;
-};
-
-using SavedModel = std::variant<NamedProgram, SavedNetwork>;
+using SavedModel = std::variant<NamedProgram, NetworkSource>;
 
 /// Throws an InputError that starts with the path, unless all of the file is sound.
 SavedModel read_model_file(const std::filesystem::path& path);

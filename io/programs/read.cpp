@@ -56,7 +56,7 @@ class Decoder {
     Members members(*this, root);
     arrays_ = read_arrays(members.take<std::vector<Stored>>("arrays"));
     const bool is_network = root.contains("network");
-    SavedModel model = is_network ? SavedModel(members.take<SavedNetwork>("network"))
+    SavedModel model = is_network ? SavedModel(members.take<NetworkSource>("network"))
                                   : SavedModel(members.take<NamedProgram>("program"));
     if (root.contains("notes")) members["notes"];  // Whatever they say changes no result.
     members.finish();
@@ -250,9 +250,8 @@ class Decoder {
     expect(std::ranges::none_of(output_forms(program), &Form::is_pattern), "dense outputs");
   }
 
-  void decode(const json& node, SavedNetwork& saved) {
-    const auto network = decoded<StoredNetwork>(node);
-    saved = {restored(network), network.batch, network.takes_images};
+  void decode(const json& node, NetworkSource& saved) {
+    saved = restored(decoded<StoredNetwork>(node));
   }
 
   static std::vector<ValueId> values(Members& members, const char* key, const Program& program) {

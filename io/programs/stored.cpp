@@ -188,19 +188,19 @@ circuit::CompiledCircuit::Ref restored(const StoredCircuit& circuit) {
                                                           circuit.widths, circuit.options);
 }
 
-StoredNetwork stored(const ModelDefinition& definition) {
-  const SparseNetwork& network = *definition.network;
+StoredNetwork stored(const NetworkSource& source) {
+  const SparseNetwork& network = source.network;
   StoredNetwork out{.bias = scalar(network.bias),
                     .cap = scalar(network.cap),
-                    .batch = definition.default_length,
-                    .takes_images = definition.takes_images};
+                    .batch = source.batch,
+                    .takes_images = source.takes_images};
   for (const SparseTensor& layer : network.layers)
     out.layers.push_back(
         {stored(*known_pattern("save_model", layer)), Handles::stored_values(layer)});
   return out;
 }
 
-SparseNetwork restored(const StoredNetwork& network) {
+NetworkSource restored(const StoredNetwork& network) {
   SparseNetwork out{.bias = number_of(network.bias), .cap = number_of(network.cap)};
   expect(std::isfinite(out.bias) && out.cap >= 0, "a finite bias, and a cap of 0 or more");
   expect(!network.layers.empty() && network.batch >= 0, "a layer or more, and a batch from 0");
@@ -216,7 +216,7 @@ SparseNetwork restored(const StoredNetwork& network) {
   }
   expect(!network.takes_images || is_radixnet_width(out.layers.front().shape()[0]),
          "images to have a width that they can be drawn at");
-  return out;
+  return {std::move(out), network.takes_images, network.batch};
 }
 
 }  // namespace topos::io

@@ -15,8 +15,7 @@ detail::PatternRef restored(const StoredPattern& pattern);
 StoredCircuit stored(const detail::circuit::CompiledCircuit& circuit);
 detail::circuit::CompiledCircuit::Ref restored(const StoredCircuit& circuit);
 
-/// For a model that is a sparse network.
-StoredNetwork stored(const ModelDefinition& definition);
-SparseNetwork restored(const StoredNetwork& network);
+StoredNetwork stored(const NetworkSource& source);
+NetworkSource restored(const StoredNetwork& network);
 
 }  // namespace topos::io

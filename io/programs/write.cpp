@@ -8,6 +8,7 @@
 #include "core/ops/primitives.hpp"
 #include "core/program/construct_rules.hpp"
 #include "core/program/items.hpp"
+#include "core/tensor/map_to_vector.hpp"
 #include "io/formats/context.hpp"
 #include "io/formats/formats.hpp"
 #include "io/programs/container.hpp"
@@ -48,11 +49,9 @@ class Encoder {
  public:
   /// The header of a file whose `key` has this content.
   std::string header(const char* key, json content) {
-    json arrays = json::array();
-    for (const Tensor& array : arrays_)
-      arrays.push_back(encode(Stored{array.dtype(), array.shape()}));
     json all;
-    all["arrays"] = std::move(arrays);
+    all["arrays"] = encode(map_to_vector(
+        arrays_, [](const Tensor& array) { return Stored{array.dtype(), array.shape()}; }));
     all[key] = std::move(content);
     try {
       return all.dump();
@@ -184,8 +183,8 @@ class Encoder {
 };
 
 std::string header_of(const Model& model, const SaveOptions& options, Encoder& encoder) {
-  if (model.network() != nullptr) {
-    StoredNetwork network = stored(ModelAccess::definition(model));
+  if (const std::optional<NetworkSource>& source = ModelAccess::definition(model).source) {
+    StoredNetwork network = stored(*source);
     if (!options.inputs.empty())
       network.batch = model.output_shapes(options.inputs).begin()->second[0];
     return encoder.header("network", encoder.encode(network));

@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "core/tensor/fail.hpp"
+#include "core/tensor/map_to_vector.hpp"
 #include "core/tensor/names.hpp"
 
 namespace topos::io::stablehlo {
@@ -21,9 +22,7 @@ std::string name_text(const Value& value) { return fmt::format("%{}", value.numb
 
 template <class Text>
 std::string listed(const Values& values, Text text) {
-  std::vector<std::string> texts(values.size());
-  std::ranges::transform(values, texts.begin(), text);
-  return fmt::to_string(fmt::join(texts, ", "));
+  return fmt::to_string(fmt::join(detail::map_to_vector(values, text), ", "));
 }
 
 std::string declaration(const Value& value) { return name_text(value) + ": " + type_text(value); }

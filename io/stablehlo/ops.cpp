@@ -7,6 +7,7 @@
 #include "core/ops/to_tensor.hpp"
 #include "core/tensor/axes.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/map_to_vector.hpp"
 #include "io/tracing/on_host.hpp"
 
 namespace topos::io::stablehlo {
@@ -23,6 +24,14 @@ Axes slice_axes(const Value& x, const Value& indices, int axis) {
   return axes;
 }
 
+/// The region that combines two elements of `x`.
+Block combining(const detail::Primitive& combine, const Value& x) {
+  const Type element{x.dtype, {}};
+  return x.module->block({element, element}, [&](const Values& pair) {
+    return Values{elementwise(combine, pair, element)};
+  });
+}
+
 }  // namespace
 
 std::string array_of(const Numbers& numbers) {
@@ -30,10 +39,8 @@ std::string array_of(const Numbers& numbers) {
 }
 
 std::string padding_of(const std::vector<Padding>& padding) {
-  std::vector<std::string> pairs;
-  pairs.reserve(padding.size());
-  for (const auto [before, after] : padding)
-    pairs.push_back(fmt::format("[{}, {}]", before, after));
+  const auto pairs = detail::map_to_vector(
+      padding, [](Padding each) { return fmt::format("[{}, {}]", each.before, each.after); });
   return fmt::format("padding = dense<[{}]> : tensor<{}x2xi64>", fmt::join(pairs, ", "),
                      pairs.size());
 }
@@ -70,8 +77,7 @@ Value reshaped(const Value& x, const Shape& shape) {
 
 Value transposed(const Value& x, const Axes& order) {
   if (std::ranges::is_sorted(order)) return x;
-  Numbers lengths;
-  for (const int axis : order) lengths.push_back(x.shape[axis]);
+  const Numbers lengths = detail::map_to_vector(order, [&](int axis) { return x.shape[axis]; });
   return emit("transpose", {x}, {x.dtype, lengths}, "permutation = " + axes_text(order));
 }
 
@@ -116,27 +122,20 @@ Value coordinates(Module& module, const Shape& shape, int axis) {
                     {{DType::i64, shape}})[0];
 }
 
-Tensor Combiner::identity() const {
+Tensor identity_of(const detail::Primitive& combine, DType dtype) {
   using namespace detail;
-  const bool is_maximum = &combine_ == &kMaximum;
-  if (&combine_ == &kAdd || &combine_ == &kMultiply || dtype_ == DType::boolean)
-    return to_tensor("stablehlo", &combine_ == &kAdd || is_maximum ? 0 : 1, dtype_);
+  const bool is_maximum = &combine == &kMaximum;
+  if (&combine == &kAdd || &combine == &kMultiply || dtype == DType::boolean)
+    return to_tensor("stablehlo", &combine == &kAdd || is_maximum ? 0 : 1, dtype);
   // The cast saturates to the extremes of an integer dtype.
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  return cast_on_host(scalar(is_maximum ? -kInfinity : kInfinity), dtype_);
-}
-
-Block Combiner::region(Module& module) const {
-  const Type element{dtype_, {}};
-  return module.block({element, element},
-                      [&](const Values& x) { return Values{elementwise(combine_, x, element)}; });
+  return cast_on_host(scalar(is_maximum ? -kInfinity : kInfinity), dtype);
 }
 
 Value reduced(const Value& x, const Axes& axes, const detail::Primitive& combine) {
-  const Combiner combiner(combine, x.dtype);
-  return emit("reduce", {x, x.module->constant(combiner.identity())},
+  return emit("reduce", {x, x.module->constant(identity_of(combine, x.dtype))},
               {x.dtype, detail::reduced_shape(x.shape, axes, false)},
-              "dimensions = " + axes_text(axes), {combiner.region(*x.module)});
+              "dimensions = " + axes_text(axes), {combining(combine, x)});
 }
 
 Value reduced_windows(const Value& x, const std::vector<WindowAxis>& axes,
@@ -150,12 +149,11 @@ Value reduced_windows(const Value& x, const std::vector<WindowAxis>& axes,
     dilations.push_back(axis.slide.dilation);
     padding.push_back(axis.padding);
   }
-  const Combiner combiner(combine, x.dtype);
   return emit(
-      "reduce_window", {x, x.module->constant(combiner.identity())}, {x.dtype, lengths},
+      "reduce_window", {x, x.module->constant(identity_of(combine, x.dtype))}, {x.dtype, lengths},
       fmt::format("window_dimensions = {}, window_strides = {}, window_dilations = {}, {}",
                   array_of(taps), array_of(strides), array_of(dilations), padding_of(padding)),
-      {combiner.region(*x.module)});
+      {combining(combine, x)});
 }
 
 Value taken(const Value& x, const Value& indices, int axis) {
@@ -175,7 +173,7 @@ Value scattered(const Value& x, const Value& indices, const Value& updates, int 
                   "[{0}], inserted_window_dims = [{1}], scatter_dims_to_operand_dims = "
                   "[{1}], index_vector_dim = {2}>",
                   fmt::join(slice_axes(x, indices, axis), ", "), axis, indices.shape.rank()),
-      {Combiner(combine, x.dtype).region(*x.module)});
+      {combining(combine, x)});
 }
 
 }  // namespace topos::io::stablehlo

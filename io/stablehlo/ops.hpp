@@ -53,19 +53,9 @@ Value padded(const Value& x, const Value& fill, const std::vector<Padding>& padd
 /// The i64 coordinate on one axis.
 Value coordinates(Module& module, const Shape& shape, int axis);
 
-/// How elements are combined: by add, multiply, maximum or minimum.
-class Combiner {
- public:
-  Combiner(const detail::Primitive& combine, DType dtype) : combine_(combine), dtype_(dtype) {}
+// `combine` is add, multiply, maximum or minimum.
 
-  Tensor identity() const;
-  Block region(Module& module) const;
-
- private:
-  const detail::Primitive& combine_;
-  DType dtype_;
-};
-
+Tensor identity_of(const detail::Primitive& combine, DType dtype);
 Value reduced(const Value& x, const Axes& axes, const detail::Primitive& combine);
 
 /// Windows along one axis.

@@ -7,6 +7,8 @@
 #include "core/plan/heavy.hpp"
 #include "core/tensor/axes.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/lists.hpp"
+#include "core/tensor/map_to_vector.hpp"
 #include "core/tensor/names.hpp"
 #include "io/stablehlo/scope.hpp"
 
@@ -107,9 +109,8 @@ class Windows {
     Value x = image_;
     if (is_cropped ||
         (unfolded_.fill && !(keeps_fill && scope_.number(*unfolded_.fill) == neutral))) {
-      std::vector<Padding> padding;
-      padding.reserve(axes_.size());
-      for (WindowAxis& axis : axes_) padding.push_back(std::exchange(axis.padding, {}));
+      const std::vector<Padding> padding = map_to_vector(axes_, &WindowAxis::padding);
+      for (WindowAxis& axis : axes_) axis.padding = {};
       x = padded(x, unfolded_.fill ? scope_[*unfolded_.fill] : filled(scope_.module, {x.dtype}, 0),
                  padding);
     }
@@ -155,27 +156,15 @@ class Windows {
   std::vector<WindowAxis> axes_;
 };
 
+Shape shape_of(const Digits& digits) { return map_to_vector(digits, &Digit::length); }
+
 /// `x`, whose elements are in the order of the digits `from`, in that of the same digits `to`.
 Value rearranged(const Value& x, const Digits& from, const Digits& to, const Shape& shape) {
-  Numbers lengths;
-  for (const Digit& digit : from) lengths.push_back(digit.length);
   Axes order;
   for (const Digit& digit : to)
     order.push_back(static_cast<int>(digit_on(from, digit.axis) - from.data()));
-  return reshaped(std::ranges::is_sorted(order) ? x : transposed(reshaped(x, lengths), order),
-                  shape);
-}
-
-Digits joined(std::initializer_list<Digits> lists) {
-  Digits all;
-  for (const Digits& list : lists) all.insert(all.end(), list.begin(), list.end());
-  return all;
-}
-
-std::int64_t extent_of(const Digits& digits) {
-  std::int64_t count = 1;
-  for (const Digit& digit : digits) count *= digit.length;
-  return count;
+  return reshaped(
+      std::ranges::is_sorted(order) ? x : transposed(reshaped(x, shape_of(from)), order), shape);
 }
 
 /// `image` is [batch, axes..., channels], and `kernel` [taps..., channels / groups, outputs].
@@ -210,11 +199,11 @@ Value convolved(Windows& windows, const Value& weights) {
   std::erase_if(batch, [&](const Digit& digit) { return !windows.is_whole(digit); });
   Digits channels = windows.taps();
   std::erase_if(channels, [&](const Digit& digit) { return !windows.is_whole(digit); });
-  const Digits plain = joined({batch, windows.groups(), channels});
+  const Digits plain = chain<Digit>(batch, windows.groups(), channels);
 
   Digits every, spatial, positions, taps;
   std::vector<WindowAxis> axes;
-  Numbers image_lengths{extent_of(batch)};
+  Numbers image_lengths{shape_of(batch).elements()};
   Numbers kernel_lengths;
   for (int axis = 0; axis < image.shape.rank(); ++axis) {
     every.push_back({axis, image.shape[axis]});
@@ -236,17 +225,18 @@ Value convolved(Windows& windows, const Value& weights) {
   // These two digits are on no axis of the image.
   const Digits group{{-1, weights.shape[0]}};
   const Digits output{{-2, weights.shape[2]}};
-  image_lengths.push_back(weights.shape[0] * extent_of(channels));
+  image_lengths.push_back(weights.shape[0] * shape_of(channels).elements());
   kernel_lengths.insert(kernel_lengths.end(),
-                        {extent_of(channels), weights.shape[0] * weights.shape[2]});
-  const Value result = convolution(
-      rearranged(image, every, joined({batch, spatial, windows.groups(), channels}), image_lengths),
-      rearranged(weights, joined({group, windows.taps(), output}),
-                 joined({taps, channels, group, output}), kernel_lengths),
-      axes, Numbers(axes.size(), 1));
-  return rearranged(result, joined({batch, positions, group, output}),
-                    joined({group, windows.positions(), output}),
-                    {weights.shape[0], extent_of(windows.positions()), weights.shape[2]});
+                        {shape_of(channels).elements(), weights.shape[0] * weights.shape[2]});
+  const Value result =
+      convolution(rearranged(image, every, chain<Digit>(batch, spatial, windows.groups(), channels),
+                             image_lengths),
+                  rearranged(weights, chain<Digit>(group, windows.taps(), output),
+                             chain<Digit>(taps, channels, group, output), kernel_lengths),
+                  axes, Numbers(axes.size(), 1));
+  return rearranged(result, chain<Digit>(batch, positions, group, output),
+                    chain<Digit>(group, windows.positions(), output),
+                    {weights.shape[0], shape_of(windows.positions()).elements(), weights.shape[2]});
 }
 
 }  // namespace
@@ -277,7 +267,7 @@ std::optional<Value> fused(const Scope& scope, const Candidate& candidate,
   if (!windows.resolve({}, access.rows, access.columns)) return std::nullopt;
   const Primitive& combine = *reduction.combine;
   const Form& form = scope.graph.form(candidate.root);
-  const Value image = windows.image(number_in(Combiner(combine, form.dtype).identity()));
+  const Value image = windows.image(number_in(identity_of(combine, form.dtype)));
   Digits by_axis = windows.positions();
   std::ranges::sort(by_axis, {}, &Digit::axis);
   return rearranged(reduced_windows(image, windows.axes(), combine), by_axis, windows.positions(),

@@ -16,10 +16,6 @@ using namespace detail;
 
 namespace {
 
-std::vector<std::string> names_of(const std::vector<Port>& ports) {
-  return map_to_vector(ports, &Port::name);
-}
-
 std::vector<Port> ports_of(const std::vector<std::string>& names, const std::vector<Form>& forms) {
   return tabulate(names.size(), [&](std::size_t i) {
     return Port{names[i], forms[i].dtype, {forms[i].shape.begin(), forms[i].shape.end()}};
@@ -55,6 +51,13 @@ std::map<std::string, Model::Weight> weights_of(const NamedProgram& named) {
   return weights;
 }
 
+/// Undoes `by_names`.
+NamedTensors with_names(const Tensors& tensors, const std::vector<std::string>& names) {
+  NamedTensors named;
+  for (std::size_t i = 0; i < tensors.size(); ++i) named[names[i]] = tensors[i];
+  return named;
+}
+
 }  // namespace
 
 std::vector<Tensor> by_names(const NamedTensors& tensors, const std::vector<std::string>& names) {
@@ -70,10 +73,10 @@ void check_distinct(std::vector<std::string> names, std::string_view noun) {
 NamedProgram program_of(const Model& model, const NamedTensors& inputs) {
   model.output_shapes(inputs);  // Checks the inputs.
   const ModelDefinition& definition = ModelAccess::definition(model);
-  NamedProgram named{.inputs = names_of(model.inputs()), .outputs = names_of(model.outputs())};
+  NamedProgram named{.inputs = map_to_vector(model.inputs(), &Port::name),
+                     .outputs = map_to_vector(model.outputs(), &Port::name)};
   const auto call = [&](const Tensors& variables) {
-    NamedTensors arguments;
-    for (std::size_t i = 0; i < variables.size(); ++i) arguments[named.inputs[i]] = variables[i];
+    NamedTensors arguments = with_names(variables, named.inputs);
     for (const std::string& name : definition.shape_inputs) {
       require(arguments[name] == inputs.at(name),
               fmt::format("the input {} decides a shape, so it must have the value that the "
@@ -109,9 +112,7 @@ ModelDefinition define_program(NamedProgram named) {
       .keeps_inputs = !shared->examples.empty()};
   definition.function = [shared](const NamedTensors& inputs) {
     const Tensors results = replay_safely(shared->closed, by_names(inputs, shared->inputs));
-    NamedTensors outputs;
-    for (std::size_t i = 0; i < results.size(); ++i) outputs[shared->outputs[i]] = results[i];
-    return outputs;
+    return with_names(results, shared->outputs);
   };
   definition.generate = [shared](const Port& port, const Shape& shape, std::uint64_t seed) {
     if (seed == 0 && !shared->examples.empty())
@@ -120,6 +121,10 @@ ModelDefinition define_program(NamedProgram named) {
     return generate_input(port.dtype, shape, Random(Purpose::records, position, seed));
   };
   return definition;
+}
+
+Model model_of(NamedProgram named) {
+  return ModelAccess::make(define_program(std::move(named)), {});
 }
 
 bool keeps_inputs(const Model& model) { return ModelAccess::definition(model).keeps_inputs; }
@@ -157,12 +162,10 @@ io::Model model_of_call(const Call& call, const std::vector<std::string>& argume
   named.constants.resize(named.closed.constants.size());
   const Tensors dense = unflagged(given, is_pattern);
   const auto is_data = [](const Tensor& x) { return !is_traced(x) && !is_symbolic(x); };
-  if (std::ranges::all_of(dense, is_data)) {
-    for (std::size_t i = 0; i < dense.size(); ++i) named.examples[named.inputs[i]] = dense[i];
-  }
+  if (std::ranges::all_of(dense, is_data)) named.examples = io::with_names(dense, named.inputs);
   io::check_distinct(named.inputs, "inputs");
   io::check_distinct(named.outputs, "outputs");
-  return io::ModelAccess::make(io::define_program(std::move(named)), {});
+  return io::model_of(std::move(named));
 }
 
 }  // namespace topos::detail

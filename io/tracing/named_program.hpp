@@ -30,6 +30,7 @@ NamedProgram program_of(const Model& model, const NamedTensors& inputs);
 NamedProgram with_numbered_names(detail::ClosedProgram closed, const std::vector<Tensor>& examples);
 
 ModelDefinition define_program(NamedProgram named);
+Model model_of(NamedProgram named);
 
 /// The tensors of these names, in their order.
 std::vector<Tensor> by_names(const NamedTensors& tensors, const std::vector<std::string>& names);
