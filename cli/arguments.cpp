@@ -9,6 +9,7 @@
 
 #include "core/tensor/fail.hpp"
 #include "core/tensor/parse.hpp"
+#include "io/formats/context.hpp"
 #include "topos/error.hpp"
 
 namespace topos::cli {
@@ -80,6 +81,11 @@ class CommandOptions {
         ->allow_extra_args(false);
   }
 
+  CLI::Option* texts(const char* name, const char* type, const char* help,
+                     std::vector<std::string>& into) {
+    return repeatable(name, type, help, [&into](const std::string& text) { into.push_back(text); });
+  }
+
   void flag(const char* name, const char* help, bool& into) { app_.add_flag(name, into, help); }
 
   CLI::Option* file(const char* name, const char* help, std::optional<std::string>& into) {
@@ -119,10 +125,10 @@ class CommandOptions {
         ->required();
     choice("--model-format", "onnx|topos", {io::Format::onnx, io::Format::topos},
            "That of a MODEL whose name does not give it", arguments_.model_format);
-    CLI::Option* const input = repeatable(
-        "--input", "[NAME=]FILE",
-        ".npy, .npz, .safetensors or its index, .pb, .mtx, .tsv or .csv (default: generated)",
-        [&inputs = arguments_.inputs](const std::string& text) { inputs.push_back(text); });
+    CLI::Option* const input =
+        texts("--input", "[NAME=]FILE",
+              ".npy, .npz, .safetensors or its index, .pb, .mtx, .tsv or .csv (default: generated)",
+              arguments_.inputs);
     repeatable("--input-format", "FORMAT",
                "An extension, or \"table\" for dense text; once for each --input, or once for "
                "those whose names give none",
@@ -177,12 +183,12 @@ class CommandOptions {
 
   void one_device_list() {
     value("--device", "ID,...", "These split the batch (default: TOPOS_DEVICE, else auto)",
-          add_device_list());
+          [&lists = arguments_.device_lists](const std::string& text) { lists.push_back(text); });
   }
 
   void many_device_lists() {
-    repeatable("--device", "ID,...", "These split the batch; repeatable (default: each device)",
-               add_device_list());
+    texts("--device", "ID,...", "These split the batch; repeatable (default: each device)",
+          arguments_.device_lists);
   }
 
   void many_devices() { repeatable("--device", "ID", "Repeatable (default: all)", add_device()); }
@@ -192,8 +198,7 @@ class CommandOptions {
     value("--arch", "NAME", "Such as sm_90 or gfx90a; no card is needed",
           [add = add_device()](const std::string& text) { add("offline:" + text); })
         ->excludes("--device");
-    repeatable("--shape", "[NAME=]N,N...", "An input's shape (default: from --batch)",
-               [&shapes = arguments_.shapes](const std::string& text) { shapes.push_back(text); })
+    texts("--shape", "[NAME=]N,N...", "An input's shape (default: from --batch)", arguments_.shapes)
         ->excludes("--input");
   }
 
@@ -240,10 +245,8 @@ class CommandOptions {
     detail::fail("{}: expected {}, found {:?}", name, expected, found);
   }
 
-  static io::Format format_in(const char* name, const std::string& text) try {
-    return io::parse_format(text);
-  } catch (const InputError& error) {
-    detail::fail("{}: {}", name, error.what());
+  static io::Format format_in(const char* name, const std::string& text) {
+    return io::within(name, [&] { return io::parse_format(text); });
   }
 
   std::function<void(const std::string&)> add_device() {
@@ -251,10 +254,6 @@ class CommandOptions {
       const DeviceId device(text);
       if (std::ranges::find(devices, device) == devices.end()) devices.push_back(device);
     };
-  }
-
-  std::function<void(const std::string&)> add_device_list() {
-    return [&lists = arguments_.device_lists](const std::string& text) { lists.push_back(text); };
   }
 
   CLI::App& app_;

@@ -72,8 +72,7 @@ RandomReport::Case try_programs(const Arguments& arguments, const Job& job) {
     if (!found) continue;
     const std::filesystem::path file = counterexample_file(arguments, seed, device);
     io::save_model(file, found->model, {.keeps_inputs = true});
-    outcome.failures.push_back({seed, file, found->equations, found->problem, found->is_fault,
-                                found->divergence, found->needs_seed});
+    outcome.failures.push_back({*found, seed, file});
   }
   outcome.seconds = stopwatch.seconds();
   return outcome;

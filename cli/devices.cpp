@@ -1,5 +1,6 @@
 #include "cli/commands.hpp"
 #include "cli/profile.hpp"
+#include "core/tensor/map_to_vector.hpp"
 #include "topos/limits.hpp"
 #include "topos/ranks.hpp"
 
@@ -7,9 +8,7 @@ namespace topos::cli {
 
 DevicesReport list_devices(const Arguments& arguments) {
   DevicesReport report{{}, default_device(), arguments.numerics};
-  std::vector<DeviceInfo> listed;
-  listed.reserve(arguments.devices.size());
-  for (const DeviceId device : arguments.devices) listed.push_back(device_info(device));
+  const std::vector<DeviceInfo> listed = detail::map_to_vector(arguments.devices, device_info);
   for (const DeviceInfo& device : listed.empty() ? devices() : listed) {
     DevicesReport::Entry& entry = report.devices.emplace_back(DevicesReport::Entry{device});
     if (!arguments.ceilings || !device.present || this_rank() != 0) continue;

@@ -44,11 +44,12 @@ std::vector<Assignment> with_names_from_files(const std::vector<Assignment>& giv
                                               const std::vector<io::Port>& ports) {
   std::vector<Assignment> assignments;
   for (const Assignment& assignment : given) {
-    const PortFile& file = files.at(assignment.value);
+    const io::TensorReaders& held = files.at(assignment.value).readers;
     const std::size_t before = assignments.size();
-    if (!assignment.name && (file.count() == 1 || given.size() < ports.size())) {
+    if (!assignment.name && (held.size() == 1 || given.size() < ports.size())) {
       for (const io::Port& port : ports) {
-        if (file.holds(port) && std::ranges::count(given, port.name, &Assignment::name) == 0) {
+        if (held.contains(port.name) &&
+            std::ranges::count(given, port.name, &Assignment::name) == 0) {
           assignments.emplace_back(assignment).name = port.name;
         }
       }
@@ -73,24 +74,22 @@ io::Source source_for_all_ranks(const std::string& path, std::optional<io::Forma
   return {path, format};
 }
 
-PortFile::PortFile(const io::Source& source, io::TensorReaders readers)
-    : path_(source.path),
-      format_(source.format ? source.format : io::format_of(source.path)),
-      readers_(std::move(readers)) {}
-
 Tensor PortFile::load(const io::Port& port) const {
-  if (!holds(port) && count() != 1) {
-    detail::fail("{}: expected one tensor, or one named {:?}, found {} others", path_, port.name,
-                 count());
+  const auto reader = readers.size() == 1 ? readers.begin() : readers.find(port.name);
+  if (reader == readers.end()) {
+    detail::fail("{}: expected one tensor, or one named {:?}, found {} others",
+                 source.path.string(), port.name, readers.size());
   }
   io::TextOptions options{.dtype = text_dtype(port.dtype)};
   if (port.shape.size() == 2) {
     options.rows = fixed_length(port.shape[0]);
     options.columns = fixed_length(port.shape[1]);
   }
-  Tensor tensor = (holds(port) ? readers_.find(port.name) : readers_.begin())->second(options);
+  Tensor tensor = reader->second(options);
   // A table has two axes, even if it holds a vector.
-  const bool is_table = format_ == io::Format::csv || format_ == io::Format::table;
+  const std::optional<io::Format> format =
+      source.format ? source.format : io::format_of(source.path);
+  const bool is_table = format == io::Format::csv || format == io::Format::table;
   if (is_table && port.shape.size() == 1 && std::min(tensor.shape()[0], tensor.shape()[1]) == 1)
     return from_bytes(tensor.to_bytes(), tensor.dtype(), {tensor.shape().elements()});
   return tensor;
@@ -114,7 +113,7 @@ LoadedInputs load_inputs(const io::Model& model, const Arguments& arguments) {
   for (std::size_t position = 0; position < given.size(); ++position) {
     const std::string& path = given[position].value;
     const io::Source source = source_for_all_ranks(path, stated_format(arguments, position, path));
-    if (!files.contains(path)) files.try_emplace(path, source, io::open_tensors(source));
+    if (!files.contains(path)) files.emplace(path, PortFile{source, io::open_tensors(source)});
   }
   const std::vector<Assignment> assignments = with_names_from_files(given, files, ports);
   if (assignments.size() > ports.size()) throw miscounted(", some with several inputs");

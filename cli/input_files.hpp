@@ -16,20 +16,12 @@ namespace topos::cli {
 io::Source source_for_all_ranks(const std::string& path, std::optional<io::Format> format);
 
 /// A file of tensors for a model's ports. It is opened once, since it may be a pipe.
-class PortFile {
- public:
-  PortFile(const io::Source& source, io::TensorReaders readers);
+struct PortFile {
+  io::Source source;
+  io::TensorReaders readers;
 
-  const std::string& path() const { return path_; }
-  std::size_t count() const { return readers_.size(); }
-  bool holds(const io::Port& port) const { return readers_.contains(port.name); }
   /// The tensor of the port's name, or else the only one.
   Tensor load(const io::Port& port) const;
-
- private:
-  std::string path_;
-  std::optional<io::Format> format_;
-  io::TensorReaders readers_;
 };
 
 struct LoadedInputs {

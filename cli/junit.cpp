@@ -1,8 +1,11 @@
 // Reports for CI servers: one test case for each device.
 
+#include <map>
+
 #include <fmt/format.h>
 
 #include "cli/reports.hpp"
+#include "core/tensor/map_to_vector.hpp"
 
 namespace topos::cli {
 
@@ -11,28 +14,15 @@ namespace {
 /// An element's text, or an attribute's value without its quotes. XML has no way to hold control
 /// characters or invalid UTF-8, so those are first spelled out as C escapes.
 std::string escaped(std::string_view text) {
+  const std::map<char, std::string> entities{
+      {'&', "&amp;"}, {'<', "&lt;"}, {'>', "&gt;"}, {'"', "&quot;"}};
   const std::string quoted = fmt::format("{:?}", text);
   std::string xml;
   for (std::size_t at = 1; at + 1 < quoted.size(); ++at) {
     // XML can hold these two, so they lose the backslash that was put before them.
     if (quoted[at] == '\\' && (quoted[at + 1] == '\\' || quoted[at + 1] == '"')) ++at;
-    const char letter = quoted[at];
-    switch (letter) {
-      case '&':
-        xml += "&amp;";
-        break;
-      case '<':
-        xml += "&lt;";
-        break;
-      case '>':
-        xml += "&gt;";
-        break;
-      case '"':
-        xml += "&quot;";
-        break;
-      default:
-        xml += letter;
-    }
+    const auto entity = entities.find(quoted[at]);
+    xml += entity != entities.end() ? entity->second : quoted.substr(at, 1);
   }
   return xml;
 }
@@ -54,8 +44,7 @@ std::string xml_of(const TestCase& test) {
   const std::string start = fmt::format(R"(    <testcase classname="{}" name="{}" time="{:.6f}")",
                                         escaped(test.subject), escaped(test.device), test.seconds);
   if (test.trouble == Trouble::none) return start + "/>\n";
-  std::vector<std::string> lines(test.lines.size());
-  std::ranges::transform(test.lines, lines.begin(), escaped);
+  const std::vector<std::string> lines = detail::map_to_vector(test.lines, escaped);
   return fmt::format("{0}>\n      <{1} message=\"{2}\">{3}</{1}>\n    </testcase>\n", start,
                      test.trouble == Trouble::error ? "error" : "failure", lines.front(),
                      fmt::join(lines, "\n"));

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "core/tensor/fail.hpp"
+#include "core/tensor/map_to_vector.hpp"
 
 namespace topos::cli {
 
@@ -36,9 +37,7 @@ std::map<std::string, std::string> assign_to(const std::vector<io::Port>& ports,
 }
 
 std::string listed(const std::vector<io::Port>& ports) {
-  std::vector<std::string> texts(ports.size());
-  std::ranges::transform(ports, texts.begin(), io::to_string);
-  return fmt::to_string(fmt::join(texts, ", "));
+  return fmt::to_string(fmt::join(detail::map_to_vector(ports, io::to_string), ", "));
 }
 
 }  // namespace topos::cli

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "cli/profile.hpp"
-#include "topos/check.hpp"
+#include "topos/counterexamples.hpp"
 
 namespace topos::cli {
 
@@ -176,16 +176,9 @@ struct CheckReport {
 
 struct RandomReport {
   /// A program that a device got wrong, once it was shrunk.
-  struct Failure {
+  struct Failure : io::Counterexample {
     std::uint64_t seed = 0;
     std::string file;
-    std::int64_t equations = 0;
-    std::string problem;
-    /// Whether the device failed, rather than answered otherwise.
-    bool is_fault = false;
-    std::optional<Divergence> divergence;
-    /// Whether the file alone does not show it.
-    bool needs_seed = false;
   };
 
   struct Case {

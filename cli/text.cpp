@@ -3,9 +3,9 @@
 #include <array>
 #include <cmath>
 #include <span>
-#include <sstream>
 
 #include <fmt/format.h>
+#include <fmt/ostream.h>
 
 #include "cli/reports.hpp"
 
@@ -52,9 +52,7 @@ std::string described(const NamedForm& form) {
 }
 
 std::string described(const Divergence& divergence) {
-  std::ostringstream text;
-  text << divergence;
-  return std::move(text).str();
+  return fmt::to_string(fmt::streamed(divergence));
 }
 
 /// Nothing under exact numerics, where there is no bound.

@@ -70,15 +70,14 @@ Workload load_workload(const Arguments& arguments) {
 Expected load_expected(const io::Source& source, const Workload& workload) {
   const auto [readers, records_origin] =
       io::open_results(source, {workload.model, workload.subject.model, workload.inputs});
-  const PortFile saved(source, readers);
-  const std::string& file = saved.path();
+  const PortFile saved{source, readers};
   const std::map<std::string, Shape> shapes = workload.model.output_shapes(workload.inputs);
   Expected expected{.records_origin = records_origin};
   for (const io::Port& port : workload.model.outputs()) {
     const Tensor& tensor = expected.results.emplace_back(saved.load(port));
     if (tensor.dtype() != port.dtype || tensor.shape() != shapes.at(port.name)) {
-      detail::fail("{}: these inputs give the result {}: {}{}, found {}{}", file, port.name,
-                   port.dtype, shapes.at(port.name), tensor.dtype(), tensor.shape());
+      detail::fail("{}: these inputs give the result {}: {}{}, found {}{}", source.path.string(),
+                   port.name, port.dtype, shapes.at(port.name), tensor.dtype(), tensor.shape());
     }
   }
   return expected;
