@@ -1,7 +1,5 @@
 #include "io/conformance/shrink.hpp"
 
-#include <algorithm>
-
 #include "core/check/divergence.hpp"
 #include "core/control/support.hpp"
 #include "io/tracing/on_host.hpp"

@@ -1,5 +1,6 @@
 // Finds what a model's name refers to, and defines a sparse network as a model.
 
+#include <algorithm>
 #include <cmath>
 
 #include <unistd.h>

@@ -1,5 +1,6 @@
 #include "io/onnx/narrow.hpp"
 
+#include <algorithm>
 #include <climits>
 #include <cmath>
 #include <limits>

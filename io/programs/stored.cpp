@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <tuple>
 
 #include "core/circuit/builder.hpp"
 #include "core/program/checks.hpp"

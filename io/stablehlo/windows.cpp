@@ -3,6 +3,7 @@
 // them it sums over: a weight's gradient is one too.
 
 #include <algorithm>
+#include <tuple>
 
 #include "core/plan/heavy.hpp"
 #include "core/tensor/axes.hpp"
