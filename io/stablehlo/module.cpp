@@ -28,7 +28,7 @@ std::string listed(const Values& values, Text text) {
 std::string declaration(const Value& value) { return name_text(value) + ": " + type_text(value); }
 
 /// A user's text as a string literal.
-std::string quoted(std::string_view text) {
+std::string string_literal(std::string_view text) {
   std::string literal = "\"";
   for (const char letter : text) {
     const bool is_plain = letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\';
@@ -154,7 +154,7 @@ std::string Module::text(const Block& main, const std::vector<std::string>& inpu
   const auto named = [](const Values& values, const std::vector<std::string>& names, auto form) {
     return listed(values, [&](const Value& value) {
       return fmt::format("{} {{topos.name = {}}}", form(value),
-                         quoted(names[&value - values.data()]));
+                         string_literal(names[&value - values.data()]));
     });
   };
   Printer printer(values_);
