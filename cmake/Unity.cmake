@@ -9,7 +9,7 @@ option(TOPOS_UNITY "Compile each folder as one unit" ON)
 set(TOPOS_COLD_FOLDERS
   backends/common backends/gpu/lower cli core/check core/control core/domains core/nn core/ops core/plan core/plan/patterns core/solve
   core/shard core/transforms examples io/onnx io/onnx/operators
-  io/conformance io/programs io/stablehlo CACHE INTERNAL "")
+  io/conformance io/programs io/stablehlo io/tracing CACHE INTERNAL "")
 set(TOPOS_SANITIZER_OPTIONS
   -O1 -g1 -UNDEBUG -fsanitize=address,undefined -fno-sanitize-recover=all CACHE INTERNAL "")
 # Instrumented code takes so long to optimise that only the loops over elements repay it.

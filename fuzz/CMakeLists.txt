@@ -54,7 +54,7 @@ function(instrument name level)
 endfunction()
 
 instrument(formats -O1 io/formats/*.cpp)
-instrument(programs -O1 io/programs/*.cpp)
+instrument(programs -O1 io/programs/*.cpp io/tracing/*.cpp)
 instrument(operations -O0 core/ops/*.cpp)
 instrument(constructs -O0 core/control/*.cpp)
 instrument(verifier -O0 core/circuit/primitive.cpp core/program/verify.cpp)

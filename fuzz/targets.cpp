@@ -9,7 +9,8 @@
 #include "core/program/trace.hpp"
 #include "fuzz/samples.hpp"
 #include "io/formats/sealed.hpp"
-#include "io/programs/named_program.hpp"
+#include "io/tracing/named_program.hpp"
+#include "topos/io.hpp"
 
 namespace topos::fuzz {
 namespace {

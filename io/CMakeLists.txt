@@ -5,7 +5,8 @@ find_package(ZLIB REQUIRED)
 find_library(TOPOS_MINIZIP minizip REQUIRED)
 
 add_library(topos_io)
-topos_sources(topos_io conformance/*.cpp formats/*.cpp models/*.cpp programs/*.cpp stablehlo/*.cpp)
+topos_sources(topos_io
+  conformance/*.cpp formats/*.cpp models/*.cpp programs/*.cpp stablehlo/*.cpp tracing/*.cpp)
 add_subdirectory(onnx)
 add_library(topos::io ALIAS topos_io)
 topos_target(topos_io)

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/program/program.hpp"
+#include "topos/api.hpp"
 
 namespace topos::detail {
 
@@ -40,5 +41,8 @@ using Rerun = FunctionRef<std::vector<Tensor>(const ClosedProgram&)>;
 /// results. If a check fails, `rerun` finds the rows that were emitted before it.
 std::vector<Tensor> run_and_report(const Hoisted& hoisted, FunctionRef<std::vector<Tensor>()> run,
                                    Rerun rerun);
+
+/// True, which is its operand, unless a check has failed by now.
+TOPOS_API extern const Primitive kUnfailed;
 
 }  // namespace topos::detail

@@ -12,6 +12,7 @@
 #include "core/control/reports.hpp"
 #include "core/ops/support.hpp"
 #include "core/program/traced_call.hpp"
+#include "core/tensor/lists.hpp"
 #include "core/transforms/linearize.hpp"
 #include "topos/api.hpp"
 #include "topos/detail/control_calls.hpp"
@@ -42,27 +43,6 @@ extern const Primitive kScan, kIterate, kSwitch, kRemat, kCustomJvp, kCustomVjp,
     kCustomTranspose, kRoot, kLinearSolve, kLanes, kLaneIndex;
 
 // Lists
-
-/// The items of several lists, in turn.
-template <class T = Tensor, class... Lists>
-std::vector<T> chain(const Lists&... lists) {
-  std::vector<T> all;
-  (all.insert(all.end(), lists.begin(), lists.end()), ...);
-  return all;
-}
-
-/// `count` items from `first`.
-template <class List>
-auto part(const List& list, std::size_t first, std::size_t count) {
-  const auto start = list.begin() + static_cast<std::ptrdiff_t>(first);
-  return std::vector<typename List::value_type>(start, start + static_cast<std::ptrdiff_t>(count));
-}
-
-/// The items from `first` on.
-template <class List>
-auto tail(const List& list, std::size_t first) {
-  return part(list, first, list.size() - first);
-}
 
 /// The items whose flag is not set.
 TOPOS_API Tensors unflagged(TensorSpan items, const Flags& flags);
@@ -154,8 +134,6 @@ Duals resultless_jvp(const Applied& at, Tangents dx);
 extern const Primitive kAddToTotal;
 /// Operands: rows, and a bool for each that says whether it was emitted.
 extern const Primitive kEmit;
-/// True, which is its operand, unless a check has failed by now.
-TOPOS_API extern const Primitive kUnfailed;
 
 // The user's functions
 

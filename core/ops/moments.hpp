@@ -3,12 +3,10 @@
 // Moments of f32 or f64 tensors of any finite magnitude, from one reading. A variance whose sum of
 // squares overflows is left shrunk: it is the negative of the variance of `x * shrink_of(dtype)`.
 
-#include "topos/api.hpp"
+#include "core/ops/primitives.hpp"
 #include "topos/statistics.hpp"
 
 namespace topos::detail {
-
-TOPOS_API double shrink_of(DType dtype);
 
 /// The means and then the variances, along a first axis, with no derivative. Neither `x` nor the
 /// ascending `axes` is empty.

@@ -20,6 +20,7 @@ TOPOS_API extern const Primitive kPlace, kCall;
 TOPOS_API extern const Primitive kStrongMultiply, kStrongDivide;
 /// See moments.hpp.
 TOPOS_API extern const Primitive kShrunkMoments;
+TOPOS_API double shrink_of(DType dtype);
 /// The member of Family::sparse_matmul whose factor is the transposition of the stored matrix.
 TOPOS_API extern const Primitive kTransposedSparseMatmul;
 /// A view by `Strided`. It is added to a program on its way to a backend, after every derivation.

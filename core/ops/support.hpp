@@ -6,6 +6,7 @@
 
 #include "core/ops/primitives.hpp"
 #include "core/ops/rules.hpp"
+#include "core/ops/to_tensor.hpp"
 #include "core/program/checks.hpp"
 #include "core/program/placing.hpp"
 #include "core/program/trace.hpp"
@@ -63,9 +64,6 @@ Tensor first_maximum(const Tensor& windows, const Axes& axes, std::vector<Taps> 
 /// element of +infinity gives 0, so the row takes its limit. No derivative passes through
 /// `largest`.
 Tensor below_largest(const Tensor& x, const Tensor& largest);
-
-/// The operand's tensor, or its number as a scalar of `dtype`.
-TOPOS_API Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype);
 
 /// Whether one of `axes` is split among devices.
 bool is_split_along(const Tensor& x, const Axes& axes);

@@ -127,17 +127,6 @@ struct Applied : RuleContext {
 /// The constants and `arguments`, by the values that stand for them.
 PerValue<Tensor> bound_parameters(const ClosedProgram& closed, std::span<const Tensor> arguments);
 
-/// The parameters that are not constants.
-inline std::span<const ValueId> arguments_of(const Program& program) {
-  return std::span(program.parameters).subspan(program.constants);
-}
-
-/// Enters `items` as those of `values`.
-template <class T, class Items>
-void set_items(PerValue<T>& all, std::span<const ValueId> values, const Items& items) {
-  for (std::size_t i = 0; i < values.size(); ++i) all[values[i]] = items[i];
-}
-
 inline bool any_set(const Flags& flags) { return std::ranges::count(flags, true) > 0; }
 
 /// Records `equation` on its operands' `values`, and enters its results there.
