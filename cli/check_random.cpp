@@ -11,8 +11,7 @@
 #include "cli/stopwatch.hpp"
 #include "core/check/witnesses.hpp"
 #include "core/tensor/fail.hpp"
-#include "topos/conformance.hpp"
-#include "topos/export.hpp"
+#include "topos/counterexamples.hpp"
 #include "topos/ranks.hpp"
 
 namespace topos::cli {
@@ -73,8 +72,7 @@ RandomReport::Case try_programs(const Arguments& arguments, const Job& job) {
     if (!found) continue;
     const std::filesystem::path file = counterexample_file(arguments, seed, device);
     io::save_model(file, found->model, {.keeps_inputs = true});
-    outcome.failures.push_back({seed, file, found->equations, found->problem, found->is_fault,
-                                found->divergence, found->needs_seed});
+    outcome.failures.push_back({*found, seed, file});
   }
   outcome.seconds = stopwatch.seconds();
   return outcome;

@@ -1,16 +1,14 @@
 #include "cli/input_files.hpp"
 
 #include <algorithm>
-#include <limits>
 
 #include <fmt/format.h>
 
 #include "cli/ports.hpp"
 #include "io/formats/context.hpp"
 #include "io/formats/formats.hpp"
-#include "topos/indexing.hpp"
+#include "io/tracing/on_host.hpp"
 #include "topos/ranks.hpp"
-#include "topos/statistics.hpp"
 
 namespace topos::cli {
 
@@ -25,25 +23,6 @@ std::optional<std::int64_t> fixed_length(const io::Dimension& dimension) {
 DType text_dtype(DType dtype) {
   if (dtype == DType::f32 || dtype == DType::i32) return dtype;
   return is_floating(dtype) ? DType::f64 : DType::i64;
-}
-
-/// `given` in the dtype of `port`. As with text, floating values are rounded once, and one that the
-/// dtype cannot hold is an error.
-Tensor converted(const Tensor& given, const io::Port& port, const std::string& file) {
-  if (given.dtype() == port.dtype) return given;
-  const Tensor all = reshape(given.to("cpu"), {given.shape().elements()});
-  const Tensor result = cast(all, port.dtype);
-  const Tensor before = cast(all, DType::f64), after = cast(result, DType::f64);
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  const Tensor lost = is_floating(port.dtype)
-                          ? (abs(after) == kInfinity) & (abs(before) != kInfinity)
-                          : (after != before) | (cast(result, given.dtype()) != all);
-  if (any(lost).item<bool>()) {
-    const Tensor first = argmax(cast(lost, DType::u8), 0);
-    detail::fail("{}: the input {:?} is {}, which cannot hold element {}, {}", file, port.name,
-                 port.dtype, first.item<std::int64_t>(), take(before, first).item<double>());
-  }
-  return from_bytes(result.to_bytes(), port.dtype, given.shape());
 }
 
 /// With a format for each file they pair up. A single one is for those whose names give none.
@@ -65,11 +44,12 @@ std::vector<Assignment> with_names_from_files(const std::vector<Assignment>& giv
                                               const std::vector<io::Port>& ports) {
   std::vector<Assignment> assignments;
   for (const Assignment& assignment : given) {
-    const PortFile& file = files.at(assignment.value);
+    const io::TensorReaders& held = files.at(assignment.value).readers;
     const std::size_t before = assignments.size();
-    if (!assignment.name && (file.count() == 1 || given.size() < ports.size())) {
+    if (!assignment.name && (held.size() == 1 || given.size() < ports.size())) {
       for (const io::Port& port : ports) {
-        if (file.holds(port) && std::ranges::count(given, port.name, &Assignment::name) == 0) {
+        if (held.contains(port.name) &&
+            std::ranges::count(given, port.name, &Assignment::name) == 0) {
           assignments.emplace_back(assignment).name = port.name;
         }
       }
@@ -94,24 +74,22 @@ io::Source source_for_all_ranks(const std::string& path, std::optional<io::Forma
   return {path, format};
 }
 
-PortFile::PortFile(const io::Source& source, io::TensorReaders readers)
-    : path_(source.path),
-      format_(source.format ? source.format : io::format_of(source.path)),
-      readers_(std::move(readers)) {}
-
 Tensor PortFile::load(const io::Port& port) const {
-  if (!holds(port) && count() != 1) {
-    detail::fail("{}: expected one tensor, or one named {:?}, found {} others", path_, port.name,
-                 count());
+  const auto reader = readers.size() == 1 ? readers.begin() : readers.find(port.name);
+  if (reader == readers.end()) {
+    detail::fail("{}: expected one tensor, or one named {:?}, found {} others",
+                 source.path.string(), port.name, readers.size());
   }
   io::TextOptions options{.dtype = text_dtype(port.dtype)};
   if (port.shape.size() == 2) {
     options.rows = fixed_length(port.shape[0]);
     options.columns = fixed_length(port.shape[1]);
   }
-  Tensor tensor = (holds(port) ? readers_.find(port.name) : readers_.begin())->second(options);
+  Tensor tensor = reader->second(options);
   // A table has two axes, even if it holds a vector.
-  const bool is_table = format_ == io::Format::csv || format_ == io::Format::table;
+  const std::optional<io::Format> format =
+      source.format ? source.format : io::format_of(source.path);
+  const bool is_table = format == io::Format::csv || format == io::Format::table;
   if (is_table && port.shape.size() == 1 && std::min(tensor.shape()[0], tensor.shape()[1]) == 1)
     return from_bytes(tensor.to_bytes(), tensor.dtype(), {tensor.shape().elements()});
   return tensor;
@@ -135,7 +113,7 @@ LoadedInputs load_inputs(const io::Model& model, const Arguments& arguments) {
   for (std::size_t position = 0; position < given.size(); ++position) {
     const std::string& path = given[position].value;
     const io::Source source = source_for_all_ranks(path, stated_format(arguments, position, path));
-    if (!files.contains(path)) files.try_emplace(path, source, io::open_tensors(source));
+    if (!files.contains(path)) files.emplace(path, PortFile{source, io::open_tensors(source)});
   }
   const std::vector<Assignment> assignments = with_names_from_files(given, files, ports);
   if (assignments.size() > ports.size()) throw miscounted(", some with several inputs");
@@ -145,7 +123,8 @@ LoadedInputs load_inputs(const io::Model& model, const Arguments& arguments) {
     if (!inputs.files.contains(port.name))
       throw miscounted(fmt::format(", with nothing for {:?}", port.name));
     const std::string& path = paths.emplace_back(inputs.files.at(port.name));
-    inputs.tensors[port.name] = converted(files.at(path).load(port), port, path);
+    inputs.tensors[port.name] = io::checked_cast(
+        files.at(path).load(port), port.dtype, fmt::format("{}: the input {:?}", path, port.name));
   }
   io::within(fmt::to_string(fmt::join(paths, ", ")), [&] { model.output_shapes(inputs.tensors); });
   return inputs;

@@ -9,7 +9,7 @@ option(TOPOS_UNITY "Compile each folder as one unit" ON)
 set(TOPOS_COLD_FOLDERS
   backends/common backends/gpu/lower cli core/check core/control core/domains core/nn core/ops core/plan core/plan/patterns core/solve
   core/shard core/transforms examples io/onnx io/onnx/operators
-  io/conformance io/programs io/stablehlo CACHE INTERNAL "")
+  io/conformance io/programs io/stablehlo io/tracing CACHE INTERNAL "")
 # Each folder of tests would compile the same parts of GoogleTest again, so related ones share a
 # unit. It takes the name and the options of the first.
 set(TOPOS_SHARED_UNITS

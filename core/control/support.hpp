@@ -116,8 +116,6 @@ Duals resultless_jvp(const Applied& at, Tangents dx);
 extern const Primitive kAddToTotal;
 /// Operands: rows, and a bool for each that says whether it was emitted.
 extern const Primitive kEmit;
-/// True, which is its operand, unless a check has failed by now.
-TOPOS_API extern const Primitive kUnfailed;
 
 // The user's functions
 

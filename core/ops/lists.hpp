@@ -1,39 +1,19 @@
 #pragma once
 
-// Joining and dividing lists of operands, results and tangents.
+// Dividing lists of operands, results and tangents by their flags, and joining them again.
 
 #include <span>
 #include <vector>
 
 #include "core/ops/rules.hpp"
 #include "core/program/program.hpp"
+#include "core/tensor/lists.hpp"
 #include "core/tensor/map_to_vector.hpp"
 
 namespace topos::detail {
 
 using Tensors = std::vector<Tensor>;
 using TensorSpan = std::span<const Tensor>;
-
-/// The items of several lists, in turn.
-template <class T = Tensor, class... Lists>
-std::vector<T> chain(const Lists&... lists) {
-  std::vector<T> all;
-  (all.insert(all.end(), lists.begin(), lists.end()), ...);
-  return all;
-}
-
-/// `count` items from `first`.
-template <class List>
-auto part(const List& list, std::size_t first, std::size_t count) {
-  const auto start = list.begin() + static_cast<std::ptrdiff_t>(first);
-  return std::vector<typename List::value_type>(start, start + static_cast<std::ptrdiff_t>(count));
-}
-
-/// The items from `first` on.
-template <class List>
-auto tail(const List& list, std::size_t first) {
-  return part(list, first, list.size() - first);
-}
 
 /// The items whose flag is set.
 template <class T>

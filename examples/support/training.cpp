@@ -6,7 +6,7 @@
 
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
-#include <topos/io.hpp>
+#include <topos/files.hpp>
 #include <unistd.h>
 
 namespace example {

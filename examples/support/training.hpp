@@ -11,7 +11,6 @@
 
 #include <topos/checkpoint.hpp>
 #include <topos/ranks.hpp>
-#include <topos/topos.hpp>
 
 namespace example {
 

@@ -1,5 +1,3 @@
-#include "topos/conformance.hpp"
-
 #include <stdexcept>
 
 #include "core/check/divergence.hpp"
@@ -9,6 +7,7 @@
 #include "io/conformance/generator.hpp"
 #include "io/conformance/passing.hpp"
 #include "io/conformance/shrink.hpp"
+#include "topos/counterexamples.hpp"
 
 namespace topos::io {
 
@@ -62,10 +61,6 @@ std::optional<Problem> problem_of(const Case& subject, Passing passing, DeviceId
   } catch (const std::logic_error& malformed) {
     return Problem{Problem::Kind::fault, malformed.what()};
   }
-}
-
-Model model_of(NamedProgram named) {
-  return ModelAccess::make(define_program(std::move(named)), {});
 }
 
 }  // namespace

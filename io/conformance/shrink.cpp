@@ -1,10 +1,8 @@
 #include "io/conformance/shrink.hpp"
 
-#include <algorithm>
-
 #include "core/check/divergence.hpp"
 #include "core/control/support.hpp"
-#include "io/formats/on_host.hpp"
+#include "io/tracing/on_host.hpp"
 
 namespace topos::io::conformance {
 

@@ -11,7 +11,7 @@
 
 #include "io/formats/file.hpp"
 #include "io/formats/output_file.hpp"
-#include "topos/io.hpp"
+#include "topos/files.hpp"
 
 namespace topos::io {
 
@@ -54,7 +54,6 @@ void write_npy(const std::filesystem::path& path, const Tensor& tensor);
 TensorReaders open_safetensors(InputFile file);
 /// The tensors of the shards that an index lists, which lie in its folder.
 TensorReaders open_shards(const Source& index);
-NamedTensors read_safetensors(InputFile& file);
 void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors);
 
 /// What a safetensors file holds after its length: the header, then these tensors' bytes.

@@ -7,10 +7,9 @@
 #include "io/formats/binary.hpp"
 #include "io/formats/context.hpp"
 #include "io/formats/file.hpp"
-#include "io/formats/on_host.hpp"
 #include "io/formats/sealed.hpp"
+#include "io/tracing/on_host.hpp"
 #include "topos/block_sparse.hpp"
-#include "topos/padic.hpp"
 
 namespace topos::detail {
 namespace {
@@ -39,7 +38,7 @@ class SavedTensors {
   explicit SavedTensors(io::InputFile file)
       : path_(file.name()),
         facts_(io::read_seal(file, kCheckpoint)),
-        tensors_(io::read_safetensors(file)) {}
+        tensors_(io::open_safetensors(std::move(file))) {}
 
   void check_domains(const TreeOutline& outline) const {
     if (!facts_) return;
@@ -62,7 +61,7 @@ class SavedTensors {
   Tensor take(const std::string& name, DType dtype, const std::optional<Shape>& shape) {
     const auto found = tensors_.extract(name);
     if (!found) fail("{}: there is no tensor {}", path_, io::excerpt(name));
-    const Tensor& tensor = found.mapped();
+    const Tensor tensor = found.mapped()({});
     const bool widens = dtype == detail::compute_dtype(tensor.dtype());
     if ((tensor.dtype() != dtype && !widens) ||
         (shape ? tensor.shape() != shape : tensor.rank() != 1)) {
@@ -113,7 +112,7 @@ class SavedTensors {
  private:
   std::string path_;
   std::optional<io::Facts> facts_;
-  io::NamedTensors tensors_;
+  io::TensorReaders tensors_;
 };
 
 /// An equal pattern among `known`, or else `pattern`, which joins them. A matrix and its optimiser
@@ -132,10 +131,6 @@ void NameVisitor::enter(const Branch& branch) { open_.push_back(branch.name()); 
 void NameVisitor::leaf(const Tensor& /*tensor*/) { names_.push_back(name()); }
 
 std::string NameVisitor::name() const { return fmt::format("{}", fmt::join(open_, ".")); }
-
-void OutlineVisitor::lies_over(const PadicRing& ring) {
-  domains_[name()] = "numbers of " + to_string(ring);
-}
 
 void OutlineVisitor::lies_over(const Cover& cover) {
   const CoverState& state = CoverState::of(cover);

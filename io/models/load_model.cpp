@@ -1,5 +1,6 @@
 // Finds what a model's name refers to, and defines a sparse network as a model.
 
+#include <algorithm>
 #include <cmath>
 
 #include <unistd.h>
@@ -13,6 +14,7 @@
 #include "io/models/networks.hpp"
 #include "io/onnx/define.hpp"
 #include "io/programs/file.hpp"
+#include "topos/ops.hpp"
 
 namespace topos::io {
 
@@ -23,15 +25,8 @@ namespace {
 constexpr const char* kInput = "x";
 constexpr const char* kOutput = "y";
 constexpr const char* kBatch = "batch";
-constexpr std::int64_t kDefaultBatch = 1024;
 constexpr std::int64_t kWidestRandom = std::int64_t{1} << 24;
 constexpr std::int64_t kDeepest = 100'000;
-
-struct NetworkSource {
-  SparseNetwork network;
-  DrawRecord draw = draw_uniform;
-  std::int64_t batch = kDefaultBatch;
-};
 
 struct Size {
   std::int64_t width = 0;
@@ -80,7 +75,7 @@ NetworkSource generate(const std::string& name, bool is_radixnet, const ModelOpt
   size.depth = layers_wanted(name, size.depth, options);
   check_room(name, size);
   const auto width = static_cast<std::int32_t>(size.width);
-  if (is_radixnet) return {radixnet(width, size.depth), draw_image};
+  if (is_radixnet) return {.network = radixnet(width, size.depth), .takes_images = true};
   return {random_network(width, size.depth)};
 }
 
@@ -103,13 +98,11 @@ ModelDefinition define(NetworkSource source, const ModelOptions& options) {
   SparseNetwork& network = source.network;
   network.bias = options.bias.value_or(network.bias);
   network.cap = options.cap.value_or(network.cap);
-  const DrawRecord draw = source.draw;
+  const DrawRecord draw = source.takes_images ? draw_image : draw_uniform;
   ModelDefinition definition{
       .inputs = {{kInput, DType::f32, {kBatch, network.layers.front().shape()[0]}}},
       .outputs = {{kOutput, DType::f32, {kBatch, network.layers.back().shape()[1]}}},
-      .network = network,
-      .takes_images = draw == draw_image,
-      .default_length = source.batch,
+      .source = source,
   };
   for (std::size_t index = 0; index < network.layers.size(); ++index) {
     definition.weights[fmt::format("layers.{}", index)] = network.layers[index];
@@ -141,9 +134,9 @@ ModelDefinition define_saved(const fs::path& source, const ModelOptions& options
     refuse_network_options(source, options, "programs");
     return define_program(std::move(*program));
   }
-  auto& [network, batch, takes_images] = std::get<SavedNetwork>(saved);
-  network.layers.resize(layers_wanted(source, std::ssize(network.layers), options));
-  return define({std::move(network), takes_images ? draw_image : draw_uniform, batch}, options);
+  std::vector<SparseTensor>& layers = std::get<NetworkSource>(saved).network.layers;
+  layers.resize(layers_wanted(source, std::ssize(layers), options));
+  return define(std::get<NetworkSource>(std::move(saved)), options);
 }
 
 ModelDefinition define_any(const Source& given, const ModelOptions& options) {

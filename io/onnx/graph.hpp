@@ -9,11 +9,12 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <unordered_map>
 #include <variant>
 #include <vector>
 
 #include "io/onnx/narrow.hpp"
-#include "topos/io.hpp"
+#include "topos/model.hpp"
 
 namespace topos::io::onnx {
 
@@ -37,23 +38,6 @@ struct NarrowResult {
   const NarrowType* type = nullptr;
   /// True if arithmetic on the carriers can leave that type's range.
   bool wraps = false;
-};
-
-/// The values that have a narrow type.
-class NarrowValues {
- public:
-  void note(const std::string& name, const NarrowType* type) {
-    if (type != nullptr) types_[name] = type;
-  }
-
-  /// Null for any other value.
-  const NarrowType* type_of(const std::string& name) const {
-    const auto found = types_.find(name);
-    return found != types_.end() ? found->second : nullptr;
-  }
-
- private:
-  std::map<std::string, const NarrowType*> types_;
 };
 
 struct Node {
@@ -81,7 +65,8 @@ struct Graph {
   std::vector<Port> outputs;
   NamedTensors initializers;
   std::vector<Node> nodes;
-  NarrowValues narrow;
+  /// Each value that it defines or captures, with its narrow type or else null.
+  std::unordered_map<std::string, const NarrowType*> values;
   /// The values of the enclosing graph that a body reads, at any depth.
   std::set<std::string> captures;
 };

@@ -1,11 +1,12 @@
 #include "io/onnx/narrow.hpp"
 
+#include <algorithm>
 #include <climits>
 #include <cmath>
 #include <limits>
 #include <vector>
 
-#include "io/formats/on_host.hpp"
+#include "io/tracing/on_host.hpp"
 #include "topos/ops.hpp"
 
 namespace topos::io::onnx {

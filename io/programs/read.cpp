@@ -8,7 +8,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/circuit/primitive.hpp"
-#include "core/control/support.hpp"
+#include "core/program/checks.hpp"
+#include "core/program/verify.hpp"
 #include "core/tensor/sparse.hpp"
 #include "io/formats/context.hpp"
 #include "io/formats/limits.hpp"
@@ -17,6 +18,7 @@
 #include "io/programs/file.hpp"
 #include "io/programs/operations.hpp"
 #include "io/programs/stored.hpp"
+#include "topos/detail/transform_calls.hpp"
 
 namespace topos::io {
 
@@ -54,7 +56,7 @@ class Decoder {
     Members members(*this, root);
     arrays_ = read_arrays(members.take<std::vector<Stored>>("arrays"));
     const bool is_network = root.contains("network");
-    SavedModel model = is_network ? SavedModel(members.take<SavedNetwork>("network"))
+    SavedModel model = is_network ? SavedModel(members.take<NetworkSource>("network"))
                                   : SavedModel(members.take<NamedProgram>("program"));
     if (root.contains("notes")) members["notes"];  // Whatever they say changes no result.
     members.finish();
@@ -248,9 +250,8 @@ class Decoder {
     expect(std::ranges::none_of(output_forms(program), &Form::is_pattern), "dense outputs");
   }
 
-  void decode(const json& node, SavedNetwork& saved) {
-    const auto network = decoded<StoredNetwork>(node);
-    saved = {restored(network), network.batch, network.takes_images};
+  void decode(const json& node, NetworkSource& saved) {
+    saved = restored(decoded<StoredNetwork>(node));
   }
 
   static std::vector<ValueId> values(Members& members, const char* key, const Program& program) {

@@ -1,12 +1,10 @@
 #include "io/stablehlo/module.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <iterator>
-#include <ranges>
 
-#include "core/tensor/dispatch.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/map_to_vector.hpp"
 #include "core/tensor/names.hpp"
 
 namespace topos::io::stablehlo {
@@ -24,15 +22,13 @@ std::string name_text(const Value& value) { return fmt::format("%{}", value.numb
 
 template <class Text>
 std::string listed(const Values& values, Text text) {
-  std::vector<std::string> texts(values.size());
-  std::ranges::transform(values, texts.begin(), text);
-  return fmt::to_string(fmt::join(texts, ", "));
+  return fmt::to_string(fmt::join(detail::map_to_vector(values, text), ", "));
 }
 
 std::string declaration(const Value& value) { return name_text(value) + ": " + type_text(value); }
 
 /// A user's text as a string literal.
-std::string quoted(std::string_view text) {
+std::string string_literal(std::string_view text) {
   std::string literal = "\"";
   for (const char letter : text) {
     const bool is_plain = letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\';
@@ -158,7 +154,7 @@ std::string Module::text(const Block& main, const std::vector<std::string>& inpu
   const auto named = [](const Values& values, const std::vector<std::string>& names, auto form) {
     return listed(values, [&](const Value& value) {
       return fmt::format("{} {{topos.name = {}}}", form(value),
-                         quoted(names[&value - values.data()]));
+                         string_literal(names[&value - values.data()]));
     });
   };
   Printer printer(values_);

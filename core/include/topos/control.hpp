@@ -35,9 +35,7 @@ struct ScanOptions {
 template <class Step, class Carry, class Rows>
 auto scan(Step&& step, const Carry& init, const Rows& xs, const ScanOptions& options = {}) {
   using Result = decltype(detail::result_of(step, init, xs));
-  static_assert(
-      requires { requires std::tuple_size<Result>::value == 2; },
-      "scan: the step must return a pair of the carry and a y");
+  static_assert(detail::Pair<Result>, "scan: the step must return a pair of the carry and a y");
   static_assert(std::is_same_v<std::tuple_element_t<0, Result>, Carry>,
                 "scan: the step must return a carry of the type of init");
   auto value = detail::scan_call(detail::erase_call(step, std::tie(init, xs)),

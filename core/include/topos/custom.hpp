@@ -45,9 +45,8 @@ template <class Forward, class Backward>
 auto custom_vjp(Forward forward, Backward backward) {
   return [forward = std::move(forward), backward = std::move(backward)](const auto&... args) {
     using Both = decltype(detail::result_of(forward, args...));
-    static_assert(
-        requires { requires std::tuple_size<Both>::value == 2; },
-        "custom_vjp: forward must return a pair of the result and the residuals");
+    static_assert(detail::Pair<Both>,
+                  "custom_vjp: forward must return a pair of the result and the residuals");
     auto value = detail::custom_vjp_call(
         detail::erase_call(forward, std::tie(args...)), [&](detail::Returned like) {
           const Both both = detail::restored<Both>(like);

@@ -6,12 +6,15 @@
 
 #include "core/ops/support.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/map_to_vector.hpp"
 #include "io/onnx/operators/call.hpp"
 #include "io/onnx/operators/table.hpp"
+#include "topos/statistics.hpp"
 
 namespace topos::io::onnx {
 
 using detail::fail;
+using detail::map_to_vector;
 
 /// Throws InputError for a sequence.
 Tensor as_tensor(const Value& value);

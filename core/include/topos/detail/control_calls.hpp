@@ -42,6 +42,9 @@ TOPOS_API std::vector<Tensor> root_call(const Call& residual, const LinearSolve&
 /// The result, with the sum as one more tensor.
 TOPOS_API Returned total_call(ScopeId total, const Tensor& zero, const Call& call);
 
+template <class T>
+concept Pair = std::tuple_size<T>::value == 2;
+
 inline constexpr std::tuple<> kNoArguments;
 
 /// A call that keeps copies of its arguments.
