@@ -6,6 +6,9 @@
 #include <numeric>
 
 #include <fmt/format.h>
+#include <topos/error.hpp>
+#include <topos/ops.hpp>
+#include <topos/statistics.hpp>
 #include <zlib.h>
 
 namespace example {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include <topos/topos.hpp>
+#include <topos/tree.hpp>
 
 namespace example {
 

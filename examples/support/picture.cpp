@@ -13,6 +13,7 @@
 #include <libexif/exif-utils.h>
 #include <stb/stb_image.h>
 #include <stb/stb_image_resize.h>
+#include <topos/ops.hpp>
 
 namespace example {
 

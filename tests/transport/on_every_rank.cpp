@@ -7,6 +7,7 @@
 #include <omp.h>
 #include <unistd.h>
 
+#include "core/runtime/host_threads.hpp"
 #include "core/shard/crew.hpp"
 #include "core/transport/fabric.hpp"
 #include "tests/support/devices.hpp"

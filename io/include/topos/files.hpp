@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "topos/api.hpp"
+#include "topos/error.hpp"
 #include "topos/sparse.hpp"
 
 namespace topos::io {
