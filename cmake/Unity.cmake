@@ -18,6 +18,13 @@ set(TOPOS_SHARED_UNITS
   "tests/io tests/onnx tests/transport"
   "tests/nn tests/circuits tests/domains tests/shard tests/solve"
   "tests/transforms tests/cli tests/control" CACHE INTERNAL "")
+# These sources call tensor operations, and their neighbours do not. They are their folder's second
+# unit, so that an edit to topos/ops.hpp does not rebuild the first.
+set(TOPOS_CALLERS_OF_OPERATIONS
+  core/check/check_grads.cpp core/check/witnesses.cpp core/circuit/layer_program.cpp
+  core/circuit/primitive.cpp core/circuit/source_check.cpp core/runtime/catalog.cpp
+  examples/support/fashion.cpp fuzz/samples.cpp fuzz/targets.cpp io/models/load_model.cpp
+  CACHE INTERNAL "")
 set(TOPOS_SANITIZER_OPTIONS
   -O1 -g1 -UNDEBUG -fsanitize=address,undefined -fno-sanitize-recover=all CACHE INTERNAL "")
 # Instrumented code takes so long to optimise that only the loops over elements repay it.
@@ -65,12 +72,15 @@ function(topos_group_by_folder target)
     cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${base} NORMALIZE)
     cmake_path(IS_PREFIX PROJECT_BINARY_DIR ${source} generated)
     if(NOT generated)
-      cmake_path(GET source PARENT_PATH folder)
-      cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+      cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE file)
+      cmake_path(GET file PARENT_PATH folder)
       if(TOPOS_SHARED_UNITS MATCHES "([^ ;]+)[^;]* ${folder}( |;|$)")
         set(folder ${CMAKE_MATCH_1})
       endif()
       string(MAKE_C_IDENTIFIER ${folder} group)
+      if(file IN_LIST TOPOS_CALLERS_OF_OPERATIONS)
+        string(APPEND group _callers)
+      endif()
       set_property(SOURCE ${source} TARGET_DIRECTORY ${target} PROPERTY UNITY_GROUP ${group})
       topos_folder_options(options ${target} "${folder}")
       if(TOPOS_SANITIZE_THREADS AND folder IN_LIST TOPOS_FOLDERS_UNDER_THREAD_SANITIZER)

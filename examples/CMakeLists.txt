@@ -34,8 +34,6 @@ find_package(ZLIB QUIET)
 if(CLI11_FOUND AND ZLIB_FOUND)
   add_library(topos_training STATIC support/fashion.cpp support/training.cpp)
   topos_target(topos_training)
-  # CLI11 is slow to compile, and this file need not be rebuilt when an operation changes.
-  set_source_files_properties(support/training.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_link_libraries(topos_training PUBLIC topos::io PRIVATE CLI11::CLI11 fmt::fmt ZLIB::ZLIB)
   topos_example(train_fashion topos_training)
   topos_example(train_graph topos_training)

@@ -2,6 +2,8 @@
 
 #include <random>
 
+#include <topos/jit.hpp>
+
 #include "examples/support/command.hpp"
 #include "examples/support/life.hpp"
 

@@ -5,6 +5,8 @@
 #include <map>
 #include <random>
 
+#include <topos/topos.hpp>
+
 #include "examples/support/command.hpp"
 
 namespace tp = topos;

@@ -3,6 +3,8 @@
 
 #include <random>
 
+#include <topos/topos.hpp>
+
 #include "examples/support/command.hpp"
 
 namespace tp = topos;

@@ -5,6 +5,8 @@
 #include <bit>
 #include <random>
 
+#include <topos/circuit.hpp>
+
 #include "examples/support/command.hpp"
 
 namespace tp = topos;

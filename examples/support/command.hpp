@@ -8,7 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include <topos/topos.hpp>
+#include <topos/device.hpp>
+#include <topos/error.hpp>
 
 namespace example {
 
