@@ -12,6 +12,7 @@
 #include "bench/common/cases.hpp"
 #include "bench/common/lorenz.hpp"
 #include "examples/support/sha256.hpp"
+#include "topos/io.hpp"
 
 namespace topos::bench {
 namespace {

@@ -24,7 +24,7 @@ set(TOPOS_CALLERS_OF_OPERATIONS
   core/check/check_grads.cpp core/check/witnesses.cpp core/circuit/layer_program.cpp
   core/circuit/primitive.cpp core/circuit/source_check.cpp core/runtime/catalog.cpp
   examples/support/fashion.cpp fuzz/samples.cpp fuzz/targets.cpp io/models/load_model.cpp
-  CACHE INTERNAL "")
+  io/onnx/define.cpp io/onnx/interpreter.cpp io/onnx/narrow.cpp bench/gpu/bandwidth.cpp CACHE INTERNAL "")
 set(TOPOS_SANITIZER_OPTIONS
   -O1 -g1 -UNDEBUG -fsanitize=address,undefined -fno-sanitize-recover=all CACHE INTERNAL "")
 # Instrumented code takes so long to optimise that only the loops over elements repay it.

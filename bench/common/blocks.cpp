@@ -5,6 +5,7 @@
 #include "bench/common/cases.hpp"
 #include "bench/common/random.hpp"
 #include "topos/block_sparse.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::bench {
 namespace {

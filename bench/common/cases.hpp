@@ -11,7 +11,6 @@
 
 #include "bench/common/problems.hpp"
 #include "bench/common/workload.hpp"
-#include "topos/padic.hpp"
 
 namespace topos::bench {
 
@@ -46,12 +45,6 @@ Csr uniform_matrix(std::int32_t size, std::mt19937& random);
 Case dense_product(MatmulShape shape, const std::vector<MatmulPeer>& peers);
 
 Case batch_norm_pool(ImageShape shape, const std::vector<BatchNormPoolPeer>& peers);
-
-/// A p-adic product of random matrices or, with `skipping`, of ones where half the tiles vanish.
-Case padic_product(const PadicRing& ring, std::int64_t size, std::optional<SkipOptions> skipping,
-                   const std::vector<PadicPeer>& peers);
-/// topos's own `matmul`, which skips nothing.
-PadicPeer unskipped_peer();
 
 /// One step of AdamW on the network of examples/train_fashion.cpp, with random images.
 Case training_step(std::int64_t batch);

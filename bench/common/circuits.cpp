@@ -7,6 +7,7 @@
 #include "core/circuit/runnable.hpp"
 #include "examples/support/life.hpp"
 #include "examples/support/sha256.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::bench {
 namespace {

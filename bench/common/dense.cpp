@@ -2,6 +2,7 @@
 
 #include "bench/common/cases.hpp"
 #include "bench/common/random.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::bench {
 

@@ -1,6 +1,7 @@
 // Single operations outside `jit`, on tensors so small that their time is all overhead.
 
 #include "bench/common/cases.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::bench {
 

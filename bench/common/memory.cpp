@@ -1,6 +1,6 @@
 #include "bench/common/memory.hpp"
 
-#include "topos/io.hpp"
+#include "topos/model.hpp"
 
 namespace topos::bench {
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "bench/common/cases.hpp"
+#include "topos/io.hpp"
 
 namespace topos::bench {
 namespace {

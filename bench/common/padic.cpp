@@ -1,11 +1,12 @@
-#include "topos/padic.hpp"
+#include "bench/common/padic.hpp"
 
 #include <algorithm>
+#include <random>
 
 #include <fmt/core.h>
 
-#include "bench/common/cases.hpp"
 #include "topos/indexing.hpp"
+#include "topos/jit.hpp"
 #include "topos/ops.hpp"
 
 namespace topos::bench {

@@ -7,6 +7,7 @@
 
 #include "bench/common/cases.hpp"
 #include "bench/common/random.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::bench {
 namespace {

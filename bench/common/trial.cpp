@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include "topos/topos.hpp"
+
 namespace topos::bench {
 namespace {
 

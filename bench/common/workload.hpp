@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "bench/common/peer.hpp"
-#include "topos/io.hpp"
+#include "topos/files.hpp"
 
 namespace topos::bench {
 

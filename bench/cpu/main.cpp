@@ -1,4 +1,5 @@
 #include "bench/common/harness.hpp"
+#include "bench/common/padic.hpp"
 #include "bench/cpu/peers.hpp"
 
 namespace topos::bench {

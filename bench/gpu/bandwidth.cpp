@@ -4,6 +4,7 @@
 
 #include "bench/common/random.hpp"
 #include "bench/gpu/card.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::bench {
 namespace {

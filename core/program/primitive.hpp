@@ -162,10 +162,21 @@ struct Callee {
   bool operator==(const Callee&) const = default;
 };
 
-using Attributes =
+using AttributeKinds =
     std::variant<std::monostate, ToDType, ToShape, Permutation, Range, Window, Folding, Along,
                  Borders, Write, Ties, Reduction, SparseSide, Layered, Message, Callee, Placement,
                  Scan, Bodies, NamedMap, Recipient, Strided>;
+
+/// The settings of an equation. Copying and destroying so wide a variant takes a second to compile,
+/// so primitive.cpp does that for all.
+struct TOPOS_API Attributes : AttributeKinds {
+  using AttributeKinds::AttributeKinds;
+  Attributes(const Attributes& other);
+  Attributes(Attributes&& other) noexcept;
+  Attributes& operator=(const Attributes& other);
+  Attributes& operator=(Attributes&& other) noexcept;
+  ~Attributes();
+};
 
 /// What a backend must know how to run. It needs no list of a family's members.
 enum class Family : std::uint8_t {
@@ -247,7 +258,7 @@ inline constexpr Accepts kBooleans{[](DType t) { return t == DType::boolean; }, 
 /// One kind of `Attributes`, as the bit of its position among them.
 template <class Kind, std::size_t kFrom = 0>
 inline constexpr std::uint64_t kKind = [] {
-  if constexpr (std::same_as<Kind, std::variant_alternative_t<kFrom, Attributes>>) {
+  if constexpr (std::same_as<Kind, std::variant_alternative_t<kFrom, AttributeKinds>>) {
     return std::uint64_t{1} << kFrom;
   } else {
     return kKind<Kind, kFrom + 1>;

@@ -33,7 +33,7 @@ std::vector<Operation> list_operations(const std::variant<Kinds...>& /*tag*/) {
 }  // namespace
 
 std::span<const Operation> file_operations() {
-  static const std::vector<Operation> kAll = list_operations(Attributes());
+  static const std::vector<Operation> kAll = list_operations(detail::AttributeKinds());
   return kAll;
 }
 

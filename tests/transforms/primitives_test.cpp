@@ -34,7 +34,7 @@ Draw whole(const Shape& shape, std::int64_t low, std::int64_t high) {
 struct RuleCase {
   std::string name;
   std::vector<Draw> draws;
-  std::function<Tensor(const Operands&)> function;
+  Tensor (*function)(const Operands&);
   /// Of the finite differences. A primitive that has only f32 needs coarser ones.
   double step = 1e-6;
   double tolerance = 1e-6;
@@ -74,16 +74,17 @@ Tensor recurrence(const Operands& x, const ScanOptions& options) {
   return last + ys;
 }
 
+Tensor in_f64(const Tensor& x) { return cast(x, DType::f64); }
+
 std::vector<RuleCase> rule_cases() {
   const Draw any = real({2, 3});
   const Draw positive = real({2, 3}, 0.5, 2);
   const Draw bits = whole({2, 3}, 0, 60);
   const Draw cube = real({2, 3, 4});
   const Draw image = real({1, 2, 4, 3});
-  const auto f64 = [](const Tensor& x) { return cast(x, DType::f64); };
   constexpr auto kZero = OutOfRange::zero;
 // The operands are x[0], x[1] and so on.
-#define OP(...) [=](const Operands& x) -> Tensor { return __VA_ARGS__; }
+#define OP(...) [](const Operands& x) -> Tensor { return __VA_ARGS__; }
   return {
       {"add", {any, real({3})}, OP(x[0] + x[1])},
       {"subtract", {any, any}, OP(x[0] - x[1])},
@@ -117,9 +118,9 @@ std::vector<RuleCase> rule_cases() {
       {"power", {positive, any}, OP(pow(x[0], x[1]))},
       {"cube", {any}, OP(pow(x[0], 3))},
       {"select", {any, any}, OP(where(x[0] < x[1], x[0], x[1] * x[0]))},
-      {"comparisons", {any, bits}, OP(x[0] * f64((x[1] == 3) | ((x[1] != 9) & ~(x[1] <= 20))))},
-      {"bits", {any, bits}, OP(x[0] * f64(right_shift(left_shift(x[1] ^ 5, 1), 4)))},
-      {"bitcast", {any}, OP(x[0] * f64(bitcast(x[0], DType::i64) < 0))},
+      {"comparisons", {any, bits}, OP(x[0] * in_f64((x[1] == 3) | ((x[1] != 9) & ~(x[1] <= 20))))},
+      {"bits", {any, bits}, OP(x[0] * in_f64(right_shift(left_shift(x[1] ^ 5, 1), 4)))},
+      {"bitcast", {any}, OP(x[0] * in_f64(bitcast(x[0], DType::i64) < 0))},
       {"threefry",
        {any, whole({}, 0, 99)},
        OP(x[0] * random::uniform(cast(x[1], DType::u64), {2, 3}, DType::f64))},
@@ -132,7 +133,7 @@ std::vector<RuleCase> rule_cases() {
       {"flip", {cube}, OP(flip(x[0], 1))},
       {"unfold", {real({8, 2})}, OP(unfold(x[0], 0, 2, {.stride = 2, .dilation = 3}))},
       {"fold", {real({3, 2, 3})}, OP(fold(x[0], 0, 8, {.stride = 2}))},
-      {"place", {any}, OP(x[0] * f64(iota(3)).to("reference"))},
+      {"place", {any}, OP(x[0] * in_f64(iota(3)).to("reference"))},
       {"concatenate", {any, real({2, 1}), any}, OP(concatenate(x, 1))},
       {"pad", {any, real({})}, OP(pad(x[0], {{1, 0}, {2, 1}}, x[1]))},
       {"take", {cube, whole({2, 2}, 0, 2)}, OP(take(x[0], x[1], 1))},
