@@ -244,6 +244,8 @@ TEST_F(DelimitedText, NoRowOrColumnOfATableIsLostInSilence) {
   EXPECT_THAT(refusal(csv("a,b\n")), HasSubstr("no entries"));
   EXPECT_THAT(thrown([&] { load_tensor(csv("1,2\n"), {.columns = 4}); }),
               HasSubstr("expected 4 columns, found 2"));
+  EXPECT_THAT(thrown([&] { load_tensor(csv("1.5,2,3\n0.5,1,7\n"), {.columns = 4}); }),
+              HasSubstr("expected 4 columns, found 3"));
 }
 
 }  // namespace
