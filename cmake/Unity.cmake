@@ -1,9 +1,9 @@
-# Compiles the sources of each folder as one unit. Most of a file's time goes to the headers and
-# templates that its neighbours use too, so this shortens a cold build and its lint to a third. Names
-# in anonymous namespaces must be unique within a unit. A source with options of its own, or with
-# SKIP_UNITY_BUILD_INCLUSION, stays apart.
+# Compiles the sources of a folder as one unit, with the exceptions listed below. Most of a file's time
+# goes to the headers and templates that its neighbours use too, so this shortens a cold build and its
+# lint to a third. Names in anonymous namespaces must be unique within a unit. A source with options of
+# its own, or with SKIP_UNITY_BUILD_INCLUSION, stays apart.
 
-option(TOPOS_UNITY "Compile each folder as one unit" ON)
+option(TOPOS_UNITY "Compile neighbouring sources as one unit" ON)
 
 # These folders run once for each program, not for each element, so they are optimised less.
 set(TOPOS_COLD_FOLDERS

@@ -82,15 +82,20 @@ inline char signature_tag = 0;
 template <class Function, class... Args>
 std::decay_t<std::invoke_result_t<Function&, Args&...>> result_of(Function&, const Args&...);
 
+/// It is allocated in place of a T, which may have an `operator new` of its own, or virtual
+/// functions and no virtual destructor.
 template <class T>
-void delete_erased(void* value) {
-  delete static_cast<T*>(value);
-}
+struct Boxed {
+  static void destroy(void* box) { delete static_cast<Boxed*>(box); }
+  T value;
+};
 
-/// Like `make_shared`, which would add some fifty functions to a program for each type of lambda.
+/// A shared T. `make_shared` would add some fifty functions to a program for each type of lambda.
 template <class T>
 std::shared_ptr<void> boxed(T value) {
-  return {static_cast<void*>(new T(std::move(value))), delete_erased<T>};
+  auto* const box = new Boxed<T>{std::move(value)};
+  const std::shared_ptr<void> owner(static_cast<void*>(box), Boxed<T>::destroy);
+  return {owner, static_cast<void*>(std::addressof(box->value))};
 }
 
 /// The part of `erase_call` that is compiled once for each signature, not once for each function.
@@ -111,8 +116,8 @@ Call erase_signature(void* function, Result (*invoke)(void*, Args&...),
     } else {
       Result result = std::apply(on, traced);
       Call::Traced out{{flatten(result).tensors, nullptr}, leaf_paths(result)};
-      out.returned.skeleton =
-          boxed(with_leaves(std::move(result), std::vector<Tensor>(out.result_paths.size())));
+      out.returned.skeleton = detail::boxed(
+          with_leaves(std::move(result), std::vector<Tensor>(out.result_paths.size())));
       return out;
     }
   };
@@ -127,10 +132,10 @@ Result invoke_erased(void* function, Args&... args) {
 /// The call refers to `function` and `arguments`, so it must not outlive them.
 template <class Function, class... Args>
 Call erase_call(Function& function, const std::tuple<const Args&...>& arguments) {
-  using Result = decltype(result_of(function, std::declval<const Args&>()...));
+  using Result = decltype(detail::result_of(function, std::declval<const Args&>()...));
   Result (*const invoke)(void*, Args&...) = invoke_erased<Result, Function, Args...>;
-  return erase_signature(const_cast<void*>(reinterpret_cast<const void*>(&function)), invoke,
-                         arguments);
+  const void* const address = reinterpret_cast<const void*>(std::addressof(function));
+  return detail::erase_signature(const_cast<void*>(address), invoke, arguments);
 }
 
 /// Adds the leaves of an argument that was passed as an rvalue.

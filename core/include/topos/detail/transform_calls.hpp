@@ -96,7 +96,7 @@ struct Sites {
 template <class Function, class Rule>
 auto transformed(Function function, const Derivation& derivation, Rule rule) {
   [[maybe_unused]] SiteCache* const cache = Sites::cache_of(function);
-  auto derived = [inner = boxed(std::move(function)), rule](const auto&... args) {
+  auto derived = [inner = detail::boxed(std::move(function)), rule](const auto&... args) {
     return rule(*static_cast<Function*>(inner.get()), args...);
   };
   if constexpr (kIsInstance<Function, Site>) {
