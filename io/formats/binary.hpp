@@ -52,6 +52,8 @@ std::optional<std::string> read_npy_word(InputFile& file);
 void write_npy(const std::filesystem::path& path, const Tensor& tensor);
 
 TensorReaders open_safetensors(InputFile file);
+/// Every tensor, in one pass over the file.
+NamedTensors read_safetensors(InputFile& file);
 /// The tensors of the shards that an index lists, which lie in its folder.
 TensorReaders open_shards(const Source& index);
 void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors);

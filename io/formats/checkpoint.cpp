@@ -38,7 +38,7 @@ class SavedTensors {
   explicit SavedTensors(io::InputFile file)
       : path_(file.name()),
         facts_(io::read_seal(file, kCheckpoint)),
-        tensors_(io::open_safetensors(std::move(file))) {}
+        tensors_(io::read_safetensors(file)) {}
 
   void check_domains(const TreeOutline& outline) const {
     if (!facts_) return;
@@ -61,7 +61,7 @@ class SavedTensors {
   Tensor take(const std::string& name, DType dtype, const std::optional<Shape>& shape) {
     const auto found = tensors_.extract(name);
     if (!found) fail("{}: there is no tensor {}", path_, io::excerpt(name));
-    const Tensor tensor = found.mapped()({});
+    const Tensor& tensor = found.mapped();
     const bool widens = dtype == detail::compute_dtype(tensor.dtype());
     if ((tensor.dtype() != dtype && !widens) ||
         (shape ? tensor.shape() != shape : tensor.rank() != 1)) {
@@ -112,7 +112,7 @@ class SavedTensors {
  private:
   std::string path_;
   std::optional<io::Facts> facts_;
-  io::TensorReaders tensors_;
+  io::NamedTensors tensors_;
 };
 
 /// An equal pattern among `known`, or else `pattern`, which joins them. A matrix and its optimiser

@@ -150,6 +150,12 @@ TensorReaders open_safetensors(InputFile file) {
   return readers;
 }
 
+NamedTensors read_safetensors(InputFile& file) {
+  NamedTensors tensors;
+  for (const Item& item : read_items(file)) tensors[item.name] = read_item(file, item);
+  return tensors;
+}
+
 SafetensorsParts safetensors_parts(const std::filesystem::path& path, const NamedTensors& tensors,
                                    const std::map<std::string, std::string>& metadata) {
   if (tensors.contains(std::string(kMetadataKey))) {
