@@ -14,7 +14,7 @@ namespace {
 /// An element's text, or an attribute's value without its quotes. XML has no way to hold control
 /// characters or invalid UTF-8, so those are first spelled out as C escapes.
 std::string escaped(std::string_view text) {
-  const std::map<char, std::string> entities{
+  static const std::map<char, std::string> entities{
       {'&', "&amp;"}, {'<', "&lt;"}, {'>', "&gt;"}, {'"', "&quot;"}};
   const std::string quoted = fmt::format("{:?}", text);
   std::string xml;

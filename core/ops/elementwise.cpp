@@ -146,6 +146,8 @@ std::span<const ElementwiseRow> elementwise_rows() {
 #define TOPOS_ROW(name, arity, constant, function, dtypes, kind, stablehlo, ...) \
   ElementwiseRow{&constant, ElementwiseKind::kind, stablehlo},
   static constexpr std::array kRows{TOPOS_ELEMENTWISE_ROWS(TOPOS_ROW)};
+  static_assert(std::ranges::count_if(kRows, [](auto row) { return row.primitive->commutes; }) ==
+                std::ssize(kCommutative));
   return kRows;
 }
 

@@ -1,5 +1,6 @@
 #include "core/ops/entrywise.hpp"
 #include "core/tensor/fail.hpp"
+#include "core/tensor/map_to_vector.hpp"
 #include "topos/tree.hpp"
 
 namespace topos::detail {

@@ -48,7 +48,7 @@ class TOPOS_API Profiler {
   Profiler(const Profiler&) = delete;
   Profiler& operator=(const Profiler&) = delete;
 
-  /// Null if there is none. It is one load, which a backend does once for each call.
+  /// Null if there is none. It is one load, which an unprofiled call does once.
   static Profiler* active();
 
   /// The seconds since it was made.

@@ -62,13 +62,13 @@ TEST_F(CommonWork, OperandsThatCommuteMayComeInEitherOrder) {
     const auto twice = [&](const Tensor& x) {
       const Tensor a = cast(x * 9, dtype), b = cast(w_ * 9, dtype);
       const auto layer = [&](const Tensor& y) { return matmul(cast(y, DType::f32), w_); };
-      return std::pair{layer(f(f(a, b), 3)), layer(f(3, f(b, a)))};
+      return std::pair{layer(f(cast(f(a, b), dtype), 3)), layer(f(3, cast(f(b, a), dtype)))};
     };
-    return count(checked_plan(twice), "product");
+    return count(checked_plan(twice), "matmul of");
   };
   for (const Binary f : std::vector<Binary>{operator+, operator*, maximum, minimum})
     EXPECT_EQ(products(f, DType::f32), 1);
-  for (const Binary f : std::vector<Binary>{operator&, operator|, operator^})
+  for (const Binary f : std::vector<Binary>{operator&, operator|, operator^, operator==, operator!=})
     EXPECT_EQ(products(f, DType::i32), 1);
   for (const Binary f : std::vector<Binary>{operator-, operator/, atan2, fmod})
     EXPECT_EQ(products(f, DType::f32), 2);

@@ -210,7 +210,7 @@ std::vector<RuleCase> rule_cases() {
        OP(root([&](const Tensor& t) { return cumsum(exp(t - x[1]) - x[0], 0); },
                [&] { return log(x[0]) + x[1]; }))},
   };
-#undef OF
+#undef OP
 }
 
 class Rules : public testing::TestWithParam<RuleCase> {

@@ -4,6 +4,8 @@
 
 #include "backends/gpu/runtime/pattern_builder.hpp"
 
+#include <fmt/format.h>
+
 #include "backends/gpu/lower/config.hpp"
 #include "backends/gpu/runtime/device_pattern.hpp"
 #include "kernels/pattern_operands.hpp"

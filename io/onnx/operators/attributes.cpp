@@ -34,6 +34,7 @@ void check_type(const AttributeRule& rule, const Attribute& value) {
   constexpr std::array<const char*, std::variant_size_v<Attribute>> kTypes{
       "an integer",         "a float",          "a string",          "a tensor",
       "a list of integers", "a list of floats", "a list of strings", "a graph"};
+  static_assert(kTypes.size() == static_cast<std::size_t>(RuleKind::flag));
   const auto type =
       static_cast<std::size_t>(rule.kind < RuleKind::flag ? rule.kind : RuleKind::integer);
   if (value.index() != type)
@@ -46,7 +47,7 @@ void check_value(const AttributeRule& rule, const Attribute& value) {
     fail("expected {} to be 0 or 1, found {}", rule.name, *number);
   if (rule.kind == RuleKind::dtype) dtype_of(*number);
   const auto* const word = std::get_if<std::string>(&value);
-  if (!rule.words.empty() && std::ranges::count(rule.words, *word) == 0) {
+  if (word != nullptr && !rule.words.empty() && std::ranges::count(rule.words, *word) == 0) {
     fail("the {} {} is not supported; expected one of {}", rule.name, excerpt(*word),
          fmt::join(rule.words, ", "));
   }
