@@ -224,21 +224,23 @@ class DelimitedReader {
     if (fields.value >= outline_.width) return use == Use::sparse;
     const bool has_other_width =
         options_.columns && *options_.columns != outline_.width - (outline_.has_labels() ? 1 : 0);
+    if (has_other_width && fields.is_named) return true;
     std::int64_t rows = 0, whole = 0, in_range = 0;
-    for (lines_.return_to(outline_.data, outline_.divider); lines_.next(); ++rows) {
+    lines_.return_to(outline_.data, has_other_width ? fields.divider : outline_.divider);
+    for (; lines_.next(); ++rows) {
       if (std::max(fields.row, fields.column) >= lines_.fields()) continue;
       const auto row = whole_number_in(lines_.field(fields.row));
       const auto column = whole_number_in(lines_.field(fields.column));
       if (!row || !column) continue;
-      if (has_other_width) return true;
+      if (has_other_width && rows == 0) return true;
       ++whole;
       in_range += *row >= 1 && *row <= options_.rows.value_or(kLongestSide) && *column >= 1 &&
                   *column <= options_.columns.value_or(kLongestSide);
     }
-    if (has_other_width) return rows == 0;
     // A few bad indices are mistakes in a list of entries, and must not turn it into a table.
     if (2 * whole < rows) return false;
-    if (fields.is_named || use == Use::sparse || options_.rows.value_or(rows) != rows) return true;
+    if (has_other_width || fields.is_named || use == Use::sparse) return true;
+    if (options_.rows.value_or(rows) != rows) return true;
     if (in_range < rows) return false;
     detail::fail(
         "{}: its three columns may be {} or a dense table; for the first, head them "

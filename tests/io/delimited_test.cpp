@@ -244,8 +244,21 @@ TEST_F(DelimitedText, NoRowOrColumnOfATableIsLostInSilence) {
   EXPECT_THAT(refusal(csv("a,b\n")), HasSubstr("no entries"));
   EXPECT_THAT(thrown([&] { load_tensor(csv("1,2\n"), {.columns = 4}); }),
               HasSubstr("expected 4 columns, found 2"));
-  EXPECT_THAT(thrown([&] { load_tensor(csv("1.5,2,3\n0.5,1,7\n"), {.columns = 4}); }),
-              HasSubstr("expected 4 columns, found 3"));
+}
+
+TEST_F(DelimitedText, ThreeFieldsWhereAnotherWidthIsAskedFor) {
+  const TextOptions two{.columns = 2};
+  expect_matrix(csv("1,2,0.5\n2,1,4\n"), {2, 2}, {0, 0.5, 4, 0}, two);
+  expect_matrix(csv("1,\t2,\t0.5\n2,\t1,\t4\n"), {2, 2}, {0, 0.5, 4, 0}, two);
+  expect_matrix(csv("name,x,y\nfirst,1.5,0.5\nsecond,2,4\n"), {2, 2}, {1.5, 0.5, 2, 4}, two);
+  const auto refused = [&](const std::string& text) {
+    return thrown([&] { load_tensor(csv(text), two); });
+  };
+  EXPECT_THAT(refused("5.1,3.5,1.4\n5,3,1.6\n4.7,3.2,1.3\n"),
+              HasSubstr("expected 2 columns, found 3"));
+  EXPECT_THAT(refused("1.5,2,7\n1,1,7\n2,1,7\n"), HasSubstr(":1: expected a row"));
+  EXPECT_THAT(refused("source,target,weight\nfirst,1,0.5\nsecond,2,4\n"),
+              HasSubstr(":2: expected a row"));
 }
 
 }  // namespace
