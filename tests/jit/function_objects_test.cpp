@@ -36,6 +36,8 @@ void expect_sum_of_squares() {
   const Tensor x = tensor(std::vector{3.0F, -4.0F}, {2});
   EXPECT_EQ(jit(Function())(x).template item<float>(), 25);
   EXPECT_EQ(grad(Function())(x).template to_vector<float>(), (std::vector{6.0F, -8.0F}));
+  EXPECT_EQ(jacfwd(Function())(x).template to_vector<float>(), (std::vector{6.0F, -8.0F}));
+  EXPECT_EQ(jvp(Function(), std::tuple{x}, std::tuple{x}).second.template item<float>(), 50);
 }
 
 TEST(FunctionObjects, MayBeOfAnyClass) {

@@ -55,7 +55,7 @@ Call owning_call(Function& function, const Args&... args) {
     std::tuple<const Args&...> references = values;
   };
   const std::shared_ptr<const Copies> copies(new Copies{std::tuple<Args...>(args...)});
-  Call call = erase_call(function, copies->references);
+  Call call = detail::erase_call(function, copies->references);
   call.owner = copies;
   return call;
 }

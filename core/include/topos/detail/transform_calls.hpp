@@ -113,8 +113,8 @@ auto gradient(Wanted wanted, Function& function, const Args&... args) {
   } else {
     static_assert(((Which < sizeof...(Args)) && ...), "grad: there is no such argument");
     const auto arguments = std::tie(args...);
-    auto [value, leaves] =
-        gradient_call(erase_call(function, arguments), leaf_counts(args...), {Which...}, wanted);
+    auto [value, leaves] = gradient_call(detail::erase_call(function, arguments),
+                                         leaf_counts(args...), {Which...}, wanted);
     auto like = std::make_tuple(std::get<Which>(arguments)...);
     return std::pair{std::move(value), unwrapped(with_leaves(std::move(like), std::move(leaves)))};
   }
@@ -122,8 +122,9 @@ auto gradient(Wanted wanted, Function& function, const Args&... args) {
 
 template <class Function, class... Args>
 auto along(const std::tuple<Args...>& tangents, Function& function, const Args&... args) {
-  using Result = decltype(result_of(function, args...));
-  auto [value, leaves] = jvp_call(erase_call(function, std::tie(args...)), labelled(tangents));
+  using Result = decltype(detail::result_of(function, args...));
+  auto [value, leaves] =
+      jvp_call(detail::erase_call(function, std::tie(args...)), labelled(tangents));
   Returned tangent{std::move(leaves), value.skeleton};
   return std::pair{restored<Result>(value), restored<Result>(tangent)};
 }
@@ -139,14 +140,14 @@ auto pullback(LeafMap map, const Args&... args) {
 
 template <std::size_t Which, class Function, class... Args>
 auto jacobian(Direction direction, Function& function, const Args&... args) {
-  using Result = decltype(result_of(function, args...));
+  using Result = decltype(detail::result_of(function, args...));
   const auto arguments = std::tie(args...);
   constexpr bool kOfTensor =
       std::is_same_v<std::tuple_element_t<Which, std::tuple<Args...>>, Tensor>;
   static_assert(kOfTensor || std::is_same_v<Result, Tensor>,
                 "a Jacobian needs the argument or the result to be a Tensor");
-  Returned blocks =
-      jacobian_call(erase_call(function, arguments), leaf_counts(args...), Which, direction);
+  Returned blocks = jacobian_call(detail::erase_call(function, arguments), leaf_counts(args...),
+                                  Which, direction);
   if constexpr (kOfTensor) {
     return restored<Result>(blocks);
   } else {
