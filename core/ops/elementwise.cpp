@@ -30,12 +30,11 @@ void check_select(const Application& at) {
   expect(at.x[0].shape == at.x[1].shape, "a bool for each element");
 }
 
-/// They commute bit for bit, since all NaNs count as one, and -0 is ordered below +0.
-constexpr std::string_view kCommutative[]{"add",       "multiply", "maximum", "minimum", "equal",
-                                          "not_equal", "bit_and",  "bit_or",  "bit_xor"};
+constexpr bool kCommutes = true;
 
 constexpr Primitive row_primitive(std::string_view name, Takes takes, ElementwiseKind kind,
-                                  JvpRule* jvp, TransposeRule* transpose = nullptr) {
+                                  JvpRule* jvp, TransposeRule* transpose = nullptr,
+                                  bool commutes = false) {
   if (kind == ElementwiseKind::tied) takes.attributes |= kKind<Ties>;
   return {.name = name,
           .family = Family::elementwise,
@@ -47,7 +46,7 @@ constexpr Primitive row_primitive(std::string_view name, Takes takes, Elementwis
           .vmap = elementwise_vmap,
           .sharding = elementwise_sharding,
           .is_costly = kind == ElementwiseKind::costly,
-          .commutes = std::ranges::count(kCommutative, name) != 0};
+          .commutes = commutes};
 }
 
 DType dtype_of_first_tensor(std::string_view operation, std::span<const Operand> operands) {
@@ -146,8 +145,6 @@ std::span<const ElementwiseRow> elementwise_rows() {
 #define TOPOS_ROW(name, arity, constant, function, dtypes, kind, stablehlo, ...) \
   ElementwiseRow{&constant, ElementwiseKind::kind, stablehlo},
   static constexpr std::array kRows{TOPOS_ELEMENTWISE_ROWS(TOPOS_ROW)};
-  static_assert(std::ranges::count_if(kRows, [](auto row) { return row.primitive->commutes; }) ==
-                std::ssize(kCommutative));
   return kRows;
 }
 

@@ -15,16 +15,19 @@
 //   tangent    The jvp rule, in the operands `at.x`, their tangents `dx` and the result `at.y`. It
 //              is {} for a derivative of zero.
 //   transpose  Only for a primitive that is linear in some operand.
+//   commutes   `kCommutes` if swapping the operands changes no bit of the result. All NaNs count as
+//              one, and -0 is ordered below +0.
 //
 // The random programs draw rows by position, so a change of order changes the program of a seed.
 
 // clang-format off
 #define TOPOS_ELEMENTWISE_ROWS(ROW) \
-  ROW(add, 2, kAdd, operator+, kNumbers, cheap, "add", dx[0] + dx[1], identity_transpose) \
+  ROW(add, 2, kAdd, operator+, kNumbers, cheap, "add", \
+      dx[0] + dx[1], identity_transpose, kCommutes) \
   ROW(subtract, 2, kSubtract, operator-, kNumbers, cheap, "subtract", \
       dx[0] - dx[1], subtract_transpose) \
   ROW(multiply, 2, kMultiply, operator*, kNumbers, cheap, "multiply", \
-      multiply_jvp(at, dx), product_transpose) \
+      multiply_jvp(at, dx), product_transpose, kCommutes) \
   ROW(divide, 2, kDivide, operator/, kNumbers, cheap, "divide", \
       divide_jvp(at, dx), divide_transpose) \
   ROW(strong_multiply, 2, kStrongMultiply, detail::strong_multiply_floats, kFloats, cheap, "", \
@@ -33,8 +36,10 @@
       divide_jvp(at, dx), divide_transpose) \
   ROW(remainder, 2, kRemainder, remainder, kNumbers, costly, "", remainder_jvp(at, dx)) \
   ROW(fmod, 2, kFmod, fmod, kNumbers, costly, "remainder", remainder_jvp(at, dx)) \
-  ROW(maximum, 2, kMaximum, maximum, kAnyDType, tied, "maximum", extreme_jvp(at, dx)) \
-  ROW(minimum, 2, kMinimum, minimum, kAnyDType, cheap, "minimum", extreme_jvp(at, dx)) \
+  ROW(maximum, 2, kMaximum, maximum, kAnyDType, tied, "maximum", \
+      extreme_jvp(at, dx), {}, kCommutes) \
+  ROW(minimum, 2, kMinimum, minimum, kAnyDType, cheap, "minimum", \
+      extreme_jvp(at, dx), {}, kCommutes) \
   ROW(negate, 1, kNegate, operator-, kNumbers, cheap, "negate", -dx[0], negate_transpose) \
   ROW(abs, 1, kAbs, abs, kNumbers, cheap, "abs", dx[0] * sign(at.x[0])) \
   ROW(sign, 1, kSign, sign, kNumbers, cheap, "sign", {}) \
@@ -44,13 +49,13 @@
   ROW(ceil, 1, kCeil, ceil, kFloats, cheap, "ceil", {}) \
   ROW(trunc, 1, kTrunc, trunc, kFloats, cheap, "", {}) \
   ROW(round, 1, kRound, round, kFloats, cheap, "round_nearest_even", {}) \
-  ROW(equal, 2, kEqual, operator==, kAnyDType, comparison, "EQ", {}) \
-  ROW(not_equal, 2, kNotEqual, operator!=, kAnyDType, comparison, "NE", {}) \
+  ROW(equal, 2, kEqual, operator==, kAnyDType, comparison, "EQ", {}, {}, kCommutes) \
+  ROW(not_equal, 2, kNotEqual, operator!=, kAnyDType, comparison, "NE", {}, {}, kCommutes) \
   ROW(less, 2, kLess, operator<, kAnyDType, comparison, "LT", {}) \
   ROW(less_equal, 2, kLessEqual, operator<=, kAnyDType, comparison, "LE", {}) \
-  ROW(bit_and, 2, kBitAnd, operator&, kBitFields, cheap, "and", {}) \
-  ROW(bit_or, 2, kBitOr, operator|, kBitFields, cheap, "or", {}) \
-  ROW(bit_xor, 2, kBitXor, operator^, kBitFields, cheap, "xor", {}) \
+  ROW(bit_and, 2, kBitAnd, operator&, kBitFields, cheap, "and", {}, {}, kCommutes) \
+  ROW(bit_or, 2, kBitOr, operator|, kBitFields, cheap, "or", {}, {}, kCommutes) \
+  ROW(bit_xor, 2, kBitXor, operator^, kBitFields, cheap, "xor", {}, {}, kCommutes) \
   ROW(bit_not, 1, kBitNot, operator~, kBitFields, cheap, "not", {}) \
   ROW(shift_left, 2, kShiftLeft, left_shift, kIntegers, cheap, "shift_left", {}) \
   ROW(shift_right, 2, kShiftRight, right_shift, kIntegers, cheap, "shift_right_arithmetic", {}) \
