@@ -15,7 +15,8 @@ class FunctionRef<Result(Args...)> {
   template <class Function>
     requires std::is_invocable_r_v<Result, const Function&, Args...>
   FunctionRef(const Function& function)
-      : function_(&function), call_([](const void* erased, Args... args) -> Result {
+      : function_(static_cast<const void*>(&function)),
+        call_([](const void* erased, Args... args) -> Result {
           return (*static_cast<const Function*>(erased))(std::forward<Args>(args)...);
         }) {}
 

@@ -94,8 +94,8 @@ struct Boxed {
 template <class T>
 std::shared_ptr<void> boxed(T value) {
   auto* const box = new Boxed<T>{std::move(value)};
-  const std::shared_ptr<void> owner(static_cast<void*>(box), Boxed<T>::destroy);
-  return {owner, static_cast<void*>(std::addressof(box->value))};
+  return {std::shared_ptr<void>(static_cast<void*>(box), Boxed<T>::destroy),
+          static_cast<void*>(std::addressof(box->value))};
 }
 
 /// The part of `erase_call` that is compiled once for each signature, not once for each function.
