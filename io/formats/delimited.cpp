@@ -224,11 +224,17 @@ class DelimitedReader {
     if (fields.value >= outline_.width) return use == Use::sparse;
     const bool has_other_width =
         options_.columns && *options_.columns != outline_.width - (outline_.has_labels() ? 1 : 0);
-    if (has_other_width && fields.is_named) return true;
     std::int64_t rows = 0, whole = 0, in_range = 0;
-    lines_.return_to(outline_.data, has_other_width ? fields.divider : outline_.divider);
-    for (; lines_.next(); ++rows) {
+    for (lines_.return_to(outline_.data, fields.divider); lines_.next(); ++rows) {
       if (std::max(fields.row, fields.column) >= lines_.fields()) continue;
+      // A table leaves out a column of words, which may give it the width that is asked for.
+      if (has_other_width && rows == 0) {
+        const auto is_word = [&](int at) {
+          return at < lines_.fields() && is_text(lines_.field(at));
+        };
+        if (fields.is_named && (is_word(fields.row) || is_word(fields.column))) return true;
+        if (!fields.is_named && is_word(fields.value)) return false;
+      }
       const auto row = whole_number_in(lines_.field(fields.row));
       const auto column = whole_number_in(lines_.field(fields.column));
       if (!row || !column) continue;

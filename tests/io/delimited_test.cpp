@@ -251,6 +251,9 @@ TEST_F(DelimitedText, ThreeFieldsWhereAnotherWidthIsAskedFor) {
   expect_matrix(csv("1,2,0.5\n2,1,4\n"), {2, 2}, {0, 0.5, 4, 0}, two);
   expect_matrix(csv("1,\t2,\t0.5\n2,\t1,\t4\n"), {2, 2}, {0, 0.5, 4, 0}, two);
   expect_matrix(csv("name,x,y\nfirst,1.5,0.5\nsecond,2,4\n"), {2, 2}, {1.5, 0.5, 2, 4}, two);
+  expect_matrix(csv("x,y,name\n1,2,first\n2.5,1,second\n"), {2, 2}, {1, 2, 2.5, 1}, two);
+  expect_matrix(csv("name,pre,post\nfirst,1.5,0.5\nsecond,2.5,4\n"), {2, 2}, {1.5, 0.5, 2.5, 4},
+                two);
   const auto refused = [&](const std::string& text) {
     return thrown([&] { load_tensor(csv(text), two); });
   };
@@ -259,6 +262,14 @@ TEST_F(DelimitedText, ThreeFieldsWhereAnotherWidthIsAskedFor) {
   EXPECT_THAT(refused("1.5,2,7\n1,1,7\n2,1,7\n"), HasSubstr(":1: expected a row"));
   EXPECT_THAT(refused("source,target,weight\nfirst,1,0.5\nsecond,2,4\n"),
               HasSubstr(":2: expected a row"));
+  EXPECT_THAT(refused("source,target,kind\n1,2,first\n2,1,second\n"),
+              HasSubstr(":2: expected a number"));
+}
+
+TEST_F(DelimitedText, TabsAfterCommasAreBlanksAtAnyWidth) {
+  const std::string text = "row,column,value\n1,\t2,\t0.5\n2,\t1,\t4\n";
+  expect_matrix(csv(text), {2, 2}, {0, 0.5, 4, 0});
+  expect_matrix(csv(text), {2, 3}, {0, 0.5, 0, 4, 0, 0}, {.columns = 3});
 }
 
 }  // namespace
