@@ -119,7 +119,7 @@ auto jacrev(Function function) {
 /// Argument `Which` must be a Tensor.
 template <std::size_t Which = 0, class Function>
 auto hessian(Function function) {
-  return jacfwd<Which>(jacrev<Which>(std::move(function)));
+  return topos::jacfwd<Which>(topos::jacrev<Which>(std::move(function)));
 }
 
 /// For an argument of `vmap` that all batch elements share.
@@ -176,7 +176,7 @@ Comparison check_grads(const GradCheckOptions& options, Function&& function, con
 template <class Function, class... Args>
   requires(!std::same_as<std::remove_cvref_t<Function>, GradCheckOptions>)
 Comparison check_grads(Function&& function, const Args&... args) {
-  return check_grads(GradCheckOptions{}, function, args...);
+  return topos::check_grads(GradCheckOptions{}, function, args...);
 }
 
 }  // namespace topos

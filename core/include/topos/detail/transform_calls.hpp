@@ -109,7 +109,7 @@ auto transformed(Function function, const Derivation& derivation, Rule rule) {
 template <std::size_t... Which, class Function, class... Args>
 auto gradient(Wanted wanted, Function& function, const Args&... args) {
   if constexpr (sizeof...(Which) == 0) {
-    return gradient<0>(wanted, function, args...);
+    return detail::gradient<0>(wanted, function, args...);
   } else {
     static_assert(((Which < sizeof...(Args)) && ...), "grad: there is no such argument");
     const auto arguments = std::tie(args...);
