@@ -114,8 +114,8 @@ class CardLinkMaker final : public LinkMaker {
   }
 
   const abi::Links& table() const {
-    return *static_cast<const abi::Links*>(load_table(to_string(kind_), abi::kLinksEntryPoint,
-                                                      abi::kLinksVersion, plugin_directories()));
+    return *load_table<abi::Links>(to_string(kind_), abi::kLinksEntryPoint, abi::kLinksVersion,
+                                   plugin_directories());
   }
 
   DriverKind kind_;

@@ -5,8 +5,8 @@
 namespace topos::detail {
 
 const abi::Wire& load_wire() {
-  return *static_cast<const abi::Wire*>(
-      gpu::load_table("mpi", abi::kWireEntryPoint, abi::kWireVersion, gpu::plugin_directories()));
+  return *gpu::load_table<abi::Wire>("mpi", abi::kWireEntryPoint, abi::kWireVersion,
+                                     gpu::plugin_directories());
 }
 
 }  // namespace topos::detail

@@ -134,8 +134,8 @@ TEST(Nccl, IsBuiltAndLoadsWithEveryFunctionThatIsCalled) {
   namespace gpu = detail::gpu;
   const abi::Links* links = nullptr;
   try {
-    links = static_cast<const abi::Links*>(gpu::load_table(
-        "cuda", abi::kLinksEntryPoint, abi::kLinksVersion, gpu::plugin_directories()));
+    links = gpu::load_table<abi::Links>("cuda", abi::kLinksEntryPoint, abi::kLinksVersion,
+                                        gpu::plugin_directories());
   } catch (const DeviceError& error) {
     TOPOS_SKIP_FOR_WANT_OF("nccl", error.what());
   }

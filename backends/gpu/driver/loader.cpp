@@ -8,8 +8,6 @@
 
 #include <dlfcn.h>
 
-#include "core/tensor/fail.hpp"
-
 namespace topos::detail::gpu {
 namespace {
 
@@ -68,25 +66,19 @@ std::vector<fs::path> plugin_directories() {
   return directories;
 }
 
-const void* load_table(const std::string& name, const char* entry_point, std::uint32_t version,
-                       const std::vector<fs::path>& directories) {
+EntryPoint find_entry_point(const std::string& name, const char* symbol,
+                            const std::vector<fs::path>& directories) {
   const fs::path file = find_plugin(name, directories);
   void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* entry = library != nullptr ? dlsym(library, entry_point) : nullptr;
-  if (entry == nullptr) {
+  void* address = library != nullptr ? dlsym(library, symbol) : nullptr;
+  if (address == nullptr) {
     fail<DeviceError>("{}: cannot load the plug-in: {}", name, dlerror());
   }
-  const void* table = reinterpret_cast<const void* (*)()>(entry)();
-  if (const std::uint32_t found = *static_cast<const std::uint32_t*>(table); found != version) {
-    fail<DeviceError>("{}: {} has interface version {}, but this library needs version {}", name,
-                      file.string(), found, version);
-  }
-  return table;
+  return {file, address};
 }
 
 const abi::Table* load_plugin(DriverKind kind, const std::vector<fs::path>& directories) {
-  return static_cast<const abi::Table*>(
-      load_table(to_string(kind), abi::kEntryPoint, abi::kVersion, directories));
+  return load_table<abi::Table>(to_string(kind), abi::kEntryPoint, abi::kVersion, directories);
 }
 
 bool has_own_device_file(DriverKind kind) {

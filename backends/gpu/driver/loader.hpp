@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/gpu/driver/driver.hpp"
+#include "core/tensor/fail.hpp"
 
 namespace topos::detail::gpu {
 
@@ -14,11 +15,29 @@ namespace topos::detail::gpu {
 /// then in the tree where it was built.
 std::vector<std::filesystem::path> plugin_directories();
 
-/// What `entry_point` gives in the first plug-in of this name in `directories`: a table that starts
-/// with its version. The plug-in is never unloaded. Throws `DeviceError` with the reason if there
-/// is none, or if it cannot be used.
-const void* load_table(const std::string& name, const char* entry_point, std::uint32_t version,
-                       const std::vector<std::filesystem::path>& directories);
+/// A function that a plug-in exports.
+struct EntryPoint {
+  std::filesystem::path file;
+  void* address;
+};
+
+/// Looks in the first plug-in of this name in `directories`, which is never unloaded. Throws
+/// `DeviceError` with the reason if there is none, or if it cannot be loaded.
+EntryPoint find_entry_point(const std::string& name, const char* symbol,
+                            const std::vector<std::filesystem::path>& directories);
+
+/// The table that a plug-in's entry point gives. Throws `DeviceError` if it has another version.
+template <class Table>
+const Table* load_table(const std::string& name, const char* symbol, std::uint32_t version,
+                        const std::vector<std::filesystem::path>& directories) {
+  const EntryPoint entry = find_entry_point(name, symbol, directories);
+  const Table* table = reinterpret_cast<const Table* (*)()>(entry.address)();
+  if (table->version != version) {
+    fail<DeviceError>("{}: {} has interface version {}, but this library needs version {}", name,
+                      entry.file.string(), table->version, version);
+  }
+  return table;
+}
 
 /// A driver's main table.
 const abi::Table* load_plugin(DriverKind kind,

@@ -10,8 +10,8 @@ namespace {
 
 const abi::Ranges* ranges_of(DriverKind kind) {
   if (kind != DriverKind::cuda) return nullptr;
-  const auto* table = static_cast<const abi::Ranges*>(load_table(
-      to_string(kind), abi::kRangesEntryPoint, abi::kRangesVersion, plugin_directories()));
+  const auto* table = load_table<abi::Ranges>(to_string(kind), abi::kRangesEntryPoint,
+                                              abi::kRangesVersion, plugin_directories());
   return table->push != nullptr ? table : nullptr;
 }
 

@@ -47,9 +47,10 @@ TEST(Plugins, ADamagedOneIsRefused) {
 
 TEST(Plugins, OneOfAnotherVersionIsRefused) {
   const Compiled plugin = emulator().compile(R"(
-    extern "C" __attribute__((visibility("default"))) const unsigned* topos_driver() {
-      static const unsigned version = 999;
-      return &version;
+    namespace topos::abi { struct Table { unsigned version; }; }
+    extern "C" __attribute__((visibility("default"))) const topos::abi::Table* topos_driver() {
+      static const topos::abi::Table table{999};
+      return &table;
     })",
                                              "emu32");
   const ScratchDirectory directory;
