@@ -96,7 +96,13 @@ TEST_F(ProgramFiles, AFileOfVersion1StillOpens) {
   const io::Model model = io::load_model(scratch.write("old.topos", {bytes.begin(), bytes.end()}));
   EXPECT_EQ(ProgramFile(scratch.read("old.topos")).version, 1U);
   EXPECT_EQ(digest_of(model.generate_inputs({})), digest_of(version1_inputs()));
-  EXPECT_EQ(behaviour_of(model), behaviour_of(version1_function));
+  const std::string behaviour = behaviour_of(model);
+  EXPECT_EQ(behaviour, "c3a825e05429b26b6b2fdf7ee3ef585728f7e0279af0c13a3cf11dcf9ac9abd2");
+  EXPECT_THAT(behaviour, testing::StartsWith(digest_of(jit(version1_function)(version1_inputs()))));
+// A gradient's last bits follow the order of tracing, and the file has GCC's order on x86-64.
+#if defined(__x86_64__) && !defined(__clang__)
+  EXPECT_EQ(behaviour, behaviour_of(version1_function));
+#endif
 }
 
 TEST_F(ProgramFiles, RandomProgramsKeepTheirDigestsAndSettleToOneFile) {
