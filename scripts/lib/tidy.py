@@ -12,6 +12,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ from pathlib import Path
 TIDY = "clang-tidy-22"
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "topos-tidy"
+STARTED = time.time()
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ def content_hash(path: Path) -> bytes:
 def recorded_inputs(build: Path) -> dict[Path, list[Path]]:
     """What each compiled file read. Ninja lists an object, then its source, then the headers."""
     inputs = {}
-    for record in output_of("ninja", "-C", build, "-t", "deps").split("\n\n"):
+    # With -n it writes to no log, so a build may run beside it.
+    for record in output_of("ninja", "-C", build, "-n", "-t", "deps").split("\n\n"):
         paths = [resolved(build, line.strip()) for line in record.strip().splitlines()[1:]]
         if paths:
             inputs[paths[0]] = paths
@@ -102,7 +105,9 @@ def check(unit: Unit, stamp: Path) -> bool:
     if run.returncode != 0:
         print(run.stdout + run.stderr, flush=True)
         return False
-    stamp.touch()
+    # A stamp is named for the content at the start, which an edit since then has replaced.
+    if all(path.stat().st_mtime < STARTED for path in unit.inputs):
+        stamp.touch()
     return True
 
 
