@@ -38,13 +38,12 @@ function(topos_target target)
   target_compile_options(${target} PRIVATE
     "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-trapping-math;-fno-math-errno>"
     "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers>"
+    # Clang would warn of GCC's loop pragmas, and of a call inside libstdc++ 12's stable_sort.
+    "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wno-unknown-pragmas;-Wno-deprecated-declarations>"
     "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${TOPOS_WERROR}>>:-Werror>")
   if(TOPOS_SANITIZE)
-    # The tests are instrumented folder by folder.
-    if(NOT (TOPOS_UNITY AND target MATCHES "^topos_(thread_)?tests$"))
-      target_compile_options(${target} PRIVATE ${TOPOS_SANITIZER_OPTIONS})
-    endif()
-    target_link_options(${target} PUBLIC -fsanitize=address,undefined)
+    target_compile_options(${target} PRIVATE ${TOPOS_SANITIZER_OPTIONS})
+    target_link_options(${target} PUBLIC ${TOPOS_SANITIZERS})
   endif()
   if(TOPOS_SANITIZE_THREADS)
     target_link_options(${target} PUBLIC -fsanitize=thread)

@@ -25,15 +25,14 @@ set(TOPOS_CALLERS_OF_OPERATIONS
   core/circuit/primitive.cpp core/circuit/source_check.cpp core/runtime/catalog.cpp
   examples/support/fashion.cpp fuzz/samples.cpp fuzz/targets.cpp io/models/load_model.cpp
   io/onnx/define.cpp io/onnx/interpreter.cpp io/onnx/narrow.cpp bench/gpu/bandwidth.cpp CACHE INTERNAL "")
+# Clang checks downcasts only if `vptr` is named.
+set(TOPOS_SANITIZERS -fsanitize=address,undefined,vptr CACHE INTERNAL "")
 set(TOPOS_SANITIZER_OPTIONS
-  -O1 -g1 -UNDEBUG -fsanitize=address,undefined -fno-sanitize-recover=all CACHE INTERNAL "")
-# Instrumented code takes so long to optimise that only the loops over elements repay it.
+  -O1 -g1 -UNDEBUG ${TOPOS_SANITIZERS} -fno-sanitize-recover=all CACHE INTERNAL "")
+# Instrumented code takes three times as long to compile at -O1 as at -O0. Only these folders repay it.
 set(TOPOS_FOLDERS_OPTIMISED_UNDER_SANITIZERS
-  backends/cpu backends/cpu/reference backends/emulator core/tensor io/models CACHE INTERNAL "")
-# These units of tests instantiate the public headers' templates, or ask whether they are instrumented. The
-# others only call the library, so they are compiled as in a release build, and come from ccache.
-set(TOPOS_TEST_FOLDERS_UNDER_SANITIZERS
-  tests/backends/driver tests/transforms CACHE INTERNAL "")
+  backends/cpu backends/cpu/reference backends/emulator core/plan core/program core/runtime
+  core/tensor io/models CACHE INTERNAL "")
 # ThreadSanitizer watches the folders whose data threads share. The others are compiled as in a
 # release build, and come from ccache. One instruction set shows the same races as three.
 set(TOPOS_FOLDERS_UNDER_THREAD_SANITIZER
@@ -47,14 +46,10 @@ if(TOPOS_SANITIZE_THREADS AND NOT TOPOS_UNITY)
 endif()
 
 # Sets <result> to the options that a folder's unit has besides its target's.
-function(topos_folder_options result target folder)
+function(topos_folder_options result folder)
   set(options "")
   if(TOPOS_SANITIZE_THREADS AND folder IN_LIST TOPOS_FOLDERS_UNDER_THREAD_SANITIZER)
     set(options ${TOPOS_THREAD_SANITIZER_OPTIONS})
-  elseif(TOPOS_SANITIZE AND target MATCHES "^topos_(thread_)?tests$")
-    if(folder IN_LIST TOPOS_TEST_FOLDERS_UNDER_SANITIZERS)
-      set(options ${TOPOS_SANITIZER_OPTIONS} -O0)
-    endif()
   elseif(TOPOS_SANITIZE AND NOT folder IN_LIST TOPOS_FOLDERS_OPTIMISED_UNDER_SANITIZERS)
     set(options -O0)
   elseif(folder IN_LIST TOPOS_COLD_FOLDERS)
@@ -82,7 +77,7 @@ function(topos_group_by_folder target)
         string(APPEND group _callers)
       endif()
       set_property(SOURCE ${source} TARGET_DIRECTORY ${target} PROPERTY UNITY_GROUP ${group})
-      topos_folder_options(options ${target} "${folder}")
+      topos_folder_options(options "${folder}")
       if(TOPOS_SANITIZE_THREADS AND folder IN_LIST TOPOS_FOLDERS_UNDER_THREAD_SANITIZER)
         get_property(is_apart SOURCE ${source} TARGET_DIRECTORY ${target}
           PROPERTY SKIP_UNITY_BUILD_INCLUSION)

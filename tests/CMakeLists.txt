@@ -2,6 +2,13 @@ find_package(GTest REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_SOURCE_DIR}/environment.cmake)
+if(TOPOS_SANITIZE)
+  # The emulator's kernels must be instrumented for the sanitizers' runtime that this build links.
+  set(chosen_compiler ${CMAKE_CURRENT_BINARY_DIR}/emulator_compiler.cmake)
+  file(CONFIGURE OUTPUT ${chosen_compiler} @ONLY
+    CONTENT [[set(ENV{TOPOS_EMULATOR_CXX} "@CMAKE_CXX_COMPILER@")]])
+  set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${chosen_compiler})
+endif()
 
 # One binary holds every test; each folder adds its sources to it.
 add_executable(topos_tests support/data.cpp support/devices.cpp)

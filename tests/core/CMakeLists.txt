@@ -4,6 +4,7 @@ target_sources(topos_tests PRIVATE
   jit_test.cpp
   ops_test.cpp
   plan_test.cpp
+  sanitizers_test.cpp
   shape_test.cpp
   statistics_test.cpp
   structure_test.cpp

@@ -132,7 +132,8 @@ TEST_F(Sharing, NestedWorkAndOpenMpRegionsHaveOneThread) {
   EXPECT_TRUE(on_each_thread(kTeam, [&](auto task) { inside[task] = host_threads(); }));
   EXPECT_THAT(inside, Each(1));
   EXPECT_EQ(host_threads(), kTeam);
-#if !defined(__SANITIZE_THREAD__)  // It cannot see how libgomp orders a region.
+// Clang makes no region for libgomp, and ThreadSanitizer cannot see how libgomp orders one.
+#if defined(_OPENMP) && !defined(__SANITIZE_THREAD__)
   int most = 0;
 #pragma omp parallel reduction(max : most)
   most = host_threads();
