@@ -188,7 +188,8 @@ TEST_P(Emulator, RefusesWhatTheCardWould) {
     EXPECT_THAT(running("add", {.shared_bytes = 49 * 1024}), throws_with("loaded for 49152"));
   } else {
     EXPECT_THAT(running("add", {{1 << 24}, {256}}), throws_with("4294967296 threads along x"));
-    EXPECT_THAT(running("exchange", {.shared_bytes = 63 * 1024}),
+    const Launch crowded{.block = {128}, .shared_bytes = 63 * 1024};
+    EXPECT_THAT([&] { run(kernel("exchange"), crowded, 5 * 128); },
                 throws_with("1280 bytes of static shared memory, but the launch leaves 1024"));
   }
   const Compiled other =
