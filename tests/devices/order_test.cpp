@@ -146,6 +146,20 @@ TEST_P(Order, ZerosKeepTheirSigns) {
   EXPECT_THAT(negative, testing::ElementsAre(true, true, false, false, false));
 }
 
+TEST_P(Order, AGradientAddsItsTermsFromTheLastTracedToTheFirst) {
+  const auto slope = [&](const std::vector<float>& factors) {
+    const auto function = [&](const Tensor& x) {
+      Tensor total = scalar(0.0F);
+      for (const float factor : factors) total = total + x * factor;
+      return total;
+    };
+    return jit(grad(function))(scalar(1.0F).to(device())).item<float>();
+  };
+  // In f32, 2^24 + 1 rounds to 2^24.
+  EXPECT_EQ(slope({1, 0x1p24F, -0x1p24F}), 1);
+  EXPECT_EQ(slope({-0x1p24F, 0x1p24F, 1}), 0);
+}
+
 // A change here is a change of kNumericsVersion.
 TEST_P(Order, TheDigestOfAMixedProgramIsPinned) {
   Random random(7);
