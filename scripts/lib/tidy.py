@@ -19,6 +19,7 @@ from pathlib import Path
 
 TIDY = "clang-tidy-22"
 ROOT = Path(__file__).resolve().parents[2]
+CONFIGURATION = ROOT / ".clang-tidy"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "topos-tidy"
 STARTED = time.time()
 
@@ -64,7 +65,7 @@ def compiled_units(build: Path, files: set[Path]) -> list[Unit]:
     entries = json.loads((build / "compile_commands.json").read_text())
     flags = {resolved(build, entry["file"]): entry["command"] for entry in entries}
     # A source is a file of the project, or one that CMake wrote to include those of a folder.
-    options = ["-p", str(build), f"--config-file={ROOT / '.clang-tidy'}"]
+    options = ["-p", str(build), f"--config-file={CONFIGURATION}"]
     # Clang has no omp.h without libomp. GCC's serves, but for one attribute's argument.
     gcc_headers = output_of("g++", "-print-file-name=include").strip()
     options += [f"--extra-arg=-idirafter{gcc_headers}", "--extra-arg=-D__malloc__(free)="]
@@ -93,7 +94,7 @@ def stamp_of(unit: Unit, version: str) -> Path:
     """The file whose presence says that the unit passed. Clones of the project share it."""
     command = f"{version} {unit.source} {unit.arguments} {unit.flags}"
     key = hashlib.sha256(command.replace(str(ROOT), "").encode())
-    for path in [ROOT / ".clang-tidy", *unit.inputs]:
+    for path in [CONFIGURATION, *unit.inputs]:
         key.update(content_hash(path))
     return CACHE / key.hexdigest()
 
@@ -106,7 +107,7 @@ def check(unit: Unit, stamp: Path) -> bool:
         print(run.stdout + run.stderr, flush=True)
         return False
     # A stamp is named for the content at the start, which an edit since then has replaced.
-    if all(path.stat().st_mtime < STARTED for path in unit.inputs):
+    if all(path.stat().st_mtime < STARTED for path in [CONFIGURATION, *unit.inputs]):
         stamp.touch()
     return True
 
