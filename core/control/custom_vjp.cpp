@@ -111,8 +111,9 @@ void check_custom_vjp(const Application& at) {
 
 /// The rule, whose sparse cotangents must have their arguments' patterns, and get their padding.
 Call fitted_to(const Tensors& arguments, Call rule) {
-  rule.function = [&arguments, run = std::move(rule.function)](const void* tree, Tensors leaves) {
-    Call::Traced traced = run(tree, std::move(leaves));
+  rule.function = [&arguments, run = std::move(rule.function)](const Call::Erased& erased,
+                                                               Tensors leaves) {
+    Call::Traced traced = run(erased, std::move(leaves));
     Tensors& cotangents = traced.returned.tensors;
     for (std::size_t i = 0; i < std::min(arguments.size(), cotangents.size()); ++i) {
       const Form& form = form_of(arguments[i]);

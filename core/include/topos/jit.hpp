@@ -39,17 +39,24 @@ struct Call {
     std::vector<std::string> result_paths;
   };
 
-  std::vector<std::string> argument_paths() const { return paths_of(tree); }
+  /// What only a `TypedCall` can read.
+  struct Erased {
+    void* function;
+    void (*invoke)();
+    /// The tuple of references to the arguments.
+    const void* tree;
+  };
+
+  std::vector<std::string> argument_paths() const { return paths_of(erased.tree); }
   /// Runs the function on other leaves.
-  Traced run(std::vector<Tensor> leaves) const { return function(tree, std::move(leaves)); }
+  Traced run(std::vector<Tensor> leaves) const { return function(erased, std::move(leaves)); }
 
   /// Differs between argument types.
   const void* signature;
   Leaves arguments;
-  /// The tuple of references to the arguments, which only the next two can read.
-  const void* tree;
+  Erased erased;
   std::vector<std::string> (*paths_of)(const void* tree);
-  std::function<Traced(const void* tree, std::vector<Tensor> leaves)> function;
+  std::function<Traced(const Erased&, std::vector<Tensor> leaves)> function;
   /// Keeps the arguments alive, if the caller does not.
   std::shared_ptr<const void> owner;
   /// The caller's handles to the leaves that it gives up.
@@ -100,52 +107,72 @@ std::shared_ptr<void> boxed(T value) {
 
 /// The part of `erase_call` that is compiled once for each signature, not once for each function.
 template <class Result, class... Args>
-Call erase_signature(void* function, Result (*invoke)(void*, Args&...),
-                     const std::tuple<const Args&...>& arguments) {
+struct TypedCall {
   using Tree = std::tuple<const Args&...>;
-  const auto paths_of = [](const void* tree) {
+  using Invoke = Result (*)(void* function, Args&...);
+
+  static Call erase(void* function, Invoke invoke, const Tree& tree) {
+    const Call::Erased erased{function, reinterpret_cast<void (*)()>(invoke), &tree};
+    return {&signature_tag<Args...>, flatten(tree), erased, paths_of, run};
+  }
+
+  static std::vector<std::string> paths_of(const void* tree) {
     return leaf_paths(*static_cast<const Tree*>(tree));
-  };
-  const auto run = [function, invoke](const void* tree, std::vector<Tensor> leaves) {
-    auto traced =
-        with_leaves(std::tuple<Args...>(*static_cast<const Tree*>(tree)), std::move(leaves));
-    const auto on = [&](Args&... each) { return invoke(function, each...); };
+  }
+
+  static Call::Traced run(const Call::Erased& call, std::vector<Tensor> leaves) {
+    return [&]<std::size_t... I>(std::index_sequence<I...>) {
+      return run_on(call, {{}, leaves.data()},
+                    std::get<I>(*static_cast<const Tree*>(call.tree))...);
+    }(IndicesOf<Tree>());
+  }
+
+  static Call::Traced run_on(const Call::Erased& call, [[maybe_unused]] AssignLeaves assign,
+                             Args... copies) {
+    (walk(copies, assign), ...);
+    const auto invoke = reinterpret_cast<Invoke>(call.invoke);
     if constexpr (std::is_void_v<Result>) {
-      std::apply(on, traced);
-      return Call::Traced{};
+      invoke(call.function, copies...);
+      return {};
     } else {
-      Result result = std::apply(on, traced);
+      Result result = invoke(call.function, copies...);
       Call::Traced out{{flatten(result).tensors, nullptr}, leaf_paths(result)};
       out.returned.skeleton = detail::boxed(
           with_leaves(std::move(result), std::vector<Tensor>(out.result_paths.size())));
       return out;
     }
-  };
-  return {&signature_tag<Args...>, flatten(arguments), &arguments, paths_of, run};
-}
+  }
+};
 
 template <class Result, class Function, class... Args>
-Result invoke_erased(void* function, Args&... args) {
-  return std::invoke(*reinterpret_cast<Function*>(function), args...);
+Result invoke_erased(void* address, Args&... args) {
+  Function& function = *reinterpret_cast<Function*>(address);
+  if constexpr (std::is_member_pointer_v<Function>) {
+    return std::invoke(function, args...);
+  } else {
+    return function(args...);  // Three functions fewer to compile.
+  }
 }
 
 /// The call refers to `function` and `arguments`, so it must not outlive them.
 template <class Function, class... Args>
 Call erase_call(Function& function, const std::tuple<const Args&...>& arguments) {
   using Result = decltype(detail::result_of(function, std::declval<const Args&>()...));
-  Result (*const invoke)(void*, Args&...) = invoke_erased<Result, Function, Args...>;
   const void* const address = reinterpret_cast<const void*>(std::addressof(function));
-  return detail::erase_signature(const_cast<void*>(address), invoke, arguments);
+  return TypedCall<Result, Args...>::erase(const_cast<void*>(address),
+                                           invoke_erased<Result, Function, Args...>, arguments);
 }
+
+struct NoteDonations : LeafVisitor {
+  std::vector<Tensor*>& handles;
+  void leaf(Tensor& tensor) { handles.push_back(&tensor); }
+};
 
 /// Adds the leaves of an argument that was passed as an rvalue.
 template <class Arg>
 void note_donation(std::remove_reference_t<Arg>& argument, std::vector<Tensor*>& donated) {
   if constexpr (!std::is_reference_v<Arg> && !std::is_const_v<Arg>) {
-    struct Note : LeafVisitor {
-      std::vector<Tensor*>& handles;
-      void leaf(Tensor& tensor) { handles.push_back(&tensor); }
-    } note{{}, donated};
+    NoteDonations note{{}, donated};
     walk(argument, note);
   }
 }

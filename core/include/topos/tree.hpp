@@ -81,11 +81,14 @@ void walk_child(Tree& child, const Branch& branch, Visitor& visitor) {
   visitor.leave();
 }
 
-template <class Tuple, class Visitor>
-void walk_tuple(Tuple&& tuple, Branch branch, Visitor& visitor) {
-  std::apply(
-      [&](auto&... child) { ((walk_child(child, branch, visitor), ++branch.position), ...); },
-      tuple);
+template <class Tuple>
+using IndicesOf = std::make_index_sequence<std::tuple_size_v<std::remove_cvref_t<Tuple>>>;
+
+/// `std::apply` would add five functions to a program for each type of tuple and of visitor.
+template <class Tuple, class Visitor, std::size_t... I>
+void walk_tuple(Tuple&& tuple, [[maybe_unused]] const Branch& first, Visitor& visitor,
+                std::index_sequence<I...> /*positions*/) {
+  (walk_child(std::get<I>(tuple), {first.kind, I, first.text}, visitor), ...);
 }
 
 /// A member left out would keep, in every call, the value that it had when traced.
@@ -104,15 +107,18 @@ void walk(Tree& tree, Visitor& visitor) {
   if constexpr (std::same_as<Plain, Tensor>) {
     visitor.leaf(tree);
   } else if constexpr (std::same_as<Plain, SparseTensor>) {
-    walk_tuple(SparseLeaves::of(tree), {Branch::Kind::field, 0, "pattern, values"}, visitor);
+    walk_tuple(SparseLeaves::of(tree), {Branch::Kind::field, 0, "pattern, values"}, visitor,
+               std::make_index_sequence<2>());
   } else if constexpr (requires { Plain::topos_walk(tree, visitor); }) {
     // A class of the library that holds more than tensors, and tells the rest to `varies`.
     Plain::topos_walk(tree, visitor);
   } else if constexpr (requires { tree.topos_fields(); }) {
-    static_cast<void>(AllListed<Plain, decltype(std::declval<Plain&>().topos_fields())>{});
-    walk_tuple(tree.topos_fields(), {Branch::Kind::field, 0, Plain::topos_names()}, visitor);
+    using Fields = decltype(std::declval<Plain&>().topos_fields());
+    static_cast<void>(AllListed<Plain, Fields>{});
+    walk_tuple(tree.topos_fields(), {Branch::Kind::field, 0, Plain::topos_names()}, visitor,
+               IndicesOf<Fields>());
   } else if constexpr (requires { std::tuple_size<Plain>::value; }) {
-    walk_tuple(tree, {Branch::Kind::position, 0, {}}, visitor);
+    walk_tuple(tree, {Branch::Kind::position, 0, {}}, visitor, IndicesOf<Plain>());
   } else if constexpr (kIsInstance<Plain, std::vector>) {
     visitor.varies(std::to_string(tree.size()));
     for (std::size_t i = 0; i < tree.size(); ++i) {
@@ -147,13 +153,16 @@ Leaves flatten(const Tree& tree) {
   return leaves;
 }
 
+/// Moves the tensors of an array into the leaves.
+struct AssignLeaves : LeafVisitor {
+  Tensor* next;
+  void leaf(Tensor& tensor) { tensor = std::move(*next++); }
+};
+
 /// `tree` with its tensors replaced by `tensors`, in order.
 template <class Tree>
 Tree with_leaves(Tree tree, std::vector<Tensor> tensors) {
-  struct Assign : LeafVisitor {
-    Tensor* next;
-    void leaf(Tensor& tensor) { tensor = std::move(*next++); }
-  } assign{{}, tensors.data()};
+  AssignLeaves assign{{}, tensors.data()};
   walk(tree, assign);
   return tree;
 }
