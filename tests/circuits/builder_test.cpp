@@ -12,7 +12,7 @@ namespace topos::test {
 namespace {
 
 using testing::AllOf;
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 using testing::StartsWith;
 
@@ -23,7 +23,7 @@ TEST(ApiCircuit, PicksAValueByAComparison) {
   LayerProgram layers = circuit.compile({picked});
   Tensor answers = layers(tensor<float>({3, 5}, {2, 1}));
   EXPECT_EQ(answers.shape(), Shape({2, 1}));
-  EXPECT_THAT(answers.to_vector<float>(), ElementsAre(12, 10));
+  EXPECT_THAT(answers.to_vector<float>(), ElementsAreArray({12, 10}));
   EXPECT_EQ(layers.range(picked), (WireRange{10, 12, 2}));
 }
 
@@ -70,7 +70,7 @@ TEST_F(CircuitBuilder, DoesNotInlineAwayAGrid) {
   const Wire small = circuit_.affine(x - ((1 << 24) - 4));
   const Wire tripled = circuit_.affine(3 * small);
   EXPECT_EQ(circuit_.range(tripled), (WireRange{0, 12, 1}));
-  EXPECT_THAT(circuit_.evaluate({tripled}, {0, 0, 0, 0, (1 << 24) - 1}), ElementsAre(9));
+  EXPECT_THAT(circuit_.evaluate({tripled}, {0, 0, 0, 0, (1 << 24) - 1}), ElementsAreArray({9}));
 }
 
 TEST_F(CircuitBuilder, AKeptOperationRunsAsWrittenAndIsOnlyShared) {
@@ -79,9 +79,10 @@ TEST_F(CircuitBuilder, AKeptOperationRunsAsWrittenAndIsOnlyShared) {
   EXPECT_EQ(kept, circuit_.affine(written, Rounding::kept));
   EXPECT_EQ(weights(kept), 4);
   EXPECT_THAT(circuit_.evaluate({kept, circuit_.affine(written)}, {1, 1e9, 0, 0}),
-              ElementsAre(0, 1));
+              ElementsAreArray({0, 1}));
   const Wire shifted = circuit_.affine(a_ + 1e9, Rounding::kept);
-  EXPECT_THAT(circuit_.evaluate({circuit_.affine(shifted - 1e9)}, {1, 0, 0, 0}), ElementsAre(0));
+  EXPECT_THAT(circuit_.evaluate({circuit_.affine(shifted - 1e9)}, {1, 0, 0, 0}),
+              ElementsAreArray({0}));
 }
 
 TEST_F(CircuitBuilder, AFormKeepsItsFinestGridWhileNothingRounds) {
@@ -123,7 +124,7 @@ TEST(CircuitBuilderMode, IgnoresTheCallersFlushToZero) {
   const std::vector<float> values = circuit.evaluate({scaled}, {3});
   const WireRange range = circuit.range(scaled);
   _mm_setcsr(mode);
-  EXPECT_THAT(values, ElementsAre(0x3p-140F));
+  EXPECT_THAT(values, ElementsAreArray({0x3p-140F}));
   EXPECT_EQ(range, (WireRange{0, 0x1p-138, 0x1p-140}));
 }
 #endif
@@ -170,7 +171,7 @@ TEST_F(CircuitBuilder, MisuseSaysWhatToDeclare) {
   // None of that has harmed the circuit.
   const LayerProgram layers = circuit_.compile({circuit_.select(bit, real, 2)});
   EXPECT_THAT(layers(tensor<float>({0, 0, 0, 0, 7, 0, 0}, {7}).to("cpu")).to_vector<float>(),
-              ElementsAre(7));
+              ElementsAreArray({7}));
   EXPECT_THAT(thrown([&] { layers(zeros({2, 6})); }),
               says("circuit:", "f32[2, 6]; expected f32[records, 7]"));
   EXPECT_THAT(thrown([&] { layers(zeros({2, 7}, DType::f64)); }), says("circuit:", "f64[2, 7]"));

@@ -9,6 +9,7 @@ namespace topos::test {
 namespace {
 
 using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 class CircuitDerivatives : public testing::Test {
@@ -32,21 +33,21 @@ class CircuitDerivatives : public testing::Test {
 
 TEST_F(CircuitDerivatives, AProductKeepsItsGradientAtZero) {
   const Wire product = circuit_.multiply(a_, b_);
-  EXPECT_THAT(slopes(product, {3, 0}), ElementsAre(0, 3));
-  EXPECT_THAT(slopes(product, {0, -2}), ElementsAre(-2, 0));
+  EXPECT_THAT(slopes(product, {3, 0}), ElementsAreArray({0, 3}));
+  EXPECT_THAT(slopes(product, {0, -2}), ElementsAreArray({-2, 0}));
   const LayerProgram layers = circuit_.compile({product});
   const auto total = [&](const Tensor& x) { return sum(layers(x)); };
   for (const float b : {-1.0F, 0.0F, 1.0F})
-    EXPECT_THAT(hessian(total)(record({0, b})).to_vector<float>(), ElementsAre(0, 1, 1, 0));
+    EXPECT_THAT(hessian(total)(record({0, b})).to_vector<float>(), ElementsAreArray({0, 1, 1, 0}));
   // A ReGLU that is written as one has the slope of a relu.
-  EXPECT_THAT(slopes(circuit_.reglu(a_, b_), {3, 0}), ElementsAre(0, 0));
-  EXPECT_THAT(slopes(circuit_.reglu(a_, 2 * b_), {3, 1}), ElementsAre(2, 6));
+  EXPECT_THAT(slopes(circuit_.reglu(a_, b_), {3, 0}), ElementsAreArray({0, 0}));
+  EXPECT_THAT(slopes(circuit_.reglu(a_, 2 * b_), {3, 1}), ElementsAreArray({2, 6}));
 }
 
 TEST_F(CircuitDerivatives, ASelectFollowsItsChoiceAndItsBit) {
   const Wire chosen = circuit_.select(circuit_.source(kBitRange), a_, 2 * b_);
-  EXPECT_THAT(slopes(chosen, {3, 4, 0}), ElementsAre(1, 0, 5));
-  EXPECT_THAT(slopes(chosen, {3, 4, 1}), ElementsAre(0, 2, 5));
+  EXPECT_THAT(slopes(chosen, {3, 4, 0}), ElementsAreArray({1, 0, 5}));
+  EXPECT_THAT(slopes(chosen, {3, 4, 1}), ElementsAreArray({0, 2, 5}));
 }
 
 TEST_F(CircuitDerivatives, AGatherReadDifferentiatesAsItsSum) {
@@ -55,7 +56,7 @@ TEST_F(CircuitDerivatives, AGatherReadDifferentiatesAsItsSum) {
   const Wire read = circuit_.masked_sum(members, {a_, b_});
   const Wire square = circuit_.multiply(read, read);
   ASSERT_EQ(circuit_.compile({square}).statistics().gather_reads, 1);
-  EXPECT_THAT(slopes(square, {3, 4, 0, 1}), ElementsAre(0, 8, 24, 32));
+  EXPECT_THAT(slopes(square, {3, 4, 0, 1}), ElementsAreArray({0, 8, 24, 32}));
 }
 
 TEST_F(CircuitDerivatives, StepsPassNoneUnlessAsked) {
@@ -63,26 +64,26 @@ TEST_F(CircuitDerivatives, StepsPassNoneUnlessAsked) {
   const LinearForm score = 0.5 + a_ * (1.0 / 16);
   for (const Wire step : {circuit_.boolean(score), circuit_.round(a_), circuit_.floor(a_),
                           circuit_.greater(a_, b_), circuit_.equal(a_, b_)}) {
-    EXPECT_THAT(slopes(step, {2, 2}), ElementsAre(0, 0));
+    EXPECT_THAT(slopes(step, {2, 2}), ElementsAreArray({0, 0}));
   }
   EXPECT_THAT(slopes(circuit_.boolean(score, kThrough), {2, 2}), ElementsAre(1.0 / 16, 0));
-  EXPECT_THAT(slopes(circuit_.floor(3 * a_, kThrough), {2.5, 2}), ElementsAre(3, 0));
+  EXPECT_THAT(slopes(circuit_.floor(3 * a_, kThrough), {2.5, 2}), ElementsAreArray({3, 0}));
 }
 
 TEST_F(CircuitDerivatives, AReadFollowsItsEntryAndPerhapsItsIndex) {
   const Wire index = circuit_.source();
   const std::vector table{a_, b_, circuit_.affine(3 * a_)};
   const Wire clamped = circuit_.read(table, index);
-  EXPECT_THAT(slopes(clamped, {1, 5, -4}), ElementsAre(1, 0, 0));
-  EXPECT_THAT(slopes(clamped, {1, 5, std::nextafter(1.0F, 0.0F)}), ElementsAre(1, 0, 0));
-  EXPECT_THAT(slopes(clamped, {1, 5, 1}), ElementsAre(0, 1, 0));
-  EXPECT_THAT(slopes(clamped, {1, 5, 1e30F}), ElementsAre(3, 0, 0));
+  EXPECT_THAT(slopes(clamped, {1, 5, -4}), ElementsAreArray({1, 0, 0}));
+  EXPECT_THAT(slopes(clamped, {1, 5, std::nextafter(1.0F, 0.0F)}), ElementsAreArray({1, 0, 0}));
+  EXPECT_THAT(slopes(clamped, {1, 5, 1}), ElementsAreArray({0, 1, 0}));
+  EXPECT_THAT(slopes(clamped, {1, 5, 1e30F}), ElementsAreArray({3, 0, 0}));
   const Wire through =
       circuit_.read(table, index, {TableEdge::zero, TableEdge::zero, StepSlope::straight_through});
-  EXPECT_THAT(slopes(through, {1, 5, -0.5}), ElementsAre(0, 0, 0));
-  EXPECT_THAT(slopes(through, {1, 5, 0.5}), ElementsAre(1, 0, 4));
-  EXPECT_THAT(slopes(through, {1, 5, 1.5}), ElementsAre(0, 1, -2));
-  EXPECT_THAT(slopes(through, {1, 5, 2.5}), ElementsAre(3, 0, 0));
+  EXPECT_THAT(slopes(through, {1, 5, -0.5}), ElementsAreArray({0, 0, 0}));
+  EXPECT_THAT(slopes(through, {1, 5, 0.5}), ElementsAreArray({1, 0, 4}));
+  EXPECT_THAT(slopes(through, {1, 5, 1.5}), ElementsAreArray({0, 1, -2}));
+  EXPECT_THAT(slopes(through, {1, 5, 2.5}), ElementsAreArray({3, 0, 0}));
 }
 
 TEST_F(CircuitDerivatives, OnlyALinearCircuitHasATranspose) {
@@ -90,7 +91,7 @@ TEST_F(CircuitDerivatives, OnlyALinearCircuitHasATranspose) {
   const LayerProgram linear =
       circuit_.compile({circuit_.affine(a_ + 2 * b_), circuit_.affine(-b_)}, kUnchecked);
   const Tensor x = record({1, 10});
-  EXPECT_THAT(linear_transpose(linear, x)(x).to_vector<float>(), ElementsAre(1, -8));
+  EXPECT_THAT(linear_transpose(linear, x)(x).to_vector<float>(), ElementsAreArray({1, -8}));
   const LayerProgram bent = circuit_.compile({circuit_.relu(a_), b_}, kUnchecked);
   EXPECT_THAT(thrown([&] { linear_transpose(bent, x)(x); }), HasSubstr("not linear"));
 }
@@ -124,7 +125,7 @@ TEST(CircuitTransposes, AreTheAdjointsOfRandomTangents) {
   }
 }
 
-class CircuitRules : public DeviceTest {};
+using CircuitRules = DeviceTest;
 
 TEST_P(CircuitRules, DerivativesToSecondOrderHaveTheReferencesBits) {
   RandomCircuit random(5, 60);
@@ -148,7 +149,7 @@ TEST(CircuitTransposes, XorFallsWithABitWhoseOtherIsSet) {
   const LayerProgram differ = circuit.compile({circuit.logical_xor(a, circuit.source({0, 1, 1}))});
   const Tensor slopes =
       grad([&](const Tensor& x) { return sum(differ(x)); })(tensor<float>({1, 0}, {1, 2}));
-  EXPECT_THAT(slopes.to_vector<float>(), testing::ElementsAre(1, -1));
+  EXPECT_THAT(slopes.to_vector<float>(), testing::ElementsAreArray({1, -1}));
 }
 
 }  // namespace

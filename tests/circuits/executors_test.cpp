@@ -14,7 +14,8 @@ namespace topos::test {
 namespace {
 
 using testing::AllOf;
-using testing::ElementsAre;
+using testing::AllOfArray;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 using testing::Not;
 
@@ -114,7 +115,7 @@ TEST_P(Circuits, TheFourOperationsGiveWorkedValuesAtTheirEdges) {
   Circuit scores;
   const Wire rounded = scores.boolean(scores.source({0, 1}));
   EXPECT_THAT(run(scores.compile({rounded}, kUnchecked), {0, std::nextafter(0.5F, 0.0F), 0.5F, 1}),
-              ElementsAre(0, 0, 1, 1));
+              ElementsAreArray({0, 0, 1, 1}));
 }
 
 TEST_P(Circuits, ABrokenOneHotGroupIsAnError) {
@@ -134,7 +135,7 @@ TEST_P(Circuits, ABrokenOneHotGroupIsAnError) {
   const auto fault_of = [&](const std::vector<float>& record) {
     return thrown<RequireError>([&] { with_second(record); });
   };
-  EXPECT_THAT(with_second({1, 0, 0, 0, 1}), ElementsAre(20, 10, 11, 0));
+  EXPECT_THAT(with_second({1, 0, 0, 0, 1}), ElementsAreArray({20, 10, 11, 0}));
   EXPECT_THAT(fault_of({1, 1, 0, 0, 0}), testing::HasSubstr("group (false at [1, 0]"));
   EXPECT_THAT(fault_of({0, 0, 0, 0, 0}), testing::HasSubstr("[1, 0]"));
   EXPECT_THAT(fault_of({0.5F, 0.5F, 0, 0, 0}), testing::HasSubstr("[1, 0]"));
@@ -154,7 +155,7 @@ TEST_P(Circuits, ABrokenOneHotGroupThatIsNotCheckedReadsOneOfItsCandidates) {
   const std::vector<float> records{1,        1, 1,      0,         0, 0, 0,   0,    0, 3e38F, 3e38F,
                                    0,        0, -3e38F, -5,        0, 0, NAN, 1,    0, 0,     0,
                                    INFINITY, 0, 0,      -INFINITY, 0, 0, 0,   1.5F, 0, 0};
-  EXPECT_THAT(run(layers, records), ElementsAre(30, 10, 30, 10, 10, 30, 10, 20));
+  EXPECT_THAT(run(layers, records), ElementsAreArray({30, 10, 30, 10, 10, 30, 10, 20}));
 
   const auto mismatch =
       layers.validate(tensor<float>({0, 1, 0, 0, 1, 1, 0, 0}, {2, 4}).to(device()));
@@ -182,14 +183,14 @@ TEST_P(Circuits, ASourceOutsideItsDeclarationIsNamedWithItsRecord) {
   EXPECT_THAT(error_for(1e-45F, 0), HasSubstr("source 1 of record 1 is 1e-45;"));
   EXPECT_EQ(error_for(0, NAN),
             "circuit: source 2 of record 1 is nan; its declared range is [0, inf]");
-  EXPECT_THAT(run(circuit.compile({total}, kUnchecked), {1, 200, -3}), ElementsAre(198));
+  EXPECT_THAT(run(circuit.compile({total}, kUnchecked), {1, 200, -3}), ElementsAreArray({198}));
 }
 
 TEST_P(Circuits, NoRecordsNoSourcesAndNoRootsAreLegal) {
   Circuit circuit;
   const LayerProgram constant = circuit.compile({circuit.affine(4)});
   const auto empty = [&](const Shape& shape) { return tensor<float>({}, shape).to(device()); };
-  EXPECT_THAT(constant(empty({3, 0})).to_vector<float>(), ElementsAre(4, 4, 4));
+  EXPECT_THAT(constant(empty({3, 0})).to_vector<float>(), ElementsAreArray({4, 4, 4}));
   const Wire x = circuit.source(kBitRange);
   EXPECT_EQ(circuit.compile({x})(empty({0, 1})).shape(), Shape({0, 1}));
   EXPECT_EQ(circuit.compile({}, kUnchecked)(tensor<float>({1}, {1, 1}).to(device())).shape(),
@@ -240,16 +241,17 @@ detail::gpu::Target without_shared_memory(detail::gpu::Target target) {
   return target;
 }
 
-class CircuitKernels : public GpuTest {};
+using CircuitKernels = GpuTest;
 
 TEST_P(CircuitKernels, ManyRecordsOfAThinCircuitHaveThreadsOfTheirOwn) {
   EXPECT_THAT(expect_bits(thin_sample(30, 9000), shrunk(target())),
-              AllOf(HasSubstr(" 1 worker,"), HasSubstr("in shared memory")));
+              AllOfArray({HasSubstr(" 1 worker,"), HasSubstr("in shared memory")}));
 }
 
 TEST_P(CircuitKernels, ABlockSharesTheRowsOfAWideCircuit) {
-  EXPECT_THAT(expect_bits(life_sample(32, 2), target()),
-              AllOf(HasSubstr("1 record a tile, 256 workers"), HasSubstr("in shared memory")));
+  EXPECT_THAT(
+      expect_bits(life_sample(32, 2), target()),
+      AllOfArray({HasSubstr("1 record a tile, 256 workers"), HasSubstr("in shared memory")}));
 }
 
 TEST_P(CircuitKernels, ValuesThatDoNotFitSharedMemoryLieInGlobalMemory) {
@@ -296,8 +298,8 @@ TEST_P(CircuitCompilers, NoVariantSpills) {
   const detail::gpu::Target card = card_like(GetParam().warp_size);
   for (const detail::gpu::Target& target : {card, without_shared_memory(card)}) {
     const std::string source = schedule_of(sample, target).source;
-    EXPECT_THAT(source, AllOf(HasSubstr("kPack = 1;\n  static constexpr bool kInShared"),
-                              HasSubstr("kPack = 4;\n  static constexpr bool kInShared")));
+    EXPECT_THAT(source, AllOfArray({HasSubstr("kPack = 1;\n  static constexpr bool kInShared"),
+                                    HasSubstr("kPack = 4;\n  static constexpr bool kInShared")}));
     EXPECT_TRUE(compiles_without_spills(source));
   }
 }

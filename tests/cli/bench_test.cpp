@@ -11,8 +11,10 @@ namespace topos::test {
 namespace {
 
 using testing::AllOf;
+using testing::AllOfArray;
 using testing::ContainsRegex;
 using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 using testing::Not;
 
@@ -65,8 +67,8 @@ TEST_F(BenchCommand, AStepsWorkIsCountedAndSetAgainstTheCeilingThatBinds) {
     SCOPED_TRACE(device);
     const Fields bench = run_json(profile(model, device));
     EXPECT_EQ(bench["/digest"], digest({ones({2, 16}) * (2 * 16 * 16 * 16)}));
-    EXPECT_THAT(bench.list(steps, "/step"), ElementsAre("1", "2", "2.1"));
-    EXPECT_THAT(bench.list(steps, "/runs"), ElementsAre("1.0", "1.0", "3.0"));
+    EXPECT_THAT(bench.list(steps, "/step"), ElementsAreArray({"1", "2", "2.1"}));
+    EXPECT_THAT(bench.list(steps, "/runs"), ElementsAreArray({"1.0", "1.0", "3.0"}));
     EXPECT_EQ(bench.number(steps + "/0/bytes"), (32 + 1 + 32) * sizeof(float));
     EXPECT_EQ(bench.number(steps + "/0/operations"), 32);
     EXPECT_EQ(bench[steps + "/1/share_of_ceiling"], "null");
@@ -119,7 +121,7 @@ TEST_F(BenchCommand, ATraceHasEachRunOfTheLastCallAndNamesStayText) {
       trace.list("/traceEvents", "/name"),
       ElementsAre("process_name", "thread_name", R"(1 require "\"}]\n\\")",
                   "2 reduce by add over 4 elements", "3 take one of 2 branches", "3[0].1 map"));
-  EXPECT_THAT(bench.list(steps, "/runs"), ElementsAre("1.0", "1.0", "1.0", "1.0", "0.0"));
+  EXPECT_THAT(bench.list(steps, "/runs"), ElementsAreArray({"1.0", "1.0", "1.0", "1.0", "0.0"}));
   EXPECT_LE(bench.number(steps + "/2/best_seconds"), bench.number(steps + "/2/seconds"));
   EXPECT_EQ(trace.number("/traceEvents/2/ts"), 0);
   EXPECT_GE(trace.number("/traceEvents/5/ts"), trace.number("/traceEvents/4/ts"));
@@ -137,8 +139,9 @@ TEST_F(BenchCommand, OnlyASlowingPastTheThresholdIsARegression) {
       small + Words{"--compare", earlier("1e-9", "\"card\":\"", "\"card\":\"old ")};
   const Outcome slower = run_topos(compare);
   EXPECT_EQ(slower.status, 4);
-  EXPECT_THAT(slower.out, AllOf(HasSubstr("REGRESSED: +"), HasSubstr("that ran on old ")));
-  EXPECT_THAT(slower.err, AllOf(HasSubstr("topos: slower: +"), HasSubstr("threshold is 10%")));
+  EXPECT_THAT(slower.out, AllOfArray({HasSubstr("REGRESSED: +"), HasSubstr("that ran on old ")}));
+  EXPECT_THAT(slower.err,
+              AllOfArray({HasSubstr("topos: slower: +"), HasSubstr("threshold is 10%")}));
   EXPECT_EQ(run_json(compare + Words{"--threshold", "1e15%"})["/compare/regressed"], "false");
 }
 

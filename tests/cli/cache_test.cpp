@@ -13,7 +13,7 @@
 namespace topos::test {
 namespace {
 
-using testing::AllOf;
+using testing::AllOfArray;
 using testing::HasSubstr;
 using testing::StartsWith;
 
@@ -32,7 +32,7 @@ class CacheCommand : public testing::Test {
   void expect_refused(const std::string& reason) const {
     const Outcome outcome = run_topos(run + Words{"--cached-only"});
     EXPECT_EQ(outcome.status, 3);
-    EXPECT_THAT(outcome.err, AllOf(HasSubstr("is not used: "), HasSubstr(reason)));
+    EXPECT_THAT(outcome.err, AllOfArray({HasSubstr("is not used: "), HasSubstr(reason)}));
   }
 
   Scratch scratch;

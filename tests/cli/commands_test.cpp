@@ -10,8 +10,9 @@ namespace topos::test {
 namespace {
 
 using testing::AllOf;
+using testing::AllOfArray;
 using testing::ContainsRegex;
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 using testing::Not;
 using testing::StartsWith;
@@ -43,7 +44,7 @@ TEST_F(Command, RunReportsAndSavesTheResults) {
     EXPECT_EQ(run.number("/numerics_version"), kNumericsVersion);
     EXPECT_EQ(run["/nominal_edges"], "15");
     EXPECT_DOUBLE_EQ(run.number("/nominal_edges_per_second"), 15 / run.number("/seconds"));
-    EXPECT_THAT(run.list("/alive_rows"), ElementsAre("2"));
+    EXPECT_THAT(run.list("/alive_rows"), ElementsAreArray({"2"}));
     EXPECT_EQ(run["/inputs/0/generated"], "false");
   }
   EXPECT_TRUE(io::load_tensors(scratch / "y.safetensors").contains("y"));
@@ -86,7 +87,7 @@ TEST_F(Command, OptionsReachTheModel) {
 
   const Fields fast = run_json({"run", "radixnet:64x3", "--batch", "010", "--bias", "-0.1",
                                 "--numerics", "fast", "--check"});
-  EXPECT_THAT(fast.list("/inputs/0/shape"), ElementsAre("10", "64"));
+  EXPECT_THAT(fast.list("/inputs/0/shape"), ElementsAreArray({"10", "64"}));
   EXPECT_EQ(fast["/bias"], "-0.1");
   EXPECT_EQ(fast["/numerics"], "fast");
   EXPECT_EQ(fast["/check/ok"], "true");
@@ -107,7 +108,7 @@ TEST_F(Command, CheckAcceptsSavedResults) {
                      "reference", "--junit", scratch / "r.xml"} +
                model());
   EXPECT_EQ(check["/ok"], "true");
-  EXPECT_THAT(check.list("/devices", "/device"), ElementsAre("cpu", "reference"));
+  EXPECT_THAT(check.list("/devices", "/device"), ElementsAreArray({"cpu", "reference"}));
   EXPECT_THAT(scratch.read("r.xml"), HasSubstr(R"(tests="2" failures="0" errors="0")"));
 }
 
@@ -122,10 +123,11 @@ TEST_F(Command, OneWrongBitIsADisagreementUnlessNumericsAreFast) {
   EXPECT_EQ(Fields(exact.out)["/ok"], "false");
   EXPECT_EQ(Fields(exact.out)["/devices/0/mismatches"], "1");
   EXPECT_THAT(scratch.read("r.xml"),
-              AllOf(HasSubstr(R"(failures="1")"), HasSubstr("<failure message="),
-                    HasSubstr(R"(/&lt;a&amp;&quot;b&quot;&gt;\x01\xff.npy")")));
+              AllOfArray({HasSubstr(R"(failures="1")"), HasSubstr("<failure message="),
+                          HasSubstr(R"(/&lt;a&amp;&quot;b&quot;&gt;\x01\xff.npy")")}));
   EXPECT_THAT(run_topos(check).out, HasSubstr("DIFFERS in 1 element"));
-  EXPECT_THAT(Fields(exact.out).list("/devices/0/first_element/position"), ElementsAre("1", "1"));
+  EXPECT_THAT(Fields(exact.out).list("/devices/0/first_element/position"),
+              ElementsAreArray({"1", "1"}));
   EXPECT_EQ(Fields(exact.out)["/devices/0/first_element/ulps"], "1");
   // The device agrees with this machine's reference, so no step of its own is to blame.
   EXPECT_EQ(Fields(exact.out)["/devices/0/divergence"], "null");

@@ -6,7 +6,7 @@
 namespace topos::test {
 namespace {
 
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 TEST(CompileCommand, FillsACacheThatAnotherProcessRunsFromAlone) {
@@ -16,7 +16,7 @@ TEST(CompileCommand, FillsACacheThatAnotherProcessRunsFromAlone) {
   const Fields first = run_json(compile);
   EXPECT_EQ(first["/device"], "offline:emu32");
   EXPECT_EQ(first["/compilations"], "1");
-  EXPECT_THAT(first.list("/inputs/0/shape"), ElementsAre("5", "64"));
+  EXPECT_THAT(first.list("/inputs/0/shape"), ElementsAreArray({"5", "64"}));
   EXPECT_THAT(run_topos(compile).out, HasSubstr("0 new modules"));
 
   const Words run = Words{"run"} + model + Words{"--device", "emu32", "--check"};

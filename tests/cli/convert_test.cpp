@@ -10,7 +10,7 @@ namespace topos::test {
 namespace {
 
 using testing::AllOf;
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 using testing::Not;
 using testing::StartsWith;
@@ -70,7 +70,7 @@ TEST_F(ConvertCommand, ARefusalLeavesTheOldFile) {
   EXPECT_THAT(refusal({"convert", "random:32x1", file}, 3, "ulimit -f 4"),
               HasSubstr("saved.topos: cannot write"));
   EXPECT_EQ(scratch.read("saved.topos"), "\x89TOPOS");
-  EXPECT_THAT(scratch.names(), ElementsAre("saved.topos"));
+  EXPECT_THAT(scratch.names(), ElementsAreArray({"saved.topos"}));
 }
 
 TEST_F(ConvertCommand, PlanWritesTheLibrarysStableHlo) {

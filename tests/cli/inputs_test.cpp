@@ -8,7 +8,7 @@
 namespace topos::test {
 namespace {
 
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 class CommandInputs : public testing::Test {
@@ -40,24 +40,24 @@ TEST_F(CommandInputs, TensorsGoToTheInputsThatTheyAreNamedAfter) {
   const std::string all = saved("all.safetensors", both);
   const std::string a = saved("a.safetensors", {{"a", both.at("a")}});
   const std::string b = saved("b.safetensors", {{"b", both.at("b")}});
-  EXPECT_THAT(result({model, "--input", all}), ElementsAre(4, 5));
-  EXPECT_THAT(result({model, "--input", all, "--input", all}), ElementsAre(4, 5));
-  EXPECT_THAT(result({model, "--input", b, "--input", a}), ElementsAre(4, 5));
-  EXPECT_THAT(result({model, "--input", a, "--input", a}), ElementsAre(0, 0));
+  EXPECT_THAT(result({model, "--input", all}), ElementsAreArray({4, 5}));
+  EXPECT_THAT(result({model, "--input", all, "--input", all}), ElementsAreArray({4, 5}));
+  EXPECT_THAT(result({model, "--input", b, "--input", a}), ElementsAreArray({4, 5}));
+  EXPECT_THAT(result({model, "--input", a, "--input", a}), ElementsAreArray({0, 0}));
   EXPECT_THAT(result({model, "--input", all, "--input", "b=" + scratch.write("b.csv", "3\n3\n")}),
-              ElementsAre(2, 4));
+              ElementsAreArray({2, 4}));
   EXPECT_THAT(run_topos({"run", model, "--input", a}).err, HasSubstr("nothing for \"b\""));
 }
 
 TEST_F(CommandInputs, EachFileMayBeStandardInput) {
   const std::string all = saved("all.safetensors", both);
   const Words piped{model, "--input", "-", "--input-format", "safetensors"};
-  EXPECT_THAT(result(piped, from(all)), ElementsAre(4, 5));
+  EXPECT_THAT(result(piped, from(all)), ElementsAreArray({4, 5}));
   EXPECT_THAT(result({model, "--input", all, "--input", "b=-", "--input-format", "csv"},
                      from(scratch.write("b", gzipped("3,3\n")))),
-              ElementsAre(2, 4));
+              ElementsAreArray({2, 4}));
   EXPECT_THAT(result({"-", "--model-format", "topos", "--input", all}, from(model)),
-              ElementsAre(4, 5));
+              ElementsAreArray({4, 5}));
   for (const char* command : {"check", "bench", "plan"})
     run_json(Words{command, "--device", "cpu"} + piped, from(all));
   run_json({"check", model, "--device", "cpu", "--input", all, "--expect", "-", "--expect-format",
@@ -70,7 +70,7 @@ TEST_F(CommandInputs, EachFileMayBeStandardInput) {
 TEST_F(CommandInputs, ASparseNetworkTakesScipysFilesAndTables) {
   scratch.write("net/l1.npz", npz_archive("csc_matrix"));
   EXPECT_THAT(result({scratch / "net", "--input", scratch.write("x.csv", "a,b,c,d\n4,2,9,1\n")}),
-              ElementsAre(1, 1, 0, 8, 4, 0));
+              ElementsAreArray({1, 1, 0, 8, 4, 0}));
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ namespace {
 
 using testing::AllOf;
 using testing::ContainsRegex;
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 using testing::StartsWith;
 
@@ -118,7 +118,7 @@ TEST_F(RandomCommand, APlantedWrongKernelIsFoundAndShrunk) {
   EXPECT_EQ(file, scratch / "failures/random-" + seed + "-emu32.topos");
   const Words again{"check", file, "--device", "cpu", "--device", "emu32"};
   const Fields alone(run_topos(again + Words{"--json"}, planted).out);
-  EXPECT_THAT(alone.list("/devices", "/ok"), ElementsAre("true", "false"));
+  EXPECT_THAT(alone.list("/devices", "/ok"), ElementsAreArray({"true", "false"}));
   EXPECT_GE(alone.number("/devices/1/divergence/first_element/ulps"), 1);
   EXPECT_THAT(run_topos(again, planted).out,
               ContainsRegex(

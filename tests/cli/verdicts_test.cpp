@@ -17,6 +17,7 @@ namespace topos::test {
 namespace {
 
 using testing::AllOf;
+using testing::AllOfArray;
 using testing::Each;
 using testing::HasSubstr;
 using testing::Not;
@@ -38,13 +39,13 @@ class Verdicts : public testing::Test {
   void expect_refusal(const Words& model, const std::string& reason) const {
     const Outcome outcome = run_topos(expecting(model));
     EXPECT_EQ(outcome.status, 2);
-    EXPECT_THAT(outcome.err, AllOf(HasSubstr(saved + ": "), HasSubstr(reason)));
+    EXPECT_THAT(outcome.err, AllOfArray({HasSubstr(saved + ": "), HasSubstr(reason)}));
   }
 
   void expect_inconclusive(const Words& check, const std::string& reason) const {
     const Outcome text = run_topos(check + Words{"--junit", scratch / "r.xml"});
     EXPECT_EQ(text.status, 5);
-    EXPECT_THAT(text.err, AllOf(HasSubstr("inconclusive"), HasSubstr(reason)));
+    EXPECT_THAT(text.err, AllOfArray({HasSubstr("inconclusive"), HasSubstr(reason)}));
     EXPECT_THAT(text.out, AllOf(HasSubstr("INCONCLUSIVE"), Not(HasSubstr(" ok"))));
     EXPECT_THAT(scratch.read("r.xml"), HasSubstr("<failure message=\"inconclusive: "));
     const Fields json(run_topos(check + Words{"--json"}).out);
@@ -75,8 +76,9 @@ TEST_F(Verdicts, AWrongKernelIsFoundBehindResultsOfZero) {
   const std::string planted = with_filtered_kernels(scratch, "sed 's/::divide(/::multiply(/g'");
   const Outcome found = run_topos({"check", model, "--device", "emu32", "--json"}, planted);
   EXPECT_EQ(found.status, 1);
-  EXPECT_THAT(found.err, AllOf(HasSubstr("the subtract of equation"),
-                               HasSubstr("is -6; expected -9.75"), HasSubstr("divide f32[2]")));
+  EXPECT_THAT(found.err,
+              AllOfArray({HasSubstr("the subtract of equation"), HasSubstr("is -6; expected -9.75"),
+                          HasSubstr("divide f32[2]")}));
   EXPECT_EQ(Fields(found.out)["/devices/0/digest"], Fields(found.out)["/expected_digest"]);
 }
 
@@ -97,8 +99,9 @@ TEST_F(Verdicts, AFailedRequireIsReportedOnceAndAgainstWhatCausedIt) {
   const Outcome found =
       run_topos({"check", model, "--device", "emu32", "--device", "cpu", "--json"}, planted);
   EXPECT_EQ(found.status, 3);
-  EXPECT_THAT(found.err, AllOf(HasSubstr("emu32 failed"), HasSubstr("it is small")));
-  EXPECT_THAT(Fields(found.out).list("/devices", "/ok"), testing::ElementsAre("false", "true"));
+  EXPECT_THAT(found.err, AllOfArray({HasSubstr("emu32 failed"), HasSubstr("it is small")}));
+  EXPECT_THAT(Fields(found.out).list("/devices", "/ok"),
+              testing::ElementsAreArray({"false", "true"}));
 }
 
 TEST_F(Verdicts, ResultsWithNoFiniteNumberButZeroAreInconclusive) {

@@ -54,7 +54,7 @@ TEST_P(ControlCases, AHeldElementPassesItsChecks) {
     };
     return loop_until([](const Tensor& t) { return t >= 10; }, step, x, 4);
   });
-  EXPECT_THAT(doubles(doubled(each({1, 60}))), ElementsAre(16, 60));
+  EXPECT_THAT(doubles(doubled(each({1, 60}))), ElementsAreArray({16, 60}));
   EXPECT_EQ(failure_of([&] { return doubled(each({1, 0.5})); }),
             "iterate: until is still false after step 4 in batch element 1; raise max if the loop "
             "needs more");
@@ -79,7 +79,8 @@ TEST_P(ControlCases, EachBatchElementHasTheGradientOfItsOwnSteps) {
     return loop_until([](const Tensor& t) { return t >= 3; },
                       [](const Tensor& t) { return 1.5 * t + 1; }, x);
   };
-  EXPECT_THAT(doubles(mapped(gradient_of(f))(each({0.5, 2, 4}))), ElementsAre(2.25, 1.5, 1));
+  EXPECT_THAT(doubles(mapped(gradient_of(f))(each({0.5, 2, 4}))),
+              ElementsAreArray<double>({2.25, 1.5, 1}));
 }
 
 TEST_P(ControlCases, ATotalCountsOnlyTheRunningBatchElements) {
@@ -103,7 +104,7 @@ TEST_P(ControlCases, ATotalCountsOnlyTheRunningBatchElements) {
   const Tensor x = each({0, 2, 5});
   for (const Unary& f : {counted, gradient_of(counted)}) {
     EXPECT_EQ(jitted(sum_of(mapped(f)))(x).item<double>(), 704);
-    EXPECT_THAT(doubles(mapped(sum_of(f))(x)), ElementsAre(403, 201, 100));
+    EXPECT_THAT(doubles(mapped(sum_of(f))(x)), ElementsAreArray({403, 201, 100}));
   }
 }
 
@@ -113,7 +114,7 @@ TEST_P(ControlCases, AScanReadsEveryBatchElement) {
     return last_carry([&](const Tensor& t, const Tensor&) { return t + sum(lanes(batch, t)); }, x,
                       iota(2));
   };
-  EXPECT_THAT(doubles(vmap(batch, f)(each({1, 4}))), ElementsAre(21, 24));
+  EXPECT_THAT(doubles(vmap(batch, f)(each({1, 4}))), ElementsAreArray({21, 24}));
 }
 
 TEST_P(ControlCases, CondHasTheGradientOfTheTakenBranch) {
@@ -136,7 +137,7 @@ TEST_P(ControlCases, RowsSurviveAFailedCheck) {
   EXPECT_EQ(failure_of([&] { return probe.collect(run); }), "require: the row is NaN");
   ASSERT_EQ(probe.rows().size(), 2U);
   EXPECT_THAT(doubles(probe.rows()[0]), ElementsAre(1, 2, IsNan()));
-  EXPECT_THAT(doubles(probe.rows()[1]), ElementsAre(1, 2));
+  EXPECT_THAT(doubles(probe.rows()[1]), ElementsAreArray({1, 2}));
 }
 
 TEST_P(ControlCases, ARootHasTheImplicitDerivativeInBothModes) {
@@ -173,7 +174,7 @@ TEST_P(ControlCases, ABatchElementThatHasStoppedTakesNoMoreSteps) {
     return loop_until([](const Tensor& t) { return t > 0; }, [](const Tensor& t) { return t + 1; },
                       x);
   };
-  EXPECT_THAT(doubles(mapped(f)(each({0, 1, 2}))), ElementsAre(1, 1, 2));
+  EXPECT_THAT(doubles(mapped(f)(each({0, 1, 2}))), ElementsAreArray({1, 1, 2}));
 }
 
 TEST_P(ControlCases, ABatchElementDoesNotLoopInABranchThatItDoesNotTake) {
@@ -184,15 +185,16 @@ TEST_P(ControlCases, ABatchElementDoesNotLoopInABranchThatItDoesNotTake) {
     };
     return either(x > 0, doubled, [&] { return x; });
   });
-  EXPECT_THAT(doubles(f(each({-1, 3}))), ElementsAre(-1, 12));
-  EXPECT_THAT(doubles(f(each({-1, 0}))), ElementsAre(-1, 0));
+  EXPECT_THAT(doubles(f(each({-1, 3}))), ElementsAreArray({-1, 12}));
+  EXPECT_THAT(doubles(f(each({-1, 0}))), ElementsAreArray({-1, 0}));
 }
 
 TEST_P(ControlCases, ABranchThatABatchElementDoesNotTakeAddsNoNanToItsGradient) {
   const Unary f = [](const Tensor& x) {
     return either(x > 0, [&] { return sqrt(x); }, [] { return scalar(0.0); });
   };
-  EXPECT_THAT(doubles(gradient_of(summed(mapped(f)))(each({-1, 4}))), ElementsAre(0, 0.25));
+  EXPECT_THAT(doubles(gradient_of(summed(mapped(f)))(each({-1, 4}))),
+              ElementsAreArray<double>({0, 0.25}));
 }
 
 TOPOS_ON_SETUPS(ControlCases, all_setups());
@@ -209,7 +211,7 @@ TEST(ApiControl, RunsAsTheManualWritesIt) {
   Tensor r = tp::root([&](Tensor t) { return t * t - s; }, [&] { return tp::sqrt(s); });
   // clang-format on
   EXPECT_EQ(last.item<double>(), 6);
-  EXPECT_THAT(doubles(ys), ElementsAre(0, 1, 3));
+  EXPECT_THAT(doubles(ys), ElementsAreArray({0, 1, 3}));
   EXPECT_EQ(small.item<double>(), 0.625);
   EXPECT_DOUBLE_EQ(safe.item<double>(), std::log(2.5));
   EXPECT_EQ(r.item<double>(), std::sqrt(2.5));

@@ -69,7 +69,7 @@ TEST_F(Totals, AreDifferentiableThroughLoopsAndBranches) {
     return last_carry(step, x, f64s({1, -1, 1}));
   };
   EXPECT_EQ(added_by(f)(scalar(3.0)).item<double>(), 17 * 9);
-  EXPECT_THAT(doubles(mapped(gradient_of(added_by(f)))(f64s({1, 3}))), ElementsAre(34, 102));
+  EXPECT_THAT(doubles(mapped(gradient_of(added_by(f)))(f64s({1, 3}))), ElementsAreArray({34, 102}));
 }
 
 TEST_F(Totals, AddInProgramOrderFromMinusZero) {

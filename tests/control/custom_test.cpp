@@ -26,7 +26,8 @@ TEST(CustomJvp, ServesBothModesAndSurvivesVmap) {
                  [](const Tensor& x, const Tensor&, const Tensor& dx) { return x * dx; });
   EXPECT_EQ(rounded(scalar(1.25)).item<double>(), 1);
   expect_slopes(rounded, {1.25, 3}, {1.25, 3});
-  EXPECT_THAT(doubles(tangent_of(mapped(rounded))(f64s({1.25, 3}))), ElementsAre(1.25, 3));
+  EXPECT_THAT(doubles(tangent_of(mapped(rounded))(f64s({1.25, 3}))),
+              ElementsAreArray<double>({1.25, 3}));
 }
 
 TEST(CustomJvp, MayGiveATangentThatDependsOnNoOther) {
@@ -71,8 +72,8 @@ TEST(CustomJvp, TakesSparseAndIntegerArguments) {
   };
   const auto [da, dx] = grad<0, 1>(loss)(csr<double>({0, 2}, {1, 0}, {2, 3}, {1, 2}),
                                          reshape(f64s({1, 2, 4, 8}), {2, 2, 1}));
-  EXPECT_THAT(doubles(da.values()), ElementsAre(10, 5));
-  EXPECT_THAT(doubles(dx), ElementsAre(3, 2, 3, 2));
+  EXPECT_THAT(doubles(da.values()), ElementsAreArray({10, 5}));
+  EXPECT_THAT(doubles(dx), ElementsAreArray({3, 2, 3, 2}));
 }
 
 Unary clipped_gradient() {
@@ -83,7 +84,7 @@ Unary clipped_gradient() {
 TEST(CustomVjp, UsesItsResidualsAndSurvivesVmap) {
   EXPECT_EQ(clipped_gradient()(scalar(4.0)).item<double>(), 16);
   expect_slopes(clipped_gradient(), {1, 4}, {2, 5});
-  EXPECT_THAT(doubles(mapped(hessian(clipped_gradient()))(f64s({1, 4}))), ElementsAre(2, 0));
+  EXPECT_THAT(doubles(mapped(hessian(clipped_gradient()))(f64s({1, 4}))), ElementsAreArray({2, 0}));
 }
 
 TEST(CustomVjp, SumsTheCotangentsOfAnArgumentThatBatchElementsShare) {
@@ -96,7 +97,7 @@ TEST(CustomVjp, SumsTheCotangentsOfAnArgumentThatBatchElementsShare) {
     return sum(vmap(f, {0, unmapped})(xs, w));
   };
   const auto [dx, dw] = grad<0, 1>(loss)(f64s({1, 2}), scalar(3.0));
-  EXPECT_THAT(doubles(dx), ElementsAre(30, 30));
+  EXPECT_THAT(doubles(dx), ElementsAreArray({30, 30}));
   EXPECT_EQ(dw.item<double>(), -3);
 }
 

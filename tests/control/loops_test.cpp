@@ -24,18 +24,19 @@ TEST(Scan, VisitsTheCountedRowsInEitherDirection) {
     const auto [last, ys] = scan(running_sums, scalar(0.0), f64s({1, 2, 4, 8}), options);
     return doubles(concatenate({ys, reshape(last, {1})}));
   };
-  EXPECT_THAT(sums({}), ElementsAre(1, 3, 7, 15, 15));
-  EXPECT_THAT(sums({.reverse = true}), ElementsAre(15, 14, 12, 8, 15));
-  EXPECT_THAT(sums({.count = scalar(3)}), ElementsAre(1, 3, 7, 0, 7));
-  EXPECT_THAT(sums({.reverse = true, .count = scalar(3)}), ElementsAre(7, 6, 4, 0, 7));
-  EXPECT_THAT(sums({.count = scalar(0)}), ElementsAre(0, 0, 0, 0, 0));
+  EXPECT_THAT(sums({}), ElementsAreArray({1, 3, 7, 15, 15}));
+  EXPECT_THAT(sums({.reverse = true}), ElementsAreArray({15, 14, 12, 8, 15}));
+  EXPECT_THAT(sums({.count = scalar(3)}), ElementsAreArray({1, 3, 7, 0, 7}));
+  EXPECT_THAT(sums({.reverse = true, .count = scalar(3)}), ElementsAreArray({7, 6, 4, 0, 7}));
+  EXPECT_THAT(sums({.count = scalar(0)}), ElementsAreArray({0, 0, 0, 0, 0}));
 }
 
 TEST(Scan, OfNoRowsGivesItsInitUnderEveryTransform) {
   const Tensor none = zeros({0, 2}, DType::f64);
   EXPECT_EQ(scan(running_sums, f64s({1, 2}), none).second.shape(), Shape({0, 2}));
   const Unary f = [&](const Tensor& x) { return sum(scan(running_sums, x * x, none).first); };
-  EXPECT_THAT(doubles(mapped(gradient_of(f))(reshape(f64s({1, 2}), {1, 2}))), ElementsAre(2, 4));
+  EXPECT_THAT(doubles(mapped(gradient_of(f))(reshape(f64s({1, 2}), {1, 2}))),
+              ElementsAreArray({2, 4}));
 }
 
 TEST(Scan, CarriesTreesOfAnyDTypes) {
@@ -50,8 +51,8 @@ TEST(Scan, CarriesTreesOfAnyDTypes) {
   EXPECT_EQ(last.first.position.item<double>(), 3);
   EXPECT_EQ(last.first.speed.item<double>(), 4);
   EXPECT_EQ(last.second.item<int>(), 2);
-  EXPECT_THAT(ys[0].to_vector<bool>(), ElementsAre(false, true));
-  EXPECT_THAT(doubles(ys[1]), ElementsAre(0, 1));
+  EXPECT_THAT(ys[0].to_vector<bool>(), ElementsAreArray({false, true}));
+  EXPECT_THAT(doubles(ys[1]), ElementsAreArray({0, 1}));
 }
 
 TEST(Scan, PassesTangentsAndBatchAxesFromCarryToCarry) {
@@ -62,7 +63,7 @@ TEST(Scan, PassesTangentsAndBatchAxesFromCarryToCarry) {
     };
     return scan(shift, std::array{scalar(0.0), scalar(0.0), scalar(0.0)}, iota(3)).first[2];
   };
-  EXPECT_THAT(doubles(mapped(f)(f64s({1, 3}))), ElementsAre(4, 36));
+  EXPECT_THAT(doubles(mapped(f)(f64s({1, 3}))), ElementsAreArray({4, 36}));
   EXPECT_EQ(gradient_of(f)(scalar(3.0)).item<double>(), 24);
   EXPECT_EQ(tangent_of(f)(scalar(3.0)).item<double>(), 24);
 }
@@ -83,9 +84,9 @@ TEST(Scan, TakesACountInEachBatchElement) {
                       f64s({1, 2, 3}), {.reverse = true, .count = cast(x, DType::i32)});
   };
   const Tensor x = f64s({2, 0, 3});
-  EXPECT_THAT(doubles(mapped(f)(x)), ElementsAre(5, 0, 34));
-  EXPECT_THAT(doubles(gradient_of(summed(mapped(f)))(x)), ElementsAre(2, 0, 20));
-  EXPECT_THAT(doubles(mapped(gradient_of(f))(x)), ElementsAre(2, 0, 20));
+  EXPECT_THAT(doubles(mapped(f)(x)), ElementsAreArray({5, 0, 34}));
+  EXPECT_THAT(doubles(gradient_of(summed(mapped(f)))(x)), ElementsAreArray({2, 0, 20}));
+  EXPECT_THAT(doubles(mapped(gradient_of(f))(x)), ElementsAreArray({2, 0, 20}));
   EXPECT_EQ(failure_of([&] { return mapped(f)(f64s({2, 4, 3})); }),
             "scan: the count is 4 in batch element 1; expected 0 to 3");
 }
@@ -106,7 +107,7 @@ TEST(Scan, IsDifferentiatedInACapturedSparseMatrix) {
 TEST(Scan, IsTransposedIfItIsLinear) {
   const Unary sums = [](const Tensor& xs) { return scan(running_sums, scalar(0.0), xs).second; };
   EXPECT_THAT(doubles(linear_transpose(sums, f64s({0, 0, 0}))(f64s({1, 2, 4}))),
-              ElementsAre(7, 6, 4));
+              ElementsAreArray({7, 6, 4}));
   const Unary halved = [](const Tensor& x) {
     return loop_until([](const Tensor& t) { return t < 1; }, [](const Tensor& t) { return t / 2; },
                       x);
@@ -162,7 +163,7 @@ TEST(Iterate, TakesAnyMaxUnlessItMustStackRows) {
     };
   };
   const Unary halved = unbounded([](const Tensor& t) { return t / 2; });
-  EXPECT_THAT(doubles(mapped(gradient_of(halved))(f64s({3, 1}))), ElementsAre(0.25, 0.5));
+  EXPECT_THAT(doubles(mapped(gradient_of(halved))(f64s({3, 1}))), ElementsAreArray({0.25, 0.5}));
   const Unary squared = unbounded([](const Tensor& t) { return t * t / 8; });
   EXPECT_EQ(tangent_of(squared)(scalar(2.0)).item<double>(), 0.5);
   EXPECT_THAT(thrown([&] { gradient_of(squared)(scalar(2.0)); }),
@@ -209,8 +210,8 @@ TEST(SwitchOn, RunsOnlyTheTakenBranch) {
   };
   EXPECT_EQ(f(scalar(0.5)).item<double>(), 10.5);
   EXPECT_EQ(failure_of([&] { return f(scalar(1.0)); }), "require: taken");
-  EXPECT_THAT(doubles(mapped(f)(f64s({2.5, 0}))), ElementsAre(6.25, 10));
-  EXPECT_THAT(doubles(mapped(gradient_of(f))(f64s({2.5, 0}))), ElementsAre(5, 1));
+  EXPECT_THAT(doubles(mapped(f)(f64s({2.5, 0}))), ElementsAreArray<double>({6.25, 10}));
+  EXPECT_THAT(doubles(mapped(gradient_of(f))(f64s({2.5, 0}))), ElementsAreArray({5, 1}));
   EXPECT_EQ(failure_of([&] { return f(scalar(-1.0)); }),
             "switch_on: the index is -1; expected 0 to 2");
   EXPECT_EQ(failure_of([&] { return mapped(f)(f64s({0, 3})); }),
@@ -223,9 +224,9 @@ TEST(SwitchOn, TakesAListOfBranchesAndAnIndexThatBatchElementsShare) {
       return switch_on(scalar(index), {[] { return scalar(7.0); }, [&] { return -x; }});
     };
   };
-  EXPECT_THAT(doubles(mapped(f(0))(f64s({1, 2}))), ElementsAre(7, 7));
-  EXPECT_THAT(doubles(mapped(f(1))(f64s({1, 2}))), ElementsAre(-1, -2));
-  EXPECT_THAT(doubles(mapped(gradient_of(f(0)))(f64s({1, 2}))), ElementsAre(0, 0));
+  EXPECT_THAT(doubles(mapped(f(0))(f64s({1, 2}))), ElementsAreArray({7, 7}));
+  EXPECT_THAT(doubles(mapped(f(1))(f64s({1, 2}))), ElementsAreArray({-1, -2}));
+  EXPECT_THAT(doubles(mapped(gradient_of(f(0)))(f64s({1, 2}))), ElementsAreArray({0, 0}));
 }
 
 TEST(SwitchOn, KeepsABranchThatOnlyChecks) {
@@ -270,8 +271,8 @@ TEST(Constructs, CarryEmptyAndNarrowTensorsInBatchElementsThatDiverge) {
         Carry{x, zeros({0, 2}, DType::f64), zeros({}, DType::f16)});
     return last[0] + sum(last[1]) + 100 * cast(last[2], DType::f64);
   };
-  EXPECT_THAT(doubles(mapped(f)(f64s({1, 5}))), ElementsAre(204, 5));
-  EXPECT_THAT(doubles(gradient_of(summed(mapped(f)))(f64s({1, 5}))), ElementsAre(4, 1));
+  EXPECT_THAT(doubles(mapped(f)(f64s({1, 5}))), ElementsAreArray({204, 5}));
+  EXPECT_THAT(doubles(gradient_of(summed(mapped(f)))(f64s({1, 5}))), ElementsAreArray({4, 1}));
 }
 
 TEST(Constructs, HaveJacobiansAndPassCheckGrads) {
@@ -282,8 +283,8 @@ TEST(Constructs, HaveJacobiansAndPassCheckGrads) {
     return loop_until([](const Tensor& t) { return sum(t) > 7; }, step, x);
   };
   // Each element is (a + b) times its own.
-  EXPECT_THAT(doubles(jacfwd(f)(f64s({1, 2}))), ElementsAre(4, 1, 2, 5));
-  EXPECT_THAT(doubles(jacrev(f)(f64s({1, 2}))), ElementsAre(4, 1, 2, 5));
+  EXPECT_THAT(doubles(jacfwd(f)(f64s({1, 2}))), ElementsAreArray({4, 1, 2, 5}));
+  EXPECT_THAT(doubles(jacrev(f)(f64s({1, 2}))), ElementsAreArray({4, 1, 2, 5}));
   EXPECT_EQ(check_grads(f, f64s({1, 2})).first_mismatch, "");
 }
 
@@ -344,15 +345,16 @@ TEST(NamedMaps, GiveEveryBatchElementsValueAndThisBatchElementsNumber) {
         {sum(lanes(rows, x)), sum(lanes(columns, x)), sum(lanes(rows, scalar(1.0))), number});
   };
   EXPECT_THAT(doubles(vmap(rows, Unary(vmap(columns, f)))(reshape(f64s({1, 2, 4, 8}), {2, 2}))),
-              ElementsAre(5, 3, 2, 0, 10, 3, 2, 1, 5, 12, 2, 10, 10, 12, 2, 11));
+              ElementsAreArray({5, 3, 2, 0, 10, 3, 2, 1, 5, 12, 2, 10, 10, 12, 2, 11}));
 }
 
 TEST(NamedMaps, HaveOneGradientInsideAndOutside) {
   const LaneAxis batch;
   // The batch elements' losses add up to (a + b)(a + 3b).
   const Unary loss = [&](const Tensor& x) { return x * sum(lanes(batch, x) * f64s({1, 3})); };
-  EXPECT_THAT(doubles(gradient_of(summed(vmap(batch, loss)))(f64s({1, 2}))), ElementsAre(10, 16));
-  EXPECT_THAT(doubles(vmap(batch, gradient_of(loss))(f64s({1, 2}))), ElementsAre(10, 16));
+  EXPECT_THAT(doubles(gradient_of(summed(vmap(batch, loss)))(f64s({1, 2}))),
+              ElementsAreArray({10, 16}));
+  EXPECT_THAT(doubles(vmap(batch, gradient_of(loss))(f64s({1, 2}))), ElementsAreArray({10, 16}));
 }
 
 TEST(NamedMaps, RetraceASiteOnlyForTheSizesThatItReads) {
@@ -363,8 +365,8 @@ TEST(NamedMaps, RetraceASiteOnlyForTheSizesThatItReads) {
   const Unary ignores = jitted([&](const Tensor& x) { return ++ignoring, -x; });
   const Unary both = jitted([&](const Tensor& x) { return reads(x) + ignores(x); });
   for (int repeat = 0; repeat < 2; ++repeat) {
-    EXPECT_THAT(doubles(vmap(batch, both)(f64s({1, 3}))), ElementsAre(1, -1));
-    EXPECT_THAT(doubles(vmap(batch, both)(f64s({1, 3, 5}))), ElementsAre(2, 0, -2));
+    EXPECT_THAT(doubles(vmap(batch, both)(f64s({1, 3}))), ElementsAreArray({1, -1}));
+    EXPECT_THAT(doubles(vmap(batch, both)(f64s({1, 3, 5}))), ElementsAreArray({2, 0, -2}));
   }
   EXPECT_EQ(reading, 2);
   EXPECT_EQ(ignoring, 1);
@@ -385,10 +387,10 @@ TEST(NamedMaps, RefuseLanesWhereElementsDiverge) {
   EXPECT_THAT(thrown([&] { branching(positive, whole_batch); }),
               HasSubstr("elements of its batch may diverge"));
   EXPECT_THAT(branching([&](const Tensor& x) { return whole_batch(x) > 0; }, whole_batch),
-              ElementsAre(2, 2));
+              ElementsAreArray({2, 2}));
   // A held element copies the number of the element that runs, so element 0 reads no position -1.
   const Unary previous = [&](const Tensor&) { return take(f64s({7, 8}), lane_index(batch) - 1); };
-  EXPECT_THAT(branching(positive, previous), ElementsAre(-1, 7));
+  EXPECT_THAT(branching(positive, previous), ElementsAreArray({-1, 7}));
   EXPECT_EQ(thrown([&] { lane_index(batch); }),
             "lane_index: it is used outside the vmap that has this name");
 }
@@ -398,7 +400,7 @@ TEST(ScanGradient, OfAHalfPrecisionWeightIsSummedInSinglePrecision) {
     const auto step = [&](const Tensor& t, const Tensor&) { return t + cast(w, DType::f32); };
     return last_carry(step, scalar(0.0F), iota(1000));
   };
-  EXPECT_THAT(doubles(gradient_of(loss)(ones({}, DType::bf16))), ElementsAre(1000));
+  EXPECT_THAT(doubles(gradient_of(loss)(ones({}, DType::bf16))), ElementsAreArray({1000}));
 }
 
 }  // namespace

@@ -307,7 +307,7 @@ std::size_t from_environment(const char* name, std::size_t otherwise) {
   return text != nullptr ? std::stoul(text) : otherwise;
 }
 
-class Nesting : public DeviceTest {};
+using Nesting = DeviceTest;
 
 TEST_P(Nesting, TwoDeepAgreesWithPlainCode) {
 #ifdef __SANITIZE_ADDRESS__

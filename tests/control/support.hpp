@@ -14,6 +14,7 @@ namespace topos::test {
 
 using testing::DoubleNear;
 using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 using testing::IsNan;
 using testing::Not;

@@ -9,7 +9,7 @@
 namespace topos::test {
 namespace {
 
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 struct Params {
@@ -21,7 +21,7 @@ TEST(ApiJit, TracesOnceForEachFormAndMode) {
   int traces = 0;
   const auto twice = jit([&](const Tensor& x) { return ++traces, x + x; });
   twice(ones({2}));
-  EXPECT_THAT(twice(full({2}, 4)).to_vector<float>(), ElementsAre(8, 8));
+  EXPECT_THAT(twice(full({2}, 4)).to_vector<float>(), ElementsAreArray({8, 8}));
   EXPECT_EQ(traces, 1);
   twice(ones({3}));
   twice(ones({2}, DType::i32));
@@ -128,10 +128,10 @@ TEST(ApiJit, ResultsMayRepeatOrBeArgumentsOrConstants) {
                       scalar(9)};
   });
   const auto [y, row, column, sevens, nine] = f(tensor<int>({1, 2}, {2}));
-  EXPECT_THAT(y.to_vector<int>(), ElementsAre(2, 3));
+  EXPECT_THAT(y.to_vector<int>(), ElementsAreArray({2, 3}));
   EXPECT_EQ(digest({row, column}),
             digest({tensor<int>({2, 3}, {1, 2}), tensor<int>({1, 2}, {2, 1})}));
-  EXPECT_THAT(sevens.to_vector<int>(), ElementsAre(7, 7));
+  EXPECT_THAT(sevens.to_vector<int>(), ElementsAreArray({7, 7}));
   EXPECT_EQ(nine.item<int>(), 9);
 }
 
@@ -189,7 +189,7 @@ TEST(ApiJit, ManyThreadsShareOneSite) {
       });
     }
   }
-  EXPECT_THAT(totals, ElementsAre(150, 250, 350, 450));
+  EXPECT_THAT(totals, ElementsAreArray({150, 250, 350, 450}));
   EXPECT_EQ(traces, 1);
 }
 

@@ -9,7 +9,7 @@
 namespace topos::test {
 namespace {
 
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 Tensor counting(const Shape& shape) {
@@ -94,7 +94,7 @@ TEST(ApiOps, EachComparisonAndBitOperationIsTheOneItNames) {
 TEST(ApiOps, OperandsBroadcastAsInNumPy) {
   const Tensor sums = counting({2, 1}) * 10 + counting({3});
   EXPECT_EQ(sums.shape(), (Shape{2, 3}));
-  EXPECT_THAT(sums.to_vector<int>(), ElementsAre(0, 1, 2, 10, 11, 12));
+  EXPECT_THAT(sums.to_vector<int>(), ElementsAreArray({0, 1, 2, 10, 11, 12}));
   EXPECT_EQ(thrown([] { counting({2}) + counting({3}); }),
             "add: the shapes [2] and [3] do not broadcast");
 }
@@ -116,17 +116,18 @@ TEST(ApiOps, DTypesNeverMixSilently) {
 TEST(ApiOps, HalvesRoundAfterEachOperationButOnceInASum) {
   // 2049 is halfway between two f16 values.
   const Tensor big = full({}, 2048, DType::f16);
-  EXPECT_THAT(doubles(big + 1 + 1), ElementsAre(2048));
-  EXPECT_THAT(doubles(sum(cast(tensor<float>({2048, 1, 1}, {3}), DType::f16))), ElementsAre(2050));
+  EXPECT_THAT(doubles(big + 1 + 1), ElementsAreArray({2048}));
+  EXPECT_THAT(doubles(sum(cast(tensor<float>({2048, 1, 1}, {3}), DType::f16))),
+              ElementsAreArray({2050}));
 }
 
 TEST(ApiOps, ViewsMoveElementsAsInNumPy) {
   const Tensor x = counting({2, 3});
-  EXPECT_THAT(transpose(x).to_vector<int>(), ElementsAre(0, 3, 1, 4, 2, 5));
+  EXPECT_THAT(transpose(x).to_vector<int>(), ElementsAreArray({0, 3, 1, 4, 2, 5}));
   EXPECT_EQ(transpose(counting({2, 3, 4}), {-1, 0, 1}).shape(), (Shape{4, 2, 3}));
-  EXPECT_THAT(flip(x, -1).to_vector<int>(), ElementsAre(2, 1, 0, 5, 4, 3));
-  EXPECT_THAT(slice(x, 1, 0, 99, 2).to_vector<int>(), ElementsAre(0, 2, 3, 5));
-  EXPECT_THAT(slice(x, 1, -2, -1, INT64_MAX).to_vector<int>(), ElementsAre(1, 4));
+  EXPECT_THAT(flip(x, -1).to_vector<int>(), ElementsAreArray({2, 1, 0, 5, 4, 3}));
+  EXPECT_THAT(slice(x, 1, 0, 99, 2).to_vector<int>(), ElementsAreArray({0, 2, 3, 5}));
+  EXPECT_THAT(slice(x, 1, -2, -1, INT64_MAX).to_vector<int>(), ElementsAreArray({1, 4}));
   EXPECT_EQ(slice(x, 0, 2, 1).shape(), (Shape{0, 3}));
   EXPECT_EQ(thrown([&] { reshape(x, {4}); }), "reshape: [2, 3] has 6 elements, but [4] has 4");
   EXPECT_EQ(thrown([&] { transpose(x, {0, -2}); }), "transpose: axis 0 is named twice in [0, -2]");
@@ -136,12 +137,12 @@ TEST(ApiOps, ViewsMoveElementsAsInNumPy) {
 
 TEST(ApiOps, ReductionsTakeAnyAxes) {
   const Tensor x = counting({2, 3, 2});
-  EXPECT_THAT(sum(x, {2, 0}).to_vector<int>(), ElementsAre(14, 22, 30));
+  EXPECT_THAT(sum(x, {2, 0}).to_vector<int>(), ElementsAreArray({14, 22, 30}));
   EXPECT_EQ(sum(x, {1}, {.keepdims = true}).shape(), (Shape{2, 1, 2}));
-  EXPECT_THAT(prod(x, {1}).to_vector<int>(), ElementsAre(0, 15, 480, 693));
+  EXPECT_THAT(prod(x, {1}).to_vector<int>(), ElementsAreArray({0, 15, 480, 693}));
   EXPECT_EQ(max(x).item<int>() - min(x + 3).item<int>(), 8);
-  EXPECT_THAT(any(x > 9, {1, 2}).to_vector<bool>(), ElementsAre(false, true));
-  EXPECT_THAT(all(x > 0, {1, 2}).to_vector<bool>(), ElementsAre(false, true));
+  EXPECT_THAT(any(x > 9, {1, 2}).to_vector<bool>(), ElementsAreArray({false, true}));
+  EXPECT_THAT(all(x > 0, {1, 2}).to_vector<bool>(), ElementsAreArray({false, true}));
   EXPECT_TRUE(std::isnan(max(tensor<float>({0, NAN, 1}, {3})).item<float>()));
   EXPECT_EQ(prod(zeros({0})).item<float>(), 1);
   EXPECT_EQ(thrown([] { max(zeros({2, 0})); }),
@@ -151,10 +152,12 @@ TEST(ApiOps, ReductionsTakeAnyAxes) {
 
 TEST(ApiOps, MatmulTakesVectorsAndBatches) {
   const Tensor m = counting({2, 3});
-  EXPECT_THAT(matmul(m, transpose(m)).to_vector<int>(), ElementsAre(5, 14, 14, 50));
-  EXPECT_THAT(matmul(m, counting({3})).to_vector<int>(), ElementsAre(5, 14));
-  EXPECT_THAT(matmul(counting({2}), counting({2, 2, 2})).to_vector<int>(), ElementsAre(2, 3, 6, 7));
-  EXPECT_THAT(matmul(counting({2, 1, 2}), m).to_vector<int>(), ElementsAre(3, 4, 5, 9, 14, 19));
+  EXPECT_THAT(matmul(m, transpose(m)).to_vector<int>(), ElementsAreArray({5, 14, 14, 50}));
+  EXPECT_THAT(matmul(m, counting({3})).to_vector<int>(), ElementsAreArray({5, 14}));
+  EXPECT_THAT(matmul(counting({2}), counting({2, 2, 2})).to_vector<int>(),
+              ElementsAreArray({2, 3, 6, 7}));
+  EXPECT_THAT(matmul(counting({2, 1, 2}), m).to_vector<int>(),
+              ElementsAreArray({3, 4, 5, 9, 14, 19}));
   EXPECT_EQ(matmul(counting({5, 1, 2, 3}), counting({4, 3, 7})).shape(), (Shape{5, 4, 2, 7}));
   EXPECT_EQ(thrown([] { matmul(zeros({64, 784}), zeros({768, 10})); }),
             "matmul: the left operand has 784 columns, but the right has 768 rows ([64, 784] x "
@@ -163,8 +166,9 @@ TEST(ApiOps, MatmulTakesVectorsAndBatches) {
 
 TEST(ApiOps, ASparseMatrixMultipliesFromEitherSide) {
   const SparseTensor w = csr<int>({0, 2, 3}, {2, 0, 1}, {2, 1, 3}, {2, 3});
-  EXPECT_THAT(matmul(counting({2, 1, 2}), w).to_vector<int>(), ElementsAre(0, 3, 0, 2, 9, 4));
-  EXPECT_THAT(matmul(w, counting({3, 2})).to_vector<int>(), ElementsAre(8, 11, 6, 9));
+  EXPECT_THAT(matmul(counting({2, 1, 2}), w).to_vector<int>(),
+              ElementsAreArray({0, 3, 0, 2, 9, 4}));
+  EXPECT_THAT(matmul(w, counting({3, 2})).to_vector<int>(), ElementsAreArray({8, 11, 6, 9}));
   EXPECT_EQ(thrown([&] { matmul(w, counting({2})); }),
             "matmul: the left operand has 3 columns, but the right has 2 rows ([2, 3] x [2])");
 }

@@ -131,7 +131,7 @@ TEST_F(Planner, AStepWithTwoResultsComesBeforeTheReadersOfBoth) {
   verify(plan);
   ASSERT_EQ(plan.steps.size(), 3);
   EXPECT_THAT(plan.steps[0].results, testing::ElementsAre(graph.equation(1).results[0], given));
-  EXPECT_THAT(plan.steps[0].patterns, testing::ElementsAre("two"));
+  EXPECT_THAT(plan.steps[0].patterns, testing::ElementsAreArray({"two"}));
 }
 
 TEST_F(Planner, APatternWithoutAKernelIsPassedOver) {
@@ -151,7 +151,7 @@ TEST_F(Planner, ACandidateOutsideTheRepertoireClaimsNothing) {
     EXPECT_EQ(std::get<detail::SparseStep>(step.work).epilogue.nodes.back().primitive->name,
               "maximum");
   }
-  EXPECT_THAT(plan.notes, testing::ElementsAre(HasSubstr("passed over: not here")));
+  EXPECT_THAT(plan.notes, testing::ElementsAreArray({HasSubstr("passed over: not here")}));
 }
 
 TEST_F(Planner, AMessageStaysTextInAGraph) {

@@ -11,6 +11,7 @@ namespace {
 using testing::DoubleNear;
 using testing::Each;
 using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 using testing::Pointwise;
 
@@ -45,21 +46,21 @@ TEST(ApiStatistics, BatchNormTakesAnyChannelAxis) {
   const auto pair = [](float a, float b) { return tensor<float>({a, b}, {2}); };
   const Tensor y = batch_norm(tensor<float>({3, 5, 7, 9}, {2, 2}), pair(2, 3), pair(1, -1),
                               pair(1, 5), pair(4, 16), {.channel_axis = -1, .epsilon = 0});
-  EXPECT_THAT(y.to_vector<float>(), ElementsAre(3, -1, 7, 2));
+  EXPECT_THAT(y.to_vector<float>(), ElementsAreArray({3, -1, 7, 2}));
 }
 
 TEST(ApiStatistics, MeansAndVariancesTakeAxesAndKeepInfinities) {
   const Tensor x = tensor<double>({1, 2, 6, 4, 4, 4}, {2, 3});
-  EXPECT_THAT(doubles(mean(x, {-1})), ElementsAre(3, 4));
-  EXPECT_THAT(doubles(variance(x, {0})), ElementsAre(2.25, 1, 1));
+  EXPECT_THAT(doubles(mean(x, {-1})), ElementsAreArray({3, 4}));
+  EXPECT_THAT(doubles(variance(x, {0})), ElementsAreArray<double>({2.25, 1, 1}));
   EXPECT_EQ(mean(tensor<float>({1, INFINITY}, {2})).item<float>(), INFINITY);
   EXPECT_TRUE(std::isnan(mean(zeros({0})).item<float>()));
 }
 
 TEST(ApiStatistics, ArgmaxGivesTheFirstExtremeOrNaN) {
   const Tensor x = tensor<float>({1, 7, 7, 5, NAN, -3}, {2, 3});
-  EXPECT_THAT(argmax(x, 1).to_vector<std::int64_t>(), ElementsAre(1, 1));
-  EXPECT_THAT(argmin(x, 0).to_vector<std::int64_t>(), ElementsAre(0, 1, 1));
+  EXPECT_THAT(argmax(x, 1).to_vector<std::int64_t>(), ElementsAreArray({1, 1}));
+  EXPECT_THAT(argmin(x, 0).to_vector<std::int64_t>(), ElementsAreArray({0, 1, 1}));
 }
 
 TEST(ApiStatistics, SoftmaxAndItsKinSurviveHugeValues) {

@@ -8,7 +8,7 @@
 namespace topos::test {
 namespace {
 
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 template <class T>
@@ -23,7 +23,7 @@ TEST(ApiTensor, AScalarTakesTheDTypeOfItsNumber) {
   EXPECT_EQ(scalar(2.5F).dtype(), DType::f32);
   EXPECT_EQ(scalar(2).item<int>(), 2);
   EXPECT_EQ(scalar(2LL).dtype(), DType::i64);
-  EXPECT_THAT(tensor<bool>({true, false}, {2}).to_vector<bool>(), ElementsAre(true, false));
+  EXPECT_THAT(tensor<bool>({true, false}, {2}).to_vector<bool>(), ElementsAreArray({true, false}));
 }
 
 TEST(ApiTensor, MisuseSaysWhatWasFoundAndExpected) {
@@ -87,8 +87,8 @@ TEST(ApiDevice, UncommittedOperandsFollowCommittedOnes) {
 
 TEST(ApiSparse, KeepsItsArraysAndReportsItsRepresentation) {
   const SparseTensor w = csr<float>({0, 2, 3}, {1, 0, 1}, {2, 1, 3}, {2, 2}).to("cpu");
-  EXPECT_THAT(std::vector(w.columns().begin(), w.columns().end()), ElementsAre(1, 0, 1));
-  EXPECT_THAT(w.values().to_vector<float>(), ElementsAre(2, 1, 3));
+  EXPECT_THAT(std::vector(w.columns().begin(), w.columns().end()), ElementsAreArray({1, 0, 1}));
+  EXPECT_THAT(w.values().to_vector<float>(), ElementsAreArray({2, 1, 3}));
   EXPECT_EQ(w.representation().id(), "sparse_tensor:contiguous:cpu");
 }
 

@@ -6,7 +6,7 @@
 namespace topos::test {
 namespace {
 
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 class BlockSparse : public DeviceTest {
@@ -53,34 +53,34 @@ TEST(BlockCsr, IsConvertedBothWays) {
       csr<float>({0, 1, 3, 3, 5}, {1, 4, 4, 3, 2}, {1, 0.5, 1.5, -0.0F, 3}, {4, 6}).to("cpu");
   const SparseTensor blocked = to_block_csr(plain, {2, 2});
   EXPECT_EQ(blocked.representation().id(), "sparse_tensor:blocked:[2, 2]:cpu");
-  EXPECT_THAT(blocked.offsets(), ElementsAre(0, 4, 8, 10, 12));
-  EXPECT_THAT(blocked.columns(), ElementsAre(0, 1, 4, 5, 0, 1, 4, 5, 2, 3, 2, 3));
+  EXPECT_THAT(blocked.offsets(), ElementsAreArray({0, 4, 8, 10, 12}));
+  EXPECT_THAT(blocked.columns(), ElementsAreArray({0, 1, 4, 5, 0, 1, 4, 5, 2, 3, 2, 3}));
   const Tensor stored = tensor<float>({0, 1, 0, 0, 0, 0, 2, 0, 0, 0, 3, -0.0F}, {12});
   EXPECT_EQ(digest({blocked.values()}), digest({stored}));
 
   const BlockArrays arrays = block_arrays(blocked);
-  EXPECT_THAT(arrays.offsets, ElementsAre(0, 2, 3));
-  EXPECT_THAT(arrays.columns, ElementsAre(0, 2, 1));
+  EXPECT_THAT(arrays.offsets, ElementsAreArray({0, 2, 3}));
+  EXPECT_THAT(arrays.columns, ElementsAreArray({0, 2, 1}));
   EXPECT_EQ(arrays.blocks.shape(), Shape({3, 2, 2}));
-  EXPECT_THAT(doubles(arrays.blocks), ElementsAre(0, 1, 0, 0, 0, 0, 2, 0, 0, 0, 3, 0));
+  EXPECT_THAT(doubles(arrays.blocks), ElementsAreArray({0, 1, 0, 0, 0, 0, 2, 0, 0, 0, 3, 0}));
   EXPECT_EQ(digest({block_csr(arrays, {4, 6}).values()}), digest({stored}));
 
   const SparseTensor back = to_csr(blocked);
   EXPECT_EQ(back.representation().id(), "sparse_tensor:contiguous:cpu");
   EXPECT_THAT(back.columns(), testing::ElementsAreArray(blocked.columns()));
-  EXPECT_THAT(doubles(matmul(back, iota(6, DType::f32))), ElementsAre(1, 8, 0, 6));
+  EXPECT_THAT(doubles(matmul(back, iota(6, DType::f32))), ElementsAreArray({1, 8, 0, 6}));
   EXPECT_THAT(doubles(matmul(to_block_csr(back, {4, 3}), iota(6, DType::f32))),
-              ElementsAre(1, 8, 0, 6));
+              ElementsAreArray({1, 8, 0, 6}));
 }
 
 TEST(BlockCsr, SortsAndAddsTheBlocksThatItIsGiven) {
   const Tensor blocks = tensor<int>({1, 2, 3, 4, 10, 20}, {3, 2, 1}).to("cpu");
   const SparseTensor matrix = block_csr({{0, 3}, {2, 0, 2}, blocks}, {2, 3});
-  EXPECT_THAT(matrix.columns(), ElementsAre(0, 2, 0, 2));
-  EXPECT_THAT(doubles(matrix.values()), ElementsAre(3, 11, 4, 22));
+  EXPECT_THAT(matrix.columns(), ElementsAreArray({0, 2, 0, 2}));
+  EXPECT_THAT(doubles(matrix.values()), ElementsAreArray({3, 11, 4, 22}));
 
   const SparseTensor none = block_csr({{0, 0}, {}, zeros({0, 2, 3}).to("cpu")}, {2, 3});
-  EXPECT_THAT(doubles(row_sum(none)), ElementsAre(0, 0));
+  EXPECT_THAT(doubles(row_sum(none)), ElementsAreArray({0, 0}));
   EXPECT_EQ(block_arrays(none).blocks.shape(), Shape({0, 2, 3}));
 }
 
@@ -88,7 +88,7 @@ TEST(BlockCsr, SurvivesBatchingAndPaddingThatItsBlocksFit) {
   const SparseTensor one = block_csr({{0, 1}, {0}, tensor<float>({1, 2}, {1, 1, 2})}, {1, 2});
   const SparseTensor both = pad_to(block_diagonal({one, one}), {3, 6}).to("cpu");
   EXPECT_EQ(both.representation().layout(), Layout::blocked);
-  EXPECT_THAT(doubles(matmul(both, iota(6, DType::f32))), ElementsAre(2, 8, 0));
+  EXPECT_THAT(doubles(matmul(both, iota(6, DType::f32))), ElementsAreArray({2, 8, 0}));
   EXPECT_EQ(pad_to(one, {1, 3}).representation().layout(), Layout::contiguous);
   EXPECT_EQ(block_diagonal({one, to_csr(one)}).representation().layout(), Layout::contiguous);
 }

@@ -145,9 +145,9 @@ TEST_P(Elementwise, EmptyTensorsAreLegal) {
   const auto [mapped, down, across, product] = empty(zeros({0, 2}).to(device()));
   EXPECT_EQ(mapped.shape(), (Shape{0, 2}));
   EXPECT_THAT(mapped.to_vector<float>(), testing::IsEmpty());
-  EXPECT_THAT(down.to_vector<float>(), testing::ElementsAre(0, 0));
+  EXPECT_THAT(down.to_vector<float>(), testing::ElementsAreArray({0, 0}));
   EXPECT_EQ(across.shape(), Shape{0});
-  EXPECT_THAT(product.to_vector<float>(), testing::ElementsAre(0, 0, 0, 0));
+  EXPECT_THAT(product.to_vector<float>(), testing::ElementsAreArray({0, 0, 0, 0}));
 }
 
 TOPOS_ON_SETUPS(Elementwise, planned_setups());

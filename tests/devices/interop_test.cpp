@@ -14,7 +14,7 @@
 namespace topos::test {
 namespace {
 
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 /// A copy of a tensor in read-only memory, which ends where an unmapped page begins.
@@ -31,7 +31,7 @@ Tensor at_the_end_of_memory(const Tensor& x) {
   return borrow(first, x.dtype(), x.shape(), {.release = [=] { munmap(pages, readable + page); }});
 }
 
-class BorrowedHostMemory : public DeviceTest {};
+using BorrowedHostMemory = DeviceTest;
 
 TEST_P(BorrowedHostMemory, IsNeverWrittenNorReadPastItsEnd) {
   Random random(9);
@@ -114,13 +114,13 @@ TEST(Borrow, SharesTheCallersMemoryUntilTheLastViewOfItIsGone) {
   row = {};
   EXPECT_EQ(releases, 1);
   memory.assign(6, 0);
-  EXPECT_THAT(copy.to_vector<int>(), ElementsAre(1, 2, 3, 4, 5, 6));
+  EXPECT_THAT(copy.to_vector<int>(), ElementsAreArray({1, 2, 3, 4, 5, 6}));
 }
 
 TEST(ApiBorrow, TakesStridesOfAnySign) {
   const std::vector<int> memory{0, 1, 2, 3, 4, 5, 6, 7};
   const Tensor x = borrow(&memory[6], {2, 2, 2}, {.strides = {1, 0, -4}});
-  EXPECT_THAT((x * 2).to_vector<int>(), ElementsAre(12, 4, 12, 4, 14, 6, 14, 6));
+  EXPECT_THAT((x * 2).to_vector<int>(), ElementsAreArray({12, 4, 12, 4, 14, 6, 14, 6}));
 }
 
 TEST(Borrow, RefusesWhatItCannotReadAndLeavesItWithTheCaller) {
@@ -144,7 +144,7 @@ TEST(Borrow, RefusesWhatItCannotReadAndLeavesItWithTheCaller) {
   EXPECT_THAT(thrown([] { StreamScope("cpu", nullptr); }), HasSubstr("expected a GPU"));
 }
 
-class Dlpack : public DeviceTest {};
+using Dlpack = DeviceTest;
 
 TEST_P(Dlpack, AViewGoesOutAndComesBackWithNoCopy) {
   const Tensor whole = tensor<int>({0, 1, 2, 3, 4, 5}, {2, 3}).to(device());
@@ -152,11 +152,11 @@ TEST_P(Dlpack, AViewGoesOutAndComesBackWithNoCopy) {
   DLManagedTensor* exported = to_dlpack(flip(transpose(slice(whole, 1, 1, 3)), 0));
   const DLTensor& given = exported->dl_tensor;
   EXPECT_EQ(given.data, static_cast<const int*>(lend(whole).get()) + 2);
-  EXPECT_THAT(std::vector(given.shape, given.shape + given.ndim), ElementsAre(2, 2));
-  EXPECT_THAT(std::vector(given.strides, given.strides + given.ndim), ElementsAre(-1, 3));
+  EXPECT_THAT(std::vector(given.shape, given.shape + given.ndim), ElementsAreArray({2, 2}));
+  EXPECT_THAT(std::vector(given.strides, given.strides + given.ndim), ElementsAreArray({-1, 3}));
   const Tensor back = from_dlpack(exported);
   EXPECT_EQ(counters(device()).live_bytes, live);
-  EXPECT_THAT(back.to_vector<int>(), ElementsAre(2, 5, 1, 4));
+  EXPECT_THAT(back.to_vector<int>(), ElementsAreArray({2, 5, 1, 4}));
 }
 
 TOPOS_ON_SETUPS(Dlpack, all_setups());
@@ -187,7 +187,7 @@ TEST(DlpackImport, TakesAnOffsetAndCallsTheDeleterOnlyOnceItHasTakenTheTensor) {
   EXPECT_THAT(thrown([&] { from_dlpack(&given); }), HasSubstr("16 bits"));
   given.dl_tensor.dtype = {kDLFloat, 32, 1};
   EXPECT_EQ(deletions, 0);
-  EXPECT_THAT(from_dlpack(&given).to_vector<float>(), ElementsAre(2, 3));
+  EXPECT_THAT(from_dlpack(&given).to_vector<float>(), ElementsAreArray({2, 3}));
   EXPECT_EQ(deletions, 1);
 }
 

@@ -12,6 +12,7 @@ namespace topos::test {
 namespace {
 
 using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 /// Each element is its own row-major position.
@@ -150,11 +151,11 @@ TEST_P(Layouts, AViewIsNeverOverwrittenAndKeepsItsBaseFromBeingDonated) {
   const auto twice = jit([](const Tensor& x) { return x * 2; });
   Tensor base = positions({1, 3}).to(device());
   const Tensor view = flip(base, 1);
-  EXPECT_THAT(twice(std::move(base)).to_vector<int>(), ElementsAre(0, 2, 4));
-  EXPECT_THAT(view.to_vector<int>(), ElementsAre(2, 1, 0));
+  EXPECT_THAT(twice(std::move(base)).to_vector<int>(), ElementsAreArray({0, 2, 4}));
+  EXPECT_THAT(view.to_vector<int>(), ElementsAreArray({2, 1, 0}));
 
   const Tensor rows = positions({5, 3}).to(device());
-  EXPECT_THAT(twice(slice(rows, 0, 4, 5)).to_vector<int>(), ElementsAre(24, 26, 28));
+  EXPECT_THAT(twice(slice(rows, 0, 4, 5)).to_vector<int>(), ElementsAreArray({24, 26, 28}));
   EXPECT_EQ(rows.to_vector<int>().back(), 14);
 }
 
@@ -175,7 +176,7 @@ TEST(Views, TheLastHandleToABaseLendsItsBufferToAResult) {
   const std::weak_ptr buffer = detail::buffer_on(detail::base_of(view), "cpu");
   const auto product = jit([](const Tensor& x) { return cumsum(x * 2, 0) + cumsum(x, 1); });
   const Tensor result = product(std::move(view));
-  EXPECT_THAT(result.to_vector<int>(), ElementsAre(0, 9, 3, 19, 8, 31));
+  EXPECT_THAT(result.to_vector<int>(), ElementsAreArray({0, 9, 3, 19, 8, 31}));
   EXPECT_EQ(buffer.lock(), detail::buffer_on(result, "cpu"));
 }
 
@@ -197,16 +198,16 @@ TEST(Views, ASiteTracesOnceAndTakesAnyNumberOfLayouts) {
 TEST(Views, CanBeCapturedDifferentiatedAndUsedAsSparseValues) {
   const Tensor w = transpose(tensor<float>({1, 2, 3, 4}, {2, 2}).to("cpu"));
   const auto loss = [&](const Tensor& x) { return sum(x * x * w); };
-  EXPECT_THAT(jit(grad(loss))(flip(w, 0)).to_vector<float>(), ElementsAre(4, 24, 4, 24));
+  EXPECT_THAT(jit(grad(loss))(flip(w, 0)).to_vector<float>(), ElementsAreArray({4, 24, 4, 24}));
   const SparseTensor diagonal = csr({0, 1, 2}, {0, 1}, flip(tensor<float>({2, 3}, {2}), 0), {2, 2});
   const auto apply = jit([](const SparseTensor& a, const Tensor& x) { return matmul(a, x); });
-  EXPECT_THAT(apply(diagonal, w).to_vector<float>(), ElementsAre(3, 9, 4, 8));
+  EXPECT_THAT(apply(diagonal, w).to_vector<float>(), ElementsAreArray({3, 9, 4, 8}));
 }
 
 TEST(Views, ContiguousLetsGoOfTheRest) {
   const std::int64_t before = counters("cpu").live_bytes;
   const Tensor part = contiguous(slice(positions({1000}).to("cpu"), 0, 8, 10));
-  EXPECT_THAT(part.to_vector<int>(), ElementsAre(8, 9));
+  EXPECT_THAT(part.to_vector<int>(), ElementsAreArray({8, 9}));
   EXPECT_EQ(counters("cpu").live_bytes - before, 8);
 }
 
@@ -248,8 +249,8 @@ TEST(SymbolicTensors, CanBeSplitAndArePlannedAsDataIs) {
 TEST(BlockedTensors, LieTileByTileWithZerosAtTheEdges) {
   const Tensor x = blocked(positions({3, 3}).to("cpu"), {2, 2});
   EXPECT_THAT(detail::base_of(x).to_vector<int>(),
-              ElementsAre(0, 1, 3, 4, 2, 0, 5, 0, 6, 7, 0, 0, 8, 0, 0, 0));
-  EXPECT_THAT(transpose(x).to_vector<int>(), ElementsAre(0, 3, 6, 1, 4, 7, 2, 5, 8));
+              ElementsAreArray({0, 1, 3, 4, 2, 0, 5, 0, 6, 7, 0, 0, 8, 0, 0, 0}));
+  EXPECT_THAT(transpose(x).to_vector<int>(), ElementsAreArray({0, 3, 6, 1, 4, 7, 2, 5, 8}));
   EXPECT_THAT(thrown([&] { blocked(x, {2, 0}); }), HasSubstr("the tile is [2, 0]"));
   EXPECT_THAT(thrown([&] { blocked(x, {1, 1, 1}); }), HasSubstr("the tensor is i32[3, 3]"));
 

@@ -143,7 +143,7 @@ TEST_P(Order, ZerosKeepTheirSigns) {
        signs(full({3}, -0.0).to(device()), tensor<float>({0, -0.0F, 0}, {3}))) {
     negative.push_back(std::signbit(zero.item<float>()));
   }
-  EXPECT_THAT(negative, testing::ElementsAre(true, true, false, false, false));
+  EXPECT_THAT(negative, testing::ElementsAreArray({true, true, false, false, false}));
 }
 
 TEST_P(Order, AGradientAddsItsTermsFromTheLastTracedToTheFirst) {

@@ -11,10 +11,11 @@ namespace {
 
 using testing::DoubleNear;
 using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 using testing::Pointwise;
 
-class SparseOps : public DeviceTest {};
+using SparseOps = DeviceTest;
 
 TEST_P(SparseOps, ASampledProductIsTheDenseOneAtItsEntries) {
   Random random(2);
@@ -80,12 +81,12 @@ TEST_P(SparseOps, RowsSeeTheirStoredEntriesAndNoPadding) {
   const double unit = 1 / (2 + std::exp(-2));
   EXPECT_THAT(doubles(shares.values()),
               Pointwise(DoubleNear(1e-7), {1 - 2 * unit, unit, unit, 1.0, 0.0}));
-  EXPECT_THAT(doubles(slopes.values()), ElementsAre(0, 1, 0, 1, 0));
+  EXPECT_THAT(doubles(slopes.values()), ElementsAreArray({0, 1, 0, 1, 0}));
 }
 
 TOPOS_ON_SETUPS(SparseOps, all_setups());
 
-class SparseOnCpu : public DeviceTest {};
+using SparseOnCpu = DeviceTest;
 
 TEST_P(SparseOnCpu, ResultsThatAreStoredPastTheCacheKeepTheirBits) {
   Random random(5);
@@ -182,19 +183,19 @@ TEST(SparsePatterns, AreBuiltFromTensors) {
   const Tensor columns = tensor<std::uint8_t>({1, 3, 1, 1, 1, 0}, {6});
   const Tensor values = tensor<float>({4, 7, 3, 2, 1, 8}, {6});
   const SparseTensor matrix = coo(rows, columns, values, {3, 4});
-  EXPECT_THAT(matrix.offsets(), ElementsAre(0, 2, 2, 3));
-  EXPECT_THAT(matrix.columns(), ElementsAre(0, 3, 1));
-  EXPECT_THAT(doubles(matrix.values()), ElementsAre(8, 7, 10));
+  EXPECT_THAT(matrix.offsets(), ElementsAreArray({0, 2, 2, 3}));
+  EXPECT_THAT(matrix.columns(), ElementsAreArray({0, 3, 1}));
+  EXPECT_THAT(doubles(matrix.values()), ElementsAreArray({8, 7, 10}));
   const auto total = [&](const Tensor& v) {
     return sum(matmul(coo(rows, columns, v, {3, 4}), iota(4, DType::f32)));
   };
-  EXPECT_THAT(doubles(grad(total)(values)), ElementsAre(1, 3, 1, 1, 1, 0));
+  EXPECT_THAT(doubles(grad(total)(values)), ElementsAreArray({1, 3, 1, 1, 1, 0}));
 
   const SparseTensor rowed = csr(tensor<int>({0, 6}, {2}), columns, values, {1, 4});
   const SparseTensor both = pad_to(block_diagonal({rowed, matrix}), {5, 9});
-  EXPECT_THAT(doubles(row_sum(both)), ElementsAre(25, 15, 0, 10, 0));
+  EXPECT_THAT(doubles(row_sum(both)), ElementsAreArray({25, 15, 0, 10, 0}));
   EXPECT_THAT(doubles(transposed_matmul(both, ones({5}))),
-              ElementsAre(8, 10, 0, 7, 8, 10, 0, 7, 0));
+              ElementsAreArray({8, 10, 0, 7, 8, 10, 0, 7, 0}));
 
   EXPECT_EQ(thrown([&] { coo(rows, columns, values, {2, 4}); }),
             "coo: row 0 is 2; expected 0 to 1");

@@ -9,7 +9,7 @@ namespace topos::test {
 namespace {
 
 using Sparse = DeviceTest;
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 
 /// The product with the matrix on either side, each followed by work that fuses into its epilogue.
 std::array<Tensor, 2> both_sides(const SparseTensor& s, const SparseTensor& s_transposed,
@@ -66,24 +66,24 @@ TEST_P(Sparse, ProductsMatchAnF64Oracle) {
 TEST_P(Sparse, UnsortedAndRepeatedColumnsAreLegal) {
   const Tensor x = tensor<float>({1, 2, 3}, {3}).to(device());
   EXPECT_THAT(matmul(csr<float>({0, 2}, {2, 0}, {1, 2}, {1, 3}), x).to_vector<float>(),
-              ElementsAre(5));
+              ElementsAreArray({5}));
   EXPECT_THAT(matmul(csr<float>({0, 4}, {0, 0, 0, 0}, {4, 3, 2, 1}, {1, 3}), x).to_vector<float>(),
-              ElementsAre(10));
+              ElementsAreArray({10}));
 }
 
 TEST_P(Sparse, EmptyMatricesAndRowsGiveZero) {
   const Tensor nothing = zeros({0}).to(device());
   const Tensor two = ones({2}).to(device());
   EXPECT_THAT(matmul(csr<float>({0, 0}, {}, {}, {1, 0}), nothing).to_vector<float>(),
-              ElementsAre(0));
+              ElementsAreArray({0}));
   EXPECT_THAT(matmul(nothing, csr<float>({0}, {}, {}, {0, 2})).to_vector<float>(),
-              ElementsAre(0, 0));
+              ElementsAreArray({0, 0}));
   const SparseTensor none = csr<float>({0, 0, 0}, {}, {}, {2, 2});
-  EXPECT_THAT(matmul(two, none).to_vector<float>(), ElementsAre(0, 0));
+  EXPECT_THAT(matmul(two, none).to_vector<float>(), ElementsAreArray({0, 0}));
   EXPECT_THAT(jit([&](const Tensor& x) { return matmul(x, none) + 1; })(two).to_vector<float>(),
-              ElementsAre(1, 1));
+              ElementsAreArray({1, 1}));
   EXPECT_THAT(matmul(csr<float>({0, 0, 1}, {1}, {7}, {2, 2}), two).to_vector<float>(),
-              ElementsAre(0, 7));
+              ElementsAreArray({0, 7}));
 }
 
 TEST_P(Sparse, ANewPatternOfAboutThatSizeTracesAndCompilesNothing) {

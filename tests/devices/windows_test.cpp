@@ -12,6 +12,7 @@ namespace {
 
 using Windows = DeviceTest;
 using testing::ElementsAre;
+using testing::ElementsAreArray;
 
 struct ConvCase {
   Shape image, weights;
@@ -109,7 +110,7 @@ TEST_P(Windows, MaxPoolingPropagatesNaNAndNeverTakesPadding) {
   const Tensor negative = tensor<int>({-5, -4, -3, -2, -9}, {1, 1, 5}).to(device());
   // No fourth window, which would lie wholly in the padding.
   EXPECT_THAT(max_pool(negative, {2}, {.padding = {{1, 1}}, .ceil_mode = true}).to_vector<int>(),
-              ElementsAre(-5, -3, -2));
+              ElementsAreArray({-5, -3, -2}));
 }
 
 TEST_P(Windows, APoolOfAFunctionOfEachPlaneKeepsItsBitsWhateverTheOperands) {
@@ -138,15 +139,16 @@ TEST_P(Windows, AnAverageCountsPaddingOnlyWhenAskedAndNeverTheOverhang) {
     return std::pair{counted, avg_pool(x, {3}, options)};
   });
   const auto [counted, inside] = averages(tensor<float>({3, 6, 9, 12}, {1, 1, 4}).to(device()));
-  EXPECT_THAT(counted.to_vector<float>(), ElementsAre(3, 9, 6));
-  EXPECT_THAT(inside.to_vector<float>(), ElementsAre(4.5, 9, 12));
+  EXPECT_THAT(counted.to_vector<float>(), ElementsAreArray({3, 9, 6}));
+  EXPECT_THAT(inside.to_vector<float>(), ElementsAreArray<double>({4.5, 9, 12}));
 }
 
 TEST_P(Windows, FoldAddsWhatUnfoldRead) {
   const Tensor windows =
       unfold(iota(6, DType::i32).to(device()) + 1, 0, 2, {.stride = 1, .dilation = 2});
-  EXPECT_THAT(windows.to_vector<int>(), ElementsAre(1, 3, 2, 4, 3, 5, 4, 6));
-  EXPECT_THAT(fold(windows, 0, 6, {.dilation = 2}).to_vector<int>(), ElementsAre(1, 2, 6, 8, 5, 6));
+  EXPECT_THAT(windows.to_vector<int>(), ElementsAreArray({1, 3, 2, 4, 3, 5, 4, 6}));
+  EXPECT_THAT(fold(windows, 0, 6, {.dilation = 2}).to_vector<int>(),
+              ElementsAreArray({1, 2, 6, 8, 5, 6}));
 }
 
 TOPOS_ON_SETUPS(Windows, all_setups());

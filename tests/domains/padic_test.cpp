@@ -8,13 +8,13 @@
 #include <gmock/gmock.h>
 #include <gmpxx.h>
 
+#include "tests/support/data.hpp"
 #include "tests/support/devices.hpp"
 
 namespace topos::test {
 namespace {
 
 using testing::HasSubstr;
-using testing::ThrowsMessage;
 
 /// A number and the digits that are known of it.
 struct Ball {
@@ -377,21 +377,23 @@ TEST(Padic, ATensorIsATreeWhoseRingSelectsTheTrace) {
 }
 
 TEST(Padic, BadInputNamesItsCause) {
-  const auto refusal = [](const char* text) { return ThrowsMessage<InputError>(HasSubstr(text)); };
   const PadicRing ring(5, 3);
   const PadicTensor x = on_cpu({1, 2, 10}, {3}, ring);
   // A strong pseudoprime to the first nine prime bases.
-  EXPECT_THAT([] { PadicRing(3'825'123'056'546'413'051, 1); }, refusal("is not a prime"));
-  EXPECT_THAT([] { PadicRing(1, 1); }, refusal("1 is not a prime"));
-  EXPECT_THAT([] { PadicRing(5, 0); }, refusal("the precision is 0"));
-  EXPECT_THAT([&] { PadicScalar("1.5", ring); }, refusal("'1.5' is not a decimal integer"));
-  EXPECT_THAT([&] { inverse(PadicScalar(10, ring)); }, refusal("10 is no unit"));
-  EXPECT_THAT([&] { x + PadicScalar(1, {5, 4}); }, refusal("Z/5^3, but the other is in Z/5^4"));
-  EXPECT_THAT([&] { x* on_cpu({1, 2}, {2}, ring); }, refusal("[3] and [2] do not broadcast"));
-  EXPECT_THAT([&] { matmul(x, on_cpu({1, 2}, {2}, ring)); }, refusal("has 3 columns"));
-  EXPECT_THAT([&] { padic(ones({1}), ring); }, refusal("f32"));
-  EXPECT_THAT([&] { inverse(x); }, ThrowsMessage<RequireError>(HasSubstr("at [2]")));
-  EXPECT_THAT([&] { ball(x, -1); }, ThrowsMessage<RequireError>(HasSubstr("0 or more")));
+  EXPECT_THAT(thrown([] { PadicRing(3'825'123'056'546'413'051, 1); }), HasSubstr("is not a prime"));
+  EXPECT_THAT(thrown([] { PadicRing(1, 1); }), HasSubstr("1 is not a prime"));
+  EXPECT_THAT(thrown([] { PadicRing(5, 0); }), HasSubstr("the precision is 0"));
+  EXPECT_THAT(thrown([&] { PadicScalar("1.5", ring); }),
+              HasSubstr("'1.5' is not a decimal integer"));
+  EXPECT_THAT(thrown([&] { inverse(PadicScalar(10, ring)); }), HasSubstr("10 is no unit"));
+  EXPECT_THAT(thrown([&] { x + PadicScalar(1, {5, 4}); }),
+              HasSubstr("Z/5^3, but the other is in Z/5^4"));
+  EXPECT_THAT(thrown([&] { x* on_cpu({1, 2}, {2}, ring); }),
+              HasSubstr("[3] and [2] do not broadcast"));
+  EXPECT_THAT(thrown([&] { matmul(x, on_cpu({1, 2}, {2}, ring)); }), HasSubstr("has 3 columns"));
+  EXPECT_THAT(thrown([&] { padic(ones({1}), ring); }), HasSubstr("f32"));
+  EXPECT_THAT(thrown<RequireError>([&] { inverse(x); }), HasSubstr("at [2]"));
+  EXPECT_THAT(thrown<RequireError>([&] { ball(x, -1); }), HasSubstr("0 or more"));
 }
 
 }  // namespace

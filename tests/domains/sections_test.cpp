@@ -7,20 +7,20 @@
 
 #include <gmock/gmock.h>
 
+#include "tests/support/data.hpp"
 #include "tests/support/devices.hpp"
 
 namespace topos::test {
 namespace {
 
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
-using testing::ThrowsMessage;
 
 constexpr float kNotANumber = std::numeric_limits<float>::quiet_NaN();
 
 Cover three_pieces() { return {{5}, {{0, 1, 2}, {3, 2}, {4, 3, 0}}}; }
 
-class SectionsOnDevices : public DeviceTest {};
+using SectionsOnDevices = DeviceTest;
 
 TEST_P(SectionsOnDevices, GlueOfRestrictIsTheIdentity) {
   const Cover cover = Cover::tiles({13, 9}, {5, 4}, {2, 1});
@@ -39,10 +39,11 @@ TEST_P(SectionsOnDevices, ADisagreementIsFoundInsideATraceToo) {
           .to(device());
   EXPECT_FALSE(compatible(section));
   EXPECT_EQ(compatible(section).disagreement, (Disagreement{1, 2, 3}));
-  EXPECT_THAT([&] { glue(section); },
-              ThrowsMessage<RequireError>("glue: piece 2 differs from piece 1 at index 3"));
-  EXPECT_THAT([&] { jit([](const Section& s) { return glue(s); })(section).to_bytes(); },
-              ThrowsMessage<RequireError>(HasSubstr("differ at index 3")));
+  EXPECT_EQ(thrown<RequireError>([&] { glue(section); }),
+            "glue: piece 2 differs from piece 1 at index 3");
+  EXPECT_THAT(thrown<RequireError>(
+                  [&] { jit([](const Section& s) { return glue(s); })(section).to_bytes(); }),
+              HasSubstr("differ at index 3"));
 }
 
 TOPOS_ON_SETUPS(SectionsOnDevices, all_setups());
@@ -74,23 +75,24 @@ TEST(Sections, TheLastTileIsMovedBackToEndWithTheDomain) {
   const Cover cover = Cover::tiles({2, 6}, {8, 3}, {0, 1});
   EXPECT_EQ(cover.pieces(), 3);
   EXPECT_EQ(cover.indices(1).shape(), Shape({2, 3}));
-  EXPECT_THAT(cover.indices(1).to_vector<std::int64_t>(), ElementsAre(2, 3, 4, 8, 9, 10));
-  EXPECT_THAT(cover.indices(2).to_vector<std::int64_t>(), ElementsAre(3, 4, 5, 9, 10, 11));
+  EXPECT_THAT(cover.indices(1).to_vector<std::int64_t>(), ElementsAreArray({2, 3, 4, 8, 9, 10}));
+  EXPECT_THAT(cover.indices(2).to_vector<std::int64_t>(), ElementsAreArray({3, 4, 5, 9, 10, 11}));
 }
 
 TEST(Sections, AGapAndADisagreementNameThePieceAndTheIndex) {
   const Tensor x = ones({2, 3}).to("cpu");
-  const auto glued = [&](const Cover& cover) { return [&x, cover] { glue(restrict(x, cover)); }; };
-  EXPECT_THAT(glued(Cover({2, 3}, {{0, 1, 5}, {2, 3}})),
-              ThrowsMessage<InputError>("glue: no piece holds index 4 (at [1, 1]); the gap borders "
-                                        "on piece 1, which holds index 3 (at [1, 0])"));
-  EXPECT_THAT(glued(Cover({2, 3}, {})), ThrowsMessage<InputError>(HasSubstr("or any other")));
+  const auto refusal = [&](const Cover& cover) {
+    return thrown([&] { glue(restrict(x, cover)); });
+  };
+  EXPECT_EQ(refusal(Cover({2, 3}, {{0, 1, 5}, {2, 3}})),
+            "glue: no piece holds index 4 (at [1, 1]); the gap borders "
+            "on piece 1, which holds index 3 (at [1, 0])");
+  EXPECT_THAT(refusal(Cover({2, 3}, {})), HasSubstr("or any other"));
 
   const Cover tiles = Cover::tiles({2, 3}, {2, 2}, {1, 1});
   const Tensor stacked = tensor<int>({0, 1, 3, 4, 1, 2, 7, 5}, {2, 2, 2}).to("cpu");
-  EXPECT_THAT(
-      [&] { glue(Section(tiles, stacked)); },
-      ThrowsMessage<RequireError>("glue: piece 1 differs from piece 0 at index 4 (at [1, 1])"));
+  EXPECT_EQ(thrown<RequireError>([&] { glue(Section(tiles, stacked)); }),
+            "glue: piece 1 differs from piece 0 at index 4 (at [1, 1])");
 }
 
 TEST(Sections, DerivativesCountEachIndexOnce) {
@@ -100,21 +102,23 @@ TEST(Sections, DerivativesCountEachIndexOnce) {
     return sum(glue(Section(cover, tiles * tiles)));
   };
   EXPECT_THAT(grad(squares)(tensor<float>({1, 2, 3, 4}, {4}).to("cpu")).to_vector<float>(),
-              ElementsAre(2, 4, 6, 8));
+              ElementsAreArray({2, 4, 6, 8}));
 }
 
 TEST(Sections, BadInputNamesItsCause) {
-  const auto refusal = [](const char* text) { return ThrowsMessage<InputError>(HasSubstr(text)); };
   const Cover cover = three_pieces();
   const Tensor three = ones({3}).to("cpu");
   const Section section = restrict(ones({5}).to("cpu"), cover);
-  EXPECT_THAT([] { Cover({5}, {{0}, {}, {5}}); }, refusal("piece 2 has the index 5"));
-  EXPECT_THAT([] { Cover::tiles({5}, {2}, {2}); }, refusal("the tile is [2] and the overlap [2]"));
-  EXPECT_THAT([&] { restrict(three, cover); }, refusal("starts with the domain, [5]"));
-  EXPECT_THAT([&] { Section(cover, {three, three, three}); }, refusal("piece 1 is f32[3]"));
-  EXPECT_THAT([&] { Section(cover, {three, ones({2, 4}), three}); }, refusal("differ in form"));
-  EXPECT_THAT([&] { section.stacked(); }, refusal("piece 0 is [3] but the next is [2]"));
-  EXPECT_THAT([&] { section.piece(3); }, refusal("no piece 3"));
+  EXPECT_THAT(thrown([] { Cover({5}, {{0}, {}, {5}}); }), HasSubstr("piece 2 has the index 5"));
+  EXPECT_THAT(thrown([] { Cover::tiles({5}, {2}, {2}); }),
+              HasSubstr("the tile is [2] and the overlap [2]"));
+  EXPECT_THAT(thrown([&] { restrict(three, cover); }), HasSubstr("starts with the domain, [5]"));
+  EXPECT_THAT(thrown([&] { Section(cover, {three, three, three}); }),
+              HasSubstr("piece 1 is f32[3]"));
+  EXPECT_THAT(thrown([&] { Section(cover, {three, ones({2, 4}), three}); }),
+              HasSubstr("differ in form"));
+  EXPECT_THAT(thrown([&] { section.stacked(); }), HasSubstr("piece 0 is [3] but the next is [2]"));
+  EXPECT_THAT(thrown([&] { section.piece(3); }), HasSubstr("no piece 3"));
 }
 
 }  // namespace

@@ -15,6 +15,7 @@ namespace fs = std::filesystem;
 using namespace std::string_literals;
 using test::thrown;
 using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 std::string little_endian(std::uint64_t value, int bytes) {
@@ -90,7 +91,8 @@ TEST_F(BinaryFormats, ReadsNpyInEveryVersionAndOrder) {
     const Tensor read = load_tensor(npy(R"({"shape":(2L,3,2),"fortran_order":True,"descr":"|u1"})",
                                         "\0\1\2\3\4\5\6\7\10\11\12\13"s, version));
     EXPECT_EQ(read.shape(), (Shape{2, 3, 2}));
-    EXPECT_THAT(read.to_vector<std::uint8_t>(), ElementsAre(0, 6, 2, 8, 4, 10, 1, 7, 3, 9, 5, 11));
+    EXPECT_THAT(read.to_vector<std::uint8_t>(),
+                ElementsAreArray({0, 6, 2, 8, 4, 10, 1, 7, 3, 9, 5, 11}));
   }
   EXPECT_EQ(load_tensor(npy("'>f4'", "()", "\x3F\xC0\0\0"s)).item<float>(), 1.5F);
   EXPECT_EQ(load_tensor(npy("'>i8'", "(1,)", "\0\0\0\0\0\0\1\2"s)).item<std::int64_t>(), 258);
@@ -121,7 +123,7 @@ TEST_F(BinaryFormats, ReadsSafetensorsByOffsetAndSkipsMetadata) {
           "b": {"dtype": "BF16", "shape": [], "data_offsets": [0, 2]}})",
       "\xC0\x3F\xFF\2");
   const NamedTensors read = load_tensors(file);
-  EXPECT_THAT(read.at("a").to_vector<std::int8_t>(), ElementsAre(-1, 2));
+  EXPECT_THAT(read.at("a").to_vector<std::int8_t>(), ElementsAreArray({-1, 2}));
   EXPECT_EQ(cast(read.at("b"), DType::f32).item<float>(), 1.5F);
   EXPECT_THAT(thrown([&] { load_tensor(file); }), HasSubstr("expected one tensor, found 2"));
 }
@@ -172,17 +174,17 @@ TEST_F(BinaryFormats, AFailedSaveLeavesTheOldFileAndNothingElse) {
   EXPECT_THROW(check_text_writable(scratch.path()), DeviceError);
   check_tensors_writable(scratch / "b.npy");
   EXPECT_EQ(scratch.read("a.npy"), "old");
-  EXPECT_THAT(scratch.names(), ElementsAre("a.npy"));
+  EXPECT_THAT(scratch.names(), ElementsAreArray({"a.npy"}));
 }
 
 TEST_F(BinaryFormats, SixteenBitIntegersAreWidened) {
   const std::string header = R"({"a":{"dtype":"I16","shape":[2],"data_offsets":[0,4]}})";
   EXPECT_THAT(load_tensor(safetensors(header, "\xFE\xFF\x01\x7E")).to_vector<std::int32_t>(),
-              ElementsAre(-2, 0x7E01));
+              ElementsAreArray({-2, 0x7E01}));
   EXPECT_THAT(load_tensor(npy("'>i2'", "(2,)", "\xFF\xFE\x7E\x01")).to_vector<std::int32_t>(),
-              ElementsAre(-2, 0x7E01));
+              ElementsAreArray({-2, 0x7E01}));
   EXPECT_THAT(load_tensor(npy("'<u2'", "(2,)", "\xFF\xFE\x01\x7E")).to_vector<std::uint32_t>(),
-              ElementsAre(0xFEFF, 0x7E01));
+              ElementsAreArray({0xFEFF, 0x7E01}));
 }
 
 TEST_F(BinaryFormats, EightBitFloatsAreWidened) {
@@ -191,8 +193,8 @@ TEST_F(BinaryFormats, EightBitFloatsAreWidened) {
           "b": {"dtype": "F8_E5M2", "shape": [2], "data_offsets": [3, 5]},
           "c": {"dtype": "I8", "shape": [], "data_offsets": [5, 6]}})",
       "\x38\xFE\x01\x3C\x7B\x07"));
-  EXPECT_THAT(read.at("a").to_vector<float>(), ElementsAre(1, -448, 0x1p-9));
-  EXPECT_THAT(read.at("b").to_vector<float>(), ElementsAre(1, 57344));
+  EXPECT_THAT(read.at("a").to_vector<float>(), ElementsAreArray<double>({1, -448, 0x1p-9}));
+  EXPECT_THAT(read.at("b").to_vector<float>(), ElementsAreArray({1, 57344}));
   EXPECT_EQ(read.at("c").item<std::int8_t>(), 7);
 }
 

@@ -9,7 +9,7 @@ namespace {
 
 using test::doubles;
 using test::thrown;
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 class DelimitedText : public testing::Test {
@@ -129,7 +129,8 @@ TEST_F(DelimitedText, RsRowNamesAreNoColumn) {
   EXPECT_THAT(refusal(csv("Title\n\"1,5\",2\n")), HasSubstr("no decimal comma"));
   for (const char* text :
        {"\"1\",\"2\",0.5\n\"2\",\"1\",4\n", "\"i\",\"j\",\"x\"\n\"1\",1,2,0.5\n\"2\",2,1,4\n"})
-    EXPECT_THAT(doubles(load_sparse(csv(text)).values()), ElementsAre(0.5, 4)) << text;
+    EXPECT_THAT(doubles(load_sparse(csv(text)).values()), ElementsAreArray<double>({0.5, 4}))
+        << text;
   expect_matrix(csv("Title\n0,1.5\n1,2\n"), {2, 2}, {0, 1.5, 1, 2});
   expect_matrix(csv("\"a\" \"kind\"\n\"1\" 1.5 \"cat\"\n\"2\" 2 \"dog\"\n"), {2, 1}, {1.5, 2});
   EXPECT_THAT(refusal(csv("name,value\nx,NA\ny,2\nz,3\n")), HasSubstr(":2: expected a number"));

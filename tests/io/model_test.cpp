@@ -10,8 +10,9 @@ namespace topos::io {
 namespace {
 
 using test::thrown;
-using testing::AllOf;
+using testing::AllOfArray;
 using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 constexpr const char* kBanner = "%%MatrixMarket matrix coordinate real general\n";
@@ -45,9 +46,9 @@ class LayerFolder : public testing::Test {
 TEST_F(LayerFolder, EachLayerMultipliesAddsTheBiasAndClamps) {
   mtx("l1.mtx", "2 3 4\n1 1 2\n2 1 1\n1 2 -1\n2 3 10\n");
   mtx("l2.mtx", "3 2 3\n1 1 1\n2 1 100\n3 2 0.5\n");
-  EXPECT_THAT(call(load(), {1, 2}), ElementsAre(4, 10));
-  EXPECT_THAT(call(load({.layers = 1}), {1, 2}), ElementsAre(4, 0, 20));
-  EXPECT_THAT(call(load({.bias = -1, .cap = 8}), {1, 2}), ElementsAre(2, 3));
+  EXPECT_THAT(call(load(), {1, 2}), ElementsAreArray({4, 10}));
+  EXPECT_THAT(call(load({.layers = 1}), {1, 2}), ElementsAreArray({4, 0, 20}));
+  EXPECT_THAT(call(load({.bias = -1, .cap = 8}), {1, 2}), ElementsAreArray({2, 3}));
   EXPECT_THAT(warnings, ElementsAre());
 }
 
@@ -57,7 +58,7 @@ TEST_F(LayerFolder, OrdersByTheLastNumberAndIgnoresOtherFiles) {
   for (const char* name : {"README", "._v1-l10.mtx", "l11.mtx.bak", "l12.mtx/l1.mtx", "x1.npy"}) {
     scratch.write(name, "not a layer");
   }
-  EXPECT_THAT(call(load(), {1}), ElementsAre(0, 0, 6));
+  EXPECT_THAT(call(load(), {1}), ElementsAreArray({0, 0, 6}));
 }
 
 TEST_F(LayerFolder, TsvLayersTakeTheirSizesFromNeighboursAndNames) {
@@ -70,7 +71,7 @@ TEST_F(LayerFolder, TsvLayersTakeTheirSizesFromNeighboursAndNames) {
   for (const SparseTensor& layer : model.network()->layers) {
     shapes.push_back(topos::to_string(layer.shape()));
   }
-  EXPECT_THAT(shapes, ElementsAre("[2, 3]", "[3, 4]", "[4, 5]", "[5, 5]"));
+  EXPECT_THAT(shapes, ElementsAreArray({"[2, 3]", "[3, 4]", "[4, 5]", "[5, 5]"}));
   EXPECT_EQ(to_string(load({.layers = 1}).outputs().at(0)), "y: f32[batch, 3]");
 }
 
@@ -93,8 +94,8 @@ TEST_F(LayerFolder, LayersMayBeInAnyFormatOfMatrices) {
   save_tensor(scratch / "l6.npy", tensor<double>({1, 10, 0, 100, 0, 0}, {6, 1}));
   scratch.write("l7.csv", "0.5\n");
   scratch.write("labels.csv", "1\n");
-  EXPECT_THAT(call(load(), {1}), ElementsAre(422));
-  EXPECT_THAT(warnings, ElementsAre(HasSubstr("labels.csv: it is left out")));
+  EXPECT_THAT(call(load(), {1}), ElementsAreArray({422}));
+  EXPECT_THAT(warnings, ElementsAreArray({HasSubstr("labels.csv: it is left out")}));
 }
 
 TEST_F(LayerFolder, ALayerThatCannotBeReadIsNotSkipped) {
@@ -121,8 +122,8 @@ TEST_F(LayerFolder, TheChallengesLayersStartAtOneAndHaveNoGap) {
 TEST_F(LayerFolder, AGapInTheNumbersIsAWarning) {
   mtx("l1.mtx", "1 1 1\n1 1 2\n");
   mtx("l3.mtx", "1 1 1\n1 1 3\n");
-  EXPECT_THAT(call(load(), {1}), ElementsAre(6));
-  EXPECT_THAT(warnings, ElementsAre(HasSubstr("no layer 2 between l1.mtx and l3.mtx")));
+  EXPECT_THAT(call(load(), {1}), ElementsAreArray({6}));
+  EXPECT_THAT(warnings, ElementsAreArray({HasSubstr("no layer 2 between l1.mtx and l3.mtx")}));
 }
 
 TEST_F(LayerFolder, AWarningThatNobodyHearsGoesToStandardError) {
@@ -169,7 +170,7 @@ TEST_F(LayerFolder, RefusesImpossibleOptions) {
 TEST(Model, ListsItsPortsDimensionsAndUncommittedWeights) {
   const Model model = load_model("random:64x2", {.device = "cpu"});
   EXPECT_EQ(to_string(model.inputs().at(0)), "x: f32[batch, 64]");
-  EXPECT_THAT(model.dynamic_dimensions(), ElementsAre("batch"));
+  EXPECT_THAT(model.dynamic_dimensions(), ElementsAreArray({"batch"}));
   EXPECT_EQ(model.output_shapes(model.generate_inputs({{"batch", 5}})).at("y"), (Shape{5, 64}));
   EXPECT_EQ(model.weights().size(), 2);
   EXPECT_FALSE(std::get<SparseTensor>(model.weights().at("layers.1")).values().committed());
@@ -182,7 +183,8 @@ TEST(Model, NamesTheInputThatDoesNotFit) {
             "model: expected the input x: f32[batch, 64], found f32[2, 63]");
   EXPECT_THAT(refusal({{"x", zeros({2, 64}, DType::f64)}}), HasSubstr("found f64[2, 64]"));
   EXPECT_THAT(refusal({{"x", zeros({64})}}), HasSubstr("found f32[64]"));
-  EXPECT_THAT(refusal({{"z", zeros({2, 64})}}), AllOf(HasSubstr("\"z\""), HasSubstr("x: f32")));
+  EXPECT_THAT(refusal({{"z", zeros({2, 64})}}),
+              AllOfArray({HasSubstr("\"z\""), HasSubstr("x: f32")}));
   EXPECT_THAT(refusal({}), HasSubstr("is missing"));
   EXPECT_THAT(thrown([&] { model.warm({}); }), HasSubstr("\"batch\" has no length"));
   EXPECT_THAT(thrown([&] { model.warm({{"rows", 1}}); }), HasSubstr("dimension \"rows\""));

@@ -9,7 +9,7 @@ namespace {
 
 using test::doubles;
 using test::thrown;
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 class NpzFiles : public testing::Test {
@@ -38,15 +38,15 @@ TEST_F(NpzFiles, ReadsEachOfScipysFormats) {
     }
   }
   EXPECT_THAT(load_sparse(file("csc_array")).values().to_vector<float>(),
-              ElementsAre(1, 2, 0.5, -3, 4));
+              ElementsAreArray<double>({1, 2, 0.5, -3, 4}));
 }
 
 TEST_F(NpzFiles, SparseArraysKeepTheirRepeatsAndTheirAxes) {
   EXPECT_THAT(load_sparse(file("repeats")).values().to_vector<std::int32_t>(),
-              ElementsAre(1, 5, 2));
-  EXPECT_THAT(doubles(load_tensor(file("repeats"))), ElementsAre(1, 0, 0, 7));
+              ElementsAreArray({1, 5, 2}));
+  EXPECT_THAT(doubles(load_tensor(file("repeats"))), ElementsAreArray({1, 0, 0, 7}));
   EXPECT_EQ(load_tensor(file("vector")).shape(), Shape{6});
-  EXPECT_THAT(doubles(load_tensor(file("vector"))), ElementsAre(1, 0, 0, 2, 0, 0));
+  EXPECT_THAT(doubles(load_tensor(file("vector"))), ElementsAreArray({1, 0, 0, 2, 0, 0}));
   EXPECT_EQ(load_tensor(file("three_axes")).shape(), (Shape{2, 2, 6}));
   EXPECT_EQ(doubles(load_tensor(file("three_axes"))), matrix);
   EXPECT_THAT(thrown([&] { load_sparse(file("three_axes")); }), HasSubstr("expected a matrix"));
@@ -66,14 +66,14 @@ TEST_F(NpzFiles, ReadsNumpysArraysByName) {
   const NamedTensors arrays = load_tensors(file("savez"));
   EXPECT_EQ(arrays.size(), 2);
   EXPECT_EQ(doubles(arrays.at("x")), matrix);
-  EXPECT_THAT(arrays.at("ids").to_vector<std::int64_t>(), ElementsAre(7, -8));
+  EXPECT_THAT(arrays.at("ids").to_vector<std::int64_t>(), ElementsAreArray({7, -8}));
   EXPECT_EQ(doubles(load_tensor(file("one_array"))), matrix);
   EXPECT_EQ(load_sparse(file("one_array")).entries(), 5);
 }
 
 TEST_F(NpzFiles, AnArrayOfWordsMattersOnlyIfItIsAskedFor) {
   TensorFile archive(file("with_words"));
-  EXPECT_THAT(archive.names(), ElementsAre("ids", "words", "x"));
+  EXPECT_THAT(archive.names(), ElementsAreArray({"ids", "words", "x"}));
   EXPECT_THAT(thrown([&] { archive.load("words"); }), HasSubstr("\"words.npy\": the dtype"));
   EXPECT_THAT(thrown([&] { archive.load("y"); }), HasSubstr("there is no tensor \"y\""));
   EXPECT_EQ(doubles(archive.load("x")), matrix);

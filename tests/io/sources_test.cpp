@@ -17,8 +17,8 @@ using namespace std::string_literals;
 using test::doubles;
 using test::gzipped;
 using test::thrown;
-using testing::AllOf;
-using testing::ElementsAre;
+using testing::AllOfArray;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 /// A pipe that holds a little content, and whose writer has closed it.
@@ -53,10 +53,11 @@ class Sources : public testing::Test {
 };
 
 TEST_F(Sources, EveryTextFormatIsReadGzipped) {
-  EXPECT_THAT(values("a.mtx.gz", gzipped(mtx)), ElementsAre(0, 5));
-  EXPECT_THAT(values("a.TSV.GZ", gzipped("1\t2\t5\n")), ElementsAre(0, 5));
-  EXPECT_THAT(values("joined.csv.gz", gzipped("0.5,") + gzipped("5\n")), ElementsAre(0.5, 5));
-  EXPECT_THAT(values("unpacked.mtx.gz", mtx), ElementsAre(0, 5));
+  EXPECT_THAT(values("a.mtx.gz", gzipped(mtx)), ElementsAreArray({0, 5}));
+  EXPECT_THAT(values("a.TSV.GZ", gzipped("1\t2\t5\n")), ElementsAreArray({0, 5}));
+  EXPECT_THAT(values("joined.csv.gz", gzipped("0.5,") + gzipped("5\n")),
+              ElementsAreArray<double>({0.5, 5}));
+  EXPECT_THAT(values("unpacked.mtx.gz", mtx), ElementsAreArray({0, 5}));
   std::string tall;
   for (int row = 0; row < 100'000; ++row) tall += std::to_string(row) + "\n";
   EXPECT_EQ(values("tall.csv.gz", gzipped(tall)).at(99'999), 99'999);
@@ -80,8 +81,8 @@ TEST_F(Sources, AGzipBombIsRefused) {
 }
 
 TEST_F(Sources, Utf16WithAMarkIsRead) {
-  EXPECT_THAT(values("a.csv", "\xFF\xFE\x32\0,\0\x12\x22\x35\0"s), ElementsAre(2, -5));
-  EXPECT_THAT(values("a.csv", "\xFE\xFF\0\x32\0,\0\x35"s), ElementsAre(2, 5));
+  EXPECT_THAT(values("a.csv", "\xFF\xFE\x32\0,\0\x12\x22\x35\0"s), ElementsAreArray({2, -5}));
+  EXPECT_THAT(values("a.csv", "\xFE\xFF\0\x32\0,\0\x35"s), ElementsAreArray({2, 5}));
   EXPECT_THAT(refusal("a.csv", "\xFF\xFE\x32\0,"s), HasSubstr("UTF-16 text is damaged"));
 }
 
@@ -89,10 +90,12 @@ TEST_F(Sources, AForeignFileIsNamedWithTheWayToConvertIt) {
   const std::string torch = "PK\3\4"s + std::string(26, '\0') + "model/data.pkl";
   for (const char* name :
        {"a.mtx", "a.tsv", "a.npy", "a.npz", "a.safetensors", "a.pb", "a.gz", "a.npy.gz", "a.dat"}) {
-    EXPECT_THAT(refusal(name, gzipped(mtx)), AllOf(HasSubstr("gzip"), HasSubstr("gunzip"))) << name;
+    EXPECT_THAT(refusal(name, gzipped(mtx)), AllOfArray({HasSubstr("gzip"), HasSubstr("gunzip")}))
+        << name;
   }
   for (const char* name : {"a.pt", "pytorch_model.bin", "a.safetensors"})
-    EXPECT_THAT(refusal(name, torch), AllOf(HasSubstr("PyTorch"), HasSubstr("save_file"))) << name;
+    EXPECT_THAT(refusal(name, torch), AllOfArray({HasSubstr("PyTorch"), HasSubstr("save_file")}))
+        << name;
   EXPECT_THAT(refusal("a.pth", "anything"), HasSubstr("PyTorch"));
   EXPECT_THAT(refusal("a.mtx.bz2", "BZh91AY&SY"), HasSubstr("bunzip2"));
   EXPECT_THAT(refusal("a.npy", test::npz_archive("savez")), HasSubstr("end its name in .npz"));
@@ -106,12 +109,12 @@ TEST_F(Sources, APipeIsReadInTheFormatGiven) {
   const auto piped = [](const std::string& content, Format format) {
     return doubles(load_tensor({FilledPipe(content).path(), format}));
   };
-  EXPECT_THAT(piped(mtx, Format::matrix_market), ElementsAre(0, 5));
-  EXPECT_THAT(piped(gzipped(mtx), parse_format("mtx.gz")), ElementsAre(0, 5));
-  EXPECT_THAT(piped(test::npz_archive("repeats"), Format::npz), ElementsAre(1, 0, 0, 7));
+  EXPECT_THAT(piped(mtx, Format::matrix_market), ElementsAreArray({0, 5}));
+  EXPECT_THAT(piped(gzipped(mtx), parse_format("mtx.gz")), ElementsAreArray({0, 5}));
+  EXPECT_THAT(piped(test::npz_archive("repeats"), Format::npz), ElementsAreArray({1, 0, 0, 7}));
   for (const std::string name : {"a.npy", "a.safetensors"}) {
     save_tensor(scratch / name, tensor<float>({1, 2}, {2}));
-    EXPECT_THAT(piped(scratch.read(name), *format_of(name)), ElementsAre(1, 2));
+    EXPECT_THAT(piped(scratch.read(name), *format_of(name)), ElementsAreArray({1, 2}));
   }
   save_model(scratch / "a.topos", load_model("random:32x2"));
   EXPECT_EQ(

@@ -12,7 +12,7 @@ namespace topos::io {
 namespace {
 
 using test::thrown;
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 using testing::StartsWith;
 
@@ -49,12 +49,12 @@ TEST_F(TextFormats, SortsEachRowAndKeepsZerosAndRepeatsInFileOrder) {
             (std::vector<std::int64_t>{0, 2, 2, 5}));
   EXPECT_EQ(std::vector(matrix.columns().begin(), matrix.columns().end()),
             (std::vector<std::int32_t>{0, 3, 0, 1, 1}));
-  EXPECT_THAT(matrix.values().to_vector<float>(), ElementsAre(9, 0, 5, 7, 6));
+  EXPECT_THAT(matrix.values().to_vector<float>(), ElementsAreArray({9, 0, 5, 7, 6}));
 }
 
 TEST_F(TextFormats, RepeatedEntriesAddUp) {
   const std::string file = real("1 1 4\n1 1 4\n1 1 3\n1 1 2\n1 1 1\n");
-  EXPECT_THAT(dense(file), ElementsAre(10));
+  EXPECT_THAT(dense(file), ElementsAreArray({10}));
   EXPECT_EQ(matmul(load_sparse(file), tensor<float>({1}, {1})).item<float>(), 10);
 }
 
@@ -63,22 +63,26 @@ TEST_F(TextFormats, ALowerTriangleOfTenEntriesGivesSixteen) {
       mtx("coordinate integer symmetric",
           "4 4 10\n1 1 1\n2 1 2\n3 1 3\n4 1 4\n2 2 5\n3 2 6\n4 2 7\n3 3 8\n4 3 9\n4 4 10\n");
   EXPECT_EQ(load_sparse(file).entries(), 16);
-  EXPECT_THAT(dense(file), ElementsAre(1, 2, 3, 4, 2, 5, 6, 7, 3, 6, 8, 9, 4, 7, 9, 10));
+  EXPECT_THAT(dense(file), ElementsAreArray({1, 2, 3, 4, 2, 5, 6, 7, 3, 6, 8, 9, 4, 7, 9, 10}));
 }
 
 TEST_F(TextFormats, ReadsEveryLayoutFieldAndSymmetry) {
-  EXPECT_THAT(dense(mtx("coordinate pattern general", "2 2 1\n1 2\n")), ElementsAre(0, 1, 0, 0));
-  EXPECT_THAT(dense(mtx("coordinate pattern symmetric", "2 2 1\n1 2\n")), ElementsAre(0, 1, 1, 0));
+  EXPECT_THAT(dense(mtx("coordinate pattern general", "2 2 1\n1 2\n")),
+              ElementsAreArray({0, 1, 0, 0}));
+  EXPECT_THAT(dense(mtx("coordinate pattern symmetric", "2 2 1\n1 2\n")),
+              ElementsAreArray({0, 1, 1, 0}));
   EXPECT_THAT(dense(mtx("coordinate real skew-symmetric", "2 2 2\n2 1 3\n1 1 0\n")),
-              ElementsAre(0, -3, 3, 0));
+              ElementsAreArray({0, -3, 3, 0}));
   EXPECT_THAT(dense(mtx("array real general", "2 3\n1\n2\n3\n4\n5\n6\n")),
-              ElementsAre(1, 3, 5, 2, 4, 6));
+              ElementsAreArray({1, 3, 5, 2, 4, 6}));
   EXPECT_THAT(dense(mtx("array integer symmetric", "3 3\n1\n2\n3\n4\n5\n6\n")),
-              ElementsAre(1, 2, 3, 2, 4, 5, 3, 5, 6));
+              ElementsAreArray({1, 2, 3, 2, 4, 5, 3, 5, 6}));
   EXPECT_THAT(dense(mtx("array real skew-symmetric", "3 3\n1\n2\n3\n")),
-              ElementsAre(0, -1, -2, 1, 0, -3, 2, 3, 0));
-  EXPECT_THAT(dense(mtx("coordinate real hermitian", "2 2 1\n2 1 3\n")), ElementsAre(0, 3, 3, 0));
-  EXPECT_THAT(dense(mtx("array integer Hermitian", "2 2\n1\n2\n3\n")), ElementsAre(1, 2, 2, 3));
+              ElementsAreArray({0, -1, -2, 1, 0, -3, 2, 3, 0}));
+  EXPECT_THAT(dense(mtx("coordinate real hermitian", "2 2 1\n2 1 3\n")),
+              ElementsAreArray({0, 3, 3, 0}));
+  EXPECT_THAT(dense(mtx("array integer Hermitian", "2 2\n1\n2\n3\n")),
+              ElementsAreArray({1, 2, 2, 3}));
   EXPECT_EQ(load_sparse(real("1 0 0\n")).shape(), (Shape{1, 0}));
   EXPECT_EQ(load_tensor(mtx("array real skew-symmetric", "0 0\n")).shape(), (Shape{0, 0}));
 }
@@ -94,7 +98,7 @@ TEST_F(TextFormats, TakesFilesAsEditorsSaveThem) {
                                        "1 2 6"};
   for (const char* end : {"\n", "\r\n", "\r"}) {
     const std::string text = fmt::to_string(fmt::join(lines, end));
-    EXPECT_THAT(dense(scratch.write("A.MTX", text)), ElementsAre(5, 6));
+    EXPECT_THAT(dense(scratch.write("A.MTX", text)), ElementsAreArray({5, 6}));
     EXPECT_THAT(refusal(scratch.write("b.mtx", text + "x")), StartsWith(":8: "));
   }
 }
@@ -103,7 +107,7 @@ TEST_F(TextFormats, ReadsNumbersAsCAndFortranWriteThem) {
   for (const char* text : {".0625", "+0.0625", "6.25E-02", "6.25d-2", "+.625D-01", "625.-004"}) {
     EXPECT_EQ(number<float>(text), 0.0625F) << text;
   }
-  EXPECT_THAT(dense(tsv("\"1\"\t\"2\"\t\"-0.5\"\n")), ElementsAre(0, -0.5));
+  EXPECT_THAT(dense(tsv("\"1\"\t\"2\"\t\"-0.5\"\n")), ElementsAreArray<double>({0, -0.5}));
   EXPECT_TRUE(std::isnan(number<float>("NaN")));
   EXPECT_EQ(number<float>("+Inf"), std::numeric_limits<float>::infinity());
   EXPECT_EQ(number<double>("-infinity"), -std::numeric_limits<double>::infinity());
@@ -180,7 +184,7 @@ TEST_F(TextFormats, HugeAnnouncedSizesAreRefusedNotAllocated) {
 
 TEST_F(TextFormats, TsvEndsAtItsHighestIndexUnlessGivenASize) {
   const std::string file = tsv("# from savetxt\n2.0e+00\t1\t5\n1\t2\t0.5\n");
-  EXPECT_THAT(dense(file), ElementsAre(0, 0.5, 5, 0));
+  EXPECT_THAT(dense(file), ElementsAreArray<double>({0, 0.5, 5, 0}));
   EXPECT_EQ(load_sparse(file, {.rows = 3, .columns = 7}).shape(), (Shape{3, 7}));
   EXPECT_EQ(refusal(file, {.columns = 1}), ":3: expected a column from 1 to 1, found \"2\"");
 }
@@ -190,9 +194,9 @@ TEST_F(TextFormats, TakesTablesAsSpreadsheetsAndScriptsSaveThem) {
        {"1,2,0.5\n2,1,5\n", "1, 2, 0.5 # half\n2 ,1 ,5\n", "1;2;.5;\n;;\n2;1;5;;",
         "ROW\tCOLUMN\tVALUE\n1\t2\t0.5\n2\t1\t5\n",
         "My weights,,\n\"\",\"\"\n\"from, i\",to j,w\n\"1\",\"2\",\"0.5\"\n2,1,5"}) {
-    EXPECT_THAT(dense(tsv(text)), ElementsAre(0, 0.5, 5, 0)) << text;
+    EXPECT_THAT(dense(tsv(text)), ElementsAreArray<double>({0, 0.5, 5, 0})) << text;
   }
-  EXPECT_THAT(dense(real("1,2,1\n1,2,0.5\n")), ElementsAre(0, 0.5));
+  EXPECT_THAT(dense(real("1,2,1\n1,2,0.5\n")), ElementsAreArray<double>({0, 0.5}));
 }
 
 TEST_F(TextFormats, AnAmbiguousFileIsRefusedWithItsCause) {

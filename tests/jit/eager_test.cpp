@@ -11,14 +11,15 @@ namespace {
 
 using detail::as_one_operation;
 using testing::ElementsAre;
+using testing::ElementsAreArray;
 
 TEST(EagerCalls, NumbersAndRepeatedOperandsAreThoseOfEachCall) {
   const Tensor x = tensor<float>({1, 2}, {2});
   const Tensor y = tensor<float>({10, 20}, {2});
   for (int round = 0; round < 2; ++round) {
-    EXPECT_THAT(doubles(x - x), ElementsAre(0, 0));
-    EXPECT_THAT(doubles(x - y), ElementsAre(-9, -18));
-    EXPECT_THAT(doubles(y - x), ElementsAre(9, 18));
+    EXPECT_THAT(doubles(x - x), ElementsAreArray({0, 0}));
+    EXPECT_THAT(doubles(x - y), ElementsAreArray({-9, -18}));
+    EXPECT_THAT(doubles(y - x), ElementsAreArray({9, 18}));
     EXPECT_THAT(doubles(x * round), ElementsAre(round, 2 * round));
   }
 }
@@ -26,10 +27,10 @@ TEST(EagerCalls, NumbersAndRepeatedOperandsAreThoseOfEachCall) {
 TEST(EagerCalls, ViewsOfOneShapeAreToldApart) {
   const Tensor x = tensor<float>({1, 2, 3, 4}, {2, 2});
   for (int round = 0; round < 2; ++round) {
-    EXPECT_THAT(doubles(-x), ElementsAre(-1, -2, -3, -4));
-    EXPECT_THAT(doubles(-transpose(x)), ElementsAre(-1, -3, -2, -4));
-    EXPECT_THAT(doubles(-flip(x, 0)), ElementsAre(-3, -4, -1, -2));
-    EXPECT_THAT(doubles(x - transpose(x)), ElementsAre(0, -1, 1, 0));
+    EXPECT_THAT(doubles(-x), ElementsAreArray({-1, -2, -3, -4}));
+    EXPECT_THAT(doubles(-transpose(x)), ElementsAreArray({-1, -3, -2, -4}));
+    EXPECT_THAT(doubles(-flip(x, 0)), ElementsAreArray({-3, -4, -1, -2}));
+    EXPECT_THAT(doubles(x - transpose(x)), ElementsAreArray({0, -1, 1, 0}));
   }
 }
 
@@ -47,7 +48,7 @@ TEST(EagerCalls, ShardsOfOtherBoundsAreToldApart) {
     const Placement placement = Placement::split(devices, 0, {0, middle, 4});
     const Tensor y = x.to(placement) * 2;
     EXPECT_EQ(y.placement(), placement);
-    EXPECT_THAT(doubles(y), ElementsAre(2, 4, 6, 8));
+    EXPECT_THAT(doubles(y), ElementsAreArray({2, 4, 6, 8}));
   }
 }
 

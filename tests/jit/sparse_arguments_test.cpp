@@ -12,7 +12,7 @@ namespace topos::test {
 namespace {
 
 using testing::DoubleNear;
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 using testing::Pointwise;
 
@@ -106,7 +106,7 @@ TEST_P(SparseArguments, ACapturedMatrixOfTheSamePatternGoesWithAnArgument) {
   });
   expect_values(first(upper()), {2, 4, 6});
   expect_values(second(upper()), {2, 4, 6});
-  EXPECT_THAT(doubles(along(upper())), ElementsAre(3, 3));
+  EXPECT_THAT(doubles(along(upper())), ElementsAreArray({3, 3}));
   EXPECT_THAT(thrown([&] { first(lower()); }), HasSubstr("different places"));
   EXPECT_THAT(thrown([&] { second(lower()); }), HasSubstr("different places"));
   EXPECT_THAT(thrown([&] { along(lower()); }), HasSubstr("different places"));

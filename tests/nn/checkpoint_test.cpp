@@ -11,6 +11,7 @@ namespace topos::test {
 namespace {
 
 using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 using testing::Key;
 
@@ -36,7 +37,7 @@ TEST(Checkpoint, NamesLeavesByTheirPathsAndRestoresThem) {
   const Saved like{{{csr<float>({0, 0, 0}, {}, {}, {2, 3}).to("cpu:1"), zeros({3})}},
                    {{"step", scalar(0)}}};
   const Saved loaded = io::load_checkpoint(file, like);
-  EXPECT_THAT(loaded.layers[0].weight.columns(), ElementsAre(2, 0, 1));
+  EXPECT_THAT(loaded.layers[0].weight.columns(), ElementsAreArray({2, 0, 1}));
   EXPECT_EQ(loaded.layers[0].weight.values().placement(), Placement("cpu:1"));
   io::save_checkpoint(scratch / "b", loaded);
   EXPECT_EQ(scratch.read("b"), scratch.read("a.safetensors"));
@@ -53,7 +54,7 @@ TEST(Checkpoint, ASplitSparseMatrixIsLoadedWithItsRowsWhereTheyWere) {
     const std::vector loaded = io::load_checkpoint(file, std::vector{like.to(rows), like});
     const Tensor product = matmul(loaded[0], ones({3}));
     EXPECT_EQ(product.placement(), rows);
-    EXPECT_THAT(doubles(product), ElementsAre(3, 3));
+    EXPECT_THAT(doubles(product), ElementsAreArray({3, 3}));
     EXPECT_FALSE(matmul(loaded[1], ones({3})).committed());
   }
 }
@@ -85,7 +86,7 @@ TEST(Checkpoint, AFailedSaveLeavesTheLastOne) {
   EXPECT_THAT(thrown([&] { io::save_checkpoint(scratch / "a", clash); }),
               HasSubstr("two leaves have the name \"a.b.c\""));
   EXPECT_EQ(scratch.read("a"), before);
-  EXPECT_THAT(scratch.names(), ElementsAre("a"));
+  EXPECT_THAT(scratch.names(), ElementsAreArray({"a"}));
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ namespace {
 
 using testing::DoubleNear;
 using testing::Each;
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 using testing::StartsWith;
 
@@ -32,7 +32,8 @@ TEST(Initialisers, HaveTheirVariance) {
 
 TEST(Layers, AConvolutionAddsABiasToEachChannel) {
   const nn::Conv layer{tensor<float>({1, 1, 1, -1}, {2, 1, 2}), tensor<float>({10, 20}, {2})};
-  EXPECT_THAT(doubles(layer(tensor<float>({1, 2, 4}, {1, 1, 3}))), ElementsAre(13, 16, 19, 18));
+  EXPECT_THAT(doubles(layer(tensor<float>({1, 2, 4}, {1, 1, 3}))),
+              ElementsAreArray({13, 16, 19, 18}));
 }
 
 TEST(Layers, BatchNormRunsOnTheUnbiasedVariance) {
@@ -63,8 +64,8 @@ TEST(Layers, AQueryThatSeesNothingGivesZerosAndNoNaN) {
   const Tensor mask = tensor<bool>({false, false, false, true}, {2, 2});
   const auto masked = [&](const Tensor& x) { return nn::attention(x, x, x, {.mask = mask}); };
   const auto [y, pullback] = vjp(masked, keys);
-  EXPECT_THAT(doubles(y), ElementsAre(0, 2));
-  EXPECT_THAT(doubles(pullback(keys)), ElementsAre(0, 2));
+  EXPECT_THAT(doubles(y), ElementsAreArray({0, 2}));
+  EXPECT_THAT(doubles(pullback(keys)), ElementsAreArray({0, 2}));
   // One causal query is the last, so it sees every key.
   EXPECT_EQ(nn::attention(zeros({1, 1}, DType::f64), keys, keys, {.causal = true}).item<double>(),
             1.5);
@@ -92,9 +93,9 @@ TEST(Losses, AreFiniteAtTheExtremesAndRefuseWhatDoesNotFit) {
 TEST(Prune, KeepsTheLargestWeightsAndTheFirstOfEquals) {
   const nn::Linear dense{tensor<float>({1, -5, 0, 0, 2, -2, 3, 2}, {4, 2}), ones({2})};
   const nn::SparseLinear sparse = nn::prune(dense, 0.5);
-  EXPECT_THAT(sparse.weight.offsets(), ElementsAre(0, 1, 1, 3, 4));
-  EXPECT_THAT(sparse.weight.columns(), ElementsAre(1, 0, 1, 0));
-  EXPECT_THAT(doubles(sparse(ones({4}))), ElementsAre(6, -6));
+  EXPECT_THAT(sparse.weight.offsets(), ElementsAreArray({0, 1, 1, 3, 4}));
+  EXPECT_THAT(sparse.weight.columns(), ElementsAreArray({1, 0, 1, 0}));
+  EXPECT_THAT(doubles(sparse(ones({4}))), ElementsAreArray({6, -6}));
   EXPECT_EQ(nn::prune(dense, 0).weight.entries(), 0);
   EXPECT_EQ(thrown([&] { nn::prune(dense, 90); }), "prune: the density is 90; expected 0 to 1");
 }

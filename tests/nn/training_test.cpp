@@ -7,6 +7,7 @@ namespace topos::test {
 namespace {
 
 using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 struct Fit {
@@ -91,14 +92,14 @@ TEST(Optimisers, RefuseWhatDoesNotFit) {
   EXPECT_EQ(thrown([&] { nn::Adam{.beta2 = 1}.update(params, params, state); }),
             "Adam: beta2 is 1; expected 0 up to 1");
   EXPECT_THAT(doubles(nn::clip_by_global_norm(tensor<float>({0x3p100, 0x4p100}, {2}), 5)),
-              ElementsAre(3, 4));
+              ElementsAreArray({3, 4}));
   const auto clipped = [](double unit, double limit) {
     return doubles(nn::clip_by_global_norm(tensor<double>({3 * unit, 4 * unit}, {2}), limit));
   };
-  EXPECT_THAT(clipped(0x1p700, 5), ElementsAre(3, 4));
-  EXPECT_THAT(clipped(0x1p1000, 0x5p-200), ElementsAre(0x3p-200, 0x4p-200));
-  EXPECT_THAT(clipped(0x1p700, 0x1p800), ElementsAre(0x3p700, 0x4p700));
-  EXPECT_THAT(clipped(0x1p-700, 0x5p-800), ElementsAre(0x3p-800, 0x4p-800));
+  EXPECT_THAT(clipped(0x1p700, 5), ElementsAreArray({3, 4}));
+  EXPECT_THAT(clipped(0x1p1000, 0x5p-200), ElementsAreArray({0x3p-200, 0x4p-200}));
+  EXPECT_THAT(clipped(0x1p700, 0x1p800), ElementsAreArray({0x3p700, 0x4p700}));
+  EXPECT_THAT(clipped(0x1p-700, 0x5p-800), ElementsAreArray({0x3p-800, 0x4p-800}));
   EXPECT_THAT(thrown([] { random::split(random::key(0), std::int64_t{1} << 50); }),
               HasSubstr("expected 0 to 1048576"));
 }

@@ -8,7 +8,7 @@
 namespace topos::test::onnx {
 namespace {
 
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 
 class OnnxCalls : public OnnxDeviceTest {
  protected:
@@ -25,10 +25,10 @@ class OnnxCalls : public OnnxDeviceTest {
 TEST_P(OnnxCalls, GiveTheSameAnswerAfterMoreShapesThanASiteKeeps) {
   const io::Model model = lookup();
   const io::NamedTensors inputs{{"i", integers({2, 0})}};
-  EXPECT_THAT(doubles(model(inputs).at("y")), ElementsAre(6, 2));
+  EXPECT_THAT(doubles(model(inputs).at("y")), ElementsAreArray({6, 2}));
   for (std::int64_t length = 3; length < 70; ++length)
     model.program({{"i", symbolic({length}, DType::i64)}});
-  EXPECT_THAT(doubles(model(inputs).at("y")), ElementsAre(6, 2));
+  EXPECT_THAT(doubles(model(inputs).at("y")), ElementsAreArray({6, 2}));
 }
 
 TEST_P(OnnxCalls, DoNotWaitForACardsChecks) {

@@ -27,7 +27,7 @@ TEST_F(OnnxCommands, RunReadsAnOnnxTensorAndSavesTheResult) {
 TEST_F(OnnxCommands, EveryCommandTakesGeneratedInputs) {
   for (const std::string command : {"run", "check", "bench", "plan"}) {
     const Words words{command, model, "--device", "cpu"};
-    EXPECT_THAT(run_json(words).list("/inputs/0/shape"), testing::ElementsAre("1", "2"));
+    EXPECT_THAT(run_json(words).list("/inputs/0/shape"), testing::ElementsAreArray({"1", "2"}));
     const Outcome outcome = run_topos(test::operator+(words, {"--batch", "3"}));
     EXPECT_EQ(outcome.status, 0) << outcome.err;
     EXPECT_THAT(outcome.out, testing::Not(testing::HasSubstr("alive")));
@@ -43,7 +43,7 @@ TEST_F(OnnxCommands, AnInputWithNoDeclaredShapeTakesItsFiles) {
     run_json({"run", open, "--input", x, "--input", scale, "--device", devices, "--check",
               "--output", folder / "y.npy"});
     EXPECT_THAT(io::load_tensor(folder / "y.npy").to_vector<float>(),
-                testing::ElementsAre(2, 4, 6));
+                testing::ElementsAreArray({2, 4, 6}));
   }
   const Outcome outcome = run_topos({"run", open});
   EXPECT_EQ(outcome.status, 2);

@@ -8,7 +8,7 @@
 namespace topos::test::onnx {
 namespace {
 
-class OnnxEdges : public OnnxDeviceTest {};
+using OnnxEdges = OnnxDeviceTest;
 
 TEST_P(OnnxEdges, PadsRemoveAtOneEndAndAddAtTheOther) {
   struct Case {
@@ -45,7 +45,7 @@ TEST_P(OnnxEdges, TopKGivesATieOfZerosToTheLowerIndex) {
                                              node("TopK", {"x", "k"}, {"y", "at"}) + output("y") +
                                              output("at", kInt64)));
   const io::NamedTensors top = model({{"x", tensor<float>({-0.F, 0, 1, 0}, {4})}});
-  EXPECT_THAT(top.at("at").to_vector<std::int64_t>(), testing::ElementsAre(2, 0, 1));
+  EXPECT_THAT(top.at("at").to_vector<std::int64_t>(), testing::ElementsAreArray({2, 0, 1}));
   EXPECT_EQ(raw_bytes(top.at("y")), raw_bytes(tensor<float>({1, -0.F, 0}, {3})));
 }
 

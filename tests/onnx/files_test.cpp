@@ -7,7 +7,7 @@ namespace topos::test::onnx {
 namespace {
 
 using testing::AllOf;
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 using testing::StartsWith;
 
@@ -138,7 +138,7 @@ TEST_F(OnnxFiles, SizesAreCheckedBeforeAllocation) {
 TEST_F(OnnxFiles, ExternalDataIsReadFromItsOffset) {
   folder.write("model/data/w.bin", raw_bytes(tensor<float>({1, 2, 3, 4}, {4})));
   const io::Model model = load(external({{"location", "data/w.bin"}, {"offset", "4"}}));
-  EXPECT_THAT(model({}).at("y").to_vector<float>(), ElementsAre(-2, -3));
+  EXPECT_THAT(model({}).at("y").to_vector<float>(), ElementsAreArray({-2, -3}));
 }
 
 TEST_F(OnnxFiles, ExternalDataMustHaveItsChecksum) {
@@ -178,7 +178,7 @@ TEST_F(OnnxFiles, TensorsAreReadFromTypedFieldsToo) {
   constexpr std::int64_t kHalfMinusTwo = 0xC000;
   const Tensor halves = io::load_tensor(folder.write(
       "h.pb", tensor_header(kFloat16, {2}) + field(5, kHalfOne) + field(5, kHalfMinusTwo)));
-  EXPECT_THAT(doubles(halves), ElementsAre(1, -2));
+  EXPECT_THAT(doubles(halves), ElementsAreArray({1, -2}));
   const Tensor whole =
       io::load_tensor(folder.write("i.pb", tensor_header(kInt64, {}) + field(7, -5)));
   EXPECT_EQ(whole.item<std::int64_t>(), -5);

@@ -8,7 +8,7 @@
 namespace topos::test::onnx {
 namespace {
 
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 enum AttributeType : std::uint8_t { kIntAttribute = 2, kGraphAttribute = 5 };
@@ -48,7 +48,7 @@ std::string calling(const std::string& nodes, const std::string& functions) {
   return model_message(input("x", {2}) + nodes + output("y")) + functions;
 }
 
-class OnnxFunctionsOnDevices : public OnnxDeviceTest {};
+using OnnxFunctionsOnDevices = OnnxDeviceTest;
 
 TEST_P(OnnxFunctionsOnDevices, NestAndKeepTheirNamesApart) {
   // Every scope has its own x, t and y.
@@ -60,7 +60,7 @@ TEST_P(OnnxFunctionsOnDevices, NestAndKeepTheirNamesApart) {
       call("Fourth", {"x"}, {"t"}) + call("Square", {"x"}, {"u"}) + node("Sub", {"t", "u"}, {"y"}),
       functions));
   EXPECT_THAT(model({{"x", tensor<float>({2, 3}, {2})}}).at("y").to_vector<float>(),
-              ElementsAre(12, 72));
+              ElementsAreArray({12, 72}));
 }
 
 TOPOS_ON_SETUPS(OnnxFunctionsOnDevices, all_setups());
@@ -95,21 +95,25 @@ TEST_F(OnnxFunctions, AnAttributeIsTheCallersOrTheDefaultOrAbsent) {
            function("Outer", {"a"}, {"b"}, {call("Sums", {"a"}, {"b"}, reference("back", "way"))},
                     takes("way"));
   };
-  EXPECT_THAT(result(call("Outer", {"x"}, {"y"}), sums(takes("back"))), ElementsAre(2, 5));
-  EXPECT_THAT(result(call("Outer", {"x"}, {"y"}), sums(takes("back", 1))), ElementsAre(5, 3));
+  EXPECT_THAT(result(call("Outer", {"x"}, {"y"}), sums(takes("back"))), ElementsAreArray({2, 5}));
+  EXPECT_THAT(result(call("Outer", {"x"}, {"y"}), sums(takes("back", 1))),
+              ElementsAreArray({5, 3}));
   EXPECT_THAT(result(call("Outer", {"x"}, {"y"}, attribute("way", 1)), sums(takes("back"))),
-              ElementsAre(5, 3));
+              ElementsAreArray({5, 3}));
   EXPECT_THAT(result(call("Outer", {"x"}, {"y"}, attribute("way", 0)), sums(takes("back", 1))),
-              ElementsAre(2, 5));
+              ElementsAreArray({2, 5}));
 }
 
 TEST_F(OnnxFunctions, InputsAndOutputsMayBeLeftOutOrPassedThrough) {
   const std::string clip = function("Cap", {"a", "low", "high"}, {"b", "a"},
                                     {node("Clip", {"a", "low", "high"}, {"b"})});
   const std::string bound = initializer("bound", scalar(2.5F));
-  EXPECT_THAT(result(bound + call("Cap", {"x", "bound"}, {"y"}), clip), ElementsAre(2.5, 3));
-  EXPECT_THAT(result(bound + call("Cap", {"x", "", "bound"}, {"y"}), clip), ElementsAre(2, 2.5));
-  EXPECT_THAT(result(bound + call("Cap", {"x", "bound"}, {"", "y"}), clip), ElementsAre(2, 3));
+  EXPECT_THAT(result(bound + call("Cap", {"x", "bound"}, {"y"}), clip),
+              ElementsAreArray<double>({2.5, 3}));
+  EXPECT_THAT(result(bound + call("Cap", {"x", "", "bound"}, {"y"}), clip),
+              ElementsAreArray<double>({2, 2.5}));
+  EXPECT_THAT(result(bound + call("Cap", {"x", "bound"}, {"", "y"}), clip),
+              ElementsAreArray({2, 3}));
 }
 
 TEST_F(OnnxFunctions, FollowTheirOwnOpsets) {
@@ -118,7 +122,7 @@ TEST_F(OnnxFunctions, FollowTheirOwnOpsets) {
     return function("Total", {"a"}, {"b"},
                     {node("ReduceSum", {"a"}, {"b"}, list_attribute("axes", {0}))}, imports(opset));
   };
-  EXPECT_THAT(result(call("Total", {"x"}, {"y"}), total(11)), ElementsAre(5));
+  EXPECT_THAT(result(call("Total", {"x"}, {"y"}), total(11)), ElementsAreArray({5}));
   EXPECT_THAT(refusal(call("Total", {"x"}, {"y"}), total(13)),
               HasSubstr(R"(node 0 ("Total"): the function "Total": node 0 (ReduceSum): the )"
                         R"(attribute "axes" is not supported at opset 13)"));
@@ -129,8 +133,8 @@ TEST_F(OnnxFunctions, AnOverloadIsChosenByItsName) {
   const std::string both =
       function("F", {"a"}, {"b"}, {node("Neg", {"a"}, {"b"})}) +
       function("F", {"a"}, {"b"}, {node("Add", {"a", "a"}, {"b"})}, field(13, "twice"));
-  EXPECT_THAT(result(call("F", {"x"}, {"y"}), both), ElementsAre(-2, -3));
-  EXPECT_THAT(result(call("F", {"x"}, {"y"}, field(8, "twice")), both), ElementsAre(4, 6));
+  EXPECT_THAT(result(call("F", {"x"}, {"y"}), both), ElementsAreArray({-2, -3}));
+  EXPECT_THAT(result(call("F", {"x"}, {"y"}, field(8, "twice")), both), ElementsAreArray({4, 6}));
   EXPECT_THAT(refusal(call("F", {"x"}, {"y"}, field(8, "other")), both),
               HasSubstr(R"(not supported: "own.F")"));
 }
@@ -144,7 +148,7 @@ TEST_F(OnnxFunctions, HaveBodiesAndAreCalledFromBodies) {
   const std::string twice =
       call("Scale", {"x", "x"}, {"t"}) + call("Scale", {"t", "t"}, {"r"}) + output("r");
   EXPECT_THAT(result(one + truth + node("If", {"yes"}, {"y"}, branches(twice)), scale),
-              ElementsAre(200, 300));
+              ElementsAreArray({200, 300}));
 }
 
 TEST_F(OnnxFunctions, AGraphThatIsPassedReadsItsCallersNames) {
@@ -158,12 +162,12 @@ TEST_F(OnnxFunctions, AGraphThatIsPassedReadsItsCallersNames) {
     return call("Run", {}, {name}, graph_attribute("work", nodes));
   };
   const std::string inner = running(node("Neg", {"x"}, {"n"}) + output("n"), "r");
-  EXPECT_THAT(result(running(inner + output("r"), "y"), run), ElementsAre(-2, -3));
+  EXPECT_THAT(result(running(inner + output("r"), "y"), run), ElementsAreArray({-2, -3}));
 }
 
 TEST_F(OnnxFunctions, OnlyThoseThatAreCalledNeedSupportedOperators) {
   const std::string odd = function("Odd", {"a"}, {"b"}, {node("Det", {"a"}, {"b"})});
-  EXPECT_THAT(result(node("Neg", {"x"}, {"y"}), odd), ElementsAre(-2, -3));
+  EXPECT_THAT(result(node("Neg", {"x"}, {"y"}), odd), ElementsAreArray({-2, -3}));
   EXPECT_THAT(refusal(call("Odd", {"x"}, {"y"}), odd), HasSubstr(R"(not supported: "Det")"));
 }
 
@@ -198,7 +202,7 @@ TEST_F(OnnxFunctions, RecursionAndVastExpansionsAreRefused) {
     return functions;
   };
   const std::string top = call("0", {"x"}, {"y"});
-  EXPECT_THAT(result(top, tower(5, 1)), ElementsAre(2, 3));
+  EXPECT_THAT(result(top, tower(5, 1)), ElementsAreArray({2, 3}));
   EXPECT_THAT(refusal(top, tower(40, 1)), HasSubstr("expand to more than"));
   EXPECT_THAT(refusal(top, tower(12, 1 << 18)), HasSubstr("expand to more than"));
   EXPECT_THAT(refusal(top, tower(70, 1)), HasSubstr("nest more than 64 deep"));

@@ -10,7 +10,7 @@ namespace topos::test::onnx {
 namespace {
 
 using testing::Each;
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 class OnnxModels : public OnnxTest {
@@ -87,7 +87,7 @@ TEST_F(OnnxModels, GeneratedIntegersAreValidIndices) {
       load(input("ids", {200}, kInt64) + initializer("table", floats({0, 1, 2, 3, 4})) +
            node("Gather", {"table", "ids"}, {"y"}) + output("y"));
   const std::vector<double> picked = doubles(model(model.generate_inputs({})).at("y"));
-  EXPECT_THAT(std::set(picked.begin(), picked.end()), ElementsAre(0, 1, 2, 3, 4));
+  EXPECT_THAT(std::set(picked.begin(), picked.end()), ElementsAreArray({0, 1, 2, 3, 4}));
 }
 
 TEST_F(OnnxModels, ACoordinateOutOfRangeIsAnErrorEvenIfItsOffsetExists) {
@@ -128,9 +128,9 @@ TEST_F(OnnxModels, AnAveragePoolCountsItsPadsButNotItsOverhang) {
   const std::string pool = list_attribute("kernel_shape", {2}) + list_attribute("strides", {2}) +
                            attribute("ceil_mode", 1) + attribute("count_include_pad", 1);
   EXPECT_THAT(doubles(apply("AveragePool", x, {}, pool + list_attribute("pads", {0, 0}))),
-              ElementsAre(3, 6));
+              ElementsAreArray({3, 6}));
   EXPECT_THAT(doubles(apply("AveragePool", x, {}, pool + list_attribute("pads", {0, 1}))),
-              ElementsAre(3, 3));
+              ElementsAreArray({3, 3}));
   EXPECT_THAT(thrown([&] { apply("AveragePool", x, {}, pool); }), HasSubstr("without pads"));
 }
 
@@ -143,7 +143,7 @@ TEST_F(OnnxModels, WeightsThatAreMostlyZerosAreSparseOnlyUnderFast) {
   for (const Numerics numerics : {Numerics::exact, Numerics::fast}) {
     const NumericsScope scope(numerics);
     const std::int64_t before = counters("cpu").executed_edges;
-    EXPECT_THAT(doubles(model(inputs).at("y")), ElementsAre(8, 0, 3));
+    EXPECT_THAT(doubles(model(inputs).at("y")), ElementsAreArray({8, 0, 3}));
     EXPECT_EQ(counters("cpu").executed_edges - before, numerics == Numerics::fast ? 2 : 0);
   }
 }
@@ -157,12 +157,12 @@ TEST_F(OnnxModels, SoftmaxFollowsTheModelsOpset) {
 TEST_F(OnnxModels, PadWrapsReflectsRepeatedlyAndRemoves) {
   const Tensor x = floats({1, 2, 3});
   EXPECT_THAT(doubles(apply("Pad", x, {integers({4, 1})}, attribute("mode", "wrap"))),
-              ElementsAre(3, 1, 2, 3, 1, 2, 3, 1));
+              ElementsAreArray({3, 1, 2, 3, 1, 2, 3, 1}));
   EXPECT_THAT(doubles(apply("Pad", x, {integers({3, 3})}, attribute("mode", "reflect"))),
-              ElementsAre(2, 3, 2, 1, 2, 3, 2, 1, 2));
-  EXPECT_THAT(doubles(apply("Pad", x, {integers({-1, 2})})), ElementsAre(2, 3, 0, 0));
-  EXPECT_THAT(doubles(apply("Pad", x, {integers({-4, 3})})), ElementsAre(0, 0));
-  EXPECT_THAT(doubles(apply("Pad", x, {integers({3, -5})})), ElementsAre(0));
+              ElementsAreArray({2, 3, 2, 1, 2, 3, 2, 1, 2}));
+  EXPECT_THAT(doubles(apply("Pad", x, {integers({-1, 2})})), ElementsAreArray({2, 3, 0, 0}));
+  EXPECT_THAT(doubles(apply("Pad", x, {integers({-4, 3})})), ElementsAreArray({0, 0}));
+  EXPECT_THAT(doubles(apply("Pad", x, {integers({3, -5})})), ElementsAreArray({0}));
 }
 
 TEST_F(OnnxModels, SliceTakesTheExtremesThatExportersWrite) {
@@ -171,8 +171,8 @@ TEST_F(OnnxModels, SliceTakesTheExtremesThatExportersWrite) {
   const auto backwards = [&](std::int64_t step) {
     return doubles(apply("Slice", x, {integers({-1}), integers({kLowest}), {}, integers({step})}));
   };
-  EXPECT_THAT(backwards(-1), ElementsAre(3, 2, 1));
-  EXPECT_THAT(backwards(kLowest), ElementsAre(3));
+  EXPECT_THAT(backwards(-1), ElementsAreArray({3, 2, 1}));
+  EXPECT_THAT(backwards(kLowest), ElementsAreArray({3}));
 }
 
 TEST_F(OnnxModels, ComposedFunctionsStayAccurateNearZeroAndNearOverflow) {

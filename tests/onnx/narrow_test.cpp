@@ -10,7 +10,7 @@
 namespace topos::test::onnx {
 namespace {
 
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 class OnnxNarrowTypes : public OnnxTest {
@@ -35,11 +35,11 @@ class OnnxNarrowTypes : public OnnxTest {
 
 TEST_F(OnnxNarrowTypes, PackedElementsAreReadFromBytesAndFromNumbers) {
   EXPECT_THAT(read(kInt4, 3, field(9, "\x87\x0F")).to_vector<std::int8_t>(),
-              ElementsAre(7, -8, -1));
+              ElementsAreArray({7, -8, -1}));
   EXPECT_THAT(read(kUint2, 5, field(5, 0xE4) + field(5, 2)).to_vector<std::uint8_t>(),
-              ElementsAre(0, 1, 2, 3, 2));
+              ElementsAreArray({0, 1, 2, 3, 2}));
   EXPECT_THAT(read(kInt16, 2, field(5, -32768) + field(5, 300)).to_vector<std::int32_t>(),
-              ElementsAre(-32768, 300));
+              ElementsAreArray({-32768, 300}));
   expect_bits(read(kFloat8E4M3, 4, field(9, "\x01\x7E\x7F\x80")), {0x1p-9, 448, NAN, -0.0});
   expect_bits(read(kFloat8E4M3NoNegativeZero, 3, field(9, "\x01\xFF\x80")), {0x1p-10, -240, NAN});
   expect_bits(read(kFloat8E5M2, 3, field(9, "\x7B\xFC\x7D")), {57344, -INFINITY, NAN});
@@ -57,7 +57,7 @@ TEST_F(OnnxNarrowTypes, FloatsRoundToEvenAndOverflowAsTheNodeAsks) {
   expect_bits(cast_to(kFloat8E4M3NoNegativeZero, {-1e-9, 1e9, INFINITY}), {0, 240, 240});
   expect_bits(cast_to(kFloat8E4M3NoNegativeZero, {1e9, INFINITY}, "", 23), {240, NAN});
   expect_bits(cast_to(kFloat4, {0.25, 0.75, 5, -7, NAN}), {0, 1, 4, -6, 6});
-  EXPECT_THAT(doubles(cast_to(kInt4, {-8.9, 7.9, 8, NAN})), ElementsAre(-8, 7, 0, 0));
+  EXPECT_THAT(doubles(cast_to(kInt4, {-8.9, 7.9, 8, NAN})), ElementsAreArray({-8, 7, 0, 0}));
 }
 
 TEST_F(OnnxNarrowTypes, IntegersWrapAfterEachOperatorAndInputsMustFit) {
@@ -66,7 +66,7 @@ TEST_F(OnnxNarrowTypes, IntegersWrapAfterEachOperatorAndInputsMustFit) {
   const auto run = [&](std::int32_t first) {
     return doubles(model({{"x", tensor<std::int32_t>({first, -20'000}, {2})}}).at("y"));
   };
-  EXPECT_THAT(run(20'000), ElementsAre(20'000, 25'536));
+  EXPECT_THAT(run(20'000), ElementsAreArray({20'000, 25'536}));
   EXPECT_THAT(thrown<RequireError>([&] { run(32'768); }),
               HasSubstr(R"(the input "x" has an element that is not a value of int16)"));
 }

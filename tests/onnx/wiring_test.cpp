@@ -28,12 +28,12 @@ std::string branching_graph(const Names& nodes) {
                          input("x", {2}) + initializer("zero", scalar(0.F)) + output("y"));
 }
 
-class OnnxWiringOnDevices : public OnnxDeviceTest {};
+using OnnxWiringOnDevices = OnnxDeviceTest;
 
 TEST_P(OnnxWiringOnDevices, NodesRunAfterWhatTheyAndTheirBodiesRead) {
   const io::Model model = load(model_message(branching_graph(branching_nodes())));
   EXPECT_THAT(model({{"x", tensor<float>({2, 3}, {2})}}).at("y").to_vector<float>(),
-              testing::ElementsAre(-6, -12));
+              testing::ElementsAreArray({-6, -12}));
 }
 
 TEST_P(OnnxWiringOnDevices, AnInputWithNoDeclaredShapeTakesAny) {
@@ -56,7 +56,7 @@ TEST_F(OnnxWiring, EveryOrderOfTheNodesGivesOneResult) {
   do {
     const io::Model model = load(branching_graph(nodes)).to("reference");
     ASSERT_THAT(model({{"x", tensor<float>({2, 3}, {2})}}).at("y").to_vector<float>(),
-                testing::ElementsAre(-6, -12));
+                testing::ElementsAreArray({-6, -12}));
   } while (std::ranges::next_permutation(nodes).found);
 }
 

@@ -19,7 +19,7 @@
 namespace topos::test {
 namespace {
 
-class RandomPrograms : public DeviceTest {};
+using RandomPrograms = DeviceTest;
 
 TEST_P(RandomPrograms, GiveTheReferencesBits) {
   // An emulator runs the host's compiler for each kernel, and a card its own.
@@ -87,8 +87,9 @@ TEST(RandomProgramGenerator, PassesViewsAndSparseArguments) {
       note("short values", has.shape != wanted.shape);
     }
   }
-  EXPECT_THAT(seen, testing::ElementsAre("blocks", "constant view", "flipped", "gaps",
-                                         "padded pattern", "short values", "tiles", "transposed"));
+  EXPECT_THAT(seen,
+              testing::ElementsAreArray({"blocks", "constant view", "flipped", "gaps",
+                                         "padded pattern", "short values", "tiles", "transposed"}));
 }
 
 /// The program as a device whose tanh is a sine would run it.
@@ -157,7 +158,7 @@ TEST(Comparisons, NameTheElementAndTheDistance) {
   const Comparison exact = compare(row(above), row(std::nextafter(1.0F, 0.0F)));
   EXPECT_EQ(exact.first_mismatch,
             "result 1 at [1, 1] is 1.0000002; expected 0.99999994 (3 ulp apart)");
-  EXPECT_THAT(exact.first_element->position, testing::ElementsAre(1, 1));
+  EXPECT_THAT(exact.first_element->position, testing::ElementsAreArray({1, 1}));
   const float tiny = std::numeric_limits<float>::denorm_min();
   EXPECT_EQ(compare(row(-tiny), row(tiny)).first_element->ulps, 3U);
   EXPECT_EQ(compare(row(NAN), row(1)).first_element->ulps, std::nullopt);

@@ -16,6 +16,7 @@ namespace topos::test {
 namespace {
 
 using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 class ProgramFiles : public testing::Test {
@@ -134,16 +135,17 @@ TEST_F(ProgramFiles, NamesComeFromTheTrees) {
   const auto apply = [](const Affine& a, const Tensor& x) { return matmul(x, a.weight) + a.bias; };
   const io::Model model = reloaded(io::trace_model(apply, layer, ones({1, 2})));
   EXPECT_THAT(texts_of(model.inputs()),
-              ElementsAre("0.weight.values: f32[2]", "0.bias: f32[2]", "1: f32[1, 2]"));
+              ElementsAreArray({"0.weight.values: f32[2]", "0.bias: f32[2]", "1: f32[1, 2]"}));
   const io::NamedTensors results = model({{"0.weight.values", tensor<float>({5, 7}, {2})},
                                           {"0.bias", zeros({2})},
                                           {"1", tensor<float>({1, 10}, {1, 2})}});
-  EXPECT_THAT(results.at("y").to_vector<float>(), ElementsAre(70, 5));
+  EXPECT_THAT(results.at("y").to_vector<float>(), ElementsAreArray({70, 5}));
 
   const io::Model alone = reloaded(
       io::trace_model([&](const Tensor& x) { return Affine{layer.weight, x}; }, ones({3})));
-  EXPECT_THAT(texts_of(alone.inputs()), ElementsAre("x: f32[3]"));
-  EXPECT_THAT(texts_of(alone.outputs()), ElementsAre("weight.values: f32[2]", "bias: f32[3]"));
+  EXPECT_THAT(texts_of(alone.inputs()), ElementsAreArray({"x: f32[3]"}));
+  EXPECT_THAT(texts_of(alone.outputs()),
+              ElementsAreArray({"weight.values: f32[2]", "bias: f32[3]"}));
 }
 
 TEST_F(ProgramFiles, AFileNamesNoSingleDeviceAndNoProbe) {
@@ -160,7 +162,7 @@ TEST_F(ProgramFiles, AFileNamesNoSingleDeviceAndNoProbe) {
   });
   const Tensor y = model->to("reference")({{"x", ones({2})}}).at("y");
   EXPECT_EQ(y.placement(), Placement("reference"));
-  EXPECT_THAT(y.to_vector<float>(), ElementsAre(3, 4));
+  EXPECT_THAT(y.to_vector<float>(), ElementsAreArray({3, 4}));
 }
 
 TEST_F(ProgramFiles, AProgramOnSeveralDevicesIsSavedAsOneForAny) {
@@ -172,7 +174,7 @@ TEST_F(ProgramFiles, AProgramOnSeveralDevicesIsSavedAsOneForAny) {
   const Tensor x = tensor<float>({1, 0, 1, 10}, {2, 2}).to(Placement::split(devices, 0));
   const io::Model model = reloaded(io::trace_model(function, x), {.keeps_inputs = true});
   const Tensor y = model.to("reference")(model.generate_inputs({})).at("y");
-  EXPECT_THAT(y.to_vector<float>(), ElementsAre(1, 2, 31, 42));
+  EXPECT_THAT(y.to_vector<float>(), ElementsAreArray({1, 2, 31, 42}));
 }
 
 TEST_F(ProgramFiles, ViewsAndBlockedTensorsKeepTheirElements) {
@@ -184,7 +186,7 @@ TEST_F(ProgramFiles, ViewsAndBlockedTensorsKeepTheirElements) {
   const Tensor repeated = broadcast_to(slice(slice(whole, 0, 0, 1), 1, 1, 3), {3, 2});
   const io::Model model = reloaded(io::trace_model(function, repeated), {.keeps_inputs = true});
   EXPECT_THAT(model(model.generate_inputs({})).at("y").to_vector<float>(),
-              ElementsAre(33, 67, 24, 58, 15, 49));
+              ElementsAreArray({33, 67, 24, 58, 15, 49}));
 
   // A view of a symbolic tensor has a form to trace, and no elements to keep.
   EXPECT_FALSE(io::keeps_inputs(io::trace_model(function, transpose(symbolic({2, 3})))));
@@ -197,7 +199,7 @@ TEST_F(ProgramFiles, BlockCsrStaysInBlocks) {
   const io::Model model =
       reloaded(io::trace_model([&](const Tensor& in) { return matmul(matrix, in); }, x));
   EXPECT_THAT(model.plan({{"x", x}}).text, HasSubstr("csr[4, 4; 8 in 2 x 2]"));
-  EXPECT_THAT(model({{"x", x}}).at("y").to_vector<float>(), ElementsAre(2100, 4300, 65, 87));
+  EXPECT_THAT(model({{"x", x}}).at("y").to_vector<float>(), ElementsAreArray({2100, 4300, 65, 87}));
 }
 
 TEST_F(ProgramFiles, ABallIsKnownToNoMoreDigitsThanItsRingHasOrItsCallerSays) {
@@ -206,7 +208,7 @@ TEST_F(ProgramFiles, ABallIsKnownToNoMoreDigitsThanItsRingHasOrItsCallerSays) {
   const io::NamedTensors given = model(
       {{"limbs", full({3, 1}, -4, DType::i64)}, {"precision", tensor<int>({-5, 2, 1000}, {3})}});
   EXPECT_THAT(doubles(given.at("limbs")), ElementsAre(0, 25 - 4, 125 - 4));
-  EXPECT_THAT(doubles(given.at("precision")), ElementsAre(0, 2, 3));
+  EXPECT_THAT(doubles(given.at("precision")), ElementsAreArray({0, 2, 3}));
 }
 
 TEST_F(ProgramFiles, APadicProgramTakesAndGivesLimbs) {
@@ -218,7 +220,7 @@ TEST_F(ProgramFiles, APadicProgramTakesAndGivesLimbs) {
   const auto function = [&](const PadicTensor& x) { return matmul(x, inverse(weights)); };
   const io::Model model = reloaded(io::trace_model(function, row(0, 0)));
   EXPECT_THAT(texts_of(model.inputs()),
-              ElementsAre("limbs: i64[2, " + std::to_string(ring.limbs()) + "]"));
+              ElementsAreArray({"limbs: i64[2, " + std::to_string(ring.limbs()) + "]"}));
   const Tensor limbs = model({{"limbs", row(6, 5).limbs()}}).at("limbs");
   EXPECT_EQ(padic_from_limbs(limbs, ring).item(), PadicScalar(6 / 3 - 5, ring));
 
@@ -236,7 +238,7 @@ TEST_F(ProgramFiles, AGluedSectionKeepsItsCheck) {
   const auto glued = [&](float overlap) {
     return model({{"x", tensor<float>({1, 2, overlap, 3}, {2, 2})}}).at("y").to_vector<float>();
   };
-  EXPECT_THAT(glued(2), ElementsAre(1, 2, 3));
+  EXPECT_THAT(glued(2), ElementsAreArray({1, 2, 3}));
   EXPECT_THAT(thrown<RequireError>([&] { glued(7); }), HasSubstr("glue"));
 }
 
@@ -262,7 +264,7 @@ TEST_F(ProgramFiles, ASaveThatFailsLeavesTheOldFile) {
   EXPECT_THAT(thrown([&] { io::save_model(scratch / "a.npy", unnameable); }),
               HasSubstr("expected the extension .topos"));
   EXPECT_EQ(scratch.read("program.topos"), old);
-  EXPECT_THAT(scratch.names(), ElementsAre("program.topos"));
+  EXPECT_THAT(scratch.names(), ElementsAreArray({"program.topos"}));
 }
 
 }  // namespace

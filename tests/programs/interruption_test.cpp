@@ -24,7 +24,7 @@
 namespace topos::test {
 namespace {
 
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 
 class Interruption : public testing::Test {
  protected:
@@ -81,7 +81,7 @@ class Interruption : public testing::Test {
   }
 
   void expect_only(const std::string& text) const {
-    EXPECT_THAT(scratch.names(), ElementsAre("saved"));
+    EXPECT_THAT(scratch.names(), ElementsAreArray({"saved"}));
     EXPECT_EQ(scratch.read("saved"), text);
   }
 

@@ -164,7 +164,7 @@ TEST_F(BadProgramFiles, AnIndexThatNothingBoundsIsClamped) {
   io::NamedTensors inputs = model.generate_inputs({});
   inputs["a"] = reshape(iota(6, DType::f32) + 10, {2, 3});
   inputs["b"] = tensor<std::int64_t>({1LL << 40, -7}, {2});
-  EXPECT_THAT(model(inputs).at("y").to_vector<float>(), testing::ElementsAre(15, 10));
+  EXPECT_THAT(model(inputs).at("y").to_vector<float>(), testing::ElementsAreArray({15, 10}));
 }
 
 // Under the sanitizers, this also finds whatever a backend would have read out of bounds.

@@ -10,7 +10,7 @@
 namespace topos::test {
 namespace {
 
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 
 class ReleasedFiles : public testing::Test {
  protected:
@@ -44,13 +44,13 @@ TEST_F(ReleasedFiles, ACheckpointOfPlainAndBlockCsr) {
   const std::vector like{csr<float>({0, 0, 0}, {}, {}, {2, 3}),
                          block_csr({{0, 0, 1}, {0}, zeros({1, 2, 2})}, {4, 4})};
   const std::vector tree = loaded("sparse", like);
-  EXPECT_THAT(tree[0].offsets(), ElementsAre(0, 2, 3));
-  EXPECT_THAT(tree[0].columns(), ElementsAre(2, 0, 1));
-  EXPECT_THAT(doubles(tree[0].values()), ElementsAre(1, 2, 3));
+  EXPECT_THAT(tree[0].offsets(), ElementsAreArray({0, 2, 3}));
+  EXPECT_THAT(tree[0].columns(), ElementsAreArray({2, 0, 1}));
+  EXPECT_THAT(doubles(tree[0].values()), ElementsAreArray({1, 2, 3}));
   const BlockArrays blocks = block_arrays(tree[1]);
-  EXPECT_THAT(blocks.offsets, ElementsAre(0, 1, 1));
-  EXPECT_THAT(blocks.columns, ElementsAre(1));
-  EXPECT_THAT(doubles(blocks.blocks), ElementsAre(4, 5, 6, 7));
+  EXPECT_THAT(blocks.offsets, ElementsAreArray({0, 1, 1}));
+  EXPECT_THAT(blocks.columns, ElementsAreArray({1}));
+  EXPECT_THAT(doubles(blocks.blocks), ElementsAreArray({4, 5, 6, 7}));
 }
 
 // The layer (1, 2; 3) took one step with the gradient (4, -8; 2). Adam had the rate 1/4 and the
@@ -62,13 +62,13 @@ TEST_F(ReleasedFiles, ACheckpointOfOptimisersAndNarrowStatistics) {
         loaded("training", std::tuple{blank, nn::Adam::init(blank), nn::Sgd::init(blank),
                                       nn::BatchNorm::make(1, DType::f16),
                                       nn::RunningStatistics{zeros({1}, kept), zeros({1}, kept)}});
-    EXPECT_THAT(numbers(layer), ElementsAre(0.75, 2.25, 2.75));
-    EXPECT_THAT(numbers(adam.mean), ElementsAre(2, -4, 1));
-    EXPECT_THAT(numbers(adam.square), ElementsAre(4, 16, 1));
-    EXPECT_THAT(numbers(sgd.velocity), ElementsAre(4, -8, 2));
-    EXPECT_THAT(doubles(stack({adam.step, sgd.step})), ElementsAre(1, 1));
-    EXPECT_THAT(doubles(stack({norm.scale, norm.shift})), ElementsAre(1, 0));
-    EXPECT_THAT(doubles(stack({running.mean, running.variance})), ElementsAre(1.5, 4.5));
+    EXPECT_THAT(numbers(layer), ElementsAreArray({0.75, 2.25, 2.75}));
+    EXPECT_THAT(numbers(adam.mean), ElementsAreArray({2, -4, 1}));
+    EXPECT_THAT(numbers(adam.square), ElementsAreArray({4, 16, 1}));
+    EXPECT_THAT(numbers(sgd.velocity), ElementsAreArray({4, -8, 2}));
+    EXPECT_THAT(doubles(stack({adam.step, sgd.step})), ElementsAreArray({1, 1}));
+    EXPECT_THAT(doubles(stack({norm.scale, norm.shift})), ElementsAreArray({1, 0}));
+    EXPECT_THAT(doubles(stack({running.mean, running.variance})), ElementsAreArray({1.5, 4.5}));
     EXPECT_EQ(running.variance.dtype(), kept);
   }
 }
@@ -78,18 +78,18 @@ TEST_F(ReleasedFiles, ACheckpointOfPadicNumbersAndASection) {
   const auto [exact, rough, section] =
       loaded("domains",
              std::tuple{blank, ball(blank, 0), restrict(zeros({3}), Cover({3}, {{0, 1}, {1, 2}}))});
-  EXPECT_THAT(doubles(exact.limbs()), ElementsAre(7, 124));
-  EXPECT_THAT(doubles(rough.limbs()), ElementsAre(2, 4));
-  EXPECT_THAT(doubles(precision(rough)), ElementsAre(1, 1));
-  EXPECT_THAT(doubles(section.stacked()), ElementsAre(10, 20, 20, 30));
+  EXPECT_THAT(doubles(exact.limbs()), ElementsAreArray({7, 124}));
+  EXPECT_THAT(doubles(rough.limbs()), ElementsAreArray({2, 4}));
+  EXPECT_THAT(doubles(precision(rough)), ElementsAreArray({1, 1}));
+  EXPECT_THAT(doubles(section.stacked()), ElementsAreArray({10, 20, 20, 30}));
 }
 
 // relu(x [[2, 0, 1], [0, 3, 0]] - (1, 1, 3)), with a sparse matrix.
 TEST_F(ReleasedFiles, AProgramWithItsInputs) {
   const io::Model model = io::load_model(released_file(scratch, "program.topos"));
   const io::NamedTensors inputs = model.generate_inputs({});
-  EXPECT_THAT(doubles(inputs.at("x")), ElementsAre(2, 5));
-  EXPECT_THAT(doubles(model(inputs).at("y")), ElementsAre(3, 14, 0));
+  EXPECT_THAT(doubles(inputs.at("x")), ElementsAreArray({2, 5}));
+  EXPECT_THAT(doubles(model(inputs).at("y")), ElementsAreArray({3, 14, 0}));
 }
 
 TEST_F(ReleasedFiles, ANetworkAndItsSavedResults) {
@@ -99,7 +99,7 @@ TEST_F(ReleasedFiles, ANetworkAndItsSavedResults) {
   for (const Tensor& y :
        {model({{"x", x}}).at("y"), io::load_tensor(released_file(scratch, "results.npy")),
         io::load_tensor(released_file(scratch, "results.safetensors"))}) {
-    EXPECT_THAT(doubles(y), ElementsAre(0, 0, 2, 10, 0, 0));
+    EXPECT_THAT(doubles(y), ElementsAreArray({0, 0, 2, 10, 0, 0}));
   }
 }
 

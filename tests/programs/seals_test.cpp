@@ -12,6 +12,7 @@ namespace topos::test {
 namespace {
 
 using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 using testing::StartsWith;
 
@@ -58,7 +59,7 @@ TEST_F(Seal, ACheckpointWithAnyByteChangedIsRefused) {
 
 TEST_F(Seal, ADamagedCheckpointIsRefusedAsPlainTensorsToo) {
   io::save_checkpoint(file, tensor<float>({1, 7}, {2}));
-  EXPECT_THAT(doubles(io::load_tensor(file)), ElementsAre(1, 7));
+  EXPECT_THAT(doubles(io::load_tensor(file)), ElementsAreArray({1, 7}));
   std::string bytes = scratch.read("a.safetensors");
   ++bytes.back();
   const std::string damaged = scratch.write("b.safetensors", bytes);
@@ -122,7 +123,7 @@ TEST_F(Seal, NarrowFloatsAreWidenedAndNothingIsNarrowed) {
   }
 }
 
-class SealOnDevice : public DeviceTest {};
+using SealOnDevice = DeviceTest;
 
 TEST_P(SealOnDevice, IsTheHostsByteForByte) {
   const Scratch scratch;

@@ -78,10 +78,9 @@ TEST(Verifier, NamesThePassTheEquationAndTheFault) {
   for (const auto& [rewrite, cause] : cases) {
     Program program = sound_program();
     rewrite(program);
-    EXPECT_THAT(
-        [&] { verify_after("planted", program); },
-        testing::ThrowsMessage<std::logic_error>(AllOf(
-            testing::StartsWith("planted made a malformed program: "), testing::HasSubstr(cause))));
+    EXPECT_THAT(thrown<std::logic_error>([&] { verify_after("planted", program); }),
+                AllOf(testing::StartsWith("planted made a malformed program: "),
+                      testing::HasSubstr(cause)));
   }
 }
 
@@ -108,9 +107,9 @@ TEST(Verifier, CatchesADerivativeRuleThatRecordsAMalformedEquation) {
   };
   const auto function = [&](const Tensor& x) { return sum(detail::bind(faulty, {}, {x})); };
   const detail::Verifying verifying;
-  EXPECT_THAT([&] { grad(function)(ones({3})); },
-              testing::ThrowsMessage<std::logic_error>(testing::HasSubstr(
-                  "multiply of (f32[], f32[3]): expected operands of one dtype and shape")));
+  EXPECT_THAT(
+      thrown<std::logic_error>([&] { grad(function)(ones({3})); }),
+      testing::HasSubstr("multiply of (f32[], f32[3]): expected operands of one dtype and shape"));
 }
 
 }  // namespace

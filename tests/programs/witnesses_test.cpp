@@ -16,7 +16,7 @@
 namespace topos::test {
 namespace {
 
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 class SilentResults : public DeviceTest {
@@ -79,7 +79,7 @@ TEST(Witnesses, AreWhereTheValuesDiedAndNotABiasAfterThat) {
   const std::vector found = results_on("reference", Numerics::exact,
                                        find_witnesses(closed, arguments).value().closed, arguments);
   ASSERT_EQ(found.size(), 1U);
-  EXPECT_THAT(doubles(found[0]), ElementsAre(-0.75, -0.625));
+  EXPECT_THAT(doubles(found[0]), ElementsAreArray({-0.75, -0.625}));
 }
 
 }  // namespace

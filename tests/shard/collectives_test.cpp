@@ -5,7 +5,7 @@
 namespace topos::test::shard {
 namespace {
 
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::IsEmpty;
 using testing::UnorderedElementsAre;
 
@@ -27,12 +27,12 @@ TEST(Collectives, AColumnThenRowSplitNetworkSumsOnce) {
       whole[0].to(Placement::replicated(devices)), whole[1].to(Placement::split(devices, 1)),
       whole[2].to(Placement::split(devices, 0)), whole[3].to(Placement::split(devices, 0))};
   const auto forward = jit(two_layers);
-  EXPECT_THAT(collectives(forward.plan(x)), ElementsAre("all-reduce f32[1, 6, 3]"));
+  EXPECT_THAT(collectives(forward.plan(x)), ElementsAreArray({"all-reduce f32[1, 6, 3]"}));
   expect_close({forward(x)}, {forward(on_reference(whole))}, 1e-5);
 
   const auto backward = jit(two_layer_gradients);
   EXPECT_THAT(collectives(backward.plan(x)),
-              ElementsAre("all-reduce f32[1, 6, 3]", "all-reduce f32[1, 6, 5]"));
+              ElementsAreArray({"all-reduce f32[1, 6, 3]", "all-reduce f32[1, 6, 5]"}));
   expect_close(backward(x), backward(on_reference(whole)), 1e-5);
 }
 
@@ -65,14 +65,16 @@ TEST(Collectives, EachMoveHasItsName) {
   const auto moving = [](const Tensor& x, const Placement& to) {
     return collectives(jit([&](const Tensor& y) { return y.to(to); }).plan(x));
   };
-  EXPECT_THAT(moving(rows, Placement::replicated(devices)), ElementsAre("all-gather f32[4, 6]"));
-  EXPECT_THAT(moving(rows, Placement::split(devices, 1)), ElementsAre("all-to-all f32[4, 6]"));
-  EXPECT_THAT(moving(rows, "cpu:1"), ElementsAre("copy f32[4, 6]"));
+  EXPECT_THAT(moving(rows, Placement::replicated(devices)),
+              ElementsAreArray({"all-gather f32[4, 6]"}));
+  EXPECT_THAT(moving(rows, Placement::split(devices, 1)),
+              ElementsAreArray({"all-to-all f32[4, 6]"}));
+  EXPECT_THAT(moving(rows, "cpu:1"), ElementsAreArray({"copy f32[4, 6]"}));
   EXPECT_THAT(moving(rows.to(Placement::replicated(devices)), rows.placement()), IsEmpty());
 
   const auto scattered =
       jit([&](const Tensor& y) { return sum(y, {0}).to(Placement::split(devices, 0)); });
-  EXPECT_THAT(collectives(scattered.plan(rows)), ElementsAre("reduce-scatter f32[6]"));
+  EXPECT_THAT(collectives(scattered.plan(rows)), ElementsAreArray({"reduce-scatter f32[6]"}));
   EXPECT_THAT(scattered(rows).to_vector<float>(), testing::Each(4));
 }
 
@@ -83,7 +85,8 @@ TEST(Collectives, ALoopExchangesOnlyIfItsBodyDoes) {
     return collectives(jit([&](const Tensor& y) { return scan(body, y, iota(9)).first; }).plan(x));
   };
   EXPECT_THAT(looping([](const Tensor& y) { return sin(y); }), IsEmpty());
-  EXPECT_THAT(looping([](const Tensor& y) { return y / sum(y); }), ElementsAre("all-reduce f32[]"));
+  EXPECT_THAT(looping([](const Tensor& y) { return y / sum(y); }),
+              ElementsAreArray({"all-reduce f32[]"}));
 }
 
 // Large sums take two rounds, and small ones one.

@@ -27,7 +27,7 @@ TEST(SplitKinds, AMatrixIsBuiltFromPlacedArrays) {
   EXPECT_THAT(
       matmul(matrix.to(Placement::split(cpus(2), 0, {0, 2, 3})), tensor<float>({1, 10}, {2}))
           .to_vector<float>(),
-      testing::ElementsAre(0, 0, 25));
+      testing::ElementsAreArray({0, 0, 25}));
 }
 
 TEST(SplitKinds, APadicTensorIsShardedAlongItsOwnAxes) {
@@ -64,7 +64,7 @@ TEST(SplitKinds, AFileHoldsTheWholeProgramAndNoPlacement) {
 
   const Tensor y = io::load_model(folder / "split.topos")({{"x", x.to("cpu:3")}}).at("y");
   EXPECT_EQ(y.placement(), Placement("cpu:3"));
-  EXPECT_THAT(y.to_vector<float>(), testing::ElementsAre(8, 5));
+  EXPECT_THAT(y.to_vector<float>(), testing::ElementsAreArray({8, 5}));
   EXPECT_THAT(io::to_stablehlo(model, {{"x", x}}), testing::HasSubstr("stablehlo.while"));
 }
 

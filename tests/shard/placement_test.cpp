@@ -5,8 +5,9 @@
 namespace topos::test::shard {
 namespace {
 
-using testing::AllOf;
+using testing::AllOfArray;
 using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 std::vector<std::vector<std::int64_t>> shards_of(const Tensor& x) {
@@ -53,7 +54,7 @@ TEST(Placements, ThoseWithTheSameShardsAreEqual) {
 TEST(Placements, PartsMakeATensorAgain) {
   const Placement rows = Placement::split(cpus(2), 0);
   EXPECT_THAT(from_parts({iota(2), iota(1) + 7}, {3}, rows).to_vector<std::int64_t>(),
-              ElementsAre(0, 1, 7));
+              ElementsAreArray({0, 1, 7}));
   EXPECT_EQ(thrown([&] { from_parts({iota(1), iota(2)}, {3}, rows); }),
             "from_parts: the part for cpu is i64[1]; expected i64[2]");
   EXPECT_THAT(thrown([&] { from_parts({iota(3)}, {3}, rows); }), HasSubstr("there are 1 parts"));
@@ -92,7 +93,8 @@ TEST(Placements, AreInTheKeyOfATraceAndInItsText) {
   for (const Placement& placement :
        {Placement::split(cpus(2), 0), Placement::replicated(cpus(2)),
         Placement::split(cpus(2), 0, {0, 1, 4}), Placement::split(cpus(2), 0, {0, 2, 4})}) {
-    EXPECT_THAT(doubled(iota(4).to(placement)).to_vector<std::int64_t>(), ElementsAre(0, 2, 4, 6));
+    EXPECT_THAT(doubled(iota(4).to(placement)).to_vector<std::int64_t>(),
+                ElementsAreArray({0, 2, 4, 6}));
   }
   EXPECT_EQ(traces, 3);
   EXPECT_THAT(doubled.program(iota(4).to(Placement::split(cpus(2), 0))).text,
@@ -108,8 +110,8 @@ TEST(Placements, OperandsThatDisagreeNameTheMendingCall) {
   EXPECT_THAT(thrown([&] { rows + x.to(Placement::split(cpus(2), 0, {0, 1, 4})); }),
               HasSubstr(".to(Placement::split({\"cpu\", \"cpu:1\"}, 0))"));
   EXPECT_THAT(thrown([&] { x.to("cpu") + rows; }),
-              AllOf(HasSubstr("operand 0 (f32[4, 4]) lies on cpu,"),
-                    HasSubstr(".to(Placement::split({\"cpu\", \"cpu:1\"}, 0))")));
+              AllOfArray({HasSubstr("operand 0 (f32[4, 4]) lies on cpu,"),
+                          HasSubstr(".to(Placement::split({\"cpu\", \"cpu:1\"}, 0))")}));
   const std::string gather = ".to(Placement::replicated({\"cpu\", \"cpu:1\"}))";
   EXPECT_THAT(thrown([&] { slice(rows, 0, 1, 3); }), HasSubstr(gather));
   EXPECT_THAT(thrown([&] { matmul(rows, rows); }), HasSubstr(gather));
@@ -119,10 +121,10 @@ TEST(Placements, OperandsThatDisagreeNameTheMendingCall) {
     return std::pair{total + row, row};
   };
   EXPECT_THAT(thrown([&] { scan(add, zeros({4}), rows); }),
-              AllOf(HasSubstr("scan: xs"), HasSubstr(gather)));
+              AllOfArray({HasSubstr("scan: xs"), HasSubstr(gather)}));
   const auto swap = [](const Tensor& c, const Tensor& i) { return std::pair{transpose(c), i}; };
   EXPECT_THAT(thrown([&] { scan(swap, rows, iota(2)); }),
-              AllOf(HasSubstr("the step's carry"), HasSubstr("\"cpu:1\"}, 0))")));
+              AllOfArray({HasSubstr("the step's carry"), HasSubstr("\"cpu:1\"}, 0))")}));
   EXPECT_THAT(thrown([&] {
                 x.to(Placement::cut(square(), {{0, {"data"}}})) +
                     x.to(Placement::cut(square(), {{0, {"model"}}}));

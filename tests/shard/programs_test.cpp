@@ -223,16 +223,18 @@ TEST(SplitPrograms, AnOptimiserKeepsItsStateWhereTheParametersLie) {
 TEST(SplitPrograms, AProductIsInRangeThoughThatOfEachShardIsNot) {
   const Tensor x = tensor<float>({0x3p100, 0x1p100, 0x1p-100, 0x1p-100}, {4, 1}) * ones({2});
   const Tensor sharded = x.to(Placement::cut(square(), {{0, {"data"}}, {1, {"model"}}}));
-  EXPECT_THAT(doubles(prod(sharded, {0})), testing::ElementsAre(3, 3));
+  EXPECT_THAT(doubles(prod(sharded, {0})), testing::ElementsAreArray({3, 3}));
   EXPECT_EQ(prod(sharded, {0}).placement(), sum(sharded, {0}).placement());
   const Tensor small = tensor<float>({2, 3, 4}, {3}).to(Placement::split(cpus(2), 0));
-  EXPECT_THAT(doubles(grad([](T v) { return prod(v); })(small)), testing::ElementsAre(12, 8, 6));
+  EXPECT_THAT(doubles(grad([](T v) { return prod(v); })(small)),
+              testing::ElementsAreArray({12, 8, 6}));
 }
 
 TEST(SplitPrograms, AViewOrASymbolicTensorCanBeSplit) {
   const Placement rows = Placement::split(cpus(2), 0);
   const Tensor view = transpose(reshape(iota(6), {2, 3}));
-  EXPECT_THAT(view.to(rows).to_vector<std::int64_t>(), testing::ElementsAre(0, 3, 1, 4, 2, 5));
+  EXPECT_THAT(view.to(rows).to_vector<std::int64_t>(),
+              testing::ElementsAreArray({0, 3, 1, 4, 2, 5}));
   const Tensor total = sum(transpose(symbolic({8, 4}, DType::f32).to(rows)), {0});
   EXPECT_EQ(total.placement(), rows);
   EXPECT_EQ(total.representation().id(), "symbolic");
@@ -247,7 +249,7 @@ TEST(SplitPrograms, TheGradientOfAMoveIsTheMoveBack) {
   for (const Placement& home : {Placement("cpu:5"), Placement::split(cpus(2), 0)}) {
     const Tensor slope = grad(loss)(x.to(home));
     EXPECT_EQ(slope.placement(), home);
-    EXPECT_THAT(slope.to_vector<double>(), testing::ElementsAre(2, 4, 6, 8, 10, 12));
+    EXPECT_THAT(slope.to_vector<double>(), testing::ElementsAreArray({2, 4, 6, 8, 10, 12}));
   }
 }
 
@@ -307,9 +309,9 @@ TEST(SplitPrograms, TheFirstDeviceSteersWhereCopiesDiffer) {
                             detail::Shards{{scalar(7.0).to("cpu"), scalar(30.0).to("cpu:1")}});
   const Tensor doubled =
       iterate(9, [&](T y) { return sum(y) > limit; }, [](T y) { return y * 2; }, x);
-  EXPECT_THAT(doubles(doubled), testing::ElementsAre(4, 4));
+  EXPECT_THAT(doubles(doubled), testing::ElementsAreArray({4, 4}));
   const Tensor chosen = cond(limit < 10, [&] { return x * sum(x); }, [&] { return x; });
-  EXPECT_THAT(doubles(chosen), testing::ElementsAre(2, 2));
+  EXPECT_THAT(doubles(chosen), testing::ElementsAreArray({2, 2}));
 }
 
 TEST(SplitPrograms, AProbeHearsASplitValue) {
@@ -319,7 +321,8 @@ TEST(SplitPrograms, AProbeHearsASplitValue) {
     return std::pair{carry + row, row};
   };
   probe.collect([&] { scan(step, iota(3).to(Placement::split(cpus(2), 0)), iota(2) + 5); });
-  EXPECT_THAT(probe.rows().at(0).to_vector<std::int64_t>(), testing::ElementsAre(0, 1, 2, 5, 6, 7));
+  EXPECT_THAT(probe.rows().at(0).to_vector<std::int64_t>(),
+              testing::ElementsAreArray({0, 1, 2, 5, 6, 7}));
 }
 
 TEST(SplitPrograms, ACircuitTakesASplitBatchAndNamesARecordInTheWhole) {
@@ -328,7 +331,7 @@ TEST(SplitPrograms, ACircuitTakesASplitBatchAndNamesARecordInTheWhole) {
   const LayerProgram layers = circuit.compile({circuit.affine(circuit.greater(a, 4) * -2 + 12)});
   const Placement rows = Placement::split(cpus(2), 0);
   EXPECT_THAT(layers(tensor<float>({3, 5, 9}, {3, 1}).to(rows)).to_vector<float>(),
-              testing::ElementsAre(12, 10, 10));
+              testing::ElementsAreArray({12, 10, 10}));
   EXPECT_THAT(thrown<RequireError>([&] { layers(tensor<float>({3, 5, 200}, {3, 1}).to(rows)); }),
               testing::HasSubstr("record 2"));
 }

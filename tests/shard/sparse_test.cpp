@@ -31,7 +31,7 @@ TEST(SplitSparse, ARowSplitProductHasTheBitsOfOneDeviceAndNoCollective) {
   const SparseTensor split = matrix.to(Placement::split(cpus(2), 0));
   const auto twice =
       jit([&](const Tensor& b) { return transposed_matmul(split, matmul(split, b)); });
-  EXPECT_THAT(collectives(twice.plan(x)), testing::ElementsAre("all-reduce f64[5, 3]"));
+  EXPECT_THAT(collectives(twice.plan(x)), testing::ElementsAreArray({"all-reduce f64[5, 3]"}));
   EXPECT_THAT(thrown([&] { matmul(split, x.to(Placement::split(cpus(2), 0))); }),
               testing::HasSubstr(".to(Placement::replicated("));
 }

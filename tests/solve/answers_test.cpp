@@ -63,7 +63,7 @@ std::string refusal_of(Work work) {
   return thrown<RequireError>([&] { work().to_bytes(); });
 }
 
-class SolveAnswers : public DeviceTest {};
+using SolveAnswers = DeviceTest;
 
 TEST_P(SolveAnswers, ADriftingResidualIsRestartedInDerivativesToo) {
   const SparseTensor a = tridiagonal(100, DType::f64, stencil(-1, 1, 0)).to(device());

@@ -147,7 +147,7 @@ TEST(Solve, FailuresSayWhatWentWrong) {
             "solve: what the operator gives is f64[], but b is f64[30]");
 }
 
-class Solves : public DeviceTest {};
+using Solves = DeviceTest;
 
 TEST_P(Solves, GradientsHaveTheReferencesBits) {
   Random random(5);

@@ -16,7 +16,7 @@ Tensor with_slope(const Tensor& x, const Operand& factor) {
                     [&](const Tensor&, const Tensor&, const Tensor& dt) { return dt * factor; })(x);
 }
 
-class CheckGradsOn : public DeviceTest {};
+using CheckGradsOn = DeviceTest;
 
 TEST_P(CheckGradsOn, AWrongSignFailsAtASmallSlope) {
   const Tensor x = tensor<float>({1, 2}, {2}).to(device());

@@ -10,8 +10,9 @@ namespace topos::test {
 namespace {
 
 using testing::ElementsAre;
+using testing::ElementsAreArray;
 
-class Gradients : public DeviceTest {};
+using Gradients = DeviceTest;
 
 TEST_P(Gradients, AtATieFollowTheDocumentedRule) {
   const auto slope = [](auto f, const Tensor& x) {
@@ -28,12 +29,12 @@ TEST_P(Gradients, AtATieFollowTheDocumentedRule) {
   });
   const auto [pool, most, rectified, larger, infinite, padded] = all(
       tensor<float>({1, 2, 2, 2}, {4}).to(device()), tensor<float>({-INFINITY, -INFINITY}, {2}));
-  EXPECT_THAT(pool.to_vector<float>(), ElementsAre(0, 1, 0, 0));
+  EXPECT_THAT(pool.to_vector<float>(), ElementsAreArray({0, 1, 0, 0}));
   EXPECT_THAT(most.to_vector<float>(), ElementsAre(0, 1 / 3.0F, 1 / 3.0F, 1 / 3.0F));
-  EXPECT_THAT(rectified.to_vector<float>(), ElementsAre(0, 0, 0, 0));
-  EXPECT_THAT(larger.to_vector<float>(), ElementsAre(0, 0.5, 0.5, 0.5));
-  EXPECT_THAT(infinite.to_vector<float>(), ElementsAre(1, 0));
-  EXPECT_THAT(padded.to_vector<float>(), ElementsAre(1, 1));
+  EXPECT_THAT(rectified.to_vector<float>(), ElementsAreArray({0, 0, 0, 0}));
+  EXPECT_THAT(larger.to_vector<float>(), ElementsAreArray<double>({0, 0.5, 0.5, 0.5}));
+  EXPECT_THAT(infinite.to_vector<float>(), ElementsAreArray({1, 0}));
+  EXPECT_THAT(padded.to_vector<float>(), ElementsAreArray({1, 1}));
 }
 
 TEST(PooledRelu, HasTheBitsAndGradientOfItsTwoSteps) {
@@ -42,7 +43,7 @@ TEST(PooledRelu, HasTheBitsAndGradientOfItsTwoSteps) {
   // Outside a trace the two operations cannot change places.
   EXPECT_EQ(digest({jit(pooled)(x)}), digest({pooled(x)}));
   EXPECT_THAT(grad([&](const Tensor& t) { return sum(pooled(t)); })(x).to_vector<float>(),
-              ElementsAre(0, 0, 1, 0, 0, 0, 0, 1, 0, 1));
+              ElementsAreArray({0, 0, 1, 0, 0, 0, 0, 1, 0, 1}));
 }
 
 TOPOS_ON_SETUPS(Gradients, all_setups());

@@ -9,7 +9,7 @@
 namespace topos::test {
 namespace {
 
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 
 class Donation : public DeviceTest {
  protected:
@@ -26,9 +26,9 @@ TEST_P(Donation, LendsOnlyWhatNothingElseHoldsOrStillReads) {
     return std::array{first, b * 2 + 1, first + sum(a)};
   });
   const auto expect_results = [](const std::array<Tensor, 3>& results) {
-    EXPECT_THAT(results[0].to_vector<float>(), ElementsAre(6, 4, 2));
-    EXPECT_THAT(results[1].to_vector<float>(), ElementsAre(3, 5, 7));
-    EXPECT_THAT(results[2].to_vector<float>(), ElementsAre(12, 10, 8));
+    EXPECT_THAT(results[0].to_vector<float>(), ElementsAreArray({6, 4, 2}));
+    EXPECT_THAT(results[1].to_vector<float>(), ElementsAreArray({3, 5, 7}));
+    EXPECT_THAT(results[2].to_vector<float>(), ElementsAreArray({12, 10, 8}));
   };
   std::array given{counting(), counting()};
   const std::array buffers{watch(given[0]), watch(given[1])};
@@ -40,7 +40,7 @@ TEST_P(Donation, LendsOnlyWhatNothingElseHoldsOrStillReads) {
 
   const Tensor kept = counting();
   expect_results(step(Tensor(kept), reshape(reshape(kept, {1, 3}), {3})));
-  EXPECT_THAT(kept.to_vector<float>(), ElementsAre(1, 2, 3));
+  EXPECT_THAT(kept.to_vector<float>(), ElementsAreArray({1, 2, 3}));
 }
 
 TEST(DonatedArguments, SurviveACallThatIsRefusedAndMayBeReturned) {
@@ -49,8 +49,8 @@ TEST(DonatedArguments, SurviveACallThatIsRefusedAndMayBeReturned) {
   EXPECT_THAT(thrown([&] { wrong(std::move(x)); }), testing::HasSubstr("do not broadcast"));
   const auto both = jit([](const Tensor& a) { return std::pair{a + 1, a}; });
   const auto [more, same] = both(std::move(x[0]));  // NOLINT(bugprone-use-after-move)
-  EXPECT_THAT(more.to_vector<float>(), ElementsAre(2, 2));
-  EXPECT_THAT(same.to_vector<float>(), ElementsAre(1, 1));
+  EXPECT_THAT(more.to_vector<float>(), ElementsAreArray({2, 2}));
+  EXPECT_THAT(same.to_vector<float>(), ElementsAreArray({1, 1}));
 }
 
 TOPOS_ON_SETUPS(Donation, planned_setups());
@@ -157,7 +157,7 @@ TEST_P(DonatedState, ALoneTensorOutlivesEveryFailedCallThatIsAssignedOverIt) {
   EXPECT_THROW(w = w - grad([&](const Tensor& v) { return sum(take(v, bad)); })(w), RequireError);
   EXPECT_THROW(w = take(w, slice(bad, 0, 1, 2)), RequireError);
   EXPECT_THROW(w = jit([&](const Tensor& i) { return plain(w, i); })(bad), RequireError);
-  EXPECT_THAT(w.to_vector<float>(), ElementsAre(1, 2));
+  EXPECT_THAT(w.to_vector<float>(), ElementsAreArray({1, 2}));
 
   w = ones({3, 3}).to(device());
   const auto minor = jit([](const Tensor& m, const Tensor& i) { return take(take(m, i), i, 1); });
@@ -169,7 +169,7 @@ TEST_P(DonatedState, ALoneTensorOutlivesEveryFailedCallThatIsAssignedOverIt) {
   EXPECT_THROW(w = step(w, bad), RequireError);
   EXPECT_THROW(w = plain(w, bad), RequireError);
   EXPECT_THROW(w = jit([&](const Tensor& i) { return plain(w, i); })(bad), RequireError);
-  EXPECT_THAT(w.to_vector<float>(), ElementsAre(1, 3, 2, 4));
+  EXPECT_THAT(w.to_vector<float>(), ElementsAreArray({1, 3, 2, 4}));
   EXPECT_NO_THROW(synchronize(device()));
 }
 
@@ -187,18 +187,18 @@ TEST_P(DonatedState, OutlivesACheckThatFollowsItsUpdateOrLiesInALoop) {
   Tensor state = tensor<float>({1, 2, 3}, {3}).to(device());
   EXPECT_THROW(late(std::move(state)), RequireError);
   EXPECT_THROW(looping(std::move(state)), RequireError);
-  EXPECT_THAT(state.to_vector<float>(), ElementsAre(1, 2, 3));
+  EXPECT_THAT(state.to_vector<float>(), ElementsAreArray({1, 2, 3}));
 
   state = flip(state, 0);
   EXPECT_THROW(late(std::move(state)), RequireError);
-  EXPECT_THAT(state.to_vector<float>(), ElementsAre(3, 2, 1));
+  EXPECT_THAT(state.to_vector<float>(), ElementsAreArray({3, 2, 1}));
 }
 
 TEST_P(DonatedState, OutlivesABatchWhoseOwnMakingFailed) {
   const auto add = jit([](const Tensor& state, const Tensor& batch) { return state + batch; });
   Tensor state = tensor<float>({1, 2}, {2}).to(device());
   EXPECT_THROW(state = add(std::move(state), take(ones({3}), labels(3))), RequireError);
-  EXPECT_THAT(state.to_vector<float>(), ElementsAre(1, 2));
+  EXPECT_THAT(state.to_vector<float>(), ElementsAreArray({1, 2}));
 }
 
 TEST_P(DonatedState, OutlivesEveryMemoryLimitThatRefusesTheStep) {

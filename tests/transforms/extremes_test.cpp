@@ -15,6 +15,7 @@ namespace {
 
 using testing::DoubleNear;
 using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 using testing::IsNan;
 using testing::Pointwise;
@@ -66,14 +67,14 @@ TEST_P(Extremes, AZeroRowOverItsClampedNormHasAFiniteGradient) {
 TEST_P(Extremes, ARowOfMinusInfinityAddsNothingToANestedLogsumexp) {
   const auto nested = [](const Tensor& x) { return logsumexp(logsumexp(x, {1}), {0}); };
   const Tensor x = here({-INFINITY, -INFINITY, 0, 0}, {2, 2});
-  EXPECT_THAT(gradient_of(nested, x), ElementsAre(0, 0, 0.5, 0.5));
-  EXPECT_THAT(doubles(jvp(nested, x, here({1, 1, 1, 0}, {2, 2})).second), ElementsAre(0.5));
+  EXPECT_THAT(gradient_of(nested, x), ElementsAreArray<double>({0, 0, 0.5, 0.5}));
+  EXPECT_THAT(doubles(jvp(nested, x, here({1, 1, 1, 0}, {2, 2})).second), ElementsAreArray({0.5}));
 }
 
 TEST_P(Extremes, ABranchThatIsNotTakenAddsNothingButATrueInfinityStays) {
   const Tensor x = here({-1, 0, 4}, {3});
   const auto guarded = [](const Tensor& t) { return where(t > 0, sqrt(t), 0); };
-  EXPECT_THAT(gradient_of(guarded, x), ElementsAre(0, 0, 0.25));
+  EXPECT_THAT(gradient_of(guarded, x), ElementsAreArray<double>({0, 0, 0.25}));
   EXPECT_THAT(gradient_of(grad([&](const Tensor& t) { return sum(guarded(t)); }), x),
               ElementsAre(0, 0, -1.0 / 32));
   EXPECT_THAT(gradient_of([](const Tensor& t) { return sqrt(t); }, x),
@@ -124,9 +125,9 @@ TEST_P(Extremes, AProductIsInRangeWhateverItsPartialProductsAre) {
   for (int pair = 0; pair < 2; ++pair) factors.insert(factors.end(), {0x3p100F, 0x1p-100F});
   const auto whole = [](const Tensor& x) { return prod(x); };
   EXPECT_THAT(gradient_of(whole, here(factors, {4})),
-              ElementsAre(0x3p-100, 0x9p100, 0x3p-100, 0x9p100));
+              ElementsAreArray({0x3p-100, 0x9p100, 0x3p-100, 0x9p100}));
   for (int pair = 0; pair < 600; ++pair) factors.insert(factors.end(), {16, 0.0625});
-  EXPECT_THAT(doubles(jit(whole)(here(factors, {std::ssize(factors)}))), ElementsAre(9));
+  EXPECT_THAT(doubles(jit(whole)(here(factors, {std::ssize(factors)}))), ElementsAreArray({9}));
 }
 
 TEST_P(Extremes, NormsAndSoftmaxTakeAnyMagnitude) {
@@ -136,9 +137,9 @@ TEST_P(Extremes, NormsAndSoftmaxTakeAnyMagnitude) {
   const auto [centred, scaled, shares] = all(here({-1e30F, 1e30F}, {2}), here({0, INFINITY}, {2}));
   EXPECT_THAT(doubles(centred), Pointwise(DoubleNear(1e-6), {-1.0, 1.0}));
   EXPECT_THAT(doubles(scaled), Pointwise(DoubleNear(1e-6), {-1.0, 1.0}));
-  EXPECT_THAT(doubles(shares), ElementsAre(0, 1));
+  EXPECT_THAT(doubles(shares), ElementsAreArray({0, 1}));
   const auto bare = jit([](const Tensor& x) { return nn::LayerNorm::make(2)(x, 0); });
-  EXPECT_THAT(doubles(bare(here({-0x1p-100F, 0x1p-100F}, {2}))), ElementsAre(-1, 1));
+  EXPECT_THAT(doubles(bare(here({-0x1p-100F, 0x1p-100F}, {2}))), ElementsAreArray({-1, 1}));
 }
 
 TEST_P(Extremes, AVarianceIsInRangeWhateverItsSumOfSquaresIs) {
@@ -236,8 +237,8 @@ TEST_P(Extremes, PlainBatchNormsOfOneShapeKeepTheirOwnAxisAndEpsilon) {
     return doubles(batch_norm_training(x, ones({2}), zeros({2}), options).output);
   };
   EXPECT_THAT(output(1, 0), Pointwise(DoubleNear(1e-6), {-1, -1, 1, 1}));
-  EXPECT_THAT(output(0, 0), ElementsAre(-1, 1, -1, 1));
-  EXPECT_THAT(output(0, 3), ElementsAre(-0.5, 0.5, -0.5, 0.5));
+  EXPECT_THAT(output(0, 0), ElementsAreArray({-1, 1, -1, 1}));
+  EXPECT_THAT(output(0, 3), ElementsAreArray({-0.5, 0.5, -0.5, 0.5}));
 }
 
 TEST_P(Extremes, TheVarianceOfAConstantChannelHasItsCurvature) {
@@ -245,7 +246,7 @@ TEST_P(Extremes, TheVarianceOfAConstantChannelHasItsCurvature) {
     return sum(batch_norm_training(x, ones({1}), zeros({1})).variance);
   };
   EXPECT_THAT(doubles(jit(hessian(dispersion))(here({2, 2}, {2, 1}))),
-              ElementsAre(0.5, -0.5, -0.5, 0.5));
+              ElementsAreArray({0.5, -0.5, -0.5, 0.5}));
 }
 
 TEST_P(Extremes, BatchNormOfF16HoldsAVarianceThatF16CannotHold) {
@@ -257,12 +258,12 @@ TEST_P(Extremes, BatchNormOfF16HoldsAVarianceThatF16CannotHold) {
   for (const DType dtype : {DType::f16, DType::f32}) {
     const nn::RunningStatistics running = train(x, nn::RunningStatistics::make(1, dtype));
     EXPECT_EQ(running.variance.dtype(), dtype);
-    EXPECT_THAT(doubles(running.variance), ElementsAre(DoubleNear(18000, 1)));
+    EXPECT_THAT(doubles(running.variance), ElementsAreArray({DoubleNear(18000, 1)}));
     EXPECT_THAT(doubles(layer(x, running)), Pointwise(DoubleNear(1e-3), {-2.236, 2.236}));
   }
   const Tensor larger = here({-1000, 1000}, {2, 1}, DType::f16);
   EXPECT_THAT(doubles(train(larger, nn::RunningStatistics::make(1)).variance),
-              ElementsAre(DoubleNear(200'001, 1)));
+              ElementsAreArray({DoubleNear(200'001, 1)}));
   EXPECT_THAT(thrown<RequireError>([&] {
                 doubles(train(larger, nn::RunningStatistics::make(1, DType::f16)).variance);
               }),
@@ -297,8 +298,8 @@ TEST(GuardedPlans, LayerNormHasThePlainFormulasSecondDerivatives) {
 TEST(NarrowDTypes, AnEinsumRoundsOnlyItsResult) {
   const Tensor large = full({2}, 49152, DType::f16);
   const Tensor small = full({2}, 0x1p-14, DType::f16);
-  EXPECT_THAT(doubles(einsum("i,j->j", {large, small})), ElementsAre(6, 6));
-  EXPECT_THAT(doubles(einsum("i,i,i", {small, small, large})), ElementsAre(0x3p-13));
+  EXPECT_THAT(doubles(einsum("i,j->j", {large, small})), ElementsAreArray({6, 6}));
+  EXPECT_THAT(doubles(einsum("i,i,i", {small, small, large})), ElementsAreArray({0x3p-13}));
 }
 
 TEST(NarrowDTypes, NormsTakeF32ParametersAndNoOthers) {
@@ -306,7 +307,7 @@ TEST(NarrowDTypes, NormsTakeF32ParametersAndNoOthers) {
   const BatchNormTraining batch = batch_norm_training(x, ones({1}), zeros({1}));
   EXPECT_EQ(batch.output.dtype(), DType::bf16);
   EXPECT_EQ(batch.unbiased_variance.item<float>(), 180'000);
-  EXPECT_THAT(doubles(nn::LayerNorm::make(2)(transpose(x))), ElementsAre(-1, 1));
+  EXPECT_THAT(doubles(nn::LayerNorm::make(2)(transpose(x))), ElementsAreArray({-1, 1}));
   EXPECT_THAT(thrown([&] { batch_norm_training(x, ones({1}, DType::f16), zeros({1})); }),
               HasSubstr("one operand is bf16 and another is f16"));
 }

@@ -10,6 +10,7 @@ namespace {
 
 using testing::DoubleNear;
 using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 using testing::Pointwise;
 
@@ -29,9 +30,9 @@ TEST(Grad, GivesEachGradientInItsOwnTypeInTheOrderAsked) {
   const Affine p{list({1, 2}), list({5})};
   const std::map<std::string, Tensor> rest{{"count", scalar(1)}, {"scale", scalar(2.0)}};
   const auto [drest, dx, dp] = grad<2, 1, 0>(f)(p, list({3, 4}), rest);
-  EXPECT_THAT(doubles(dp.w), ElementsAre(6, 8));
-  EXPECT_THAT(doubles(dp.b), ElementsAre(0));
-  EXPECT_THAT(doubles(dx), ElementsAre(2, 4));
+  EXPECT_THAT(doubles(dp.w), ElementsAreArray({6, 8}));
+  EXPECT_THAT(doubles(dp.b), ElementsAreArray({0}));
+  EXPECT_THAT(doubles(dx), ElementsAreArray({2, 4}));
   EXPECT_EQ(drest.at("scale").item<double>(), 11);
   EXPECT_EQ(drest.at("count").item<int>(), 0);
 }
@@ -40,9 +41,9 @@ TEST(Grad, CarriesAuxiliaryResults) {
   const auto f = [](const Tensor& x) { return std::pair{squares(x), Affine{x + 1, argmax(x, 0)}}; };
   const auto [value, gradient] = value_and_grad(f)(list({3, 4}));
   EXPECT_EQ(value.first.item<double>(), 25);
-  EXPECT_THAT(doubles(value.second.w), ElementsAre(4, 5));
+  EXPECT_THAT(doubles(value.second.w), ElementsAreArray({4, 5}));
   EXPECT_EQ(value.second.b.item<std::int64_t>(), 1);
-  EXPECT_THAT(doubles(gradient), ElementsAre(6, 8));
+  EXPECT_THAT(doubles(gradient), ElementsAreArray({6, 8}));
 }
 
 TEST(Grad, KeepsNestedDerivativesApart) {
@@ -64,14 +65,15 @@ TEST(Grad, MatchesTheWorkedSlopeOfAFit) {
 
 TEST(Grad, IsFiniteWhereTheFormulaIsNot) {
   const auto product = [](const Tensor& x) { return prod(x); };
-  EXPECT_THAT(doubles(grad(product)(list({2, 0, 3}))), ElementsAre(0, 6, 0));
-  EXPECT_THAT(doubles(hessian(product)(list({0, 0, 3}))), ElementsAre(0, 3, 0, 3, 0, 0, 0, 0, 0));
+  EXPECT_THAT(doubles(grad(product)(list({2, 0, 3}))), ElementsAreArray({0, 6, 0}));
+  EXPECT_THAT(doubles(hessian(product)(list({0, 0, 3}))),
+              ElementsAreArray({0, 3, 0, 3, 0, 0, 0, 0, 0}));
   const auto power = [](const Tensor& a, const Tensor& b) { return sum(pow(a, b)); };
   const auto [base, exponent] = grad<0, 1>(power)(list({0, 0, 0}), list({0, 1, 2}));
-  EXPECT_THAT(doubles(base), ElementsAre(0, 1, 0));
-  EXPECT_THAT(doubles(exponent), ElementsAre(0, 0, 0));
+  EXPECT_THAT(doubles(base), ElementsAreArray({0, 1, 0}));
+  EXPECT_THAT(doubles(exponent), ElementsAreArray({0, 0, 0}));
   EXPECT_THAT(doubles(grad([](const Tensor& x) { return mean(x); })(list({INFINITY, 1}))),
-              ElementsAre(0.5, 0.5));
+              ElementsAreArray({0.5, 0.5}));
   // A constant has no tangent at all, so nothing is multiplied by the infinite slope at 0.
   EXPECT_EQ(grad([](const Tensor& x) { return x + sqrt(detach(x)); })(scalar(0.0)).item<double>(),
             1);
@@ -82,7 +84,7 @@ TEST(Grad, KeepsDtypesAndDevices) {
   const Affine gradient =
       grad([](const Affine& p) { return squares(cast(p.w * 2, DType::f64)); })(Affine{x, x});
   EXPECT_EQ(gradient.w.dtype(), DType::bf16);
-  EXPECT_THAT(doubles(gradient.w), ElementsAre(12, -16));
+  EXPECT_THAT(doubles(gradient.w), ElementsAreArray({12, -16}));
   EXPECT_EQ(gradient.b.placement(), Placement("cpu:1"));
 }
 
@@ -127,13 +129,13 @@ TEST(Jvp, NamesATangentThatDoesNotFit) {
 TEST(Vjp, APullbackCanBeCalledAgainAndInsideOtherTransforms) {
   const auto f = [](const Tensor& a, const Tensor& b) { return Affine{a * b, a}; };
   const auto [y, pullback] = vjp(f, list({1, 2}), list({3, 4}));
-  EXPECT_THAT(doubles(y.w), ElementsAre(3, 8));
+  EXPECT_THAT(doubles(y.w), ElementsAreArray({3, 8}));
   const auto [da, db] = pullback({list({1, 10}), list({0.5, 0.5})});
-  EXPECT_THAT(doubles(da), ElementsAre(3.5, 40.5));
-  EXPECT_THAT(doubles(db), ElementsAre(1, 20));
+  EXPECT_THAT(doubles(da), ElementsAreArray({3.5, 40.5}));
+  EXPECT_THAT(doubles(db), ElementsAreArray({1, 20}));
   const Tensor rows = tensor<double>({1, 0, 0, 1}, {2, 2});
   EXPECT_THAT(doubles(std::get<0>(vmap(pullback)(Affine{rows, rows * 0}))),
-              ElementsAre(3, 0, 0, 4));
+              ElementsAreArray({3, 0, 0, 4}));
 }
 
 TEST(Vjp, KeepsTheSourcesOfViewsAndCheapWork) {
@@ -191,11 +193,11 @@ TEST(Vmap, MapsAnyAxisAndRepeatsWhatIsShared) {
   const Tensor m = tensor<double>({1, 2, 3, 4, 5, 6}, {2, 3});
   const auto f = [](const Tensor& k, const Tensor& x) { return Affine{sum(k * x), k}; };
   const Affine each = vmap(f, {unmapped, -1})(list({1, 10}), m);
-  EXPECT_THAT(doubles(each.w), ElementsAre(41, 52, 63));
-  EXPECT_THAT(doubles(each.b), ElementsAre(1, 10, 1, 10, 1, 10));
+  EXPECT_THAT(doubles(each.w), ElementsAreArray({41, 52, 63}));
+  EXPECT_THAT(doubles(each.b), ElementsAreArray({1, 10, 1, 10, 1, 10}));
   const auto times = [](const Tensor& a, const Tensor& b) { return a * b; };
   EXPECT_THAT(doubles(vmap(vmap(times, {unmapped, 0}), {0, unmapped})(list({1, 2}), list({3, 4}))),
-              ElementsAre(3, 4, 6, 8));
+              ElementsAreArray({3, 4, 6, 8}));
   EXPECT_EQ(vmap(grad(squares))(zeros({0, 3})).shape(), Shape({0, 3}));
 }
 
@@ -229,10 +231,10 @@ TEST(DerivedSites, RunTheFunctionOnceAndKeepTheirPlans) {
   const auto f = jit([&](const Tensor& x) { return ++runs, sum(x * x * x); });
   const Tensor x = list({1, 2});
   f(x);
-  EXPECT_THAT(doubles(grad(f)(x)), ElementsAre(3, 12));
-  EXPECT_THAT(doubles(vmap(grad(f))(stack({x, -x, x}))), ElementsAre(3, 12, 3, 12, 3, 12));
-  EXPECT_THAT(doubles(hessian(f)(x)), ElementsAre(6, 0, 0, 12));
-  EXPECT_THAT(doubles(vjp(f, x).second(scalar(2.0))), ElementsAre(6, 24));
+  EXPECT_THAT(doubles(grad(f)(x)), ElementsAreArray({3, 12}));
+  EXPECT_THAT(doubles(vmap(grad(f))(stack({x, -x, x}))), ElementsAreArray({3, 12, 3, 12, 3, 12}));
+  EXPECT_THAT(doubles(hessian(f)(x)), ElementsAreArray({6, 0, 0, 12}));
+  EXPECT_THAT(doubles(vjp(f, x).second(scalar(2.0))), ElementsAreArray({6, 24}));
   EXPECT_EQ(jvp(f, x, x).second.item<double>(), 27);
   EXPECT_EQ(runs, 1);
   // Two spellings of one transform share a cache, and no others do.
@@ -267,7 +269,7 @@ TEST(DerivedSites, ServeManyThreads) {
       });
     }
   }
-  EXPECT_THAT(slopes, ElementsAre(0, 4, 8, 12));
+  EXPECT_THAT(slopes, ElementsAreArray({0, 4, 8, 12}));
   EXPECT_EQ(runs, 1);
 }
 

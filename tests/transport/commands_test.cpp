@@ -8,7 +8,7 @@
 namespace topos::test {
 namespace {
 
-using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 /// Seven records divide evenly among no number of devices here.
@@ -54,8 +54,8 @@ TEST(DeviceLists, CountTheWorkOfEveryDevice) {
 TEST(DeviceLists, AreCheckedEachAsAWhole) {
   const Fields report = run_json(Words{"check", "--device", "emu32,emu64", "--device", "cpu:1,cpu",
                                        "--device", "cpu:1,cpu:0", "random:64x1", "--batch", "4"});
-  EXPECT_THAT(report.list("/devices", "/device"), ElementsAre("emu32,emu64", "cpu:1,cpu"));
-  EXPECT_THAT(report.list("/devices", "/emulated"), ElementsAre("true", "false"));
+  EXPECT_THAT(report.list("/devices", "/device"), ElementsAreArray({"emu32,emu64", "cpu:1,cpu"}));
+  EXPECT_THAT(report.list("/devices", "/emulated"), ElementsAreArray({"true", "false"}));
   EXPECT_THAT(report.list("/devices", "/digest"), testing::Each(report["/expected_digest"]));
 }
 
@@ -87,7 +87,8 @@ TEST_F(RankCommands, GiveTheOneDeviceDigestInOneReport) {
   EXPECT_EQ(timed["/executed_edges"], timed["/nominal_edges"]);
   const Fields checked =
       run_json(Words{"check", "--device", "cpu:0,cpu:1"} + kNetwork, on_ranks(2));
-  EXPECT_THAT(checked.list("/devices", "/device"), ElementsAre("cpu@0,cpu:1@0,cpu@1,cpu:1@1"));
+  EXPECT_THAT(checked.list("/devices", "/device"),
+              ElementsAreArray({"cpu@0,cpu:1@0,cpu@1,cpu:1@1"}));
   EXPECT_EQ(checked["/devices/0/digest"], expected);
 }
 
@@ -95,7 +96,7 @@ TEST_F(RankCommands, WriteTheOneDeviceFile) {
   const Scratch folder;
   run_on("cpu", kNetwork + Words{"--output", folder / "alone.npy"});
   run_on("cpu", kNetwork + Words{"--output", folder / "split.npy", "--check"}, on_ranks(2));
-  EXPECT_THAT(folder.names(), ElementsAre("alone.npy", "split.npy"));
+  EXPECT_THAT(folder.names(), ElementsAreArray({"alone.npy", "split.npy"}));
   EXPECT_EQ(folder.read("split.npy"), folder.read("alone.npy"));
 }
 
@@ -147,7 +148,7 @@ TEST_F(RankCommands, LeaveNoFileWhenOneRankFailsOrDies) {
   const Outcome failed = run_with(R"(set -- "$@" --layers 31)", folder);
   EXPECT_EQ(failed.out, "");
   EXPECT_THAT(failed.status, testing::AnyOf(2, 3));
-  EXPECT_THAT(failed.err, testing::AllOf(HasSubstr("on rank 1: "), HasSubstr("31")));
+  EXPECT_THAT(failed.err, testing::AllOfArray({HasSubstr("on rank 1: "), HasSubstr("31")}));
 
   const Outcome killed = run_with("ulimit -t 1", folder);
   EXPECT_GT(killed.status, 128);

@@ -11,6 +11,7 @@
 #include "backends/gpu/driver/loader.hpp"
 #include "core/tensor/state.hpp"
 #include "core/transport/fabric.hpp"
+#include "tests/support/data.hpp"
 #include "tests/support/devices.hpp"
 #include "tests/transport/members.hpp"
 #include "topos/ranks.hpp"
@@ -22,8 +23,8 @@ using detail::Incoming;
 using detail::Outgoing;
 using detail::Transport;
 using testing::ElementsAre;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
-using testing::ThrowsMessage;
 using Devices = std::vector<DeviceId>;
 
 const Devices kEmulated{"emu32", "emu64"};
@@ -57,12 +58,13 @@ TEST(Exchange, LinkedCardsCopyNothingThroughTheHost) {
     EXPECT_EQ(crossed_bytes(device), before);
     EXPECT_EQ(held_by(device, received.front()), self == 0 ? "pong" : "ping");
   });
-  EXPECT_THAT(errors, ElementsAre("", ""));
+  EXPECT_THAT(errors, ElementsAreArray({"", ""}));
 }
 
 TEST(Exchange, ALinkWaitsForTheStreamThatWroteItsMessage) {
   detail::BufferRef received;
-  EXPECT_THAT(send_one(kEmulated, holding("emu32", "late"), 4, received), ElementsAre("", ""));
+  EXPECT_THAT(send_one(kEmulated, holding("emu32", "late"), 4, received),
+              ElementsAreArray({"", ""}));
   EXPECT_EQ(held_by("emu64", received), "late");
 }
 
@@ -75,7 +77,7 @@ TEST(Exchange, AFaultIsThrownWhereItsBufferIsSent) {
     })(x);
     detail::BufferRef received;
     EXPECT_THAT(send_one({"emu32", receiver}, detail::buffer_on(checked, "emu32"), 8, received),
-                ElementsAre(HasSubstr("it is positive"), HasSubstr("another device")));
+                ElementsAreArray({HasSubstr("it is positive"), HasSubstr("another device")}));
   }
 }
 
@@ -84,7 +86,7 @@ TEST(Exchange, SizesThatDifferAreAnError) {
   EXPECT_THAT(send_one({"cpu:0", "cpu:1"}, holding("cpu", "four"), 5, received),
               ElementsAre("", HasSubstr("cpu sent 4 bytes, but cpu:1 expected 5")));
   EXPECT_THAT(send_one(kEmulated, holding("emu32", "four"), 5, received),
-              ElementsAre(HasSubstr("receive [5]"), HasSubstr("to send [4]")));
+              ElementsAreArray({HasSubstr("receive [5]"), HasSubstr("to send [4]")}));
 }
 
 TEST(Exchange, AMemberThatThrowsFreesTheOthersAndLeavesTheLinksSound) {
@@ -114,20 +116,21 @@ TEST(Exchange, ALinkThatFailsIsReportedAndMadeAgain) {
     detail::backend_of(kEmulated[self]).counters();
     transport.exchange(self, {{Outgoing{1 - self, messages[self]}}}, {{Incoming{1 - self, 4}}});
   });
-  EXPECT_THAT(errors, ElementsAre(HasSubstr("not within one allocation"), HasSubstr("link")));
+  EXPECT_THAT(errors,
+              ElementsAreArray({HasSubstr("not within one allocation"), HasSubstr("link")}));
   expect_all_to_all(kEmulated);
 }
 
 TEST(Exchange, AWrongChoiceOfTransportIsNamed) {
   const ScopedVariable choice("TOPOS_TRANSPORT", "pigeons");
-  EXPECT_THAT([] { detail::connect(Devices{"cuda:6", "cuda:7"}); },
-              ThrowsMessage<InputError>(HasSubstr("expected auto, direct or host")));
+  EXPECT_THAT(thrown([] { detail::connect(Devices{"cuda:6", "cuda:7"}); }),
+              HasSubstr("expected auto, direct or host"));
 }
 
 TEST(Exchange, InsistingOnLinksGivesTheReasonForHavingNone) {
   const ScopedVariable choice("TOPOS_TRANSPORT", "direct");
-  EXPECT_THAT([] { detail::connect(Devices{"cuda:98", "cuda:99"}); },
-              ThrowsMessage<DeviceError>(HasSubstr("cannot be linked: cuda:98 is absent")));
+  EXPECT_THAT(thrown<DeviceError>([] { detail::connect(Devices{"cuda:98", "cuda:99"}); }),
+              HasSubstr("cannot be linked: cuda:98 is absent"));
 }
 
 TEST(Nccl, IsBuiltAndLoadsWithEveryFunctionThatIsCalled) {
@@ -175,8 +178,8 @@ TEST(OneRank, LoadsNoMpi) {
 TEST(OneRank, RefusesBadLists) {
   for (const char* list : {"", "cpu,", ",cpu", "cpu cpu:1", "cpu,cpu:0", "cpu@0,cpu:1"})
     EXPECT_THROW(job_devices(list), InputError) << list;
-  EXPECT_THAT([] { job_devices("cpu@0,cpu@1"); },
-              ThrowsMessage<DeviceError>(HasSubstr("cpu@1 is absent")));
+  EXPECT_THAT(thrown<DeviceError>([] { job_devices("cpu@0,cpu@1"); }),
+              HasSubstr("cpu@1 is absent"));
 }
 
 }  // namespace

@@ -10,6 +10,7 @@ namespace topos::test {
 namespace {
 
 using testing::AllOf;
+using testing::AllOfArray;
 using testing::HasSubstr;
 using testing::Not;
 
@@ -106,10 +107,11 @@ TEST(GpuChainSchedule, AThousandNeuronsFillAnH100WithTilesThatHaveNoBankConflict
   Random random(1);
   const auto schedule = schedule_of(
       network(Matrices(3, layer_of(random, 1024, 32, 16)), blank(2048, 1024)), card_like(32));
-  EXPECT_THAT(remarks_of(schedule),
-              AllOf(HasSubstr("16 records a tile"), HasSubstr("1 stage:"),
-                    HasSubstr("100% of edges share loads"), HasSubstr("(128 x 512 threads")));
-  EXPECT_THAT(schedule.source, AllOf(HasSubstr("kCopies = 2"), HasSubstr("Input = u16")));
+  EXPECT_THAT(
+      remarks_of(schedule),
+      AllOfArray({HasSubstr("16 records a tile"), HasSubstr("1 stage:"),
+                  HasSubstr("100% of edges share loads"), HasSubstr("(128 x 512 threads")}));
+  EXPECT_THAT(schedule.source, AllOfArray({HasSubstr("kCopies = 2"), HasSubstr("Input = u16")}));
 }
 
 TEST(GpuChainSchedule, OneRecordIsDistributedOverTheDeviceIfItsLayersAreHeavy) {

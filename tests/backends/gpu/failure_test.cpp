@@ -98,7 +98,7 @@ TEST_P(DriverFailures, EachKindOfCallCanBeChosen) {
   for (const char* kind : {"compile", "copy", "launch"}) {
     const ScopedVariable armed("TOPOS_EMULATOR_FAULT", (kind + std::string(":1")).c_str());
     EXPECT_THAT(thrown<DeviceError>(negated), HasSubstr(std::string("injected fault: ") + kind));
-    EXPECT_THAT(negated().to_vector<float>(), testing::ElementsAre(-1, -2));
+    EXPECT_THAT(negated().to_vector<float>(), testing::ElementsAreArray({-1, -2}));
   }
   const ScopedVariable full("TOPOS_EMULATOR_FAULT", "allocate:1+");
   EXPECT_THAT(
@@ -110,7 +110,7 @@ TEST_P(DriverFailures, EachKindOfCallCanBeChosen) {
 
 TOPOS_ON_SETUPS(DriverFailures, std::vector<DeviceSetup>({{"emu32", "emu32"}}));
 
-class SharedDevice : public DeviceTest {};
+using SharedDevice = DeviceTest;
 
 TEST_P(SharedDevice, OneThreadsBadIndexFailsOnlyItsOwnCall) {
   constexpr int kThreads = 4;

@@ -11,6 +11,7 @@ namespace topos::test {
 namespace {
 
 using testing::AllOf;
+using testing::AllOfArray;
 using testing::HasSubstr;
 using testing::Not;
 
@@ -19,13 +20,14 @@ detail::gpu::Target with_wide_indices(detail::gpu::Target target) {
   return target;
 }
 
-class GpuKernels : public GpuTest {};
+using GpuKernels = GpuTest;
 
 TEST_P(GpuKernels, MapsAgreeWhetherOrNotTheirLoadsMoveInPacks) {
-  EXPECT_THAT(expect_bits(map_sample(), shrunk(target())),
-              AllOf(HasSubstr("map_1"), HasSubstr("map_transposing"), HasSubstr("require_")));
+  EXPECT_THAT(
+      expect_bits(map_sample(), shrunk(target())),
+      AllOfArray({HasSubstr("map_1"), HasSubstr("map_transposing"), HasSubstr("require_")}));
   EXPECT_THAT(schedule_of(map_sample(), shrunk(target())).source,
-              AllOf(HasSubstr("kSide = 32"), HasSubstr("kSide = 64")));
+              AllOfArray({HasSubstr("kSide = 32"), HasSubstr("kSide = 64")}));
 }
 
 TEST_P(GpuKernels, ReductionsAgreeAlongAndAcrossMemory) {
@@ -35,9 +37,9 @@ TEST_P(GpuKernels, ReductionsAgreeAlongAndAcrossMemory) {
 
 TEST_P(GpuKernels, DenseProductsAgreeInEveryTiling) {
   EXPECT_THAT(expect_bits(matmul_sample(), shrunk(target())),
-              AllOf(HasSubstr("tiles of 128 x 128"), HasSubstr("tiles of 64 x 64"),
-                    HasSubstr(" x 1: matmul_tiled"), HasSubstr("tiles of 1 x "),
-                    HasSubstr("matmul_direct"), HasSubstr("add_chunks")));
+              AllOfArray({HasSubstr("tiles of 128 x 128"), HasSubstr("tiles of 64 x 64"),
+                          HasSubstr(" x 1: matmul_tiled"), HasSubstr("tiles of 1 x "),
+                          HasSubstr("matmul_direct"), HasSubstr("add_chunks")}));
 }
 
 TEST_P(GpuKernels, MomentsAgreeInFullAndPartialBlocks) {
@@ -59,13 +61,14 @@ TEST_P(GpuKernels, PoolsAgreeWhicheverWayTheirLoadsRun) {
 
 TEST_P(GpuKernels, FoldsAgreeAtAnyStrideAndDilation) {
   EXPECT_THAT(expect_bits(fold_sample(), shrunk(target())),
-              AllOf(HasSubstr("fold_windows"), HasSubstr("tiles of 128 x 64: fold_product"),
-                    HasSubstr("tiles of 64 x 64: fold_product")));
+              AllOfArray({HasSubstr("fold_windows"), HasSubstr("tiles of 128 x 64: fold_product"),
+                          HasSubstr("tiles of 64 x 64: fold_product")}));
 }
 
 TEST_P(GpuKernels, SparseProductsAgreeOnBothSidesForFewAndManyRecords) {
-  EXPECT_THAT(expect_bits(sparse_sample(), shrunk(target())),
-              AllOf(HasSubstr("sparse_many"), HasSubstr("sparse_few"), HasSubstr("transpose")));
+  EXPECT_THAT(
+      expect_bits(sparse_sample(), shrunk(target())),
+      AllOfArray({HasSubstr("sparse_many"), HasSubstr("sparse_few"), HasSubstr("transpose")}));
 }
 
 TEST_P(GpuKernels, BlockProductsAgreeWithNoTransposition) {
@@ -85,7 +88,7 @@ TEST_P(GpuKernels, WideChainsAgreeInSeveralPasses) {
   detail::gpu::Target small = shrunk(target());
   small.limits.memory_bytes = 10 << 20;
   EXPECT_THAT(expect_bits(wide_sample(), small),
-              AllOf(HasSubstr("64 records a pass"), HasSubstr("wide_compact")));
+              AllOfArray({HasSubstr("64 records a pass"), HasSubstr("wide_compact")}));
 }
 
 TEST_P(GpuKernels, SixtyFourBitIndicesGiveTheSameBits) {
@@ -145,7 +148,8 @@ TEST(GpuSource, IndexesWithSixtyFourBitsOnlyWhereSizesNeedThem) {
     return schedule_of({total, {Random(1).tensor({1024})}}, card_like(32)).source;
   };
   EXPECT_THAT(source_for((1 << 21) - 1), Not(HasSubstr("Index = u64")));
-  EXPECT_THAT(source_for(1 << 21), AllOf(HasSubstr("Index = u64"), HasSubstr("Index = u32")));
+  EXPECT_THAT(source_for(1 << 21),
+              AllOfArray({HasSubstr("Index = u64"), HasSubstr("Index = u32")}));
 }
 
 TEST(GpuSource, HasIdenticalKernelsOnce) {

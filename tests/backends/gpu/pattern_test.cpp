@@ -10,7 +10,6 @@
 namespace topos::test {
 namespace {
 
-using testing::ElementsAre;
 using testing::ElementsAreArray;
 
 struct Coordinates {
@@ -182,16 +181,16 @@ TEST_P(GpuPatterns, TracedValuesHaveDerivativesAndOtherDevicesTakeThePattern) {
   const auto total = [&](const Tensor& v) {
     return sum(matmul(coo(rows, columns, v, {3, 4}), iota(4, DType::f32) + 1));
   };
-  EXPECT_THAT(doubles(grad(total)(values)), ElementsAre(2, 4, 2, 1, 1));
+  EXPECT_THAT(doubles(grad(total)(values)), ElementsAreArray({2, 4, 2, 1, 1}));
 
   const SparseTensor matrix = coo(rows, columns, values, {3, 4});
   EXPECT_EQ(matrix.values().placement(), Placement(device()));
-  EXPECT_THAT(doubles(row_sum(matrix.to("cpu"))), ElementsAre(15, 0, 9));
+  EXPECT_THAT(doubles(row_sum(matrix.to("cpu"))), ElementsAreArray({15, 0, 9}));
   const SparseTensor elsewhere = coo(rows, columns, values.to("cpu"), {3, 4});
   EXPECT_EQ(elsewhere.values().placement(), Placement("cpu"));
   const SparseTensor mixed = block_diagonal({csr<float>({0, 1}, {1}, {5}, {1, 2}), elsewhere});
-  EXPECT_THAT(mixed.columns(), ElementsAre(1, 2, 5, 2, 3));
-  EXPECT_THAT(doubles(row_sum(mixed)), ElementsAre(5, 15, 0, 9));
+  EXPECT_THAT(mixed.columns(), ElementsAreArray({1, 2, 5, 2, 3}));
+  EXPECT_THAT(doubles(row_sum(mixed)), ElementsAreArray({5, 15, 0, 9}));
 }
 
 TOPOS_ON_SETUPS(GpuPatterns, kGpuSetups);

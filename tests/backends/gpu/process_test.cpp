@@ -20,8 +20,8 @@
 namespace topos::test {
 namespace {
 
-using testing::AllOf;
-using testing::ElementsAre;
+using testing::AllOfArray;
+using testing::ElementsAreArray;
 using testing::HasSubstr;
 
 /// Runs `body` in a child, which then exits as a program does. A hang ends in SIGALRM.
@@ -41,7 +41,7 @@ void in_forked_child(const std::function<void()>& body) {
 /// For a new process that forks: its child abandons what the driver holds.
 ScopedVariable allow_leaks() { return {"LSAN_OPTIONS", "detect_leaks=0"}; }
 
-class ForkedCard : public GpuTest {};
+using ForkedCard = GpuTest;
 
 TEST_P(ForkedCard, LetsAChildDropAResultWhoseCheckIsUnread) {
   const ScopedVariable leaks = allow_leaks();
@@ -97,7 +97,7 @@ TEST_P(ForkedCard, IsAnErrorInTheChildAndWorksOnInTheParent) {
     });
     may_leave.count_down();
     caller.join();
-    EXPECT_THAT((*site)(x).to_vector<int>(), ElementsAre(-1, 0));
+    EXPECT_THAT((*site)(x).to_vector<int>(), ElementsAreArray({-1, 0}));
   });
 }
 
@@ -114,9 +114,10 @@ TEST(UnknownCard, IsAbsentWithTheReasonAndIsPassedOverAloud) {
     const std::vector<DeviceInfo> all = devices();
     const DeviceInfo& info = *std::ranges::find(all, DeviceId("emu32"), &DeviceInfo::id);
     EXPECT_FALSE(info.present);
-    EXPECT_THAT(info.description, AllOf(HasSubstr("H100 cannot be used"), HasSubstr("emu7")));
+    EXPECT_THAT(info.description,
+                AllOfArray({HasSubstr("H100 cannot be used"), HasSubstr("emu7")}));
     EXPECT_THAT(thrown<DeviceError>([] { scalar(1).to("emu32"); }),
-                AllOf(HasSubstr("emu32 is absent"), HasSubstr("emu7")));
+                AllOfArray({HasSubstr("emu32 is absent"), HasSubstr("emu7")}));
     EXPECT_EQ(detail::first_usable(std::array{DeviceKind::emu32}), DeviceId("cpu"));
     EXPECT_EQ(detail::first_usable(std::array{DeviceKind::emu32, DeviceKind::emu64}),
               DeviceId("emu64"));
@@ -152,7 +153,7 @@ TEST(CardLinks, ThatFailToStartLeaveTheWayThroughTheHost) {
     const ScopedVariable failing("TOPOS_EMULATOR_FAULT", "link:2");
     const ScopedVariable insisting("TOPOS_TRANSPORT", "direct");
     EXPECT_THAT(thrown<DeviceError>([] { detail::find_berths(kTwoCards); }),
-                AllOf(HasSubstr("cannot be linked"), HasSubstr("injected fault")));
+                AllOfArray({HasSubstr("cannot be linked"), HasSubstr("injected fault")}));
   });
 }
 

@@ -12,7 +12,7 @@
 namespace topos::test {
 namespace {
 
-using testing::AllOf;
+using testing::AllOfArray;
 using testing::HasSubstr;
 
 /// Three steps, with values in the arena between them.
@@ -228,9 +228,9 @@ TEST_P(GpuRuntime, MemoryThatAnotherStreamStillReadsIsNotOverwritten) {
 
 TEST_P(GpuRuntime, ExhaustedMemoryIsAnErrorThatLeavesTheDeviceWorking) {
   const auto huge = jit([](const Tensor& x) { return broadcast_to(x, {1 << 20, 1 << 20}) + 1; });
-  EXPECT_THAT(
-      thrown<DeviceError>([&] { huge(scalar(1.0F).to(device())); }),
-      AllOf(HasSubstr(to_string(device()) + ": out of memory"), HasSubstr("4398046511104 bytes")));
+  EXPECT_THAT(thrown<DeviceError>([&] { huge(scalar(1.0F).to(device())); }),
+              AllOfArray({HasSubstr(to_string(device()) + ": out of memory"),
+                          HasSubstr("4398046511104 bytes")}));
   const Tensor x = input();
   EXPECT_TRUE(same_bits(jit(centred)(x), expected_of(x)));
 }
@@ -254,8 +254,8 @@ TEST_P(GpuRuntime, ResizingTruncatesOrAddsZeros) {
     const auto copy = backend().download(backend().resized(buffer, length * sizeof(int)));
     return detail::host_tensor(DType::i32, {length}, copy).to_vector<int>();
   };
-  EXPECT_THAT(resized_to(5), testing::ElementsAre(4, 5, 6, 0, 0));
-  EXPECT_THAT(resized_to(2), testing::ElementsAre(4, 5));
+  EXPECT_THAT(resized_to(5), testing::ElementsAreArray({4, 5, 6, 0, 0}));
+  EXPECT_THAT(resized_to(2), testing::ElementsAreArray({4, 5}));
   EXPECT_THAT(resized_to(0), testing::IsEmpty());
 }
 
