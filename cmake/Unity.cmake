@@ -7,12 +7,13 @@ option(TOPOS_UNITY "Compile neighbouring sources as one unit" ON)
 
 # These folders run once for each program, not for each element, so they are optimised less.
 set(TOPOS_COLD_FOLDERS
-  backends/common backends/gpu/lower cli core/check core/control core/domains core/nn core/ops core/plan core/plan/patterns core/solve
-  core/shard core/transforms examples io/onnx io/onnx/operators
-  io/conformance io/programs io/stablehlo io/tracing CACHE INTERNAL "")
-# Each folder of tests would compile the same parts of GoogleTest again, so related ones share a
-# unit. It takes the name and the options of the first.
+  backends/common backends/gpu/lower bench bench/common cli core/check core/control core/domains
+  core/nn core/ops core/plan core/plan/patterns core/solve core/shard core/transforms examples
+  io/onnx io/onnx/operators io/conformance io/programs io/stablehlo io/tracing CACHE INTERNAL "")
+# These folders would compile the same templates, so they share a unit. It takes the name and the
+# options of the first. The check of the layering needs all of a unit to be in one layer.
 set(TOPOS_SHARED_UNITS
+  "io/conformance io/tracing"
   "tests/core tests/backends/gpu tests/programs"
   "tests/devices tests/backends/cpu tests/jit"
   "tests/io tests/onnx tests/transport"
@@ -21,10 +22,13 @@ set(TOPOS_SHARED_UNITS
 # These sources call tensor operations, and their neighbours do not. They are their folder's second
 # unit, so that an edit to topos/ops.hpp does not rebuild the first.
 set(TOPOS_CALLERS_OF_OPERATIONS
-  core/check/check_grads.cpp core/check/witnesses.cpp core/circuit/layer_program.cpp
-  core/circuit/primitive.cpp core/circuit/source_check.cpp core/runtime/catalog.cpp
-  examples/support/fashion.cpp fuzz/samples.cpp fuzz/targets.cpp io/models/load_model.cpp
-  io/onnx/define.cpp io/onnx/interpreter.cpp io/onnx/narrow.cpp bench/gpu/bandwidth.cpp CACHE INTERNAL "")
+  bench/cpu/main.cpp bench/gpu/bandwidth.cpp core/check/check_grads.cpp core/check/witnesses.cpp
+  core/circuit/layer_program.cpp core/circuit/primitive.cpp core/circuit/source_check.cpp
+  core/dispatch/derivatives.cpp core/dispatch/vmap.cpp core/runtime/catalog.cpp
+  core/shard/collectives.cpp core/shard/local_equation.cpp core/shard/partition.cpp
+  core/shard/regions.cpp core/shard/stepping.cpp examples/support/fashion.cpp fuzz/samples.cpp
+  fuzz/targets.cpp io/models/load_model.cpp io/onnx/define.cpp io/onnx/interpreter.cpp
+  io/onnx/narrow.cpp CACHE INTERNAL "")
 # Clang checks downcasts only if `vptr` is named.
 set(TOPOS_SANITIZERS -fsanitize=address,undefined,vptr CACHE INTERNAL "")
 set(TOPOS_SANITIZER_OPTIONS

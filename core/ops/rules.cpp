@@ -4,6 +4,26 @@
 
 namespace topos::detail {
 
+Tensor Tangent::or_zeros(const Form& form) const {
+  return value_ ? *value_ : zeros(form.shape, form.dtype);
+}
+
+Tangent Tangent::plus(const Tangent& other) const {
+  if (is_zero() || other.is_zero()) return is_zero() ? other : *this;
+  return value() + other.value();
+}
+
+Tangent Tangent::minus(const Tangent& other) const {
+  if (other.is_zero()) return *this;
+  return is_zero() ? -other.value() : value() - other.value();
+}
+
+Tangent Tangent::where_else(const Tensor& condition, const Tangent& other) const {
+  if (is_zero() && other.is_zero()) return {};
+  const auto operand = [](const Tangent& t) { return t.is_zero() ? Operand(0) : t.value(); };
+  return topos::where(condition, operand(*this), operand(other));
+}
+
 Tensor RuleContext::again(Attributes others, const std::vector<Tensor>& operands) const {
   const std::vector<Tensor> results = bind_all(primitive, std::move(others), operands);
   return results.empty() ? Tensor() : results.front();

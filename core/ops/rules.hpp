@@ -11,7 +11,6 @@
 #include "core/ops/strong_zeros.hpp"
 #include "core/program/primitive.hpp"
 #include "core/tensor/map_to_vector.hpp"
-#include "topos/ops.hpp"
 
 namespace topos::detail {
 
@@ -25,19 +24,11 @@ class Tangent {
   bool is_zero() const { return !value_; }
   const Tensor& value() const { return *value_; }
   /// The value, or zeros of the dtype and shape of `form`.
-  Tensor or_zeros(const Form& form) const {
-    return value_ ? *value_ : zeros(form.shape, form.dtype);
-  }
+  Tensor or_zeros(const Form& form) const;
 
-  friend Tangent operator+(const Tangent& a, const Tangent& b) {
-    if (a.is_zero() || b.is_zero()) return a.is_zero() ? b : a;
-    return a.value() + b.value();
-  }
-  friend Tangent operator-(const Tangent& a) { return a.is_zero() ? a : -a.value(); }
-  friend Tangent operator-(const Tangent& a, const Tangent& b) {
-    if (a.is_zero() || b.is_zero()) return a + -b;
-    return a.value() - b.value();
-  }
+  friend Tangent operator+(const Tangent& a, const Tangent& b) { return a.plus(b); }
+  friend Tangent operator-(const Tangent& a) { return Tangent().minus(a); }
+  friend Tangent operator-(const Tangent& a, const Tangent& b) { return a.minus(b); }
   friend Tangent operator*(const Tangent& a, const Operand& factor) {
     return a.is_zero() ? a : strong_multiply(a.value(), factor);
   }
@@ -45,12 +36,14 @@ class Tangent {
     return a.is_zero() ? a : strong_divide(a.value(), divisor);
   }
   friend Tangent where(const Tensor& condition, const Tangent& a, const Tangent& b) {
-    if (a.is_zero() && b.is_zero()) return {};
-    const auto operand = [](const Tangent& t) { return t.is_zero() ? Operand(0) : t.value(); };
-    return topos::where(condition, operand(a), operand(b));
+    return a.where_else(condition, b);
   }
 
  private:
+  Tangent plus(const Tangent& other) const;
+  Tangent minus(const Tangent& other) const;
+  Tangent where_else(const Tensor& condition, const Tangent& other) const;
+
   std::optional<Tensor> value_;
 };
 

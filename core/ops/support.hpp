@@ -13,6 +13,7 @@
 #include "core/tensor/axes.hpp"
 #include "core/tensor/fail.hpp"
 #include "topos/api.hpp"
+#include "topos/ops.hpp"
 #include "topos/windows.hpp"
 
 namespace topos::detail {
