@@ -1,12 +1,14 @@
 # Settings that every target of the project shares.
 
 include(GNUInstallDirs)
+include(${CMAKE_CURRENT_LIST_DIR}/Precompiled.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/Unity.cmake)
 
 find_program(TOPOS_CCACHE ccache)
 if(TOPOS_CCACHE AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER
-      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${TOPOS_CCACHE})
+  # Without this sloppiness, ccache keeps nothing that uses a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+      CCACHE_SLOPPINESS=pch_defines,time_macros ${TOPOS_CCACHE})
 endif()
 
 # Adds the files that match some patterns, so that a new source needs no edit to a list.
@@ -56,4 +58,11 @@ function(topos_target target)
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
     ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+endfunction()
+
+# For an executable that leaves all its heavy work to the libraries.
+function(topos_small_program target)
+  topos_target(${target})
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  topos_precompile(${target} programs)
 endfunction()

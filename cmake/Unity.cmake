@@ -24,7 +24,7 @@ set(TOPOS_SHARED_UNITS
 set(TOPOS_CALLERS_OF_OPERATIONS
   bench/cpu/main.cpp bench/gpu/bandwidth.cpp core/check/check_grads.cpp core/check/witnesses.cpp
   core/circuit/layer_program.cpp core/circuit/primitive.cpp core/circuit/source_check.cpp
-  core/dispatch/derivatives.cpp core/dispatch/vmap.cpp core/runtime/catalog.cpp
+  core/dispatch/derivatives.cpp core/dispatch/vmap.cpp
   core/shard/collectives.cpp core/shard/local_equation.cpp core/shard/partition.cpp
   core/shard/regions.cpp core/shard/stepping.cpp examples/support/fashion.cpp fuzz/samples.cpp
   fuzz/targets.cpp io/models/load_model.cpp io/onnx/define.cpp io/onnx/interpreter.cpp

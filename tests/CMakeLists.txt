@@ -10,14 +10,20 @@ if(TOPOS_SANITIZE)
   set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${chosen_compiler})
 endif()
 
+function(topos_test_program target)
+  add_executable(${target} ${ARGN})
+  topos_target(${target})
+  target_link_libraries(${target} PRIVATE
+    topos_whole fmt::fmt OpenMP::OpenMP_CXX GTest::gmock GTest::gtest_main)
+  # Test code is not worth optimising, and compiles in half the time without.
+  # GCC saves a further sixth if it emits no std::move and the like, and collects its garbage later.
+  target_compile_options(${target} PRIVATE
+    -O0 "$<$<CXX_COMPILER_ID:GNU>:-ffold-simple-inlines;--param=ggc-min-heapsize=1048576>")
+  topos_precompile(${target} tests fmt/format.h gmock/gmock.h)
+endfunction()
+
 # One binary holds every test; each folder adds its sources to it.
-add_executable(topos_tests support/data.cpp support/devices.cpp)
-topos_target(topos_tests)
-target_link_libraries(topos_tests PRIVATE topos_whole fmt::fmt OpenMP::OpenMP_CXX GTest::gmock GTest::gtest_main)
-# Test code is not worth optimising, and compiles in half the time without.
-# GCC saves a further sixth if it emits no std::move and the like, and collects its garbage later.
-target_compile_options(topos_tests PRIVATE
-  -O0 "$<$<CXX_COMPILER_ID:GNU>:-ffold-simple-inlines;--param=ggc-min-heapsize=1048576>")
+topos_test_program(topos_tests support/data.cpp support/devices.cpp)
 
 # topos_add_example(<name> <program> <argument>...) runs an example as a user does, unverified.
 function(topos_add_example name)

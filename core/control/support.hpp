@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/control/primitives.hpp"
 #include "core/control/reports.hpp"
 #include "core/ops/lists.hpp"
 #include "core/ops/support.hpp"
@@ -35,9 +36,6 @@ constexpr Primitive construct(std::string_view name, Family family, Takes takes,
           .vmap = elementwise_vmap,
           .construct = &rules};
 }
-
-extern const Primitive kScan, kIterate, kSwitch, kRemat, kCustomJvp, kCustomVjp, kPullback,
-    kCustomTranspose, kRoot, kLinearSolve, kLanes, kLaneIndex;
 
 // Bodies
 
@@ -112,10 +110,6 @@ Tensors bind_custom(const Primitive& primitive, const ClosedProgram& function,
 
 /// The jvp rule of a report, which has no results.
 Duals resultless_jvp(const Applied& at, Tangents dx);
-
-extern const Primitive kAddToTotal;
-/// Operands: rows, and a bool for each that says whether it was emitted.
-extern const Primitive kEmit;
 
 // The user's functions
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The primitives that planners and backends look for by name.
+// The primitives that rules, planners and backends name.
 
 #include <cstdint>
 
@@ -11,11 +11,10 @@ namespace topos::detail {
 
 TOPOS_API extern const Primitive kAdd, kSubtract;
 TOPOS_API extern const Primitive kMultiply, kDivide, kMaximum, kMinimum, kSelect, kCast;
-extern const Primitive kBitcast;
-extern const Primitive kReshape;
-TOPOS_API extern const Primitive kBroadcast;
-extern const Primitive kTranspose;
-TOPOS_API extern const Primitive kPlace, kCall;
+TOPOS_API extern const Primitive kBroadcast, kPlace, kCall;
+extern const Primitive kArgsort, kBitcast, kConcatenate, kDetach, kDifferentiatedAs, kFold, kGather,
+    kIota, kMatmul, kMeans, kMoments, kPad, kReduce, kRequire, kReshape, kRunningSum,
+    kSampledMatmul, kScatter, kSlice, kSparseMatmul, kTranspose, kUnfold;
 /// See strong_zeros.hpp.
 TOPOS_API extern const Primitive kStrongMultiply, kStrongDivide;
 /// See moments.hpp.

@@ -18,11 +18,6 @@
 
 namespace topos::detail {
 
-/// The primitives of ops/ that no planner or backend looks for by name.
-extern const Primitive kArgsort, kConcatenate, kDetach, kDifferentiatedAs, kFold, kGather, kIota,
-    kMatmul, kMeans, kMoments, kPad, kReduce, kRequire, kRunningSum, kSampledMatmul, kScatter,
-    kSlice, kSparseMatmul, kUnfold;
-
 /// Whether two shapes are the same on every axis but `axis`, which `a` has.
 inline bool agree_but_on(int axis, const Shape& a, const Shape& b) {
   return a.rank() == b.rank() && with_axis(a, axis, {}) == with_axis(b, axis, {});

@@ -1,8 +1,10 @@
 #include "core/runtime/catalog.hpp"
 
 #include "core/circuit/primitive.hpp"
-#include "core/control/support.hpp"
+#include "core/control/primitives.hpp"
+#include "core/control/reports.hpp"
 #include "core/ops/elementwise.hpp"
+#include "core/ops/primitives.hpp"
 
 namespace topos::detail {
 

@@ -1,15 +1,12 @@
 # A program of its own: it replaces one of OpenMP's functions, and is all that ThreadSanitizer needs.
-add_executable(topos_thread_tests
+topos_test_program(topos_thread_tests
   ../support/devices.cpp
   fork_test.cpp
   kernels_test.cpp
   rising_limit_test.cpp
   shared_sites_test.cpp
   sharing_test.cpp)
-topos_target(topos_thread_tests)
-target_compile_options(topos_thread_tests PRIVATE -O0)
-target_link_libraries(topos_thread_tests PRIVATE
-  topos_whole fmt::fmt OpenMP::OpenMP_CXX GTest::gmock GTest::gtest_main ${CMAKE_DL_LIBS})
+target_link_libraries(topos_thread_tests PRIVATE ${CMAKE_DL_LIBS})
 
 # topos_add_thread_test(<name> <filter> [<variable=value>...])
 function(topos_add_thread_test name filter)
