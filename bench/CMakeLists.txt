@@ -24,6 +24,8 @@ topos_benchmark(program_size program_size.cpp)
 topos_benchmark(busy_cores busy_cores.cpp)
 target_link_libraries(busy_cores PRIVATE OpenMP::OpenMP_CXX)
 topos_benchmark(kernel_code kernel_code.cpp)
+topos_small_program(kernel_code)
+topos_small_program(program_size)
 
 add_subdirectory(cpu)
 add_subdirectory(gpu)

@@ -62,7 +62,6 @@ endfunction()
 
 # For an executable that leaves all its heavy work to the libraries.
 function(topos_small_program target)
-  topos_target(${target})
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
   topos_precompile(${target} programs)
 endfunction()

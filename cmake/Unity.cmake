@@ -13,16 +13,15 @@ set(TOPOS_COLD_FOLDERS
 # These folders would compile the same templates, so they share a unit. It takes the name and the
 # options of the first. The check of the layering needs all of a unit to be in one layer.
 set(TOPOS_SHARED_UNITS
-  "io/conformance io/tracing"
-  "tests/core tests/backends/gpu tests/programs"
-  "tests/devices tests/backends/cpu tests/jit"
-  "tests/io tests/onnx tests/transport"
-  "tests/nn tests/circuits tests/domains tests/shard tests/solve"
-  "tests/transforms tests/cli tests/control" CACHE INTERNAL "")
+  "io/conformance io/models/callers io/tracing"
+  "io/onnx/operators io/onnx/callers"
+  "tests/core tests/backends/gpu tests/circuits tests/domains tests/nn tests/programs"
+  "tests/devices tests/backends/cpu tests/io tests/jit tests/onnx tests/support tests/transport"
+  "tests/transforms tests/cli tests/control tests/shard tests/solve" CACHE INTERNAL "")
 # These sources call tensor operations, and their neighbours do not. They are their folder's second
 # unit, so that an edit to topos/ops.hpp does not rebuild the first.
 set(TOPOS_CALLERS_OF_OPERATIONS
-  bench/cpu/main.cpp bench/gpu/bandwidth.cpp core/check/check_grads.cpp core/check/witnesses.cpp
+  core/check/check_grads.cpp core/check/witnesses.cpp
   core/circuit/layer_program.cpp core/circuit/primitive.cpp core/circuit/source_check.cpp
   core/dispatch/derivatives.cpp core/dispatch/vmap.cpp
   core/shard/collectives.cpp core/shard/local_equation.cpp core/shard/partition.cpp
@@ -73,13 +72,15 @@ function(topos_group_by_folder target)
     if(NOT generated)
       cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE file)
       cmake_path(GET file PARENT_PATH folder)
-      if(TOPOS_SHARED_UNITS MATCHES "([^ ;]+)[^;]* ${folder}( |;|$)")
-        set(folder ${CMAKE_MATCH_1})
-      endif()
-      string(MAKE_C_IDENTIFIER ${folder} group)
+      set(unit ${folder})
       if(file IN_LIST TOPOS_CALLERS_OF_OPERATIONS)
-        string(APPEND group _callers)
+        string(APPEND unit /callers)
       endif()
+      if(TOPOS_SHARED_UNITS MATCHES "([^ ;]+)[^;]* ${unit}( |;|$)")
+        set(unit ${CMAKE_MATCH_1})
+        set(folder ${unit})
+      endif()
+      string(MAKE_C_IDENTIFIER ${unit} group)
       set_property(SOURCE ${source} TARGET_DIRECTORY ${target} PROPERTY UNITY_GROUP ${group})
       topos_folder_options(options "${folder}")
       if(TOPOS_SANITIZE_THREADS AND folder IN_LIST TOPOS_FOLDERS_UNDER_THREAD_SANITIZER)

@@ -1,5 +1,6 @@
 function(topos_example name library)
   add_executable(${name} ${name}.cpp)
+  topos_target(${name})
   topos_small_program(${name})
   target_link_libraries(${name} PRIVATE ${library})
 endfunction()

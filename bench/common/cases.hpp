@@ -70,6 +70,12 @@ Case sha256_circuit(std::int64_t batch, const std::vector<CircuitPeer>& peers);
 Case life_circuit(int side, std::int64_t batch, const std::vector<CircuitPeer>& peers);
 CircuitPeer scalar_layers_peer();
 
+/// p-adic products beside `peer`, and one that skips tiles beside topos's own `matmul`.
+std::vector<Case> padic_products(bool smoke, const PadicPeer& peer);
+
+/// Kernels that memory bounds. The rate of `copy`, a peer of the first, is their yardstick.
+std::vector<Case> memory_bound_kernels(bool smoke, const CopyPeer& copy);
+
 /// The models that scripts/fetch_models.py writes to `folder`. Their peers are all in Python.
 std::vector<Case> pretrained_models(const std::filesystem::path& folder);
 

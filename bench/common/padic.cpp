@@ -1,10 +1,12 @@
-#include "bench/common/padic.hpp"
+#include "topos/padic.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <random>
 
 #include <fmt/core.h>
 
+#include "bench/common/cases.hpp"
 #include "topos/indexing.hpp"
 #include "topos/jit.hpp"
 #include "topos/ops.hpp"
@@ -72,12 +74,9 @@ std::unique_ptr<Solver> prepare_unskipped(const PadicProblem& problem) {
   return std::make_unique<Unskipped>(matrix(problem.left), matrix(problem.right));
 }
 
-}  // namespace
-
-PadicPeer unskipped_peer() { return {"unskipped", "topos", prepare_unskipped}; }
-
+/// A product of random matrices or, with `skipping`, of ones where half the tiles vanish.
 Case padic_product(const PadicRing& ring, std::int64_t size, std::optional<SkipOptions> skipping,
-                   const std::vector<PadicPeer>& peers) {
+                   const PadicPeer& peer) {
   const auto make = [=] {
     std::mt19937_64 random;
     PadicTensor left = random_matrix(ring, size, random), right = random_matrix(ring, size, random);
@@ -105,7 +104,24 @@ Case padic_product(const PadicRing& ring, std::int64_t size, std::optional<SkipO
   const std::string name = fmt::format("{}_{}:{}", ring.prime(), ring.precision(), size);
   return make_case(
       skipping ? fmt::format("padic_skipping:{}/block:{}", name, skipping->block) : "padic:" + name,
-      make, peers);
+      make, std::vector{peer});
+}
+
+}  // namespace
+
+std::vector<Case> padic_products(bool smoke, const PadicPeer& peer) {
+  const PadicPeer unskipped{"unskipped", "topos", prepare_unskipped};
+  const PadicRing small(5, 9), middle(5, 18), word(5, 26), limbs(3, 81);
+  if (smoke) {
+    return {padic_product(word, 24, {}, peer), padic_product(limbs, 24, {}, peer),
+            padic_product(limbs, 24, SkipOptions{12}, unskipped)};
+  }
+  std::vector<Case> all;
+  for (const PadicRing& ring : {small, middle, word, limbs}) {
+    all.push_back(padic_product(ring, 1024, {}, peer));
+  }
+  all.push_back(padic_product(middle, 2048, SkipOptions{512}, unskipped));
+  return all;
 }
 
 }  // namespace topos::bench

@@ -111,4 +111,7 @@ struct CircuitProblem {
 };
 using CircuitPeer = Peer<CircuitProblem>;
 
+/// Its answer is the values themselves.
+using CopyPeer = Peer<std::vector<float>>;
+
 }  // namespace topos::bench

@@ -1,5 +1,4 @@
 #include "bench/common/harness.hpp"
-#include "bench/common/padic.hpp"
 #include "bench/cpu/peers.hpp"
 
 namespace topos::bench {
@@ -64,22 +63,6 @@ std::vector<Case> circuit_cases(const Options& options) {
   return {sha256_circuit(2048, scalar), life_circuit(32, 8192, scalar)};
 }
 
-std::vector<Case> padic_cases(const Options& options) {
-  const std::vector flint{flint_peer()};
-  const std::vector unskipped{unskipped_peer()};
-  const PadicRing small(5, 9), middle(5, 18), word(5, 26), limbs(3, 81);
-  if (options.smoke) {
-    return {padic_product(word, 24, {}, flint), padic_product(limbs, 24, {}, flint),
-            padic_product(limbs, 24, SkipOptions{12}, unskipped)};
-  }
-  std::vector<Case> all;
-  for (const PadicRing& ring : {small, middle, word, limbs}) {
-    all.push_back(padic_product(ring, 1024, {}, flint));
-  }
-  all.push_back(padic_product(middle, 2048, SkipOptions{512}, unskipped));
-  return all;
-}
-
 std::vector<Case> cases(const Options& options) {
   std::vector<Case> all = sparse_cases(options);
   append(all, dense_cases(options));
@@ -87,7 +70,7 @@ std::vector<Case> cases(const Options& options) {
   append(all, eager_operations());
   append(all, lorenz(options.smoke));
   append(all, circuit_cases(options));
-  append(all, padic_cases(options));
+  append(all, padic_products(options.smoke, flint_peer()));
   if (options.models) {
     append(all, pretrained_models(*options.models));
   }

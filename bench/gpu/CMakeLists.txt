@@ -4,7 +4,7 @@
 function(topos_gpu_benchmark vendor)
   set(object ${CMAKE_CURRENT_BINARY_DIR}/activation_${vendor}.o)
   topos_vendor_object(${object} ${vendor} activation.cu -std=c++17 -O3 ${ARGN})
-  topos_benchmark(topos_bench_${vendor} bandwidth.cpp main.cpp vendor.cpp ${object})
+  topos_benchmark(topos_bench_${vendor} copy.cpp main.cpp vendor.cpp ${object})
 endfunction()
 
 if(TARGET topos_cuda)

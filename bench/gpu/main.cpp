@@ -1,5 +1,4 @@
 #include "bench/common/harness.hpp"
-#include "bench/gpu/bandwidth.hpp"
 #include "bench/gpu/dense.hpp"
 #include "bench/gpu/vendor.hpp"
 
@@ -58,7 +57,7 @@ std::vector<Case> cases(const Options& options) {
   for (const std::vector<Case>& more :
        {products(options.smoke, peer), block_products(options.smoke, options.device, peer),
         dense_cases(options), circuit_cases(options), lorenz(options.smoke),
-        memory_bound_kernels(options.smoke, options.device.index()),
+        memory_bound_kernels(options.smoke, vendor_copy_peer(options.device.index())),
         options.models ? pretrained_models(*options.models) : std::vector<Case>{}}) {
     all.insert(all.end(), more.begin(), more.end());
   }

@@ -25,6 +25,9 @@ namespace topos::bench {
 /// One product of the vendor's library and one activation kernel a layer, replayed as one graph.
 SparsePeer vendor_peer(int device_index);
 
+/// The runtime's own copy within the card.
+CopyPeer vendor_copy_peer(int device_index);
+
 /// Starts a kernel that applies `activation` in place. It moves whole vectors, so `values` must be
 /// aligned to, and have room for, a multiple of kActivationVector elements.
 void launch_activation(float* values, std::int64_t count, Activation activation,

@@ -1,42 +1,18 @@
-#include "bench/gpu/bandwidth.hpp"
-
 #include <fmt/core.h>
 
+#include "bench/common/cases.hpp"
 #include "bench/common/random.hpp"
-#include "bench/gpu/card.hpp"
 #include "topos/topos.hpp"
 
 namespace topos::bench {
 namespace {
 
-using Floats = std::vector<float>;
-
-class DeviceCopy final : public Solver {
- public:
-  explicit DeviceCopy(const Floats& values)
-      : count_(values.size()), from_(upload(values)), to_(allocate(count_ * sizeof(float))) {}
-
-  void run() override {
-    check(GPU(MemcpyAsync)(to_.get(), from_.get(), count_ * sizeof(float),
-                           GPU(MemcpyDeviceToDevice), stream_.get()));
-    check(GPU(StreamSynchronize)(stream_.get()));
-  }
-
-  Floats answer() const override { return download(to_.get(), count_); }
-
- private:
-  std::size_t count_;
-  Stream stream_ = new_stream();
-  Memory from_;
-  Memory to_;
-};
-
 /// Its work is one read of `x` and one write of the result.
 Case bandwidth_case(const char* name, const Shape& shape, Tensor (*kernel)(const Tensor&),
-                    double written_share, const std::vector<Peer<Floats>>& peers = {}) {
+                    double written_share, const std::vector<CopyPeer>& peers = {}) {
   const auto make = [=] {
     std::mt19937 random;
-    Floats values = random_values(shape.elements(), random);
+    std::vector<float> values = random_values(shape.elements(), random);
     const auto bytes = static_cast<double>(values.size() * sizeof(float)) * (1 + written_share);
     Workload workload{
         .function = jit([kernel](const io::NamedTensors& in) { return kernel(in.at("x")); }),
@@ -49,13 +25,10 @@ Case bandwidth_case(const char* name, const Shape& shape, Tensor (*kernel)(const
 
 }  // namespace
 
-std::vector<Case> memory_bound_kernels(bool smoke, int device_index) {
+std::vector<Case> memory_bound_kernels(bool smoke, const CopyPeer& copy) {
   // 512 MiB: far more than a cache holds, and long enough to hide a launch.
   const Shape matrix = smoke ? Shape{32, 64} : Shape{16'384, 8192};
   const Shape images = smoke ? Shape{2, 4, 8, 8} : Shape{128, 64, 128, 128};
-  int version = 0;
-  static_cast<void>(GPU(RuntimeGetVersion)(&version));
-  const Peer<Floats> copy{"memcpy", std::to_string(version), prepare_on<DeviceCopy>(device_index)};
   return {
       bandwidth_case("copy", matrix, [](const Tensor& x) { return x * 1; }, 1, {copy}),
       bandwidth_case(
