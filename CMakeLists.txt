@@ -31,11 +31,6 @@ if(TOPOS_EXAMPLES)
   add_subdirectory(examples)
 endif()
 
-topos_detect(build_benchmarks TOPOS_BENCHMARKS PACKAGES benchmark)
-if(build_benchmarks)
-  add_subdirectory(bench)
-endif()
-
 topos_detect(build_tests TOPOS_TESTS PACKAGES GTest rapidcheck LIBRARIES gmp mpfr)
 if(build_tests)
   include(cmake/Shards.cmake)
@@ -44,4 +39,10 @@ if(build_tests)
   if(NOT TOPOS_SANITIZE)
     add_subdirectory(fuzz)
   endif()
+endif()
+
+# Ninja starts jobs in this order, so the benchmarks fill a core beside the tests' last long unit.
+topos_detect(build_benchmarks TOPOS_BENCHMARKS PACKAGES benchmark)
+if(build_benchmarks)
+  add_subdirectory(bench)
 endif()

@@ -15,19 +15,28 @@ set(TOPOS_COLD_FOLDERS
 set(TOPOS_SHARED_UNITS
   "io/conformance io/models/callers io/tracing"
   "io/onnx/operators io/onnx/callers"
-  "tests/core tests/backends/gpu tests/circuits tests/domains tests/nn tests/programs"
-  "tests/devices tests/backends/cpu tests/io tests/jit tests/onnx tests/support tests/transport"
-  "tests/transforms tests/cli tests/control tests/shard tests/solve" CACHE INTERNAL "")
+  "tests/core tests/backends/gpu tests/circuits/callers tests/domains tests/programs"
+  "tests/devices tests/backends/cpu tests/io/callers tests/jit tests/nn tests/onnx/callers \
+   tests/shard tests/support/callers tests/transport/callers"
+  "tests/io tests/circuits tests/cli tests/onnx tests/support tests/transport"
+  "tests/transforms tests/cli/callers tests/control tests/solve" CACHE INTERNAL "")
 # These sources call tensor operations, and their neighbours do not. They are their folder's second
 # unit, so that an edit to topos/ops.hpp does not rebuild the first.
 set(TOPOS_CALLERS_OF_OPERATIONS
-  core/check/check_grads.cpp core/check/witnesses.cpp
-  core/circuit/layer_program.cpp core/circuit/primitive.cpp core/circuit/source_check.cpp
-  core/dispatch/derivatives.cpp core/dispatch/vmap.cpp
-  core/shard/collectives.cpp core/shard/local_equation.cpp core/shard/partition.cpp
-  core/shard/regions.cpp core/shard/stepping.cpp examples/support/fashion.cpp fuzz/samples.cpp
-  fuzz/targets.cpp io/models/load_model.cpp io/onnx/define.cpp io/onnx/interpreter.cpp
-  io/onnx/narrow.cpp CACHE INTERNAL "")
+  core/check/check_grads.cpp core/check/witnesses.cpp core/circuit/layer_program.cpp
+  core/circuit/primitive.cpp core/circuit/source_check.cpp core/dispatch/derivatives.cpp
+  core/dispatch/vmap.cpp core/shard/collectives.cpp core/shard/local_equation.cpp
+  core/shard/partition.cpp core/shard/regions.cpp core/shard/stepping.cpp
+  examples/support/fashion.cpp fuzz/samples.cpp fuzz/targets.cpp io/models/load_model.cpp
+  io/onnx/define.cpp io/onnx/interpreter.cpp io/onnx/narrow.cpp tests/circuits/derivatives_test.cpp
+  tests/circuits/executors_test.cpp tests/cli/bench_test.cpp tests/cli/convert_test.cpp
+  tests/cli/inputs_test.cpp tests/cli/random_test.cpp tests/cli/verdicts_test.cpp
+  tests/io/float_mode_test.cpp tests/io/generators_test.cpp tests/io/model_test.cpp
+  tests/io/real_matrices_test.cpp tests/io/sources_test.cpp tests/onnx/control_test.cpp
+  tests/onnx/edges_test.cpp tests/onnx/gradients_test.cpp tests/onnx/models_test.cpp
+  tests/onnx/sweep_test.cpp tests/onnx/wiring_test.cpp tests/support/data.cpp
+  tests/transport/agreement_test.cpp tests/transport/exchange_test.cpp
+  CACHE INTERNAL "")
 # Clang checks downcasts only if `vptr` is named.
 set(TOPOS_SANITIZERS -fsanitize=address,undefined,vptr CACHE INTERNAL "")
 set(TOPOS_SANITIZER_OPTIONS

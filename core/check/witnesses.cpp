@@ -10,6 +10,7 @@
 #include "core/tensor/float_mode.hpp"
 #include "core/transforms/derivations.hpp"
 #include "kernels/math/cast.hpp"
+#include "topos/ops.hpp"
 
 namespace topos::detail {
 namespace {

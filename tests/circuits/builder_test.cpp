@@ -172,9 +172,10 @@ TEST_F(CircuitBuilder, MisuseSaysWhatToDeclare) {
   const LayerProgram layers = circuit_.compile({circuit_.select(bit, real, 2)});
   EXPECT_THAT(layers(tensor<float>({0, 0, 0, 0, 7, 0, 0}, {7}).to("cpu")).to_vector<float>(),
               ElementsAreArray({7}));
-  EXPECT_THAT(thrown([&] { layers(zeros({2, 6})); }),
+  EXPECT_THAT(thrown([&] { layers(tensor(std::vector<float>(12), {2, 6})); }),
               says("circuit:", "f32[2, 6]; expected f32[records, 7]"));
-  EXPECT_THAT(thrown([&] { layers(zeros({2, 7}, DType::f64)); }), says("circuit:", "f64[2, 7]"));
+  EXPECT_THAT(thrown([&] { layers(tensor(std::vector<double>(14), {2, 7})); }),
+              says("circuit:", "f64[2, 7]"));
   EXPECT_THAT(thrown([&] { layers.range(a_); }), says("range:", "wire 0"));
 }
 

@@ -4,6 +4,7 @@
 
 #include "tests/circuits/random_circuit.hpp"
 #include "tests/support/devices.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

@@ -9,6 +9,7 @@
 #include "tests/backends/gpu/support.hpp"
 #include "tests/circuits/random_circuit.hpp"
 #include "tests/support/real_compilers.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "tests/support/data.hpp"
+#include "topos/circuit.hpp"
 
 namespace topos::test {
 

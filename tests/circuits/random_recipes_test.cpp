@@ -8,6 +8,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/support/data.hpp"
+#include "topos/circuit.hpp"
 
 namespace topos::test {
 namespace {

@@ -19,7 +19,7 @@ struct Tried {
   Floats values;
 };
 
-Tried integers(int first, int last, int step = 1) {
+Tried whole_numbers(int first, int last, int step = 1) {
   Tried all{{static_cast<double>(first), static_cast<double>(last), 1}};
   for (int value = first; value < last; value += step)
     all.values.push_back(static_cast<float>(value));
@@ -92,7 +92,7 @@ void expect_comparisons(const Tried& a, const Tried& b) {
 }
 
 TEST(CircuitRecipes, CompareOnAGrid) {
-  expect_comparisons(integers(-5, 6), {{-2, 2, 0.25}, {-2, -0.25, 0, 0.25, 1, 1.75, 2}});
+  expect_comparisons(whole_numbers(-5, 6), {{-2, 2, 0.25}, {-2, -0.25, 0, 0.25, 1, 1.75, 2}});
 }
 
 TEST(CircuitRecipes, CompareIntegersWhoseDifferenceRounds) {
@@ -111,8 +111,8 @@ TEST(CircuitRecipes, MultiplyWhateverTheSigns) {
   const Tried any = floats_near({0, 1e-30F, 0.3F, 7}, 10);
   const Tried positive{{0, 10}, {0, 0.7F, 10}};
   const Tried negative{{-10, 0}, {0, -0.7F, -10}};
-  for (const Tried& a : {any, positive, negative, integers(-3, 3)}) {
-    for (const Tried& b : {any, positive, negative, integers(-3, 3)}) {
+  for (const Tried& a : {any, positive, negative, whole_numbers(-3, 3)}) {
+    for (const Tried& b : {any, positive, negative, whole_numbers(-3, 3)}) {
       expect_plain(
           {a, b},
           [](Circuit& c, const Wires& w) -> Wires {
@@ -124,7 +124,7 @@ TEST(CircuitRecipes, MultiplyWhateverTheSigns) {
 }
 
 TEST(CircuitRecipes, LogicAndSelect) {
-  const Tried bit = integers(0, 1);
+  const Tried bit = whole_numbers(0, 1);
   expect_plain(
       {bit, bit, bit, floats_near({0.3F, 1e30F}, 1e31F)},
       [](Circuit& c, const Wires& w) -> Wires {
@@ -160,7 +160,7 @@ TEST(CircuitRecipes, RoundAndFloor) {
 }
 
 TEST(CircuitRecipes, SplitIntoBits) {
-  for (const Tried& source : {integers(0, 300), integers(0, (1 << 24) - 1, 65'521)}) {
+  for (const Tried& source : {whole_numbers(0, 300), whole_numbers(0, (1 << 24) - 1, 65'521)}) {
     expect_plain(
         {source}, [](Circuit& c, const Wires& w) { return c.bits(w[0], 24); },
         [](const Floats& x) {
@@ -178,7 +178,8 @@ std::vector<double> floor_division(double x, double divisor) {
 
 TEST(CircuitRecipes, DivideByAConstant) {
   for (const int divisor : {1, 2, 3, 7, 10, 255, 65'536, 3'000'001}) {
-    for (const Tried& source : {integers(-40, 40), integers(1 - (1 << 22), (1 << 22) - 1, 9973)}) {
+    for (const Tried& source :
+         {whole_numbers(-40, 40), whole_numbers(1 - (1 << 22), (1 << 22) - 1, 9973)}) {
       expect_plain(
           {source},
           [&](Circuit& c, const Wires& w) -> Wires {
@@ -192,8 +193,8 @@ TEST(CircuitRecipes, DivideByAConstant) {
 
 TEST(CircuitRecipes, DivideByAWire) {
   for (const auto& sources :
-       {std::vector{integers(0, 70), integers(1, 12)},
-        std::vector{integers(0, 1 << 24, 999'983), integers(1, 99'999, 7001)}}) {
+       {std::vector{whole_numbers(0, 70), whole_numbers(1, 12)},
+        std::vector{whole_numbers(0, 1 << 24, 999'983), whole_numbers(1, 99'999, 7001)}}) {
     expect_plain(
         sources,
         [](Circuit& c, const Wires& w) -> Wires {
@@ -205,7 +206,7 @@ TEST(CircuitRecipes, DivideByAWire) {
 }
 
 TEST(CircuitRecipes, WideIntegersAsLimbs) {
-  const Tried limb = integers(0, 1023, 500);
+  const Tried limb = whole_numbers(0, 1023, 500);
   expect_plain(
       std::vector(6, limb),
       [](Circuit& c, const Wires& w) {
@@ -234,7 +235,7 @@ TEST(CircuitRecipes, WideIntegersAsLimbs) {
 TEST(CircuitRecipes, ArraysAreReadWrittenAndSearched) {
   const Tried entry{{-4, 4}, {-3.3F, 0.1F, 4}};
   expect_plain(
-      {entry, entry, entry, integers(-1, 3)},
+      {entry, entry, entry, whole_numbers(-1, 3)},
       [](Circuit& c, const Wires& w) {
         const Wires table{w[0], w[1], w[2]};
         Wires all = c.write(table, w[3], 0.7);

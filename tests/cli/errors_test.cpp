@@ -4,7 +4,7 @@
 
 #include "tests/cli/command.hpp"
 #include "tests/io/files.hpp"
-#include "topos/io.hpp"
+#include "topos/model.hpp"
 
 namespace topos::test {
 namespace {

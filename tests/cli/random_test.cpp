@@ -10,6 +10,7 @@
 #include "tests/cli/command.hpp"
 #include "tests/io/files.hpp"
 #include "tests/support/require.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

@@ -9,6 +9,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/support/data.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 

@@ -4,6 +4,7 @@
 
 #include "kernels/math/threefry.hpp"
 #include "tests/support/data.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

@@ -5,6 +5,7 @@
 #include "core/ops/support.hpp"
 #include "core/transforms/derivations.hpp"
 #include "tests/support/data.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

@@ -7,6 +7,7 @@
 #include "core/tensor/view.hpp"
 #include "tests/support/data.hpp"
 #include "tests/support/devices.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

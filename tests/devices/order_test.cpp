@@ -9,6 +9,7 @@
 
 #include "tests/support/data.hpp"
 #include "tests/support/devices.hpp"
+#include "topos/topos.hpp"
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>

@@ -7,9 +7,7 @@
 #include "core/tensor/state.hpp"
 #include "tests/support/data.hpp"
 #include "tests/support/devices.hpp"
-#include "topos/block_sparse.hpp"
-#include "topos/padic.hpp"
-#include "topos/sections.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

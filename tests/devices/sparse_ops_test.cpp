@@ -5,6 +5,7 @@
 #include "backends/cpu/cache.hpp"
 #include "tests/support/data.hpp"
 #include "tests/support/devices.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

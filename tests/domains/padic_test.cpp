@@ -10,6 +10,7 @@
 
 #include "tests/support/data.hpp"
 #include "tests/support/devices.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

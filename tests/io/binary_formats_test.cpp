@@ -6,7 +6,8 @@
 
 #include "tests/io/files.hpp"
 #include "tests/support/data.hpp"
-#include "topos/io.hpp"
+#include "topos/check.hpp"
+#include "topos/model.hpp"
 
 namespace topos::io {
 namespace {
@@ -124,7 +125,7 @@ TEST_F(BinaryFormats, ReadsSafetensorsByOffsetAndSkipsMetadata) {
       "\xC0\x3F\xFF\2");
   const NamedTensors read = load_tensors(file);
   EXPECT_THAT(read.at("a").to_vector<std::int8_t>(), ElementsAreArray({-1, 2}));
-  EXPECT_EQ(cast(read.at("b"), DType::f32).item<float>(), 1.5F);
+  EXPECT_THAT(test::doubles(read.at("b")), ElementsAreArray({1.5}));
   EXPECT_THAT(thrown([&] { load_tensor(file); }), HasSubstr("expected one tensor, found 2"));
 }
 
@@ -166,7 +167,8 @@ TEST_F(BinaryFormats, AFailedSaveLeavesTheOldFileAndNothingElse) {
   const Tensor one = scalar(1.0F);
   // A traced tensor has no elements, which shows only once the header has been written.
   EXPECT_THROW(jit([&](const Tensor& traced) { save_tensor(file, traced); })(one), InputError);
-  EXPECT_THAT(thrown([&] { save_tensor(file, cast(one, DType::bf16)); }), HasSubstr("no bf16"));
+  EXPECT_THAT(thrown([&] { save_tensor(file, test::Random(1).tensor({1}, DType::bf16)); }),
+              HasSubstr("no bf16"));
   EXPECT_THROW(save_tensors(file, {{"a", one}, {"b", one}}), InputError);
   EXPECT_THROW(save_tensors(scratch / "a.safetensors", {{"\xFF", one}}), InputError);
   EXPECT_THROW(check_tensors_writable(scratch / "a.txt"), InputError);

@@ -2,7 +2,7 @@
 
 #include "tests/io/packing.hpp"
 #include "tests/support/data.hpp"
-#include "topos/io.hpp"
+#include "topos/model.hpp"
 
 namespace topos::io {
 namespace {

@@ -5,6 +5,7 @@
 #include "core/program/trace.hpp"
 #include "core/program/verify.hpp"
 #include "tests/support/data.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

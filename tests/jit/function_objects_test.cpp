@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "tests/support/data.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

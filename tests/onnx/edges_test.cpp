@@ -4,6 +4,7 @@
 
 #include "tests/onnx/writer.hpp"
 #include "tests/support/data.hpp"
+#include "topos/io.hpp"
 
 namespace topos::test::onnx {
 namespace {

@@ -191,7 +191,9 @@ TEST_F(OnnxFunctions, RecursionAndVastExpansionsAreRefused) {
   // Each level calls the next twice, and the last holds a constant.
   const auto tower = [](int height, std::int64_t elements) {
     const std::string constant =
-        field(5, field(1, "value") + field(5, tensor_message(zeros({elements}))) + field(20, 4));
+        field(5, field(1, "value") +
+                     field(5, tensor_message(tensor(std::vector<float>(elements), {elements}))) +
+                     field(20, 4));
     std::string functions = function(std::to_string(height), {"a"}, {"a"},
                                      {node("Constant", {}, {"unused"}, constant)});
     for (int level = 0; level < height; ++level) {

@@ -12,7 +12,7 @@
 #include "tests/io/files.hpp"
 #include "tests/support/data.hpp"
 #include "tests/support/devices.hpp"
-#include "topos/io.hpp"
+#include "topos/model.hpp"
 
 namespace topos::test::onnx {
 namespace {

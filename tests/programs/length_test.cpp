@@ -6,6 +6,7 @@
 #include "core/plan/plan.hpp"
 #include "core/program/trace.hpp"
 #include "tests/support/data.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

@@ -5,6 +5,7 @@
 #include "tests/io/files.hpp"
 #include "tests/programs/samples.hpp"
 #include "tests/support/data.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "topos/topos.hpp"
+
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 

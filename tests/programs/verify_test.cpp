@@ -10,7 +10,7 @@
 
 #include "core/control/support.hpp"
 #include "tests/support/data.hpp"
-#include "topos/control.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

@@ -12,6 +12,7 @@
 #include "core/transforms/derivations.hpp"
 #include "tests/support/data.hpp"
 #include "tests/support/devices.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

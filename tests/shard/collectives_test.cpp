@@ -1,6 +1,7 @@
 // Which collectives a plan has, the order of their sums, and what each device keeps in memory.
 
 #include "tests/shard/shard.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test::shard {
 namespace {

@@ -1,6 +1,7 @@
 // Placements as values, moves between them, and their errors.
 
 #include "tests/shard/shard.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test::shard {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "core/tensor/state.hpp"
 #include "tests/shard/shard.hpp"
-#include "topos/layouts.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test::shard {
 namespace {

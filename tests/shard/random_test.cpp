@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "tests/shard/shard.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test::shard {
 namespace {

@@ -1,4 +1,5 @@
 #include "tests/shard/shard.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test::shard {
 namespace {

@@ -3,6 +3,7 @@
 // Seeded block CSR, and the products that it has kernels for.
 
 #include "tests/support/data.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/tensor/state.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

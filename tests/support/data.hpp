@@ -8,7 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "topos/topos.hpp"
+#include "topos/error.hpp"
+#include "topos/sparse.hpp"
+#include "topos/tensor.hpp"
 
 namespace topos::test {
 

@@ -10,7 +10,8 @@
 #include <gtest/gtest.h>
 
 #include "tests/support/require.hpp"
-#include "topos/topos.hpp"
+#include "topos/check.hpp"
+#include "topos/device.hpp"
 
 namespace topos::test {
 

@@ -10,6 +10,7 @@
 #include "core/ops/elementwise_rows.hpp"
 #include "core/ops/strong_zeros.hpp"
 #include "tests/support/data.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "tests/onnx/writer.hpp"
 #include "tests/transport/jobs.hpp"
+#include "topos/random.hpp"
 
 namespace topos::test {
 namespace {
@@ -111,7 +112,8 @@ TEST_F(RankCommands, NameARankWhoseModelOrOptionsDiffer) {
                             node(op, {"picked", "w"}, {"y"}) + output("y")));
   };
   const std::string model = save("model.onnx", 2, "Mul");
-  const std::string x = folder.write("x.pb", tensor_message(ones({3, 2})));
+  const std::string x =
+      folder.write("x.pb", tensor_message(tensor(std::vector<float>(6, 1), {3, 2})));
   // The last of three ranks has a command line of its own.
   const auto run_beside = [&](const Words& own) {
     return run_topos(Words{"run", model, "--input", x, "--output", folder / "y.npy", ":", "-n", "1",
@@ -119,7 +121,8 @@ TEST_F(RankCommands, NameARankWhoseModelOrOptionsDiffer) {
                          own,
                      on_ranks(2));
   };
-  const std::string other_x = folder.write("other.pb", tensor_message(zeros({3, 2})));
+  const std::string other_x =
+      folder.write("other.pb", tensor_message(tensor(std::vector<float>(6), {3, 2})));
   for (const auto& [own, cause] : std::vector<std::pair<Words, std::string>>{
            {{save("weight.onnx", 3, "Mul"), "--input", x}, "a weight"},
            {{save("operator.onnx", 2, "Add"), "--input", x}, "its program"},

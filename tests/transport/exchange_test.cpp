@@ -14,7 +14,7 @@
 #include "tests/support/data.hpp"
 #include "tests/support/devices.hpp"
 #include "tests/transport/members.hpp"
-#include "topos/ranks.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

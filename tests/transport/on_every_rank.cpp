@@ -12,6 +12,7 @@
 #include "core/transport/fabric.hpp"
 #include "tests/support/devices.hpp"
 #include "tests/transport/members.hpp"
+#include "topos/error.hpp"
 #include "topos/ranks.hpp"
 
 namespace topos::test {

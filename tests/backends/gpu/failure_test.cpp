@@ -10,7 +10,7 @@
 #include <omp.h>
 
 #include "tests/backends/gpu/support.hpp"
-#include "topos/limits.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

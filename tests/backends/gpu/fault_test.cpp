@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/backends/gpu/support.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "tests/backends/gpu/samples.hpp"
 #include "tests/support/real_compilers.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

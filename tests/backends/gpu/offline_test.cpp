@@ -4,8 +4,7 @@
 #include "tests/backends/gpu/support.hpp"
 #include "tests/io/files.hpp"
 #include "tests/support/real_compilers.hpp"
-#include "topos/kernel_cache.hpp"
-#include "topos/layouts.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

@@ -15,7 +15,7 @@
 #include "tests/backends/driver/fixture.hpp"
 #include "tests/backends/gpu/support.hpp"
 #include "tests/backends/new_process.hpp"
-#include "topos/interop.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

@@ -8,6 +8,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/backends/gpu/support.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

@@ -9,7 +9,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/backends/gpu/support.hpp"
-#include "topos/interop.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

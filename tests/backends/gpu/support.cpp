@@ -5,6 +5,7 @@
 #include "backends/gpu/runtime/executable.hpp"
 #include "core/dispatch/site.hpp"
 #include "core/plan/graph.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "backends/gpu/lower/steps.hpp"
 #include "tests/backends/gpu/support.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {

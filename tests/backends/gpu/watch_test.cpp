@@ -6,6 +6,7 @@
 #include "core/runtime/profiler.hpp"
 #include "tests/backends/gpu/support.hpp"
 #include "tests/support/real_compilers.hpp"
+#include "topos/topos.hpp"
 
 namespace topos::test {
 namespace {
