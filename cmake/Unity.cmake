@@ -8,8 +8,11 @@ option(TOPOS_UNITY "Compile neighbouring sources as one unit" ON)
 # These folders run once for each program, not for each element, so they are optimised less.
 set(TOPOS_COLD_FOLDERS
   backends/common backends/gpu/lower bench bench/common cli core/check core/control core/domains
-  core/nn core/ops core/plan core/plan/patterns core/solve core/shard core/transforms examples
+  core/nn core/ops core/plan core/plan/patterns core/solve core/shard core/transforms
   io/onnx io/onnx/operators io/conformance io/programs io/stablehlo io/tracing CACHE INTERNAL "")
+# GCC saves a tenth of such a unit's time if it collects no garbage until it has used a gigabyte.
+set(TOPOS_LATE_COLLECTION $<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=1048576>
+  CACHE INTERNAL "")
 # These folders would compile the same templates, so they share a unit. It takes the name and the
 # options of the first. The check of the layering needs all of a unit to be in one layer.
 set(TOPOS_SHARED_UNITS
@@ -17,11 +20,11 @@ set(TOPOS_SHARED_UNITS
   "io/onnx/operators io/onnx/callers"
   "tests/core tests/backends/gpu tests/circuits/callers tests/domains tests/programs"
   "tests/devices tests/backends/cpu tests/io/callers tests/jit tests/nn tests/onnx/callers \
-   tests/shard tests/support/callers tests/transport/callers"
-  "tests/io tests/circuits tests/cli tests/onnx tests/support tests/transport"
+   tests/shard tests/support tests/transport/callers"
+  "tests/io tests/circuits tests/cli tests/onnx tests/transport"
   "tests/transforms tests/cli/callers tests/control tests/solve" CACHE INTERNAL "")
 # These sources call tensor operations, and their neighbours do not. They are their folder's second
-# unit, so that an edit to topos/ops.hpp does not rebuild the first.
+# unit, FOLDER/callers, so that an edit to topos/ops.hpp does not rebuild the first.
 set(TOPOS_CALLERS_OF_OPERATIONS
   core/check/check_grads.cpp core/check/witnesses.cpp core/circuit/layer_program.cpp
   core/circuit/primitive.cpp core/circuit/source_check.cpp core/dispatch/derivatives.cpp
@@ -34,9 +37,8 @@ set(TOPOS_CALLERS_OF_OPERATIONS
   tests/io/float_mode_test.cpp tests/io/generators_test.cpp tests/io/model_test.cpp
   tests/io/real_matrices_test.cpp tests/io/sources_test.cpp tests/onnx/control_test.cpp
   tests/onnx/edges_test.cpp tests/onnx/gradients_test.cpp tests/onnx/models_test.cpp
-  tests/onnx/sweep_test.cpp tests/onnx/wiring_test.cpp tests/support/data.cpp
-  tests/transport/agreement_test.cpp tests/transport/exchange_test.cpp
-  CACHE INTERNAL "")
+  tests/onnx/sweep_test.cpp tests/onnx/wiring_test.cpp tests/transport/agreement_test.cpp
+  tests/transport/exchange_test.cpp CACHE INTERNAL "")
 # Clang checks downcasts only if `vptr` is named.
 set(TOPOS_SANITIZERS -fsanitize=address,undefined,vptr CACHE INTERNAL "")
 set(TOPOS_SANITIZER_OPTIONS
@@ -65,7 +67,7 @@ function(topos_folder_options result folder)
   elseif(TOPOS_SANITIZE AND NOT folder IN_LIST TOPOS_FOLDERS_OPTIMISED_UNDER_SANITIZERS)
     set(options -O0)
   elseif(folder IN_LIST TOPOS_COLD_FOLDERS)
-    set(options $<$<CONFIG:Release>:-O1>)
+    set(options $<$<CONFIG:Release>:-O1> ${TOPOS_LATE_COLLECTION})
   endif()
   set(${result} "${options}" PARENT_SCOPE)
 endfunction()

@@ -10,20 +10,29 @@ if(TOPOS_SANITIZE)
   set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${chosen_compiler})
 endif()
 
-function(topos_test_program target)
-  add_executable(${target} ${ARGN})
+function(topos_test_target target)
   topos_target(${target})
-  target_link_libraries(${target} PRIVATE
-    topos_whole fmt::fmt OpenMP::OpenMP_CXX GTest::gmock GTest::gtest_main)
-  # Test code is not worth optimising, and compiles in half the time without.
-  # GCC saves a further sixth if it emits no std::move and the like, and collects its garbage later.
+  target_link_libraries(${target} PRIVATE topos_whole fmt::fmt OpenMP::OpenMP_CXX GTest::gmock)
+  # Test code is not worth optimising, and compiles in half the time without. GCC saves more if it
+  # emits no std::move and the like.
   target_compile_options(${target} PRIVATE
-    -O0 "$<$<CXX_COMPILER_ID:GNU>:-ffold-simple-inlines;--param=ggc-min-heapsize=1048576>")
+    -O0 $<$<CXX_COMPILER_ID:GNU>:-ffold-simple-inlines> ${TOPOS_LATE_COLLECTION})
+  # CMake would give a library -fPIC and a program -fPIE, and the two could not share headers.
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
   topos_precompile(${target} tests fmt/format.h gmock/gmock.h)
 endfunction()
 
+add_library(topos_device_fixture OBJECT support/devices.cpp)
+topos_test_target(topos_device_fixture)
+
+function(topos_test_program target)
+  add_executable(${target} ${ARGN})
+  topos_test_target(${target})
+  target_link_libraries(${target} PRIVATE topos_device_fixture GTest::gtest_main)
+endfunction()
+
 # One binary holds every test; each folder adds its sources to it.
-topos_test_program(topos_tests support/data.cpp support/devices.cpp)
+topos_test_program(topos_tests support/data.cpp)
 
 # topos_add_example(<name> <program> <argument>...) runs an example as a user does, unverified.
 function(topos_add_example name)

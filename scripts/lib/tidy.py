@@ -10,6 +10,7 @@ import functools
 import hashlib
 import json
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -30,12 +31,16 @@ class Unit:
 
     source: Path
     arguments: list[str]
-    flags: str
     inputs: list[Path]
 
 
 def output_of(*command: str | Path) -> str:
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+@functools.cache
+def gcc_headers() -> str:
+    return output_of("g++", "-print-file-name=include").strip()
 
 
 @functools.cache
@@ -60,19 +65,30 @@ def recorded_inputs(build: Path) -> dict[Path, list[Path]]:
     return inputs
 
 
+def compiled_unit(source: Path, command: str, inputs: dict[Path, list[Path]]) -> Unit:
+    """Leaves out the precompiled headers, which would hide a missing include."""
+    flags = shlex.split(command)[1:]
+    flags = flags[: flags.index("-o")]
+    read = inputs[source]
+    if "-Winvalid-pch" in flags:
+        start = flags.index("-Winvalid-pch")
+        _, _, header = flags[start : start + 3]
+        del flags[start : start + 3]
+        read = [*read, *inputs[Path(f"{header}.cxx").resolve()]]
+    # Clang has no omp.h without libomp. GCC's serves, but for one attribute's argument.
+    flags += [f"-idirafter{gcc_headers()}", "-D__malloc__(free)="]
+    return Unit(source, [f"--config-file={CONFIGURATION}", "--", *flags], read)
+
+
 def compiled_units(build: Path, files: set[Path]) -> list[Unit]:
     inputs = recorded_inputs(build)
     entries = json.loads((build / "compile_commands.json").read_text())
-    flags = {resolved(build, entry["file"]): entry["command"] for entry in entries}
+    commands = {resolved(build, entry["file"]): entry["command"] for entry in entries}
     # A source is a file of the project, or one that CMake wrote to include those of a folder.
-    options = ["-p", str(build), f"--config-file={CONFIGURATION}"]
-    # Clang has no omp.h without libomp. GCC's serves, but for one attribute's argument.
-    gcc_headers = output_of("g++", "-print-file-name=include").strip()
-    options += [f"--extra-arg=-idirafter{gcc_headers}", "--extra-arg=-D__malloc__(free)="]
     wanted = {path for path in files if path.suffix == ".cpp"}
     return [
-        Unit(source, options, flags[source], inputs[source])
-        for source in flags.keys() & inputs.keys()
+        compiled_unit(source, commands[source], inputs)
+        for source in commands.keys() & inputs.keys()
         if not wanted.isdisjoint(inputs[source])
     ]
 
@@ -84,15 +100,12 @@ def kernel_units(files: set[Path], compiled: list[Unit]) -> list[Unit]:
     # These include their vendor's names, and only the real compilers can read them.
     vendors = {ROOT / "kernels/simt" / name for name in ("card.hpp", "cuda.hpp", "hip.hpp")}
     arguments = ["--", "-x", "c++-header", "-std=c++20", f"-I{ROOT}"]
-    return [
-        Unit(path, arguments, " ".join(arguments), kernels)
-        for path in set(kernels) - included - vendors
-    ]
+    return [Unit(path, arguments, kernels) for path in set(kernels) - included - vendors]
 
 
 def stamp_of(unit: Unit, version: str) -> Path:
     """The file whose presence says that the unit passed. Clones of the project share it."""
-    command = f"{version} {unit.source} {unit.arguments} {unit.flags}"
+    command = f"{version} {unit.source} {unit.arguments}"
     key = hashlib.sha256(command.replace(str(ROOT), "").encode())
     for path in [CONFIGURATION, *unit.inputs]:
         key.update(content_hash(path))

@@ -1,6 +1,5 @@
 # A program of its own: it replaces one of OpenMP's functions, and is all that ThreadSanitizer needs.
 topos_test_program(topos_thread_tests
-  ../support/devices.cpp
   fork_test.cpp
   kernels_test.cpp
   rising_limit_test.cpp
