@@ -24,6 +24,14 @@ struct WithoutAnAddress {
   Tensor operator()(const Tensor& x) const { return sum(x * x); }
 };
 
+struct CopiedOnRequest {
+  explicit CopiedOnRequest(Tensor value) : x(std::move(value)) {}
+  explicit CopiedOnRequest(const CopiedOnRequest&) = default;
+
+  Tensor x;
+  TOPOS_FIELDS(x)
+};
+
 // Argument-dependent lookup would find these beside the library's own.
 template <class T>
 void boxed(T) = delete;
@@ -45,6 +53,11 @@ TEST(FunctionObjects, MayBeOfAnyClass) {
   expect_sum_of_squares<user::Polymorphic>();
   expect_sum_of_squares<user::NeverOnTheHeap>();
   expect_sum_of_squares<user::WithoutAnAddress>();
+}
+
+TEST(FunctionObjects, MayTakeATreeWhoseCopyConstructorIsExplicit) {
+  const auto doubled = jit([](const user::CopiedOnRequest& tree) { return tree.x * 2; });
+  EXPECT_EQ(doubled(user::CopiedOnRequest(scalar(3.0F))).item<float>(), 6);
 }
 
 }  // namespace

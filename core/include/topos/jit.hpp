@@ -113,7 +113,7 @@ struct TypedCall {
 
   static Call erase(void* function, Invoke invoke, const Tree& tree) {
     const Call::Erased erased{function, reinterpret_cast<void (*)()>(invoke), &tree};
-    return {&signature_tag<Args...>, flatten(tree), erased, paths_of, run};
+    return {&signature_tag<Args...>, flatten(tree), erased, paths_of, run, {}, {}};
   }
 
   static std::vector<std::string> paths_of(const void* tree) {
@@ -123,7 +123,7 @@ struct TypedCall {
   static Call::Traced run(const Call::Erased& call, std::vector<Tensor> leaves) {
     return [&]<std::size_t... I>(std::index_sequence<I...>) {
       return run_on(call, {{}, leaves.data()},
-                    std::get<I>(*static_cast<const Tree*>(call.tree))...);
+                    static_cast<Args>(std::get<I>(*static_cast<const Tree*>(call.tree)))...);
     }(IndicesOf<Tree>());
   }
 
@@ -150,7 +150,8 @@ Result invoke_erased(void* address, Args&... args) {
   if constexpr (std::is_member_pointer_v<Function>) {
     return std::invoke(function, args...);
   } else {
-    return function(args...);  // Three functions fewer to compile.
+    // `std::invoke` would add three functions to a program for each type of lambda.
+    return function(args...);
   }
 }
 
