@@ -5,18 +5,18 @@
 
 option(TOPOS_UNITY "Compile neighbouring sources as one unit" ON)
 
-# These folders run once for each program, not for each element, so they are optimised less.
+# These folders have no loop over elements that a user waits for, so they are optimised less.
 set(TOPOS_COLD_FOLDERS
   backends/common backends/gpu/lower bench bench/common cli core/check core/control core/domains
   core/nn core/ops core/plan core/plan/patterns core/solve core/shard core/transforms
   io/onnx io/onnx/operators io/conformance io/programs io/stablehlo io/tracing CACHE INTERNAL "")
-# GCC saves a tenth of such a unit's time if it collects no garbage until it has used a gigabyte.
+# GCC saves a tenth of a large unit's time if it collects no garbage until it has used a gigabyte.
 set(TOPOS_LATE_COLLECTION $<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=1048576>
   CACHE INTERNAL "")
-# These folders would compile the same templates, so they share a unit. It takes the name and the
-# options of the first. The check of the layering needs all of a unit to be in one layer.
+# These folders would compile the same templates, so they share a unit, which is named for the first.
+# They must have the same options and, for the check of the layering, be in one layer.
 set(TOPOS_SHARED_UNITS
-  "io/conformance io/models/callers io/tracing"
+  "io/conformance io/tracing"
   "io/onnx/operators io/onnx/callers"
   "tests/core tests/backends/gpu tests/circuits/callers tests/domains tests/programs"
   "tests/devices tests/backends/cpu tests/io/callers tests/jit tests/nn tests/onnx/callers \
@@ -83,17 +83,20 @@ function(topos_group_by_folder target)
     if(NOT generated)
       cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE file)
       cmake_path(GET file PARENT_PATH folder)
+      topos_folder_options(options "${folder}")
       set(unit ${folder})
       if(file IN_LIST TOPOS_CALLERS_OF_OPERATIONS)
         string(APPEND unit /callers)
       endif()
       if(TOPOS_SHARED_UNITS MATCHES "([^ ;]+)[^;]* ${unit}( |;|$)")
         set(unit ${CMAKE_MATCH_1})
-        set(folder ${unit})
+        topos_folder_options(shared_options ${unit})
+        if(NOT options STREQUAL shared_options)
+          message(FATAL_ERROR "${file} cannot share the unit ${unit}, whose options differ")
+        endif()
       endif()
       string(MAKE_C_IDENTIFIER ${unit} group)
       set_property(SOURCE ${source} TARGET_DIRECTORY ${target} PROPERTY UNITY_GROUP ${group})
-      topos_folder_options(options "${folder}")
       if(TOPOS_SANITIZE_THREADS AND folder IN_LIST TOPOS_FOLDERS_UNDER_THREAD_SANITIZER)
         get_property(is_apart SOURCE ${source} TARGET_DIRECTORY ${target}
           PROPERTY SKIP_UNITY_BUILD_INCLUSION)

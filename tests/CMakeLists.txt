@@ -17,8 +17,6 @@ function(topos_test_target target)
   # emits no std::move and the like.
   target_compile_options(${target} PRIVATE
     -O0 $<$<CXX_COMPILER_ID:GNU>:-ffold-simple-inlines> ${TOPOS_LATE_COLLECTION})
-  # CMake would give a library -fPIC and a program -fPIE, and the two could not share headers.
-  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
   topos_precompile(${target} tests fmt/format.h gmock/gmock.h)
 endfunction()
 

@@ -71,10 +71,9 @@ def compiled_unit(source: Path, command: str, inputs: dict[Path, list[Path]]) ->
     flags = flags[: flags.index("-o")]
     read = inputs[source]
     if "-Winvalid-pch" in flags:
-        start = flags.index("-Winvalid-pch")
-        _, _, header = flags[start : start + 3]
-        del flags[start : start + 3]
-        read = [*read, *inputs[Path(f"{header}.cxx").resolve()]]
+        # Their flags come last, and end with the header that lists them.
+        read = [*read, *inputs[Path(f"{flags[-1]}.cxx").resolve()]]
+        flags = flags[: flags.index("-Winvalid-pch")]
     # Clang has no omp.h without libomp. GCC's serves, but for one attribute's argument.
     flags += [f"-idirafter{gcc_headers()}", "-D__malloc__(free)="]
     return Unit(source, [f"--config-file={CONFIGURATION}", "--", *flags], read)
