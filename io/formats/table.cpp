@@ -22,12 +22,10 @@ class TableReader {
     check_heading();
     check_unnamed_column();
     const std::vector<int> fields = numeric_fields();
-    const std::string expected = fmt::format("{} values, as in the first row", outline_.width);
     Entries entries(lines_.name(), options_.dtype.value_or(DType::f32));
     std::int64_t height = 0, first_line = 0, last_line = 0;
     std::string_view last_label;
-    for (rewind(); lines_.next(); ++height) {
-      lines_.expect_fields(outline_.width, expected);
+    for (rewind(); next_row(); ++height) {
       for (std::int64_t column = 0; column < std::ssize(fields); ++column) {
         entries.add(height, column, lines_, fields[column]);
         entries.drop_zero();
@@ -46,6 +44,12 @@ class TableReader {
 
  private:
   void rewind() { lines_.return_to(outline_.data, outline_.divider); }
+
+  bool next_row() {
+    if (!lines_.next()) return false;
+    lines_.expect_fields(outline_.width, full_row_);
+    return true;
+  }
 
   /// What stands above a table must not be a row with a bad value, or name a column that is empty.
   void check_heading() const {
@@ -113,15 +117,22 @@ class TableReader {
       return all;
     std::vector<int> words = all;
     // A column with only gaps, or marks such as "?", is one of missing values.
-    std::vector<bool> is_filled(outline_.width);
+    std::vector<std::int64_t> line_of_word(outline_.width);
     const auto is_other = [&](int field) {
-      if (field >= lines_.fields()) return false;
       const std::string_view cell = lines_.field(field);
-      if (cell.find_first_not_of("\"?-.") != cell.npos) is_filled[field] = true;
-      return !is_word(cell);
+      std::int64_t& line = line_of_word[field];
+      if (is_word(cell)) {
+        if (cell.find_first_not_of("\"?-.") != cell.npos) line = lines_.line();
+        return false;
+      }
+      if (line == 0) return true;
+      lines_.fail(
+          "field {} is {}, which may be a value, but is a word on line {}; expected a number in "
+          "every row, or in every row a word with no digit",
+          field + 1, excerpt(cell), line);
     };
-    for (rewind(); !words.empty() && lines_.next();) std::erase_if(words, is_other);
-    std::erase_if(words, [&](int field) { return !is_filled[field]; });
+    for (rewind(); !words.empty() && next_row();) std::erase_if(words, is_other);
+    std::erase_if(words, [&](int field) { return line_of_word[field] == 0; });
     std::vector<int> numeric;
     std::ranges::set_difference(all, words, std::back_inserter(numeric));
     return numeric.empty() ? all : numeric;
@@ -171,6 +182,7 @@ class TableReader {
   const Outline& outline_;
   const TextOptions& options_;
   const Heading* heading_;
+  std::string full_row_ = fmt::format("{} values, as in the first row", outline_.width);
 };
 
 }  // namespace

@@ -247,6 +247,18 @@ TEST_F(DelimitedText, NoRowOrColumnOfATableIsLostInSilence) {
               HasSubstr("expected 4 columns, found 2"));
 }
 
+TEST_F(DelimitedText, TheCellThatSpoilsAColumnOfNamesIsNamed) {
+  const auto refusal_of = [&](const std::string& name) {
+    return refusal(csv("a,name,b,c\n1.5,ann,2,3\n3.5," + name + ",4,5\n5.5,cy,6,7\n"));
+  };
+  for (const std::string name : {"R2D2", "None", "<h1>bob</h1>", "7"}) {
+    EXPECT_THAT(refusal_of(name), HasSubstr(":3: field 2 is \"" + name + '"'));
+    EXPECT_THAT(refusal_of(name), HasSubstr("a word on line 2"));
+  }
+  for (const char* name : {"\"b\nob\"", "b,ob"})
+    EXPECT_THAT(refusal_of(name), HasSubstr(":3: expected 4 values")) << name;
+}
+
 TEST_F(DelimitedText, ThreeFieldsWhereAnotherWidthIsAskedFor) {
   const TextOptions two{.columns = 2};
   expect_matrix(csv("1,2,0.5\n2,1,4\n"), {2, 2}, {0, 0.5, 4, 0}, two);
