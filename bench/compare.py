@@ -29,7 +29,8 @@ def device_name(text: str) -> str:
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--programs", type=Path, required=True, help="where topos and topos_bench lie")
+    built = Path(__file__).resolve().parents[1] / "build/release/bin"
+    add("--programs", type=Path, default=built, help="where topos lies (default: %(default)s)")
     add("--device", type=device_name, action="append", help="repeatable (default: all present)")
     add("--filter", type=expression, default="", help="a regular expression for workloads")
     add("--models", type=Path, help="written by scripts/fetch_models.py")
