@@ -151,6 +151,25 @@ TEST_F(CommonWork, ChecksWithOtherMessagesAreKept) {
   EXPECT_EQ(count(checked_plan(checked), "require"), 2);
 }
 
+TEST_F(CommonWork, AGradientSharesTheForwardPassOfItsValue) {
+  using Loss = std::function<Tensor(const Tensor&)>;
+  const Loss layer = [&](const Tensor& x) { return sum(tanh(matmul(x, w_))); };
+  const Loss loop = [&](const Tensor& x) {
+    const auto step = [&](const Tensor& h, const Tensor& row) {
+      return std::pair{tanh(matmul(w_, h) + row), h};
+    };
+    return sum(scan(step, sum(x, {0}), x).first);
+  };
+  const Loss branch = [&](const Tensor& x) {
+    return cond(sum(x) > 0, [&] { return layer(x); }, [&] { return sum(x); });
+  };
+  // One product forward, and one backward.
+  const auto apart = [&](const Tensor& x) { return std::pair{layer(x), grad(layer)(x)}; };
+  EXPECT_EQ(count(checked_plan(apart), "matmul of"), 2);
+  for (const Loss& loss : {loop, branch})
+    EXPECT_EQ(count(checked_plan(value_and_grad(loss)), "matmul of"), 2);
+}
+
 TEST_F(CommonWork, RematStillRecomputes) {
   const auto block = [&](const Tensor& x) { return tanh(matmul(tanh(matmul(x, w_)), w_)); };
   const auto products = [&](const auto& f) {
