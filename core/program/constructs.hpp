@@ -42,7 +42,7 @@ struct Trip {
   Extent extent = Extent::all;
   /// From the last of the rows that it visits down to row 0.
   bool reversed = false;
-  bool operator==(const Trip&) const = default;
+  auto operator<=>(const Trip&) const = default;
 };
 
 /// Operands: the captured values, the first carries, the `sliced` tensors of [length, ...], and

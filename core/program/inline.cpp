@@ -15,7 +15,6 @@ bool is_unresolved(const Equation& equation) {
 
 Program inlined(const Program& program, Inlining inlining);
 
-/// Appends the equations of `source`, applied to `arguments`, and gives its outputs.
 std::vector<ValueId> append(Program& target, const Program& source,
                             const std::vector<ValueId>& arguments, Inlining inlining) {
   PerValue<ValueId> renamed(source.forms.size());
@@ -66,6 +65,11 @@ Program inlined(const Program& program, Inlining inlining) {
 }
 
 }  // namespace
+
+std::vector<ValueId> append(Program& target, const Program& source,
+                            const std::vector<ValueId>& arguments) {
+  return append(target, source, arguments, Inlining::jitted_functions);
+}
 
 Program inline_calls(const Program& program) {
   Program flat = inlined(program, Inlining::jitted_functions);

@@ -95,6 +95,10 @@ TOPOS_API ClosedProgram prune(const ClosedProgram& closed);
 /// Which of its parameters an equation reads or the program returns.
 TOPOS_API Flags parameters_read(const Program& program);
 
+/// Appends the equations of `source`, applied to `arguments`, and gives its outputs.
+std::vector<ValueId> append(Program& target, const Program& source,
+                            const std::vector<ValueId>& arguments);
+
 /// Replaces each call of a jitted function, at any depth, by its callee's equations.
 TOPOS_API Program inline_calls(const Program& program);
 

@@ -5,8 +5,11 @@
 // work and views are left to be fused into each reader, unless a buffer holds them in any case. A
 // backward pass repeats cheap work to save memory, and that is not undone. Nor is a `remat`.
 
+#include "core/runtime/common_work.hpp"
+
 #include <algorithm>
-#include <map>
+#include <list>
+#include <set>
 #include <unordered_map>
 
 #include "core/plan/graph.hpp"
@@ -19,18 +22,6 @@
 
 namespace topos::detail {
 namespace {
-
-/// For each of the first parameters of a program, the position of the first that is equal to it.
-using Aliases = std::vector<std::size_t>;
-
-template <class Key>
-Aliases aliases_among(const std::vector<Key>& keys) {
-  std::map<Key, std::size_t> firsts;
-  Aliases aliases;
-  for (const Key& key : keys)
-    aliases.push_back(firsts.try_emplace(key, aliases.size()).first->second);
-  return aliases;
-}
 
 /// Each use of a C++ number makes a constant of its own, so scalars on the host are compared by
 /// their bytes. Weights are not, so that their values never decide a kernel.
@@ -49,6 +40,17 @@ Aliases equal_constants(const std::vector<Tensor>& constants) {
   return aliases_among(keys);
 }
 
+/// That a loop or branch reads a value. Two that differ in nothing here are candidates to be
+/// joined.
+struct Reading {
+  std::size_t recomputation = 0, bodies = 0;
+  std::optional<Trip> trip;
+  /// The count or index.
+  std::optional<ValueId> control;
+  ValueId operand{};
+  auto operator<=>(const Reading&) const = default;
+};
+
 class Merger {
  public:
   Merger(const Program& program, const Aliases& aliases)
@@ -66,13 +68,16 @@ class Merger {
     }
   }
 
-  Program merged() && {
+  Merged merged() && {
     for (std::size_t i = 0; i < program_.equations.size(); ++i) add(i);
+    std::ranges::move(kept_, std::back_inserter(merged_.equations));
     for (const ValueId output : program_.outputs) merged_.outputs.push_back(values_[output].name);
-    return without_dead_equations(std::move(merged_));
+    return {without_dead_equations(std::move(merged_)), numbers_of(program_.outputs)};
   }
 
  private:
+  using Place = std::list<Equation>::iterator;
+
   struct Known {
     /// The first value that is equal to it, and the one that its readers will read.
     ValueId number{}, name{};
@@ -82,12 +87,20 @@ class Merger {
     bool is_costly_copy = false;
   };
 
+  ValueId number_of(ValueId value) const { return values_[value].number; }
+  std::vector<ValueId> numbers_of(std::span<const ValueId> values) const {
+    return map_to_vector(values, [&](ValueId value) { return number_of(value); });
+  }
+
   void add(std::size_t index) {
     Equation equation = with_merged_bodies(program_.equations[index]);
-    const Equation* const first = first_like(equation);
-    const bool can_fuse = is_light(equation.family()) || equation.family() == Family::pad;
-    const bool is_costly_copy = first != nullptr && (!can_fuse || follows_costly_copy(equation));
-    const bool merges = first != nullptr && (!can_fuse || pays_to_merge(equation, *first, index));
+    const std::uint64_t hash = hash_of(equation);
+    const Equation* const first = first_like(equation, hash);
+    const std::vector<Reading> readings = readings_of(equation);
+    if (first == nullptr && joins_earlier(equation, readings)) return;
+    const bool fuses = can_fuse(equation);
+    const bool is_costly_copy = first != nullptr && (!fuses || follows_costly_copy(equation));
+    const bool merges = first != nullptr && (!fuses || pays_to_merge(equation, *first, index));
     const bool is_view = equation.family() == Family::view;
     for (std::size_t k = 0; k < equation.results.size(); ++k) {
       Known& value = values_[equation.results[k]];
@@ -103,7 +116,9 @@ class Merger {
       const bool follows = first != nullptr && !is_view && operand.is_scalar_parameter;
       equation.operands[k] = follows ? first->operands[k] : operand.name;
     }
-    merged_.equations.push_back(std::move(equation));
+    const auto place = kept_.insert(kept_.end(), std::move(equation));
+    if (first == nullptr) firsts_.emplace(hash, place);
+    for (const Reading& reading : readings) last_readers_[reading] = place;
   }
 
   Equation with_merged_bodies(Equation equation) const {
@@ -113,38 +128,95 @@ class Merger {
     std::vector<ValueId> captured = equation.operands;
     captured.resize(scan != nullptr ? scan->captured
                                     : std::get<Bodies>(equation.attributes).captured);
-    for (ValueId& value : captured) value = values_[value].number;
+    const Aliases aliases = aliases_among(numbers_of(captured));
     for (ProgramRef& body : bodies)
-      body = std::make_shared<const Program>(Merger(*body, aliases_among(captured)).merged());
+      body = std::make_shared<const Program>(merge(*body, aliases).program);
     return equation;
   }
 
-  /// The first equation that does the same, or null if this, the next to be kept, is the first.
-  /// Operands that commute are put in that one's order.
-  const Equation* first_like(Equation& equation) {
-    const auto number = [&](ValueId value) { return values_[value].number; };
-    const auto form = [&](ValueId value) -> const Form& { return program_.forms[value]; };
-    const bool commutes = equation.primitive->commutes;
-    std::vector<ValueId> numbers = map_to_vector(equation.operands, number);
-    if (commutes) std::ranges::sort(numbers);
+  std::uint64_t hash_of(const Equation& equation) const {
+    std::vector<ValueId> numbers = numbers_of(equation.operands);
+    if (equation.primitive->commutes) std::ranges::sort(numbers);
     std::uint64_t hash =
         chained(hash_of_operation(equation, program_.forms), equation.recomputation);
     for (const ValueId operand : numbers) hash = chained(hash, index_of(operand));
+    return hash;
+  }
+
+  /// The first equation that does the same, or null. Operands that commute are put in its order.
+  const Equation* first_like(Equation& equation, std::uint64_t hash) const {
+    const auto number = [&](ValueId value) { return number_of(value); };
+    const auto form = [&](ValueId value) -> const Form& { return program_.forms[value]; };
     for (auto [seen, end] = firsts_.equal_range(hash); seen != end; ++seen) {
-      const Equation& other = merged_.equations[seen->second];
+      const Equation& other = *seen->second;
       if (other.recomputation != equation.recomputation || !same_operation(other, equation) ||
           !std::ranges::equal(other.results, equation.results, {}, form, form)) {
         continue;
       }
       std::vector<ValueId> operands = equation.operands;
-      if (commutes && number(operands[0]) != number(other.operands[0]))
+      if (equation.primitive->commutes && number(operands[0]) != number(other.operands[0]))
         std::ranges::reverse(operands);
       if (!std::ranges::equal(other.operands, operands, {}, number, number)) continue;
       equation.operands = std::move(operands);
       return &other;
     }
-    firsts_.emplace(hash, merged_.equations.size());
     return nullptr;
+  }
+
+  /// None unless it is a loop or branch.
+  std::vector<Reading> readings_of(const Equation& equation) const {
+    const std::span<const ProgramRef> bodies = bodies_of(equation.attributes);
+    if (bodies.empty()) return {};
+    Reading reading{.recomputation = equation.recomputation, .bodies = bodies.size()};
+    if (const auto* scan = std::get_if<Scan>(&equation.attributes)) reading.trip = scan->trip;
+    std::vector<ValueId> operands = numbers_of(equation.operands);
+    if (operands.size() > bodies[0]->parameters.size()) reading.control = operands.back();
+    operands.resize(bodies[0]->parameters.size());
+    return map_to_vector(operands, [&](ValueId operand) {
+      reading.operand = operand;
+      return reading;
+    });
+  }
+
+  /// Tries only the last reader of each operand, so that many loops do not take quadratic time.
+  bool joins_earlier(const Equation& equation, const std::vector<Reading>& readings) {
+    std::set<const Equation*> tried;
+    for (const Reading& reading : readings) {
+      const auto reader = last_readers_.find(reading);
+      if (reader == last_readers_.end() || !tried.insert(&*reader->second).second) continue;
+      const auto first = reader->second;
+      Equation later = equation;
+      later.operands = numbers_of(later.operands);
+      const std::optional<std::vector<Place>> needed = needed_after(first, later.operands);
+      if (!needed) continue;
+      std::optional<Joint> joint =
+          join(*first, later, program_.forms, [&](ValueId x) { return number_of(x); });
+      if (!joint) continue;
+      for (const auto place : std::views::reverse(*needed)) kept_.splice(first, kept_, place);
+      *first = std::move(joint->equation);
+      for (std::size_t k = 0; k < later.results.size(); ++k) {
+        const ValueId holder = joint->later_results[k];
+        values_[later.results[k]] = {
+            .number = holder, .name = holder, .is_costly_copy = holder != later.results[k]};
+      }
+      for (const Reading& own : readings) last_readers_[own] = first;
+      return true;
+    }
+    return false;
+  }
+
+  /// The equations after `first` that `values` come from, last first, if they may go before it.
+  std::optional<std::vector<Place>> needed_after(Place first, std::span<const ValueId> values) {
+    std::set<ValueId> wanted(values.begin(), values.end());
+    const auto is_wanted = [&](ValueId value) { return wanted.contains(value); };
+    std::vector<Place> needed;
+    for (auto place = kept_.end(); place != first;) {
+      if (std::ranges::none_of((--place)->results, is_wanted)) continue;
+      if (place == first || has_effect(*place)) return std::nullopt;
+      wanted.insert(place->operands.begin(), place->operands.end());
+      needed.push_back(place);
+    }
+    return needed;
   }
 
   bool follows_costly_copy(const Equation& equation) const {
@@ -178,15 +250,21 @@ class Merger {
   Program merged_;
   PerValue<bool> buffered_;
   PerValue<Known> values_;
-  /// Positions in `merged_`, by hash.
-  std::unordered_multimap<std::uint64_t, std::size_t> firsts_;
+  std::list<Equation> kept_;
+  /// By hash.
+  std::unordered_multimap<std::uint64_t, Place> firsts_;
+  std::map<Reading, Place> last_readers_;
 };
 
 }  // namespace
 
+Merged merge(const Program& program, const Aliases& aliases) {
+  return Merger(program, aliases).merged();
+}
+
 ClosedProgram without_common_work(const ClosedProgram& closed, bool compares_constants) {
   const Aliases aliases = compares_constants ? equal_constants(closed.constants) : Aliases();
-  Program merged = Merger(*closed.program, aliases).merged();
+  Program merged = merge(*closed.program, aliases).program;
   return prune({made_by("merging common work", std::move(merged)), closed.constants});
 }
 

@@ -90,6 +90,17 @@ TEST(Collectives, ALoopExchangesOnlyIfItsBodyDoes) {
               ElementsAreArray({"all-reduce f32[]"}));
 }
 
+TEST(Collectives, ALoopThatIsWrittenTwiceExchangesOnce) {
+  const Tensor x = tensor<float>({1, 3, 5, 7}, {4}).to(Placement::split(cpus(2), 0));
+  const auto step = [](const Tensor& y, const Tensor&) { return std::pair{y + sum(y), y * 2}; };
+  const auto f = jit([&](const Tensor& y) {
+    return std::pair{scan(step, y, iota(2)).first, scan(step, y, iota(2)).second};
+  });
+  EXPECT_THAT(collectives(f.plan(x)), ElementsAreArray({"all-reduce f32[]"}));
+  EXPECT_THAT(f(x).first.to_vector<float>(), ElementsAreArray({97, 99, 101, 103}));
+  EXPECT_THAT(f(x).second.to_vector<float>(), ElementsAreArray({2, 6, 10, 14, 34, 38, 42, 46}));
+}
+
 // Large sums take two rounds, and small ones one.
 TEST(Collectives, PartialsAreAddedInShardOrder) {
   for (const std::int64_t columns : {5, 20'001}) {
