@@ -117,22 +117,22 @@ class TableReader {
       return all;
     std::vector<int> words = all;
     // A column with only gaps, or marks such as "?", is one of missing values.
-    std::vector<std::int64_t> line_of_word(outline_.width);
+    std::vector<std::pair<std::string_view, std::int64_t>> last_words(outline_.width);
     const auto is_other = [&](int field) {
       const std::string_view cell = lines_.field(field);
-      std::int64_t& line = line_of_word[field];
-      if (is_word(cell)) {
-        if (cell.find_first_not_of("\"?-.") != cell.npos) line = lines_.line();
-        return false;
+      if (!is_word(cell)) {
+        const auto [word, line] = last_words[field];
+        if (word.empty()) return true;
+        lines_.fail(
+            "field {} is {} here, but {} on line {}; expected a number in every row, or in every "
+            "row a word with no digit",
+            field + 1, excerpt(cell), excerpt(word), line);
       }
-      if (line == 0) return true;
-      lines_.fail(
-          "field {} is {}, which may be a value, but is a word on line {}; expected a number in "
-          "every row, or in every row a word with no digit",
-          field + 1, excerpt(cell), line);
+      if (cell.find_first_not_of("\"?-.") != cell.npos) last_words[field] = {cell, lines_.line()};
+      return false;
     };
     for (rewind(); !words.empty() && next_row();) std::erase_if(words, is_other);
-    std::erase_if(words, [&](int field) { return line_of_word[field] == 0; });
+    std::erase_if(words, [&](int field) { return last_words[field].first.empty(); });
     std::vector<int> numeric;
     std::ranges::set_difference(all, words, std::back_inserter(numeric));
     return numeric.empty() ? all : numeric;

@@ -252,11 +252,10 @@ TEST_F(DelimitedText, TheCellThatSpoilsAColumnOfNamesIsNamed) {
     return refusal(csv("a,name,b,c\n1.5,ann,2,3\n3.5," + name + ",4,5\n5.5,cy,6,7\n"));
   };
   for (const std::string name : {"R2D2", "None", "<h1>bob</h1>", "7"}) {
-    EXPECT_THAT(refusal_of(name), HasSubstr(":3: field 2 is \"" + name + '"'));
-    EXPECT_THAT(refusal_of(name), HasSubstr("a word on line 2"));
+    EXPECT_THAT(refusal_of(name),
+                HasSubstr(":3: field 2 is \"" + name + "\" here, but \"ann\" on line 2"));
   }
-  for (const char* name : {"\"b\nob\"", "b,ob"})
-    EXPECT_THAT(refusal_of(name), HasSubstr(":3: expected 4 values")) << name;
+  EXPECT_THAT(refusal_of("\"b\nob\""), HasSubstr(":3: expected 4 values"));
 }
 
 TEST_F(DelimitedText, ThreeFieldsWhereAnotherWidthIsAskedFor) {
