@@ -30,7 +30,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     built = Path(__file__).resolve().parents[1] / "build/release/bin"
-    add("--programs", type=Path, default=built, help="where topos lies (default: %(default)s)")
+    add("--programs", type=Path, default=built, help="where topos and topos_bench lie")
     add("--device", type=device_name, action="append", help="repeatable (default: all present)")
     add("--filter", type=expression, default="", help="a regular expression for workloads")
     add("--models", type=Path, help="written by scripts/fetch_models.py")
@@ -49,6 +49,8 @@ def make_parser() -> argparse.ArgumentParser:
 def main() -> int:
     parser = make_parser()
     options = parser.parse_args()
+    if not (options.programs / "topos").exists():
+        parser.error(f"--programs: expected a folder with topos, found '{options.programs}'")
     if options.rounds < 1:
         parser.error(f"--rounds: expected at least 1, found {options.rounds}")
     if not options.threshold >= 0:
