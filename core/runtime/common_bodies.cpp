@@ -1,6 +1,5 @@
 // A loop or branch that is written twice seldom keeps equal bodies: pruning leaves each what its
-// own readers need, and a derivative adds residuals. So the bodies are put side by side, and
-// merged.
+// own readers need, and a derivative adds residuals. So the bodies are merged side by side.
 
 #include <algorithm>
 #include <ranges>
@@ -20,6 +19,13 @@ enum class Role : std::uint8_t { captured, carry, row };
 struct Ports {
   std::vector<ValueId> values;
   std::vector<Role> roles;
+
+  void add(std::span<const ValueId> more, std::size_t captured, std::size_t carries) {
+    values.insert(values.end(), more.begin(), more.end());
+    roles.insert(roles.end(), captured, Role::captured);
+    roles.insert(roles.end(), carries, Role::carry);
+    roles.resize(values.size(), Role::row);
+  }
 
   template <class T>
   std::vector<T> by_role(const std::vector<T>& items) const {
@@ -49,11 +55,12 @@ class Joiner {
       keys.emplace_back(operands_.roles[keys.size()], number(value));
     // Carries that start equal are taken to stay so, until a step tells them apart.
     equal_operands_ = aliases_among(keys);
-    while (merge_bodies()) continue;
+    while (splits_carries()) continue;
   }
 
   std::optional<Joint> joint(const PerValue<Form>& forms) && {
-    if (!lie_alike(items_of(forms, results_.values), equal_results_) ||
+    // A check that only the later one makes would be reported before those between the two.
+    if (adds_effect_ || !lie_alike(items_of(forms, results_.values), equal_results_) ||
         !lie_alike(parameter_forms(bodies_[0]), equal_operands_)) {
       return std::nullopt;
     }
@@ -62,8 +69,7 @@ class Joiner {
     const std::size_t own = first_.results.size();
     equation.operands = operands_.by_role(operands_.values);
     equation.results = results_.by_role(results_.values);
-    if (first_.operands.size() > bodies_of(first_.attributes)[0]->parameters.size())
-      equation.operands.push_back(first_.operands.back());
+    if (const auto control = Operands(first_).control) equation.operands.push_back(*control);
     if (auto* scan = std::get_if<Scan>(&equation.attributes)) {
       if (scan->trip.extent == Extent::guarded && equal_results_[own] != 0) return std::nullopt;
       const auto& other = std::get<Scan>(later_.attributes);
@@ -89,38 +95,38 @@ class Joiner {
   }
 
  private:
+  /// Its positions in `operands_` and `results_`.
+  struct Carry {
+    std::size_t operand, result;
+  };
+
   void add_ports(const Equation& equation) {
-    const auto* scan = std::get_if<Scan>(&equation.attributes);
-    const std::size_t taken = bodies_of(equation.attributes)[0]->parameters.size();
-    const std::size_t captured = scan != nullptr ? scan->captured : taken;
-    const std::size_t carries = scan != nullptr ? scan->carries : 0;
-    for (std::size_t i = 0; i < equation.results.size(); ++i) {
-      results_.values.push_back(equation.results[i]);
-      results_.roles.push_back(i < carries ? Role::carry : Role::row);
-      starts_.push_back(operands_.values.size() + captured + i);
-    }
-    operands_.values.insert(operands_.values.end(), equation.operands.begin(),
-                            equation.operands.begin() + static_cast<std::ptrdiff_t>(taken));
-    operands_.roles.insert(operands_.roles.end(), captured, Role::captured);
-    operands_.roles.insert(operands_.roles.end(), carries, Role::carry);
-    operands_.roles.resize(operands_.values.size(), Role::row);
+    const Operands operands(equation);
+    for (std::size_t i = 0; i < operands.carries; ++i)
+      carries_.push_back(
+          {operands_.values.size() + operands.captured + i, results_.values.size() + i});
+    operands_.add(operands.given, operands.captured, operands.carries);
+    results_.add(equation.results, 0, operands.carries);
   }
 
-  /// Whether it told some carries apart, so that the bodies are wrong.
-  bool merge_bodies() {
-    const auto is_carry = [&](std::size_t result) { return results_.roles[result] == Role::carry; };
+  /// Merges the bodies. They are wrong if it finds that some carries were wrongly taken as equal.
+  bool splits_carries() {
     std::vector<std::vector<std::size_t>> keys(results_.values.size());
     bodies_.clear();
-    while (bodies_.size() < bodies_of(first_.attributes).size()) {
+    adds_effect_ = false;
+    for (const ProgramRef& own : bodies_of(first_.attributes)) {
       Merged merged = merge(side_by_side(bodies_.size()));
       for (std::size_t i = 0; i < keys.size(); ++i) keys[i].push_back(index_of(merged.numbers[i]));
+      adds_effect_ |= merged.last_effect >= own->equations.size();
       bodies_.push_back(std::move(merged.program));
     }
-    auto carries = std::views::iota(std::size_t{0}, keys.size()) | std::views::filter(is_carry);
     const Aliases assumed = equal_operands_;
-    for (const std::size_t i : carries) keys[i].push_back(assumed[starts_[i]]);
+    for (const Carry& carry : carries_) keys[carry.result].push_back(assumed[carry.operand]);
     equal_results_ = aliases_among(keys);
-    for (const std::size_t i : carries) equal_operands_[starts_[i]] = starts_[equal_results_[i]];
+    for (const Carry& carry : carries_) {
+      equal_operands_[carry.operand] =
+          std::ranges::find(carries_, equal_results_[carry.result], &Carry::result)->operand;
+    }
     return equal_operands_ != assumed;
   }
 
@@ -141,40 +147,46 @@ class Joiner {
 
   const Equation &first_, &later_;
   Ports operands_, results_;
-  /// For each result that is a carry, its position in `operands_`.
-  std::vector<std::size_t> starts_;
+  std::vector<Carry> carries_;
   Aliases equal_operands_, equal_results_;
   std::vector<Program> bodies_;
+  bool adds_effect_ = false;
 };
 
-std::ptrdiff_t count_in_bodies(const Equation& equation, bool (*test)(const Equation&)) {
-  std::ptrdiff_t count = 0;
-  for (const ProgramRef& body : bodies_of(equation.attributes))
-    count += std::ranges::count_if(body->equations, test);
-  return count;
+/// The elements that the bodies read and write in work that is neither fused nor moved out of a
+/// loop. A loop with none may be one kernel, which a partner could spoil.
+double heavy_work(const Equation& equation) {
+  const bool is_loop = equation.family() == Family::scan;
+  double elements = 0;
+  for (const ProgramRef& body : bodies_of(equation.attributes)) {
+    PerValue<bool> varies(body->forms.size());
+    const std::size_t fixed = is_loop ? Operands(equation).captured : 0;
+    for (const ValueId value : body->parameters | std::views::drop(fixed)) varies[value] = true;
+    for (const Equation& inner : body->equations) {
+      if (std::ranges::none_of(inner.operands, [&](ValueId x) -> bool { return varies[x]; }))
+        continue;
+      for (const ValueId result : inner.results) varies[result] = true;
+      if (can_fuse(inner) || inner.results.empty()) continue;
+      for (const auto* values : {&inner.operands, &inner.results}) {
+        for (const ValueId value : *values)
+          elements += static_cast<double>(body->forms[value].shape.elements());
+      }
+    }
+  }
+  return elements;
 }
 
 }  // namespace
 
 std::optional<Joint> join(const Equation& first, const Equation& later, const PerValue<Form>& forms,
                           FunctionRef<ValueId(ValueId)> number) {
-  // A loop with nothing heavy may be one kernel, which a partner could spoil.
-  const auto heavy = [](const Equation& equation) {
-    return count_in_bodies(equation, [](const Equation& inner) {
-      return !can_fuse(inner) && inner.family() != Family::require;
-    });
-  };
   const auto devices = [&](const Equation& equation) {
     return common_devices(equation.primitive->name, items_of(forms, equation.operands));
   };
-  if (heavy(first) == 0 || heavy(later) == 0 || devices(first) != devices(later))
-    return std::nullopt;
+  const auto [less, more] = std::minmax({heavy_work(first), heavy_work(later)});
+  if (less == 0 || devices(first) != devices(later)) return std::nullopt;
   std::optional<Joint> joint = Joiner(first, later, number).joint(forms);
-  // A check that only the later one makes would be reported before those that stand between them.
-  const bool pays =
-      joint && heavy(joint->equation) < heavy(first) + heavy(later) &&
-      count_in_bodies(joint->equation, has_effect) == count_in_bodies(first, has_effect);
-  return pays ? joint : std::nullopt;
+  return joint && heavy_work(joint->equation) <= more + less / 2 ? joint : std::nullopt;
 }
 
 }  // namespace topos::detail

@@ -8,14 +8,12 @@
 #include "core/runtime/common_work.hpp"
 
 #include <algorithm>
-#include <list>
-#include <set>
 #include <unordered_map>
 
-#include "core/plan/graph.hpp"
 #include "core/program/structure.hpp"
 #include "core/program/verify.hpp"
 #include "core/runtime/compiled.hpp"
+#include "core/runtime/kept_equations.hpp"
 #include "core/tensor/hash.hpp"
 #include "core/tensor/map_to_vector.hpp"
 #include "core/transforms/buffered.hpp"
@@ -40,17 +38,6 @@ Aliases equal_constants(const std::vector<Tensor>& constants) {
   return aliases_among(keys);
 }
 
-/// That a loop or branch reads a value. Two that differ in nothing here are candidates to be
-/// joined.
-struct Reading {
-  std::size_t recomputation = 0, bodies = 0;
-  std::optional<Trip> trip;
-  /// The count or index.
-  std::optional<ValueId> control;
-  ValueId operand{};
-  auto operator<=>(const Reading&) const = default;
-};
-
 class Merger {
  public:
   Merger(const Program& program, const Aliases& aliases)
@@ -70,14 +57,12 @@ class Merger {
 
   Merged merged() && {
     for (std::size_t i = 0; i < program_.equations.size(); ++i) add(i);
-    std::ranges::move(kept_, std::back_inserter(merged_.equations));
+    merged_.equations = std::move(kept_).in_order();
     for (const ValueId output : program_.outputs) merged_.outputs.push_back(values_[output].name);
-    return {without_dead_equations(std::move(merged_)), numbers_of(program_.outputs)};
+    return {without_dead_equations(std::move(merged_)), numbers_of(program_.outputs), last_effect_};
   }
 
  private:
-  using Place = std::list<Equation>::iterator;
-
   struct Known {
     /// The first value that is equal to it, and the one that its readers will read.
     ValueId number{}, name{};
@@ -96,8 +81,8 @@ class Merger {
     Equation equation = with_merged_bodies(program_.equations[index]);
     const std::uint64_t hash = hash_of(equation);
     const Equation* const first = first_like(equation, hash);
-    const std::vector<Reading> readings = readings_of(equation);
-    if (first == nullptr && joins_earlier(equation, readings)) return;
+    const bool has_bodies = !bodies_of(equation.attributes).empty();
+    if (first == nullptr && has_bodies && joins_earlier(equation, hash)) return;
     const bool fuses = can_fuse(equation);
     const bool is_costly_copy = first != nullptr && (!fuses || follows_costly_copy(equation));
     const bool merges = first != nullptr && (!fuses || pays_to_merge(equation, *first, index));
@@ -116,19 +101,30 @@ class Merger {
       const bool follows = first != nullptr && !is_view && operand.is_scalar_parameter;
       equation.operands[k] = follows ? first->operands[k] : operand.name;
     }
-    const auto place = kept_.insert(kept_.end(), std::move(equation));
-    if (first == nullptr) firsts_.emplace(hash, place);
-    for (const Reading& reading : readings) last_readers_[reading] = place;
+    if (has_effect(equation)) last_effect_ = index;
+    const Equation& kept = kept_.add(std::move(equation));
+    if (first == nullptr && !has_bodies) firsts_.emplace(hash, &kept);
+  }
+
+  /// Enters the loop or branch among the first ones as it is now, whatever joins it later.
+  bool joins_earlier(const Equation& equation, std::uint64_t hash) {
+    Equation& original = originals_.emplace_back(equation);
+    firsts_.emplace(hash, &original);
+    const std::optional<std::vector<ValueId>> holders = kept_.join_earlier(equation);
+    if (!holders) return false;
+    original.results = *holders;
+    for (std::size_t k = 0; k < holders->size(); ++k) {
+      const ValueId own = equation.results[k], holder = (*holders)[k];
+      values_[own] = {.number = holder, .name = holder, .is_costly_copy = holder != own};
+    }
+    return true;
   }
 
   Equation with_merged_bodies(Equation equation) const {
     const std::span<ProgramRef> bodies = bodies_of(equation.attributes);
     if (bodies.empty()) return equation;
-    const auto* scan = std::get_if<Scan>(&equation.attributes);
-    std::vector<ValueId> captured = equation.operands;
-    captured.resize(scan != nullptr ? scan->captured
-                                    : std::get<Bodies>(equation.attributes).captured);
-    const Aliases aliases = aliases_among(numbers_of(captured));
+    const Operands operands(equation);
+    const Aliases aliases = aliases_among(numbers_of(operands.given.first(operands.captured)));
     for (ProgramRef& body : bodies)
       body = std::make_shared<const Program>(merge(*body, aliases).program);
     return equation;
@@ -163,62 +159,6 @@ class Merger {
     return nullptr;
   }
 
-  /// None unless it is a loop or branch.
-  std::vector<Reading> readings_of(const Equation& equation) const {
-    const std::span<const ProgramRef> bodies = bodies_of(equation.attributes);
-    if (bodies.empty()) return {};
-    Reading reading{.recomputation = equation.recomputation, .bodies = bodies.size()};
-    if (const auto* scan = std::get_if<Scan>(&equation.attributes)) reading.trip = scan->trip;
-    std::vector<ValueId> operands = numbers_of(equation.operands);
-    if (operands.size() > bodies[0]->parameters.size()) reading.control = operands.back();
-    operands.resize(bodies[0]->parameters.size());
-    return map_to_vector(operands, [&](ValueId operand) {
-      reading.operand = operand;
-      return reading;
-    });
-  }
-
-  /// Tries only the last reader of each operand, so that many loops do not take quadratic time.
-  bool joins_earlier(const Equation& equation, const std::vector<Reading>& readings) {
-    std::set<const Equation*> tried;
-    for (const Reading& reading : readings) {
-      const auto reader = last_readers_.find(reading);
-      if (reader == last_readers_.end() || !tried.insert(&*reader->second).second) continue;
-      const auto first = reader->second;
-      Equation later = equation;
-      later.operands = numbers_of(later.operands);
-      const std::optional<std::vector<Place>> needed = needed_after(first, later.operands);
-      if (!needed) continue;
-      std::optional<Joint> joint =
-          join(*first, later, program_.forms, [&](ValueId x) { return number_of(x); });
-      if (!joint) continue;
-      for (const auto place : std::views::reverse(*needed)) kept_.splice(first, kept_, place);
-      *first = std::move(joint->equation);
-      for (std::size_t k = 0; k < later.results.size(); ++k) {
-        const ValueId holder = joint->later_results[k];
-        values_[later.results[k]] = {
-            .number = holder, .name = holder, .is_costly_copy = holder != later.results[k]};
-      }
-      for (const Reading& own : readings) last_readers_[own] = first;
-      return true;
-    }
-    return false;
-  }
-
-  /// The equations after `first` that `values` come from, last first, if they may go before it.
-  std::optional<std::vector<Place>> needed_after(Place first, std::span<const ValueId> values) {
-    std::set<ValueId> wanted(values.begin(), values.end());
-    const auto is_wanted = [&](ValueId value) { return wanted.contains(value); };
-    std::vector<Place> needed;
-    for (auto place = kept_.end(); place != first;) {
-      if (std::ranges::none_of((--place)->results, is_wanted)) continue;
-      if (place == first || has_effect(*place)) return std::nullopt;
-      wanted.insert(place->operands.begin(), place->operands.end());
-      needed.push_back(place);
-    }
-    return needed;
-  }
-
   bool follows_costly_copy(const Equation& equation) const {
     const auto elements = [&](ValueId value) { return program_.forms[value].shape.elements(); };
     return equation.primitive->is_costly ||
@@ -250,10 +190,11 @@ class Merger {
   Program merged_;
   PerValue<bool> buffered_;
   PerValue<Known> values_;
-  std::list<Equation> kept_;
+  KeptEquations kept_{program_.forms, [this](ValueId value) { return number_of(value); }};
+  std::deque<Equation> originals_;
   /// By hash.
-  std::unordered_multimap<std::uint64_t, Place> firsts_;
-  std::map<Reading, Place> last_readers_;
+  std::unordered_multimap<std::uint64_t, const Equation*> firsts_;
+  std::optional<std::size_t> last_effect_;
 };
 
 }  // namespace

@@ -24,10 +24,31 @@ inline bool can_fuse(const Equation& equation) {
   return is_light(equation.family()) || equation.family() == Family::pad;
 }
 
+/// The operands of a loop or branch.
+struct Operands {
+  explicit Operands(const Equation& equation)
+      : given(equation.operands.data(), bodies_of(equation.attributes)[0]->parameters.size()),
+        captured(given.size()) {
+    if (given.size() < equation.operands.size()) control = equation.operands.back();
+    if (const auto* scan = std::get_if<Scan>(&equation.attributes)) {
+      captured = scan->captured;
+      carries = scan->carries;
+    }
+  }
+
+  /// Those that a body takes: the captured values, the carries, then what is sliced into rows.
+  std::span<const ValueId> given;
+  std::size_t captured, carries = 0;
+  /// The count or index.
+  std::optional<ValueId> control;
+};
+
 struct Merged {
   Program program;
   /// One for each output. Outputs with the same number are equal.
   std::vector<ValueId> numbers;
+  /// Where the last effect that was not merged stood in the given program.
+  std::optional<std::size_t> last_effect;
 };
 
 /// `aliases` are those of the first parameters.
@@ -40,8 +61,8 @@ struct Joint {
   std::vector<ValueId> later_results;
 };
 
-/// One loop or branch in place of two, if that saves work which cannot be fused. They must have the
-/// same trip, and the same count or index. `number` gives equal operands the same number.
+/// One loop or branch in place of two, if that saves half the work of the lesser. They must have
+/// the same trip, and the same count or index. `number` gives equal operands the same number.
 std::optional<Joint> join(const Equation& first, const Equation& later, const PerValue<Form>& forms,
                           FunctionRef<ValueId(ValueId)> number);
 

@@ -255,7 +255,8 @@ TEST_F(DelimitedText, TheCellThatSpoilsAColumnOfNamesIsNamed) {
     EXPECT_THAT(refusal_of(name),
                 HasSubstr(":3: field 2 is \"" + name + "\" here, but \"ann\" on line 2"));
   }
-  EXPECT_THAT(refusal_of("\"b\nob\""), HasSubstr(":3: expected 4 values"));
+  for (const char* name : {"\"b\nob\"", "b,ob"})
+    EXPECT_THAT(refusal_of(name), HasSubstr(":3: expected 4 values")) << name;
 }
 
 TEST_F(DelimitedText, ThreeFieldsWhereAnotherWidthIsAskedFor) {

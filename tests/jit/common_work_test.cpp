@@ -1,37 +1,9 @@
-// Work that is written twice is done once. The reference merges nothing, so it is the oracle.
+// Work that is written twice is done once.
 
-#include <random>
-
-#include <gmock/gmock.h>
-
-#include "tests/support/data.hpp"
-#include "topos/topos.hpp"
+#include "tests/jit/common_work.hpp"
 
 namespace topos::test {
 namespace {
-
-class CommonWork : public testing::Test {
- protected:
-  using Tensors = std::vector<Tensor>;
-
-  /// The plan on `cpu`, whose results must be the reference's.
-  PlanSummary checked_plan(const auto& function) const {
-    const Report report = check(CheckOptions{.devices = {DeviceId("cpu")}}, function, x_);
-    EXPECT_TRUE(report.agrees()) << report;
-    return jit(function).plan(x_.to("cpu"));
-  }
-
-  static int count(const PlanSummary& plan, std::string_view word) {
-    int found = 0;
-    for (auto at = plan.text.find(word); at != std::string::npos; at = plan.text.find(word, at + 1))
-      ++found;
-    return found;
-  }
-
-  Random random_{3};
-  const Tensor x_ = random_.tensor({16, 16});
-  const Tensor w_ = random_.tensor({16, 16});
-};
 
 TEST_F(CommonWork, AProductWithItsEpilogueIsOneStep) {
   const auto layer = [&](const Tensor& x) { return relu(matmul(x, w_) * 0.5 + 1); };
@@ -153,121 +125,6 @@ TEST_F(CommonWork, ChecksWithOtherMessagesAreKept) {
     return x + 1;
   };
   EXPECT_EQ(count(checked_plan(checked), "require"), 2);
-}
-
-TEST_F(CommonWork, AGradientSharesTheForwardPassOfItsValue) {
-  using Loss = std::function<Tensor(const Tensor&)>;
-  const auto layer = [&](const Tensor& x) { return tanh(matmul(w_, x)); };
-  const Loss plain = [&](const Tensor& x) { return sum(layer(x)); };
-  const Loss loop = [&](const Tensor& x) {
-    const auto step = [&](const Tensor& h, const Tensor& row) {
-      return std::pair{layer(h + row), h};
-    };
-    return sum(scan(step, sum(x, {0}), x, {.count = cast(sum(x * x) > 0, DType::i64) + 8}).second);
-  };
-  const Loss branch = [&](const Tensor& x) {
-    return cond(sum(x) > 0, [&] { return plain(x); }, [&] { return sum(x); });
-  };
-  const Loss repeated = [&](const Tensor& x) {
-    using Carry = std::pair<Tensor, Tensor>;
-    const auto step = [&](const Carry& c) { return Carry{c.first + 1, layer(c.second)}; };
-    const auto until = [](const Carry& c) { return c.first >= 3; };
-    return sum(iterate(5, until, step, Carry{full({}, 0), x}).second);
-  };
-  const Loss nested = [&](const Tensor& x) {
-    const auto step = [&](const Tensor& h, const Tensor& row) {
-      return std::pair{h * branch(h) * 0.01 + row, std::tuple{}};
-    };
-    return sum(scan(step, x, x).first);
-  };
-  // One product forward, and one backward.
-  for (const Loss& f : {plain, loop, branch, repeated, nested}) {
-    const auto value_first = [&](const Tensor& x) { return Tensors{f(x), grad(f)(x)}; };
-    const auto gradient_first = [&](const Tensor& x) { return Tensors{grad(f)(x), f(x)}; };
-    EXPECT_EQ(count(checked_plan(value_first), "matmul of"), 2);
-    EXPECT_EQ(count(checked_plan(gradient_first), "matmul of"), 2);
-  }
-}
-
-TEST_F(CommonWork, ALoopOrBranchRunsOnceForReadersOfDifferentResults) {
-  const auto loop = [&](const Tensor& x) {
-    const Tensor gain = max(x, {0});
-    const auto step = [&](const Tensor& h, const Tensor& row) {
-      return std::pair{tanh(matmul(w_, h) + row), h * gain};
-    };
-    return scan(step, sum(x, {0}), x);
-  };
-  const auto branch = [&](const Tensor& x) {
-    const auto both = [&] { return std::pair{tanh(matmul(x, w_)), exp(matmul(x, w_))}; };
-    return cond(sum(x) > 0, both, [&] { return std::pair{x, -x}; });
-  };
-  const auto expect_once = [&](const auto& f) {
-    const auto apart = [&](const Tensor& x) {
-      return Tensors{f(x).first, f(x).second, f(x).first};
-    };
-    EXPECT_EQ(checked_plan(apart).steps, checked_plan(f).steps);
-  };
-  expect_once(loop);
-  expect_once(branch);
-}
-
-// Each loop is a shift register whose carries all start equal, so a difference takes some steps to
-// reach the result.
-TEST_F(CommonWork, LoopsThatAreNearlyTheSameKeepTheirOwnResults) {
-  std::mt19937 engine(7);
-  const auto rarely = [&] { return engine() % 6 == 0; };
-  const auto loop = [&](const Tensor& x, const Tensor& before) {
-    const double gain = rarely() ? 0.25 : 0.5;
-    const bool swaps = rarely();
-    const Tensor weights = rarely() ? transpose(w_) : w_;
-    const auto step = [&](const Tensors& h, const Tensor& row) {
-      const Tensor fed = tanh(matmul(weights, h[0]) + row);
-      return std::pair{Tensors{h[swaps ? 2 : 1], h[swaps ? 1 : 2] + fed, fed * gain}, h[1]};
-    };
-    ScanOptions options{.reverse = rarely()};
-    if (rarely()) options.count = full({}, rarely() ? 5 : 9, DType::i64);
-    const Tensors init{zeros({16}), zeros({16}), rarely() ? before : zeros({16})};
-    auto [results, rows] = scan(step, init, x, options);
-    results.push_back(sum(rows, {0}));
-    return results[engine() % results.size()];
-  };
-  for (unsigned seed = 0; seed < 60; ++seed) {
-    SCOPED_TRACE(seed);
-    checked_plan([&](const Tensor& x) {
-      engine.seed(seed);
-      Tensors results{sum(x, {0})};
-      while (results.size() < 5) results.push_back(loop(x, results.back()));
-      return results;
-    });
-  }
-}
-
-TEST_F(CommonWork, LoopsThatStopApartStayApart) {
-  using Carry = std::pair<Tensor, Tensor>;
-  const auto power = [&](const Tensor& x, int steps) {
-    const auto step = [&](const Carry& c) { return Carry{c.first + 1, matmul(w_, c.second)}; };
-    const auto until = [&](const Carry& c) { return (c.first == steps) & (c.first > 0); };
-    return iterate(5, until, step, Carry{full({}, 0), x}).second;
-  };
-  const auto both = [&](const Tensor& x) { return Tensors{power(x, 2), power(x, 3)}; };
-  EXPECT_EQ(count(checked_plan(both), "matmul of"), 2);
-}
-
-TEST_F(CommonWork, AChecksTurnIsKeptWhenItsLoopResemblesAnother) {
-  const auto loop = [&](const Tensor& x, bool checks) {
-    const auto step = [&](const Tensor& h, const Tensor& row) {
-      if (checks) require(all(row > 9), "third");
-      return std::pair{matmul(w_, h) + row, std::tuple{}};
-    };
-    return scan(step, sum(x, {0}), x).first;
-  };
-  const auto f = jit([&](const Tensor& x) {
-    const Tensor first = loop(x, false);
-    require(all(x > 9), "second");
-    return Tensors{first, loop(x, true)};
-  });
-  EXPECT_THAT([&] { f(x_.to("cpu"))[1].to_vector<float>(); },
-              testing::ThrowsMessage<RequireError>(testing::HasSubstr("second")));
 }
 
 TEST_F(CommonWork, RematStillRecomputes) {

@@ -101,6 +101,23 @@ TEST(Collectives, ALoopThatIsWrittenTwiceExchangesOnce) {
   EXPECT_THAT(f(x).second.to_vector<float>(), ElementsAreArray({2, 6, 10, 14, 34, 38, 42, 46}));
 }
 
+TEST(Collectives, ALoopKeepsItsShardingBesideOneThatResemblesIt) {
+  const Placement halves = Placement::split(cpus(2), 0), copies = Placement::replicated(cpus(2));
+  const auto f = jit([&](const Tensor& y, const Tensor& rows) {
+    const auto loop = [&](const Placement& placement) {
+      const auto step = [&](const Tensor& h, const Tensor& row) {
+        return std::pair{h.to(placement) + sum(row), std::tuple{}};
+      };
+      return scan(step, y, rows).first;
+    };
+    return std::pair{loop(halves), loop(copies)};
+  });
+  const auto [first, later] = f(tensor<float>({1, 2}, {2}), ones({3, 4}).to(copies));
+  EXPECT_EQ(first.placement(), halves);
+  EXPECT_EQ(later.placement(), copies);
+  EXPECT_THAT(later.to_vector<float>(), ElementsAreArray({13, 14}));
+}
+
 // Large sums take two rounds, and small ones one.
 TEST(Collectives, PartialsAreAddedInShardOrder) {
   for (const std::int64_t columns : {5, 20'001}) {
