@@ -39,11 +39,6 @@ struct Ports {
   }
 };
 
-/// Values that are equal may yet be sharded differently.
-bool lie_alike(const std::vector<Form>& forms, const Aliases& aliases) {
-  return std::ranges::equal(forms, aliases, {}, {}, [&](std::size_t i) { return forms[i]; });
-}
-
 class Joiner {
  public:
   Joiner(const Equation& first, const Equation& later, FunctionRef<ValueId(ValueId)> number)
@@ -60,10 +55,7 @@ class Joiner {
 
   std::optional<Joint> joint(const PerValue<Form>& forms) && {
     // A check that only the later one makes would be reported before those between the two.
-    if (adds_effect_ || !lie_alike(items_of(forms, results_.values), equal_results_) ||
-        !lie_alike(parameter_forms(bodies_[0]), equal_operands_)) {
-      return std::nullopt;
-    }
+    if (adds_effect_) return std::nullopt;
     Joint joint{first_};
     Equation& equation = joint.equation;
     const std::size_t own = first_.results.size();
@@ -87,6 +79,9 @@ class Joiner {
 
     Flags wanted(own, true);
     for (const std::size_t equal : equal_results_ | std::views::drop(own)) {
+      // Values that are equal may yet be placed differently.
+      if (forms[results_.values[equal]] != forms[results_.values[wanted.size()]])
+        return std::nullopt;
       wanted.push_back(equal == wanted.size());
       joint.later_results.push_back(results_.values[equal]);
     }

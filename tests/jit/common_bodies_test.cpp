@@ -58,6 +58,8 @@ TEST_F(CommonWork, ALoopOrBranchRunsOnceForReadersOfDifferentResults) {
       return Tensors{f(x).first, f(x).second, f(x).first};
     };
     EXPECT_EQ(checked_plan(apart).steps, checked_plan(f).steps);
+    const auto again = [&](const Tensor& x) { return std::tuple{f(x).first, f(x), f(x)}; };
+    EXPECT_EQ(checked_plan(again).steps, checked_plan(f).steps);
   };
   expect_once(loop);
   expect_once(branch);
@@ -139,7 +141,7 @@ TEST_F(CommonWork, ALoopUnderRematStillRunsAgain) {
     const auto step = [&](const Tensor& h, const Tensor& row) {
       return std::pair{tanh(matmul(w_, h) + row), h};
     };
-    return scan(step, sum(x, {0}), x).first;
+    return scan(step, x, x).first;
   };
   const auto loss = [&](const Tensor& x) { return sum(remat(loop)(x)); };
   EXPECT_EQ(count(checked_plan(value_and_grad(loss)), "matmul of"), 3);
@@ -166,6 +168,27 @@ TEST_F(CommonWork, LoopsThatShareLittleHoldOneStackAtATime) {
     return checked_plan(accumulated).arena_bytes;
   };
   EXPECT_LT(arena_of(4), 2 * arena_of(1));
+}
+
+TEST_F(CommonWork, LoopsThatAreOneKernelEachStayApart) {
+  const auto decayed = [](const Tensor& x) {
+    const auto step = [](const Tensor& h, const Tensor& i) { return std::pair{h * 0.5 + i, h}; };
+    const Tensor rows = sum(x, {1});
+    return Tensors{scan(step, x, rows).first, scan(step, slice(x, 0, 0, 3), rows).first};
+  };
+  EXPECT_EQ(count(checked_plan(decayed), "not fused"), 0);
+}
+
+TEST_F(CommonWork, LoopsOnTwoDevicesStayApart) {
+  const auto step = [&](const Tensor& h, const Tensor& row) {
+    return std::pair{h + matmul(w_, row), h};
+  };
+  const auto loop = [&](const Tensor& h) { return scan(step, h, x_).first; };
+  const auto both =
+      jit([&](const Tensor& a, const Tensor& b) { return Tensors{loop(a), loop(b)}; });
+  const Tensors results = both(x_.to("cpu:0"), w_.to("cpu:1"));
+  EXPECT_EQ(results[0].to_vector<float>(), loop(x_.to("reference")).to_vector<float>());
+  EXPECT_EQ(results[1].to_vector<float>(), loop(w_.to("reference")).to_vector<float>());
 }
 
 TEST_F(CommonWork, AtMostFourLoopsBecomeOne) {
