@@ -41,8 +41,9 @@ struct Ports {
 
 class Joiner {
  public:
-  Joiner(const Equation& first, const Equation& later, FunctionRef<ValueId(ValueId)> number)
-      : first_(first), later_(later) {
+  Joiner(const Equation& first, const Equation& later, FunctionRef<ValueId(ValueId)> number,
+         Budget& budget)
+      : first_(first), later_(later), budget_(budget) {
     add_ports(first);
     add_ports(later);
     std::vector<std::pair<Role, ValueId>> keys;
@@ -110,7 +111,7 @@ class Joiner {
     bodies_.clear();
     adds_effect_ = false;
     for (const ProgramRef& own : bodies_of(first_.attributes)) {
-      Merged merged = merge(side_by_side(bodies_.size()));
+      Merged merged = merge(side_by_side(bodies_.size()), {}, budget_);
       for (std::size_t i = 0; i < keys.size(); ++i) keys[i].push_back(index_of(merged.numbers[i]));
       adds_effect_ |= merged.last_effect >= own->equations.size();
       bodies_.push_back(std::move(merged.program));
@@ -141,6 +142,7 @@ class Joiner {
   }
 
   const Equation &first_, &later_;
+  Budget& budget_;
   Ports operands_, results_;
   std::vector<Carry> carries_;
   Aliases equal_operands_, equal_results_;
@@ -148,40 +150,45 @@ class Joiner {
   bool adds_effect_ = false;
 };
 
-/// The elements that the bodies read and write in work that is neither fused nor moved out of a
-/// loop. A loop with none may be one kernel, which a partner could spoil.
-double heavy_work(const Equation& equation) {
-  const bool is_loop = equation.family() == Family::scan;
-  double elements = 0;
-  for (const ProgramRef& body : bodies_of(equation.attributes)) {
-    PerValue<bool> varies(body->forms.size());
-    const std::size_t fixed = is_loop ? Operands(equation).captured : 0;
-    for (const ValueId value : body->parameters | std::views::drop(fixed)) varies[value] = true;
-    for (const Equation& inner : body->equations) {
-      if (std::ranges::none_of(inner.operands, [&](ValueId x) -> bool { return varies[x]; }))
-        continue;
-      for (const ValueId result : inner.results) varies[result] = true;
-      if (can_fuse(inner) || inner.results.empty()) continue;
-      for (const auto* values : {&inner.operands, &inner.results}) {
-        for (const ValueId value : *values)
-          elements += static_cast<double>(body->forms[value].shape.elements());
-      }
-    }
-  }
-  return elements;
+/// How many equations of its bodies compute something that cannot be fused.
+std::ptrdiff_t heavy_work(const Equation& equation) {
+  const auto is_heavy = [](const Equation& inner) {
+    return !can_fuse(inner) && !inner.results.empty();
+  };
+  std::ptrdiff_t count = 0;
+  for (const ProgramRef& body : bodies_of(equation.attributes))
+    count += std::ranges::count_if(body->equations, is_heavy);
+  return count;
 }
 
 }  // namespace
 
 std::optional<Joint> join(const Equation& first, const Equation& later, const PerValue<Form>& forms,
-                          FunctionRef<ValueId(ValueId)> number) {
+                          FunctionRef<ValueId(ValueId)> number, Budget& budget) {
   const auto devices = [&](const Equation& equation) {
     return common_devices(equation.primitive->name, items_of(forms, equation.operands));
   };
+  if (devices(first) != devices(later)) return std::nullopt;
+  std::optional<Joint> joint = Joiner(first, later, number, budget).joint(forms);
+  if (!joint) return std::nullopt;
+
+  const auto is_shared = [&](ValueId x) { return std::ranges::count(first.results, x) > 0; };
+  const auto largest = [&](std::span<const ValueId> results, const Equation& of, bool if_shared) {
+    std::int64_t elements = 0;
+    for (const ValueId carry : results.first(Operands(of).carries)) {
+      if (!if_shared || is_shared(carry))
+        elements = std::max(elements, forms[carry].shape.elements());
+    }
+    return elements;
+  };
+  // Loops with only a counter in common are not one recurrence, and each may be a single kernel.
+  const bool shares_state =
+      largest(joint->later_results, later, true) >=
+      std::min(largest(first.results, first, false), largest(later.results, later, false));
   const auto [less, more] = std::minmax({heavy_work(first), heavy_work(later)});
-  if (less == 0 || devices(first) != devices(later)) return std::nullopt;
-  std::optional<Joint> joint = Joiner(first, later, number).joint(forms);
-  return joint && heavy_work(joint->equation) <= more + less / 2 ? joint : std::nullopt;
+  const bool repeats = heavy_work(joint->equation) <= more &&
+                       (less > 0 || std::ranges::any_of(joint->later_results, is_shared));
+  return shares_state && repeats ? joint : std::nullopt;
 }
 
 }  // namespace topos::detail

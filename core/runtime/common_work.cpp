@@ -21,6 +21,8 @@
 namespace topos::detail {
 namespace {
 
+constexpr Budget kLeastBudget = 10'000, kBudgetPerEquation = 16;
+
 /// Each use of a C++ number makes a constant of its own, so scalars on the host are compared by
 /// their bytes. Weights are not, so that their values never decide a kernel.
 Aliases equal_constants(const std::vector<Tensor>& constants) {
@@ -40,8 +42,9 @@ Aliases equal_constants(const std::vector<Tensor>& constants) {
 
 class Merger {
  public:
-  Merger(const Program& program, const Aliases& aliases)
+  Merger(const Program& program, const Aliases& aliases, Budget& budget)
       : program_(program),
+        budget_(budget),
         graph_(program),
         merged_{program.forms, program.parameters, program.constants},
         buffered_(buffered_values(program)),
@@ -56,7 +59,16 @@ class Merger {
   }
 
   Merged merged() && {
-    for (std::size_t i = 0; i < program_.equations.size(); ++i) add(i);
+    budget_ -= std::ssize(program_.equations);
+    for (std::size_t i = 0; i < program_.equations.size(); ++i) {
+      add(i);
+      for (const ValueId operand : program_.equations[i].operands) {
+        if (values_[operand].is_made_sooner && !graph_.is_output(operand) &&
+            graph_.readers(operand).back() == i) {
+          kept_.release(operand);
+        }
+      }
+    }
     merged_.equations = std::move(kept_).in_order();
     for (const ValueId output : program_.outputs) merged_.outputs.push_back(values_[output].name);
     return {without_dead_equations(std::move(merged_)), numbers_of(program_.outputs), last_effect_};
@@ -70,6 +82,8 @@ class Merger {
     bool is_scalar_parameter = false;
     /// Whether it repeats costly work, or what follows that. No backward pass does so on purpose.
     bool is_costly_copy = false;
+    /// By an earlier loop or branch, which its own has joined.
+    bool is_made_sooner = false;
   };
 
   ValueId number_of(ValueId value) const { return values_[value].number; }
@@ -110,12 +124,15 @@ class Merger {
   bool joins_earlier(const Equation& equation, std::uint64_t hash) {
     Equation& original = originals_.emplace_back(equation);
     firsts_.emplace(hash, &original);
-    const std::optional<std::vector<ValueId>> holders = kept_.join_earlier(equation);
+    const std::optional<std::vector<ValueId>> holders = kept_.join_earlier(equation, budget_);
     if (!holders) return false;
     original.results = *holders;
     for (std::size_t k = 0; k < holders->size(); ++k) {
       const ValueId own = equation.results[k], holder = (*holders)[k];
-      values_[own] = {.number = holder, .name = holder, .is_costly_copy = holder != own};
+      values_[own] = {.number = holder,
+                      .name = holder,
+                      .is_costly_copy = holder != own,
+                      .is_made_sooner = holder == own};
     }
     return true;
   }
@@ -126,7 +143,7 @@ class Merger {
     const Operands operands(equation);
     const Aliases aliases = aliases_among(numbers_of(operands.given.first(operands.captured)));
     for (ProgramRef& body : bodies)
-      body = std::make_shared<const Program>(merge(*body, aliases).program);
+      body = std::make_shared<const Program>(merge(*body, aliases, budget_).program);
     return equation;
   }
 
@@ -186,6 +203,7 @@ class Merger {
   }
 
   const Program& program_;
+  Budget& budget_;
   Graph graph_;
   Program merged_;
   PerValue<bool> buffered_;
@@ -199,13 +217,19 @@ class Merger {
 
 }  // namespace
 
-Merged merge(const Program& program, const Aliases& aliases) {
-  return Merger(program, aliases).merged();
+Merged merge(const Program& program, const Aliases& aliases, Budget& budget) {
+  return Merger(program, aliases, budget).merged();
 }
 
 ClosedProgram without_common_work(const ClosedProgram& closed, bool compares_constants) {
   const Aliases aliases = compares_constants ? equal_constants(closed.constants) : Aliases();
-  Program merged = merge(*closed.program, aliases).program;
+  // Trial joins would otherwise take time that is exponential in the depth of nesting.
+  Budget budget = kLeastBudget;
+  find_within(closed.program->equations, [&](const Equation&) {
+    budget += kBudgetPerEquation;
+    return false;
+  });
+  Program merged = merge(*closed.program, aliases, budget).program;
   return prune({made_by("merging common work", std::move(merged)), closed.constants});
 }
 

@@ -43,6 +43,9 @@ struct Operands {
   std::optional<ValueId> control;
 };
 
+/// How many more equations may be visited, at any depth, before no more joins are tried.
+using Budget = std::int64_t;
+
 struct Merged {
   Program program;
   /// One for each output. Outputs with the same number are equal.
@@ -52,7 +55,7 @@ struct Merged {
 };
 
 /// `aliases` are those of the first parameters.
-Merged merge(const Program& program, const Aliases& aliases = {});
+Merged merge(const Program& program, const Aliases& aliases, Budget& budget);
 
 struct Joint {
   /// It has all the results of the first, and those of the later one that are new.
@@ -61,9 +64,9 @@ struct Joint {
   std::vector<ValueId> later_results;
 };
 
-/// One loop or branch in place of two, if that saves half the work of the lesser. They must have
-/// the same trip, and the same count or index. `number` gives equal operands the same number.
+/// One loop or branch in place of two, if one repeats the other. They must have the same trip, and
+/// the same count or index. `number` gives equal operands the same number.
 std::optional<Joint> join(const Equation& first, const Equation& later, const PerValue<Form>& forms,
-                          FunctionRef<ValueId(ValueId)> number);
+                          FunctionRef<ValueId(ValueId)> number, Budget& budget);
 
 }  // namespace topos::detail

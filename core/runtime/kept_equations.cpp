@@ -9,10 +9,12 @@
 namespace topos::detail {
 namespace {
 
-/// The members' results are all live at once, and their bodies are merged again at each join.
+/// The members' bodies are merged again at each join.
 constexpr int kMostMembers = 4;
-/// Of each operand. More would take quadratic time in a program of many loops.
+/// Of each operand.
 constexpr int kRecentReaders = 4;
+constexpr std::size_t kMostEquationsMoved = 16;
+constexpr std::size_t kSmallBytes = 4096;
 
 }  // namespace
 
@@ -22,7 +24,7 @@ const Equation& KeptEquations::add(Equation equation) {
   return kept_.back().equation;
 }
 
-std::optional<std::vector<ValueId>> KeptEquations::join_earlier(Equation later) {
+std::optional<std::vector<ValueId>> KeptEquations::join_earlier(Equation later, Budget& budget) {
   later.operands = map_to_vector(later.operands, number_);
   std::set<std::size_t> candidates;
   for (const Reading& reading : readings_of(later)) {
@@ -31,18 +33,25 @@ std::optional<std::vector<ValueId>> KeptEquations::join_earlier(Equation later) 
   }
   for (const std::size_t position : candidates) {
     Kept& first = kept_[position];
-    if (first.members == kMostMembers) continue;
+    if (first.members == kMostMembers || budget <= 0) continue;
     const std::optional<std::vector<std::size_t>> needed = needed_by(position, later.operands);
     std::optional<Joint> joint =
-        needed ? join(first.equation, later, forms_, number_) : std::nullopt;
+        needed ? join(first.equation, later, forms_, number_, budget) : std::nullopt;
     if (!joint) continue;
-    for (const std::size_t sooner : *needed) kept_[sooner].turn = position;
     first.equation = std::move(joint->equation);
     ++first.members;
     enter(first.equation, position);
+    for (const std::size_t sooner : *needed) {
+      kept_[sooner].turn = position;
+      for (const ValueId result : kept_[sooner].equation.results) release(result);
+    }
     return std::move(joint->later_results);
   }
   return std::nullopt;
+}
+
+void KeptEquations::release(ValueId value) {
+  if (forms_[value].bytes() > kSmallBytes) readers_.clear();
 }
 
 std::vector<Equation> KeptEquations::in_order() && {
@@ -83,7 +92,8 @@ std::optional<std::vector<std::size_t>> KeptEquations::needed_by(
     if (!definer || kept_[*definer].turn <= position || !needed.insert(*definer).second) continue;
     // A loop may rely on a check before it to come to an end.
     const Equation& equation = kept_[*definer].equation;
-    if (!bodies_of(equation.attributes).empty()) return std::nullopt;
+    if (!bodies_of(equation.attributes).empty() || needed.size() > kMostEquationsMoved)
+      return std::nullopt;
     values.insert(values.end(), equation.operands.begin(), equation.operands.end());
   }
   return std::vector(needed.begin(), needed.end());

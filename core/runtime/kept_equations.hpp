@@ -17,7 +17,10 @@ class KeptEquations {
   /// The reference stays good, but a loop or branch changes when another joins it.
   const Equation& add(Equation equation);
   /// Gives the values that hold the results of `later`, if it found a partner.
-  std::optional<std::vector<ValueId>> join_earlier(Equation later);
+  std::optional<std::vector<ValueId>> join_earlier(Equation later, Budget& budget);
+  /// Called when a value dies that a join made sooner. If it is large, nothing more joins what came
+  /// before. So joins keep together only values that would have been live together in any case.
+  void release(ValueId value);
   std::vector<Equation> in_order() &&;
 
  private:

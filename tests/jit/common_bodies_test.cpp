@@ -32,8 +32,15 @@ TEST_F(CommonWork, AGradientSharesTheForwardPassOfItsValue) {
     };
     return sum(scan(step, x, x).first);
   };
+  const Loss after_light_ones = [&](const Tensor& x) {
+    const auto step = [](const Tensor& h, const Tensor& row) {
+      return std::pair{tanh(h * row), h};
+    };
+    const Tensor y = scan(step, sum(x, {0}), x).second;
+    return plain(cond(sum(x) > 0, [&] { return exp(y); }, [&] { return sin(y); }));
+  };
   // One product forward, and one backward.
-  for (const Loss& f : {plain, loop, branch, repeated, nested}) {
+  for (const Loss& f : {plain, loop, branch, repeated, nested, after_light_ones}) {
     const auto value_first = [&](const Tensor& x) { return Tensors{f(x), grad(f)(x)}; };
     const auto gradient_first = [&](const Tensor& x) { return Tensors{grad(f)(x), f(x)}; };
     EXPECT_EQ(count(checked_plan(value_first), "matmul of"), 2);
@@ -172,9 +179,13 @@ TEST_F(CommonWork, LoopsThatShareLittleHoldOneStackAtATime) {
 
 TEST_F(CommonWork, LoopsThatAreOneKernelEachStayApart) {
   const auto decayed = [](const Tensor& x) {
-    const auto step = [](const Tensor& h, const Tensor& i) { return std::pair{h * 0.5 + i, h}; };
-    const Tensor rows = sum(x, {1});
-    return Tensors{scan(step, x, rows).first, scan(step, slice(x, 0, 0, 3), rows).first};
+    const auto step = [](const Tensors& carry, const Tensor&) {
+      return std::pair{Tensors{carry[0] + 0.5, carry[1] * 0.5 + carry[0]}, std::tuple{}};
+    };
+    const auto last = [&](const Tensor& h) {
+      return scan(step, Tensors{zeros({}), h}, iota(9)).first[1];
+    };
+    return Tensors{last(x), last(slice(x, 0, 0, 3))};
   };
   EXPECT_EQ(count(checked_plan(decayed), "not fused"), 0);
 }
@@ -191,18 +202,40 @@ TEST_F(CommonWork, LoopsOnTwoDevicesStayApart) {
   EXPECT_EQ(results[1].to_vector<float>(), loop(w_.to("reference")).to_vector<float>());
 }
 
-TEST_F(CommonWork, AtMostFourLoopsBecomeOne) {
-  const auto sweep = [&](const Tensor& x) {
-    Tensors results;
-    for (const int decay : {1, 2, 3, 4, 5, 6, 7, 8, 1, 2}) {
+TEST_F(CommonWork, LossesBeforeTheirGradientsHoldFewStacks) {
+  const auto arena_of = [&](int micro_batches) {
+    const auto loss = [&](const Tensor& w, const Tensor& rows) {
       const auto step = [&](const Tensor& h, const Tensor& row) {
-        return std::pair{matmul(w_, row) + h / decay, h};
+        return std::pair{tanh(matmul(h, w) + row), std::tuple{}};
       };
-      results.push_back(scan(step, sum(x, {0}), x).first);
-    }
-    return results;
+      return sum(scan(step, w, rows).first);
+    };
+    Tensors batches;
+    while (std::ssize(batches) < micro_batches) batches.push_back(random_.tensor({64, 16, 16}));
+    const auto accumulated = [&](const Tensor& w) {
+      Tensor losses = zeros({}), gradients = zeros({16, 16});
+      for (const Tensor& rows : batches) losses = losses + loss(w, rows);
+      for (const Tensor& rows : batches) gradients = gradients + grad(loss)(w, rows);
+      return std::pair{losses, gradients};
+    };
+    return checked_plan(accumulated).arena_bytes;
   };
-  EXPECT_EQ(count(checked_plan(sweep), "matmul of"), 2);
+  EXPECT_LT(arena_of(8), 2 * arena_of(1));
+}
+
+// With no budget, each level doubles the time.
+TEST_F(CommonWork, DeepNestingIsPlannedPromptly) {
+  const auto ladder = [&](const Tensor& x) {
+    const Tensor flag = sum(x) > 0;
+    std::function<Tensor(const Tensor&, int)> level = [&](const Tensor& h, int depth) {
+      if (depth == 0) return h;
+      const auto same = [&] { return h; };
+      const Tensor side = cond(flag, [&] { return matmul(h * 0.5, w_); }, same);
+      return side + cond(flag, [&] { return level(tanh(matmul(h, w_)), depth - 1); }, same);
+    };
+    return level(x, 28);
+  };
+  EXPECT_EQ(count(checked_plan(ladder), "matmul of"), 56);
 }
 
 TEST_F(CommonWork, JoiningKeepsTheOrderOfChecks) {
