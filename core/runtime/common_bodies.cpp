@@ -150,6 +150,16 @@ class Joiner {
   bool adds_effect_ = false;
 };
 
+/// The most elements in one of the first `count` outputs of its body.
+std::int64_t widest(const Equation& equation, std::size_t count) {
+  std::int64_t elements = 0;
+  for (const Form& form : output_forms(*bodies_of(equation.attributes)[0])) {
+    if (count-- == 0) break;
+    elements = std::max(elements, form.shape.elements());
+  }
+  return elements;
+}
+
 /// How many equations of its bodies compute something that cannot be fused.
 std::ptrdiff_t heavy_work(const Equation& equation) {
   const auto is_heavy = [](const Equation& inner) {
@@ -173,21 +183,20 @@ std::optional<Joint> join(const Equation& first, const Equation& later, const Pe
   if (!joint) return std::nullopt;
 
   const auto is_shared = [&](ValueId x) { return std::ranges::count(first.results, x) > 0; };
-  const auto largest = [&](std::span<const ValueId> results, const Equation& of, bool if_shared) {
-    std::int64_t elements = 0;
-    for (const ValueId carry : results.first(Operands(of).carries)) {
-      if (!if_shared || is_shared(carry))
-        elements = std::max(elements, forms[carry].shape.elements());
-    }
-    return elements;
-  };
-  // Loops with only a counter in common are not one recurrence, and each may be a single kernel.
-  const bool shares_state =
-      largest(joint->later_results, later, true) >=
-      std::min(largest(first.results, first, false), largest(later.results, later, false));
   const auto [less, more] = std::minmax({heavy_work(first), heavy_work(later)});
   const bool repeats = heavy_work(joint->equation) <= more &&
                        (less > 0 || std::ranges::any_of(joint->later_results, is_shared));
+  std::int64_t shared = 0;
+  for (const ValueId carry : std::span(joint->later_results).first(Operands(later).carries)) {
+    if (is_shared(carry)) shared = std::max(shared, forms[carry].shape.elements());
+  }
+  // A common clock does not make two loops one recurrence. An elementwise loop is one kernel, whose
+  // lanes a partner of another width would spoil.
+  const bool shares_state =
+      less > 0 ? shared >= std::min(widest(first, Operands(first).carries),
+                                    widest(later, Operands(later).carries))
+               : first.family() == Family::branch ||
+                     shared >= widest(joint->equation, joint->equation.results.size());
   return shares_state && repeats ? joint : std::nullopt;
 }
 

@@ -22,6 +22,7 @@ namespace topos::detail {
 namespace {
 
 constexpr Budget kLeastBudget = 10'000, kBudgetPerEquation = 16;
+constexpr double kNegligibleBytes = 1 << 20;
 
 /// Each use of a C++ number makes a constant of its own, so scalars on the host are compared by
 /// their bytes. Weights are not, so that their values never decide a kernel.
@@ -40,10 +41,39 @@ Aliases equal_constants(const std::vector<Tensor>& constants) {
   return aliases_among(keys);
 }
 
+/// An estimate, before fusion, of the most that its equations' results take at once.
+double peak_bytes(const Program& program) {
+  PerValue<bool> is_live(program.forms.size());
+  PerValue<double> bytes(program.forms.size());
+  for (const Equation& equation : program.equations) {
+    for (const ValueId result : equation.results) {
+      const Form& form = program.forms[result];
+      const double own = form.is_pattern() ? 0 : static_cast<double>(form.bytes());
+      // A view stands for its base.
+      bytes[result] =
+          equation.family() == Family::view ? std::min(own, bytes[equation.operands[0]]) : own;
+    }
+  }
+  double live = 0, peak = 0;
+  const auto read = [&](ValueId value) {
+    live += is_live[value] ? 0 : bytes[value];
+    is_live[value] = true;
+  };
+  std::ranges::for_each(program.outputs, read);
+  for (const Equation& equation : std::views::reverse(program.equations)) {
+    std::ranges::for_each(equation.operands, read);
+    peak = std::max(peak, live);
+    for (const ValueId result : equation.results) live -= is_live[result] ? bytes[result] : 0;
+  }
+  return peak;
+}
+
 class Merger {
  public:
-  Merger(const Program& program, const Aliases& aliases, Budget& budget)
+  /// An equation merges with none that stands more than `reach` before it.
+  Merger(const Program& program, const Aliases& aliases, std::size_t reach, Budget& budget)
       : program_(program),
+        reach_(reach),
         budget_(budget),
         graph_(program),
         merged_{program.forms, program.parameters, program.constants},
@@ -60,15 +90,7 @@ class Merger {
 
   Merged merged() && {
     budget_ -= std::ssize(program_.equations);
-    for (std::size_t i = 0; i < program_.equations.size(); ++i) {
-      add(i);
-      for (const ValueId operand : program_.equations[i].operands) {
-        if (values_[operand].is_made_sooner && !graph_.is_output(operand) &&
-            graph_.readers(operand).back() == i) {
-          kept_.release(operand);
-        }
-      }
-    }
+    for (std::size_t i = 0; i < program_.equations.size(); ++i) add(i);
     merged_.equations = std::move(kept_).in_order();
     for (const ValueId output : program_.outputs) merged_.outputs.push_back(values_[output].name);
     return {without_dead_equations(std::move(merged_)), numbers_of(program_.outputs), last_effect_};
@@ -82,10 +104,14 @@ class Merger {
     bool is_scalar_parameter = false;
     /// Whether it repeats costly work, or what follows that. No backward pass does so on purpose.
     bool is_costly_copy = false;
-    /// By an earlier loop or branch, which its own has joined.
-    bool is_made_sooner = false;
   };
 
+  struct First {
+    const Equation* equation;
+    std::size_t index;
+  };
+
+  std::size_t oldest_for(std::size_t index) const { return index - std::min(index, reach_); }
   ValueId number_of(ValueId value) const { return values_[value].number; }
   std::vector<ValueId> numbers_of(std::span<const ValueId> values) const {
     return map_to_vector(values, [&](ValueId value) { return number_of(value); });
@@ -94,9 +120,9 @@ class Merger {
   void add(std::size_t index) {
     Equation equation = with_merged_bodies(program_.equations[index]);
     const std::uint64_t hash = hash_of(equation);
-    const Equation* const first = first_like(equation, hash);
+    const Equation* const first = first_like(equation, hash, oldest_for(index));
     const bool has_bodies = !bodies_of(equation.attributes).empty();
-    if (first == nullptr && has_bodies && joins_earlier(equation, hash)) return;
+    if (first == nullptr && has_bodies && joins_earlier(equation, hash, index)) return;
     const bool fuses = can_fuse(equation);
     const bool is_costly_copy = first != nullptr && (!fuses || follows_costly_copy(equation));
     const bool merges = first != nullptr && (!fuses || pays_to_merge(equation, *first, index));
@@ -116,23 +142,21 @@ class Merger {
       equation.operands[k] = follows ? first->operands[k] : operand.name;
     }
     if (has_effect(equation)) last_effect_ = index;
-    const Equation& kept = kept_.add(std::move(equation));
-    if (first == nullptr && !has_bodies) firsts_.emplace(hash, &kept);
+    const Equation& kept = kept_.add(std::move(equation), index);
+    if (first == nullptr && !has_bodies) firsts_.emplace(hash, First{&kept, index});
   }
 
   /// Enters the loop or branch among the first ones as it is now, whatever joins it later.
-  bool joins_earlier(const Equation& equation, std::uint64_t hash) {
+  bool joins_earlier(const Equation& equation, std::uint64_t hash, std::size_t index) {
     Equation& original = originals_.emplace_back(equation);
-    firsts_.emplace(hash, &original);
-    const std::optional<std::vector<ValueId>> holders = kept_.join_earlier(equation, budget_);
+    firsts_.emplace(hash, First{&original, index});
+    const std::optional<std::vector<ValueId>> holders =
+        kept_.join_earlier(equation, oldest_for(index), budget_);
     if (!holders) return false;
     original.results = *holders;
     for (std::size_t k = 0; k < holders->size(); ++k) {
       const ValueId own = equation.results[k], holder = (*holders)[k];
-      values_[own] = {.number = holder,
-                      .name = holder,
-                      .is_costly_copy = holder != own,
-                      .is_made_sooner = holder == own};
+      values_[own] = {.number = holder, .name = holder, .is_costly_copy = holder != own};
     }
     return true;
   }
@@ -157,11 +181,12 @@ class Merger {
   }
 
   /// The first equation that does the same, or null. Operands that commute are put in its order.
-  const Equation* first_like(Equation& equation, std::uint64_t hash) const {
+  const Equation* first_like(Equation& equation, std::uint64_t hash, std::size_t oldest) const {
     const auto number = [&](ValueId value) { return number_of(value); };
     const auto form = [&](ValueId value) -> const Form& { return program_.forms[value]; };
     for (auto [seen, end] = firsts_.equal_range(hash); seen != end; ++seen) {
-      const Equation& other = *seen->second;
+      if (seen->second.index < oldest) continue;
+      const Equation& other = *seen->second.equation;
       if (other.recomputation != equation.recomputation || !same_operation(other, equation) ||
           !std::ranges::equal(other.results, equation.results, {}, form, form)) {
         continue;
@@ -203,6 +228,7 @@ class Merger {
   }
 
   const Program& program_;
+  std::size_t reach_;
   Budget& budget_;
   Graph graph_;
   Program merged_;
@@ -211,14 +237,20 @@ class Merger {
   KeptEquations kept_{program_.forms, [this](ValueId value) { return number_of(value); }};
   std::deque<Equation> originals_;
   /// By hash.
-  std::unordered_multimap<std::uint64_t, const Equation*> firsts_;
+  std::unordered_multimap<std::uint64_t, First> firsts_;
   std::optional<std::size_t> last_effect_;
 };
 
 }  // namespace
 
 Merged merge(const Program& program, const Aliases& aliases, Budget& budget) {
-  return Merger(program, aliases, budget).merged();
+  // Work that is repeated far apart keeps its results alive in between. When every micro-batch's
+  // loss precedes the first gradient, that is all of their activations.
+  const double most_bytes = 2 * peak_bytes(program) + kNegligibleBytes;
+  for (std::size_t reach = program.equations.size();; reach /= 2) {
+    Merged merged = Merger(program, aliases, reach, budget).merged();
+    if (reach == 0 || peak_bytes(merged.program) <= most_bytes) return merged;
+  }
 }
 
 ClosedProgram without_common_work(const ClosedProgram& closed, bool compares_constants) {

@@ -14,17 +14,17 @@ constexpr int kMostMembers = 4;
 /// Of each operand.
 constexpr int kRecentReaders = 4;
 constexpr std::size_t kMostEquationsMoved = 16;
-constexpr std::size_t kSmallBytes = 4096;
 
 }  // namespace
 
-const Equation& KeptEquations::add(Equation equation) {
+const Equation& KeptEquations::add(Equation equation, std::size_t index) {
   enter(equation, kept_.size());
-  kept_.push_back({std::move(equation), kept_.size()});
+  kept_.push_back({std::move(equation), index, kept_.size()});
   return kept_.back().equation;
 }
 
-std::optional<std::vector<ValueId>> KeptEquations::join_earlier(Equation later, Budget& budget) {
+std::optional<std::vector<ValueId>> KeptEquations::join_earlier(Equation later, std::size_t oldest,
+                                                                Budget& budget) {
   later.operands = map_to_vector(later.operands, number_);
   std::set<std::size_t> candidates;
   for (const Reading& reading : readings_of(later)) {
@@ -33,7 +33,7 @@ std::optional<std::vector<ValueId>> KeptEquations::join_earlier(Equation later, 
   }
   for (const std::size_t position : candidates) {
     Kept& first = kept_[position];
-    if (first.members == kMostMembers || budget <= 0) continue;
+    if (first.index < oldest || first.members == kMostMembers || budget <= 0) continue;
     const std::optional<std::vector<std::size_t>> needed = needed_by(position, later.operands);
     std::optional<Joint> joint =
         needed ? join(first.equation, later, forms_, number_, budget) : std::nullopt;
@@ -41,17 +41,10 @@ std::optional<std::vector<ValueId>> KeptEquations::join_earlier(Equation later, 
     first.equation = std::move(joint->equation);
     ++first.members;
     enter(first.equation, position);
-    for (const std::size_t sooner : *needed) {
-      kept_[sooner].turn = position;
-      for (const ValueId result : kept_[sooner].equation.results) release(result);
-    }
+    for (const std::size_t sooner : *needed) kept_[sooner].turn = position;
     return std::move(joint->later_results);
   }
   return std::nullopt;
-}
-
-void KeptEquations::release(ValueId value) {
-  if (forms_[value].bytes() > kSmallBytes) readers_.clear();
 }
 
 std::vector<Equation> KeptEquations::in_order() && {

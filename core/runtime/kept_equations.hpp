@@ -15,17 +15,17 @@ class KeptEquations {
       : forms_(forms), number_(std::move(number)), definers_(forms.size()) {}
 
   /// The reference stays good, but a loop or branch changes when another joins it.
-  const Equation& add(Equation equation);
-  /// Gives the values that hold the results of `later`, if it found a partner.
-  std::optional<std::vector<ValueId>> join_earlier(Equation later, Budget& budget);
-  /// Called when a value dies that a join made sooner. If it is large, nothing more joins what came
-  /// before. So joins keep together only values that would have been live together in any case.
-  void release(ValueId value);
+  const Equation& add(Equation equation, std::size_t index);
+  /// Gives the values that hold the results of `later`, if it found a partner that was added with
+  /// an index of `oldest` or more.
+  std::optional<std::vector<ValueId>> join_earlier(Equation later, std::size_t oldest,
+                                                   Budget& budget);
   std::vector<Equation> in_order() &&;
 
  private:
   struct Kept {
     Equation equation;
+    std::size_t index = 0;
     /// Its own position, or that of the loop or branch that needs it to run sooner.
     std::size_t turn = 0;
     int members = 1;

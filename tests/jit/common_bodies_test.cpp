@@ -177,17 +177,39 @@ TEST_F(CommonWork, LoopsThatShareLittleHoldOneStackAtATime) {
   EXPECT_LT(arena_of(4), 2 * arena_of(1));
 }
 
-TEST_F(CommonWork, LoopsThatAreOneKernelEachStayApart) {
-  const auto decayed = [](const Tensor& x) {
-    const auto step = [](const Tensors& carry, const Tensor&) {
-      return std::pair{Tensors{carry[0] + 0.5, carry[1] * 0.5 + carry[0]}, std::tuple{}};
+TEST_F(CommonWork, LoopsWithOnlyAClockInCommonStayApart) {
+  using Step = std::function<Tensor(const Tensor&)>;
+  const auto loops_in = [&](const Step& step, const Step& first, const Step& later) {
+    const auto timed = [&](const Tensors& carry, const Tensor&) {
+      return std::pair{Tensors{carry[0] + 0.5, step(carry[1]) + carry[0]}, std::tuple{}};
     };
     const auto last = [&](const Tensor& h) {
-      return scan(step, Tensors{zeros({}), h}, iota(9)).first[1];
+      return scan(timed, Tensors{zeros({}), h}, iota(9)).first[1];
     };
-    return Tensors{last(x), last(slice(x, 0, 0, 3))};
+    const auto both = [&](const Tensor& x) { return Tensors{last(first(x)), last(later(x))}; };
+    return count(checked_plan(both), "9 rows");
   };
-  EXPECT_EQ(count(checked_plan(decayed), "not fused"), 0);
+  const Step same = [](const Tensor& x) { return x; };
+  const Step halved = [](const Tensor& x) { return x * 0.5; };
+  EXPECT_EQ(loops_in(halved, same, [](const Tensor& x) { return slice(x, 0, 0, 3); }), 2);
+  EXPECT_EQ(loops_in(halved, same, [](const Tensor& x) { return sum(x); }), 2);
+  EXPECT_EQ(loops_in([&](const Tensor& h) { return h * max(w_); }, same, halved), 2);
+}
+
+TEST_F(CommonWork, BranchesThatRepeatNothingStayApart) {
+  const auto branches_in = [&](Tensor (*first)(const Tensor&), Tensor (*later)(const Tensor&)) {
+    const auto both = [&](const Tensor& x) {
+      const auto same = [&] { return x; };
+      return Tensors{cond(
+                         sum(x) > 0, [&] { return first(x); }, same),
+                     cond(sum(x) > 0, [&] { return later(x); }, same)};
+    };
+    return count(checked_plan(both), "2 branches");
+  };
+  EXPECT_EQ(branches_in(exp, sin), 2);
+  EXPECT_EQ(branches_in([](const Tensor& x) { return matmul(x, x); },
+                        [](const Tensor& x) { return x / sum(x); }),
+            2);
 }
 
 TEST_F(CommonWork, LoopsOnTwoDevicesStayApart) {
@@ -200,27 +222,6 @@ TEST_F(CommonWork, LoopsOnTwoDevicesStayApart) {
   const Tensors results = both(x_.to("cpu:0"), w_.to("cpu:1"));
   EXPECT_EQ(results[0].to_vector<float>(), loop(x_.to("reference")).to_vector<float>());
   EXPECT_EQ(results[1].to_vector<float>(), loop(w_.to("reference")).to_vector<float>());
-}
-
-TEST_F(CommonWork, LossesBeforeTheirGradientsHoldFewStacks) {
-  const auto arena_of = [&](int micro_batches) {
-    const auto loss = [&](const Tensor& w, const Tensor& rows) {
-      const auto step = [&](const Tensor& h, const Tensor& row) {
-        return std::pair{tanh(matmul(h, w) + row), std::tuple{}};
-      };
-      return sum(scan(step, w, rows).first);
-    };
-    Tensors batches;
-    while (std::ssize(batches) < micro_batches) batches.push_back(random_.tensor({64, 16, 16}));
-    const auto accumulated = [&](const Tensor& w) {
-      Tensor losses = zeros({}), gradients = zeros({16, 16});
-      for (const Tensor& rows : batches) losses = losses + loss(w, rows);
-      for (const Tensor& rows : batches) gradients = gradients + grad(loss)(w, rows);
-      return std::pair{losses, gradients};
-    };
-    return checked_plan(accumulated).arena_bytes;
-  };
-  EXPECT_LT(arena_of(8), 2 * arena_of(1));
 }
 
 // With no budget, each level doubles the time.

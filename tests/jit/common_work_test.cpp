@@ -127,6 +127,31 @@ TEST_F(CommonWork, ChecksWithOtherMessagesAreKept) {
   EXPECT_EQ(count(checked_plan(checked), "require"), 2);
 }
 
+TEST_F(CommonWork, LossesBeforeTheirGradientsHoldFewActivations) {
+  using Loss = std::function<Tensor(const Tensor&, const Tensor&)>;
+  const Loss layers = [](const Tensor& w, Tensor h) {
+    for (int i = 0; i < 4; ++i) h = tanh(matmul(h, w));
+    return sum(h);
+  };
+  const Loss loop = [](const Tensor& w, const Tensor& rows) {
+    const auto step = [&](const Tensor& h, const Tensor& row) {
+      return std::pair{tanh(matmul(h, w) + row), std::tuple{}};
+    };
+    return sum(scan(step, w, rows).first);
+  };
+  const auto arena_of = [&](const Loss& loss, int micro_batches) {
+    const auto accumulated = [&](const Tensor& w, const Tensors& batches) {
+      Tensor losses = zeros({}), gradients = zeros({16, 16});
+      for (const Tensor& rows : batches) losses = losses + loss(w, rows);
+      for (const Tensor& rows : batches) gradients = gradients + grad(loss)(w, rows);
+      return std::pair{losses, gradients};
+    };
+    const Tensors batches(micro_batches, zeros({1024, 16, 16}));
+    return jit(accumulated).plan(w_.to("cpu"), batches).arena_bytes;
+  };
+  for (const Loss& loss : {layers, loop}) EXPECT_LT(arena_of(loss, 24), 4 * arena_of(loss, 1));
+}
+
 TEST_F(CommonWork, RematStillRecomputes) {
   const auto block = [&](const Tensor& x) { return tanh(matmul(tanh(matmul(x, w_)), w_)); };
   const auto products = [&](const auto& f) {
