@@ -47,6 +47,7 @@ class Joiner {
     add_ports(first);
     add_ports(later);
     std::vector<std::pair<Role, ValueId>> keys;
+    keys.reserve(operands_.values.size());
     for (const ValueId value : operands_.values)
       keys.emplace_back(operands_.roles[keys.size()], number(value));
     // Carries that start equal are taken to stay so, until a step tells them apart.

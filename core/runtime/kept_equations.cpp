@@ -51,6 +51,7 @@ std::vector<Equation> KeptEquations::in_order() && {
   std::ranges::stable_sort(kept_, {},
                            [](const Kept& kept) { return std::pair(kept.turn, kept.members > 1); });
   std::vector<Equation> equations;
+  equations.reserve(kept_.size());
   for (Kept& kept : kept_) equations.push_back(std::move(kept.equation));
   return equations;
 }
