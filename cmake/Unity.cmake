@@ -8,8 +8,9 @@ option(TOPOS_UNITY "Compile neighbouring sources as one unit" ON)
 # These folders have no loop over elements that a user waits for, so they are optimised less.
 set(TOPOS_COLD_FOLDERS
   backends/common backends/gpu/lower bench bench/common cli core/check core/control core/domains
-  core/nn core/ops core/plan core/plan/patterns core/solve core/shard core/transforms
-  io/onnx io/onnx/operators io/conformance io/programs io/stablehlo io/tracing CACHE INTERNAL "")
+  core/nn core/ops core/plan core/plan/patterns core/runtime/merging core/solve core/shard
+  core/transforms io/onnx io/onnx/operators io/conformance io/programs io/stablehlo io/tracing
+  CACHE INTERNAL "")
 # GCC saves a tenth of a large unit's time if it collects no garbage until it has used a gigabyte.
 set(TOPOS_LATE_COLLECTION $<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=1048576>
   CACHE INTERNAL "")

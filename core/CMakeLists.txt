@@ -7,4 +7,4 @@ target_include_directories(topos_gpu SYSTEM PRIVATE ${TOPOS_DLPACK_INCLUDE_DIR})
 
 # Nothing replaces the library's own functions, so calls among them may be inlined.
 target_compile_options(topos_gpu PRIVATE -fno-semantic-interposition)
-topos_sources(topos_gpu */*.cpp plan/patterns/*.cpp)
+topos_sources(topos_gpu */*.cpp */*/*.cpp)

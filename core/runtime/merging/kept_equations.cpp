@@ -1,4 +1,4 @@
-#include "core/runtime/kept_equations.hpp"
+#include "core/runtime/merging/kept_equations.hpp"
 
 #include <algorithm>
 #include <ranges>

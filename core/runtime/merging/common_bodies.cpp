@@ -7,7 +7,7 @@
 #include "core/program/construct_rules.hpp"
 #include "core/program/items.hpp"
 #include "core/program/placing.hpp"
-#include "core/runtime/common_work.hpp"
+#include "core/runtime/merging/common_work.hpp"
 
 namespace topos::detail {
 namespace {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <map>
 
-#include "core/runtime/common_work.hpp"
+#include "core/runtime/merging/common_work.hpp"
 
 namespace topos::detail {
 

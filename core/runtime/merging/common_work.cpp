@@ -5,7 +5,7 @@
 // work and views are left to be fused into each reader, unless a buffer holds them in any case. A
 // backward pass repeats cheap work to save memory, and that is not undone. Nor is a `remat`.
 
-#include "core/runtime/common_work.hpp"
+#include "core/runtime/merging/common_work.hpp"
 
 #include <algorithm>
 #include <unordered_map>
@@ -13,7 +13,7 @@
 #include "core/program/structure.hpp"
 #include "core/program/verify.hpp"
 #include "core/runtime/compiled.hpp"
-#include "core/runtime/kept_equations.hpp"
+#include "core/runtime/merging/kept_equations.hpp"
 #include "core/tensor/hash.hpp"
 #include "core/tensor/map_to_vector.hpp"
 #include "core/transforms/buffered.hpp"
